@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# What tools/vm/run puts in a guest. It runs `make O=... guest-files` in the build root.
+# Other rules.mk files add to it: programs go in $(STAGE)/bin, modules in $(STAGE)/modules.
+
+STAGE = $(OUT)/stage
+
+# $(call stage-modules,DIR) builds the modules in DIR against ours, and stages them.
+stage-modules = $(call kbuild,$(1),$(OUT)/$(1)) REFTRACE_DIR=$(CURDIR) \
+	KBUILD_EXTRA_SYMBOLS=$(OUT)/Module.symvers modules && \
+	cp -u $(OUT)/$(1)/*.ko $(STAGE)/modules/
+
+.PHONY: guest-files guest-module guest-dirs
+
+guest-files: guest-module
+
+guest-dirs:
+	@mkdir -p $(STAGE)/bin $(STAGE)/modules
+
+guest-module: modules guest-dirs
+	@cp -u $(OUT)/rdma_reftrace.ko $(STAGE)/modules/

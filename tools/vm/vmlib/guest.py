@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One run of a command in a guest: its streams, its status, and the kernel's verdict."""
+
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import qemu
+from .cache import CACHE, PROJECT
+from .kernels import Kernel
+from .products import staged
+from .root import INNER_CACHE, inner, root, sandboxed
+from .step import VmError, say
+
+TIMED_OUT = 124
+
+# An ordinary WARNING is not here: it is how the kernel reacts to the leaks that we look for.
+KERNEL_FAULT = re.compile(
+    r"BUG:|kernel BUG|Oops|Kernel panic|UBSAN:|kmemleak: \d+ new suspected"
+    r"|WARNING: (possible |inconsistent lock|suspicious RCU|bad unlock|held lock|lock held|\w+-safe)"
+    r"|WARNING: .*(kernel/locking/|\[rdma_reftrace\])|INFO: trying to register non-static key"
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    kernel: Kernel
+    command: Sequence[str]
+    directory: Path
+    icount: bool
+    timeout: float | None
+    memory_mib: int
+    append: str
+    """More words for the kernel's command line."""
+
+
+def feed_stdin(port: socket.socket) -> None:
+    with suppress(OSError):
+        while data := os.read(0, 65536):
+            port.sendall(data)
+    with suppress(OSError):
+        port.shutdown(socket.SHUT_WR)
+
+
+def drain(port: socket.socket, descriptor: int) -> None:
+    with port, suppress(OSError), open(descriptor, "wb", closefd=False) as stream:
+        while data := port.recv(65536):
+            stream.write(data)
+            stream.flush()
+
+
+def kernel_command_line(run: Run) -> str:
+    words = "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
+    words += " log_buf_len=4M clocksource=tsc tsc=reliable cryptomgr.notests"
+    return f"{words} {run.append}"
+
+
+def qemu_command(run: Run, control: Path) -> list[str]:
+    return qemu.machine(
+        run.kernel,
+        *qemu.processors(run.kernel, icount=run.icount),
+        *("-m", str(run.memory_mib), "-append", kernel_command_line(run)),
+        *("-initrd", str(inner(qemu.initramfs(run.kernel)))),
+        *("-serial", f"file:{inner(control)}/console.log", "-device", "virtio-serial-pci"),
+        *qemu.share("root", inner(root())),
+        *qemu.share("cache", INNER_CACHE),
+        *qemu.share("project", PROJECT),
+        *qemu.share("dir", run.directory, writable=True),
+        *qemu.share("control", inner(control), writable=True),
+    )
+
+
+def write_job(run: Run, control: Path) -> None:
+    """Tells guest/init what to do."""
+    variables = {
+        "project": PROJECT,
+        "dir": run.directory,
+        "stage": inner(staged(run.kernel)),
+        "term": os.environ.get("TERM", "dumb"),
+    }
+    lines = [f"{name}={shlex.quote(str(value))}" for name, value in variables.items()]
+    (control / "job").write_text("\n".join([*lines, f"set -- {shlex.join(run.command)}\n"]))
+    shutil.copy(PROJECT / "tools/vm/guest/init", control)
+
+
+def boot(run: Run, control: Path) -> bool:
+    """Runs the guest to its end. Returns false if it ran out of time."""
+    command = qemu_command(run, control)
+    ports = [socket.socketpair() for _ in range(3)] if run.command else []
+    for number, (_, theirs) in enumerate(ports):
+        command += ["-chardev", f"socket,id=fd{number},fd={theirs.fileno()}"]
+        command += ["-device", f"virtserialport,chardev=fd{number},nr={number + 1}"]
+    if not ports:
+        command += ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
+
+    child = subprocess.Popen(
+        sandboxed(command, directory=run.directory),
+        stdin=subprocess.DEVNULL if ports else None,
+        pass_fds=[theirs.fileno() for _, theirs in ports],
+    )
+    drains = []
+    for number, (ours, theirs) in enumerate(ports):
+        theirs.close()
+        if number == 0:
+            threading.Thread(target=feed_stdin, args=(ours,), daemon=True).start()
+        else:
+            drains.append(threading.Thread(target=drain, args=(ours, number)))
+            drains[-1].start()
+    try:
+        child.wait(run.timeout)
+    except subprocess.TimeoutExpired:
+        return False
+    finally:
+        child.kill()
+        child.wait()
+        for thread in drains:
+            thread.join()
+    return True
+
+
+def execute(run: Run) -> int:
+    with tempfile.TemporaryDirectory(prefix="run-", dir=CACHE) as name:
+        control = Path(name)
+        write_job(run, control)
+        console = control / "console.log"
+        console.touch()
+        finished = boot(run, control)
+        log = console.read_text(errors="replace")
+        fault = KERNEL_FAULT.search(log)
+        status = control / "status"
+        if finished and not fault and status.exists():
+            return int(status.read_text())
+
+        print(log, file=sys.stderr)
+        if fault:
+            raise VmError(f"the guest's kernel reported a fault: {fault[0]}")
+        if finished:
+            raise VmError("the guest stopped before the command ended")
+        say(f"timed out after {run.timeout:g} s")
+        return TIMED_OUT

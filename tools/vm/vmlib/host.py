@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What we need from the host: a few packages, and its way to reach Debian."""
+
+import os
+import re
+import shutil
+import subprocess
+
+from .step import VmError, say
+
+APT_NETWORK_OPTION = re.compile(r"Acquire::(https?::|Check-|Retries|Force)\S* \".+\";")
+
+
+def output(*command: str) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def installed(package: str) -> bool:
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]
+    return subprocess.run(query, check=False, capture_output=True).stdout == b"installed"
+
+
+def apt_get(*arguments: str) -> None:
+    """The only place that asks for privilege."""
+    sudo = ["sudo"] if os.geteuid() else []
+    command = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments]
+    if not shutil.which(command[0]) or subprocess.run(command, check=False, stdout=2).returncode:
+        raise VmError(f"run this as root, then try again: apt-get {' '.join(arguments)}")
+
+
+def require(*packages: str) -> None:
+    if not shutil.which("apt-get"):
+        raise VmError("the host must be Debian or a derivative: there is no apt-get")
+    missing = [package for package in packages if not installed(package)]
+    if missing:
+        say(f"installing host packages: {' '.join(missing)}")
+        apt_get("update")
+        apt_get("install", "-y", "--no-install-recommends", *missing)
+
+
+def debian_mirror() -> str:
+    """$DEBIAN_MIRROR, or else the mirror that the host's own apt uses."""
+    if mirror := os.environ.get("DEBIAN_MIRROR"):
+        return mirror
+    sources = output("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    for uri in sources.split():
+        if uri.rstrip("/").endswith(("/debian", "/debian.list")):
+            return uri
+    raise VmError("the host's apt names no Debian mirror: set DEBIAN_MIRROR to the URL of one")
+
+
+def apt_network_options() -> list[str]:
+    lines = output("apt-config", "dump").splitlines()
+    return [line for line in lines if APT_NETWORK_OPTION.fullmatch(line)]

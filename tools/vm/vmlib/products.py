@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds the project for a guest kernel, outside the checkout."""
+
+import os
+import shutil
+from fnmatch import fnmatch
+from pathlib import Path
+
+from .cache import CACHE, PROJECT, key, locked
+from .kernels import Kernel
+from .root import inner, root, sandboxed
+from .step import run_step
+
+SOURCE_DIRS = ("include", "rust", "scripts", "tools")
+NOT_SOURCE = ".* target __pycache__ *.py *.o *.ko *.mod *.mod.c *.rmeta *.rlib *_generated.rs"
+NOT_SOURCE += " Module.symvers modules.order"
+
+
+def is_source(name: str) -> bool:
+    return not any(fnmatch(name, pattern) for pattern in NOT_SOURCE.split())
+
+
+def source_files(top: Path) -> list[Path]:
+    """The inputs of the build, relative to `top`."""
+    found = [Path("Makefile"), Path("Kbuild")]
+    for start in SOURCE_DIRS:
+        for folder, folders, files in os.walk(top / start):
+            folders[:] = filter(is_source, folders)
+            found += (Path(folder, name).relative_to(top) for name in files if is_source(name))
+    return sorted(found)
+
+
+def mirror(copy: Path) -> None:
+    """Copies what changed. Kbuild refuses a source tree in which the user has run make."""
+    wanted = source_files(PROJECT)
+    for name in set(source_files(copy)) - set(wanted):
+        (copy / name).unlink()
+    for name in wanted:
+        if not (copy / name).exists() or (copy / name).read_bytes() != (PROJECT / name).read_bytes():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PROJECT / name, copy / name)
+
+
+def checkout_dir() -> Path:
+    return CACHE / f"out-{key(str(PROJECT))}"
+
+
+def output_dir(kernel: Kernel) -> Path:
+    return checkout_dir() / kernel.kdir.name
+
+
+def build_env(kernel: Kernel) -> dict[str, str | Path]:
+    return {
+        "KDIR": inner(kernel.kdir),
+        "REFTRACE_CARGO_DIR": inner(checkout_dir()) / "cargo",
+        "REFTRACE_OUT": inner(output_dir(kernel)),
+        **kernel.make_variables,
+    }
+
+
+def index_modules(kernel: Kernel, stage: Path) -> None:
+    """Makes a module tree in which modprobe finds the kernel's modules and ours."""
+    tree = stage / "lib/modules" / kernel.release
+    tree.mkdir(parents=True, exist_ok=True)
+    for name, target in (("kernel", kernel.modules / "kernel"), ("updates", stage / "modules")):
+        (tree / name).unlink(missing_ok=True)
+        (tree / name).symlink_to(inner(target))
+    for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
+        shutil.copy(kernel.modules / name, tree)
+    depmod: list[str | Path] = ["depmod", "--basedir", inner(stage), kernel.release]
+    run_step("indexing modules", sandboxed(depmod), quiet=True)
+
+
+def staged(kernel: Kernel) -> Path:
+    """Brings the guest's files up to date, and returns the folder with bin/ and lib/modules/."""
+    output = output_dir(kernel)
+    stage = output / "stage"
+    stamp = output / "stamp"
+    with locked(checkout_dir().name):
+        files = source_files(PROJECT)
+        state = key(root().name, *map(str, files), *(PROJECT / name for name in files))
+        if not stamp.exists() or stamp.read_text() != state:
+            output.mkdir(parents=True, exist_ok=True)
+            copy = checkout_dir() / "source"
+            mirror(copy)
+            make = ["make", f"-C{inner(copy)}", f"-j{os.cpu_count()}"]
+            make += [f"O={inner(output)}", "guest-files"]
+            command = sandboxed(make, env=build_env(kernel), mounts=kernel.mounts)
+            run_step(f"building the project for the {kernel.name} kernel", command)
+            index_modules(kernel, stage)
+            stamp.write_text(state)
+    return stage

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The virtual machine: QEMU's options, the initramfs, and whether KVM works."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from .cache import VM_DIR, cached, key
+from .kernels import Kernel
+from .root import inner, root, sandboxed
+from .step import run_step, say
+
+KVM_TRIAL_SECS = 8
+
+
+def machine(kernel: Kernel, *options: str) -> list[str]:
+    """A machine with no network card, which stops where another would reboot."""
+    return [
+        *("qemu-system-x86_64", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
+        *("-kernel", str(inner(kernel.image))),
+        *options,
+    ]
+
+
+def kvm_works(kernel: Kernel) -> bool:
+    """/dev/kvm can open and yet never run a guest, so try one, once for each host boot."""
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return False
+
+    def trial(target: Path) -> None:
+        say("trying KVM")
+        # With no root file system, a kernel that runs panics at once, which ends QEMU.
+        options = ("-accel", "kvm", "-cpu", "host", "-m", "512", "-serial", "stdio")
+        qemu = machine(kernel, *options, "-append", "console=ttyS0 quiet panic=-1")
+        command = sandboxed(["timeout", "--signal=KILL", str(KVM_TRIAL_SECS), *qemu])
+        result = subprocess.run(command, check=False, stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode == 0 and b"Unable to mount root" in result.stdout:
+            (target / "works").touch()
+        else:
+            say("KVM does not run a guest here; using emulation")
+
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    return (cached(f"kvm-{key(boot)}", trial) / "works").exists()
+
+
+def processors(kernel: Kernel, *, icount: bool) -> list[str]:
+    if icount:
+        return ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-icount", "shift=0,sleep=off"]
+    if kvm_works(kernel):
+        return ["-accel", "kvm", "-cpu", "host", "-smp", "2"]
+    return ["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2"]
+
+
+def initramfs(kernel: Kernel) -> Path:
+    script = VM_DIR / "make-initramfs"
+
+    def make(target: Path) -> None:
+        command = [script, kernel.release, inner(target) / "initramfs.cpio"]
+        run_step("making the initramfs", sandboxed(command, mounts=kernel.mounts))
+
+    inputs = key(script, VM_DIR / "guest/early-init", kernel.kdir.as_posix(), root().name)
+    return cached(f"initramfs-{inputs}", make) / "initramfs.cpio"
+
+
+def share(tag: str, path: Path, *, writable: bool = False) -> list[str]:
+    escaped = str(path).replace(",", ",,")
+    options = f"local,path={escaped},mount_tag={tag},security_model=none,multidevs=remap"
+    return ["-virtfs", options if writable else f"{options},readonly=on"]

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The Debian 13 root, and the sandbox that runs host-side commands in it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from . import host
+from .cache import CACHE, PROJECT, VM_DIR, cached, key, words
+from .step import run_step
+
+SUITE = "trixie"
+
+# The cache has one path in every sandbox and guest, because kernel trees record theirs.
+INNER_CACHE = Path("/run/rdma_reftrace")
+
+HOST_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt")
+PASSED_VARIABLES = ("TERM", "http_proxy", "https_proxy", "no_proxy", "V", "W")
+
+
+def inner(path: Path) -> Path:
+    """Where a path in the cache appears in sandboxes and guests."""
+    return INNER_CACHE / path.relative_to(CACHE)
+
+
+def bootstrap(target: Path, packages: Sequence[str]) -> None:
+    host.require("mmdebstrap", "debian-archive-keyring", "uidmap")
+    mirror = host.debian_mirror()
+    archive = target / "root.tar"
+    # Going through an archive leaves every file owned by the user, not by a subordinate id.
+    run_step(
+        "making the Debian 13 root",
+        [
+            "mmdebstrap",
+            "--verbose",
+            f"--mode={'unshare' if os.geteuid() else 'root'}",
+            "--variant=apt",
+            f"--include={','.join(packages)}",
+            "--dpkgopt=force-unsafe-io",
+            *(f"--aptopt={option}" for option in host.apt_network_options()),
+            SUITE,
+            archive,
+            f"deb {mirror} {SUITE} main",
+            f"deb {mirror} {SUITE}-backports main",
+        ],
+    )
+    run_step(
+        "unpacking the root",
+        ["tar", "-xf", archive, "-C", target, "--no-same-owner", "--exclude=./dev/*"],
+    )
+    archive.unlink()
+    (target / "usr/lib/modules").mkdir(exist_ok=True)
+
+
+@cache
+def root() -> Path:
+    host.require("bubblewrap")
+    packages = sorted(words(VM_DIR / "packages.list"))
+    return cached(f"root-{key(SUITE, *packages)}", lambda target: bootstrap(target, packages))
+
+
+def sources(prefix: Path) -> dict[str, Path]:
+    """The mounts that add the contents of prefix/usr/src to /usr/src."""
+    entries = (prefix / "usr/src").iterdir()
+    return {f"/usr/src/{entry.name}": entry for entry in entries if entry.exists()}
+
+
+def sandboxed(
+    command: Sequence[str | Path],
+    *,
+    directory: Path | None = None,
+    env: Mapping[str, str | Path] | None = None,
+    mounts: Mapping[str, Path] | None = None,
+) -> list[str]:
+    """The command line that runs `command` in the root, with `directory` writable."""
+    line: list[str | Path] = ["bwrap", "--die-with-parent", "--unshare-pid", "--clearenv"]
+    if os.geteuid():
+        line += ["--unshare-user", "--uid", "0", "--gid", "0"]
+    for name in ("usr", "etc", "var"):
+        line += ["--ro-bind", root() / name, f"/{name}"]
+    for name in ("bin", "sbin", "lib", "lib64"):
+        line += ["--symlink", f"usr/{name}", f"/{name}"]
+    for name in HOST_NETWORK_FILES:
+        if (root() / name[1:]).is_file():
+            line += ["--ro-bind-try", name, name]
+    line += ["--proc", "/proc", "--dev", "/dev", "--dev-bind-try", "/dev/kvm", "/dev/kvm"]
+    line += ["--tmpfs", "/tmp", "--bind", CACHE, INNER_CACHE, "--ro-bind", PROJECT, PROJECT]
+    line += ["--tmpfs", "/usr/src"]
+    for mount_point, source in {**sources(root()), **(mounts or {})}.items():
+        line += ["--ro-bind", source, mount_point]
+    if directory:
+        line += ["--bind", directory, directory]
+    line += ["--chdir", directory or PROJECT]
+    variables = {
+        "PATH": "/usr/sbin:/usr/bin",
+        "HOME": "/tmp",
+        "LANG": "C.UTF-8",
+        "XDG_CACHE_HOME": INNER_CACHE.parent,
+        "CARGO_HOME": INNER_CACHE / "cargo",
+        **{name: os.environ[name] for name in PASSED_VARIABLES if name in os.environ},
+        **(env or {}),
+    }
+    for name, value in variables.items():
+        line += ["--setenv", name, value]
+    return [str(word) for word in (*line, "--", *command)]
