@@ -77,7 +77,6 @@ struct reftrace_site {
 /* The private contents of a struct reftrace_token. A zero serial pairs with nothing. */
 struct reftrace_token_state {
 	u64 serial;
-	u64 time;
 	u32 get_site;
 	u32 put_site;
 };
