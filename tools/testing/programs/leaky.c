@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold]
+ *
+ * Teardown skips one object, so destroying its parent fails: the CQ for qp, the
+ * SRQ for srq-qp, and otherwise the PD. Exits with 1 if a destroy was refused.
+ * --fixed runs the corrected twin. --hold stays alive afterwards.
+ */
+
+#include "verbs.h"
+
+static bool fixed;
+
+static int forget_mr(struct ibv_pd *pd)
+{
+	struct ibv_mr *data = make_mr(pd);
+	struct ibv_mr *credits = make_mr(pd);
+
+	ibv_dereg_mr(data);
+	if (fixed)
+		ibv_dereg_mr(credits);
+	return ibv_dealloc_pd(pd);
+}
+
+/* The kernel's Soft-RoCE can do this, but its provider library does not offer it. */
+static bool move_mr(struct ibv_mr *mr, struct ibv_pd *pd)
+{
+	struct ib_uverbs_rereg_mr_resp response;
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_rereg_mr body;
+	} command = {
+		{ IB_USER_VERBS_CMD_REREG_MR, sizeof(command) / 4, sizeof(response) / 4 },
+		{
+			.response = (uintptr_t)&response,
+			.mr_handle = mr->handle,
+			.flags = IBV_REREG_MR_CHANGE_PD,
+			.pd_handle = pd->handle,
+		},
+	};
+
+	return write(mr->context->cmd_fd, &command, sizeof(command)) == sizeof(command);
+}
+
+static int forget_moved_mr(struct ibv_pd *pd)
+{
+	struct ibv_pd *new_pd = make_pd(pd->context);
+	struct ibv_mr *mr = make_mr(pd);
+
+	if (!move_mr(mr, new_pd) || ibv_dealloc_pd(pd))
+		err(2, "cannot move the MR");
+	if (fixed)
+		ibv_dereg_mr(mr);
+	return ibv_dealloc_pd(new_pd);
+}
+
+static int forget_mw(struct ibv_pd *pd)
+{
+	struct ibv_mw *mw = make_mw(pd);
+
+	if (fixed)
+		ibv_dealloc_mw(mw);
+	return ibv_dealloc_pd(pd);
+}
+
+static int forget_ah(struct ibv_pd *pd)
+{
+	struct ibv_ah *ah = make_ah(pd);
+
+	if (fixed)
+		ibv_destroy_ah(ah);
+	return ibv_dealloc_pd(pd);
+}
+
+static int forget_srq(struct ibv_pd *pd)
+{
+	struct ibv_srq *srq = make_srq(pd);
+
+	if (fixed)
+		ibv_destroy_srq(srq);
+	return ibv_dealloc_pd(pd);
+}
+
+static int forget_qp(struct ibv_pd *pd)
+{
+	struct ibv_cq *cq = make_cq(pd->context);
+	struct ibv_qp *qp = make_qp(pd, cq, NULL);
+
+	if (fixed)
+		ibv_destroy_qp(qp);
+	return ibv_destroy_cq(cq) ?: ibv_dealloc_pd(pd);
+}
+
+static int forget_srq_qp(struct ibv_pd *pd)
+{
+	struct ibv_cq *cq = make_cq(pd->context);
+	struct ibv_srq *srq = make_srq(pd);
+	struct ibv_qp *qp = make_qp(pd, cq, srq);
+
+	if (fixed)
+		ibv_destroy_qp(qp);
+	return ibv_destroy_srq(srq) ?: ibv_destroy_cq(cq) ?: ibv_dealloc_pd(pd);
+}
+
+static const struct fault {
+	const char *name;
+	int (*run)(struct ibv_pd *pd);
+} faults[] = {
+	{ "mr", forget_mr },
+	{ "moved-mr", forget_moved_mr },
+	{ "mw", forget_mw },
+	{ "ah", forget_ah },
+	{ "srq", forget_srq },
+	{ "qp", forget_qp },
+	{ "srq-qp", forget_srq_qp },
+	{}
+};
+
+static void usage(void)
+{
+	errx(2, "usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold]");
+}
+
+int main(int argc, char **argv)
+{
+	const struct fault *fault = faults;
+	bool holds = false;
+	int refusal;
+
+	if (argc < 2)
+		usage();
+	for (int i = 2; i < argc; i++) {
+		if (!strcmp(argv[i], "--fixed"))
+			fixed = true;
+		else if (!strcmp(argv[i], "--hold"))
+			holds = true;
+		else
+			usage();
+	}
+	while (fault->name && strcmp(fault->name, argv[1]))
+		fault++;
+	if (!fault->name)
+		usage();
+
+	refusal = fault->run(make_pd(open_device()));
+	if (refusal)
+		warnx("teardown failed: %s", strerror(refusal));
+	if (holds)
+		hold();
+	return refusal != 0;
+}
