@@ -9,6 +9,7 @@
 #include <linux/atomic.h>
 #include <linux/compiler.h>
 #include <linux/limits.h>
+#include <linux/percpu.h>
 #include <rdma/reftrace_abi.h>
 
 #ifdef REFTRACE_DISABLE

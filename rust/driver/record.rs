@@ -27,11 +27,11 @@ pub(crate) const UNKNOWN: i32 = i32::MIN;
 /// Whether the `driver` category is on.
 #[inline(always)]
 pub(crate) fn driver_on() -> bool {
+    if !BUILT {
+        return false;
+    }
     // SAFETY: C defines this static key.
-    BUILT
-        && unsafe {
-            kernel::static_branch_unlikely!(abi::__reftrace_driver_key, abi::DriverKey, key)
-        }
+    unsafe { kernel::static_branch_unlikely!(abi::__reftrace_driver_key, abi::DriverKey, key) }
 }
 
 /// The least severe level that `category` records; 0 if it is off.
