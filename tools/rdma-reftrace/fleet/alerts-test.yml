@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# promtool test rules alerts-test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 5m
+
+tests:
+  - name: a finding alerts while it is new
+    interval: 5m
+    input_series:
+      - {series: 'rdma_reftrace_findings_total{instance="a", type="leak"}', values: 0x11 1x20}
+      - {series: 'rdma_reftrace_findings_total{instance="a", type="busy"}', values: 0x32}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: RdmaReftraceNewFinding}
+      - eval_time: 65m
+        alertname: RdmaReftraceNewFinding
+        exp_alerts: &leak
+          - exp_labels: {instance: a, type: leak, severity: warning}
+            exp_annotations:
+              summary: a has a new leak finding
+              description: Run `rdma-reftrace findings` there.
+      - {eval_time: 2h, alertname: RdmaReftraceNewFinding}
+
+  - name: so does one from before the first scrape
+    interval: 5m
+    input_series:
+      - {series: 'rdma_reftrace_findings_total{instance="a", type="leak"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RdmaReftraceNewFinding, exp_alerts: *leak}
+      - {eval_time: 1h, alertname: RdmaReftraceNewFinding}
+
+  - name: a leak alerts; a plateau, one step and a sawtooth do not
+    interval: 1h
+    input_series:
+      - {series: 'rdma_reftrace_objects{instance="a", category="qp", owner="leak"}', values: 10+1x30}
+      - {series: 'rdma_reftrace_objects{instance="a", category="qp", owner="flat"}', values: 900x30}
+      - {series: 'rdma_reftrace_objects{instance="a", category="qp", owner="step"}', values: 1x14 900x15}
+      - series: 'rdma_reftrace_objects{instance="a", category="qp", owner="saw"}'
+        values: 0+9x4 0+90x4 0+900x4 0+999x4 0+9999x4 0+99999x4
+    alert_rule_test:
+      - {eval_time: 12h, alertname: RdmaReftraceSteadyGrowth}
+      - eval_time: 26h
+        alertname: RdmaReftraceSteadyGrowth
+        exp_alerts:
+          - exp_labels: {instance: a, category: qp, owner: leak, severity: warning}
+            exp_annotations:
+              summary: qp objects of leak on a have grown all day
+              description: Take two snapshots there, and compare them with `rdma-reftrace diff`.
+
+  - name: drops alert while they go on
+    interval: 5m
+    input_series:
+      - {series: 'rdma_reftrace_drops_total{instance="a", reason="object_pool"}', values: 7x11 8+1x3 11x20}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: RdmaReftraceDroppedEvents}
+      - eval_time: 70m
+        alertname: RdmaReftraceDroppedEvents
+        exp_alerts:
+          - exp_labels: {instance: a, reason: object_pool, severity: info}
+            exp_annotations:
+              summary: "a is dropping events: object_pool"
+              description: Faults may be missed. See `rdma-reftrace status` there.
+      - {eval_time: 150m, alertname: RdmaReftraceDroppedEvents}
+
+  - name: a file that is no longer written alerts
+    interval: 5m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{instance="a", file="/x/rdma_reftrace.prom"}', values: 0+300x6 1800x9}
+      - {series: 'node_textfile_mtime_seconds{instance="a", file="/x/other.prom"}', values: 0x16}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RdmaReftraceStaleMetrics}
+      - eval_time: 1h
+        alertname: RdmaReftraceStaleMetrics
+        exp_alerts:
+          - exp_labels: {instance: a, file: /x/rdma_reftrace.prom, severity: info}
+            exp_annotations:
+              summary: a has stopped writing rdma_reftrace metrics
+              description: Check that the module is loaded and that rdma-reftrace-metrics.timer runs.

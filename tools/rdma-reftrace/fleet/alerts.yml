@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0
+groups:
+  - name: rdma_reftrace
+    rules:
+      # The second half catches a finding that was made before the first scrape.
+      - alert: RdmaReftraceNewFinding
+        expr: |
+          increase(rdma_reftrace_findings_total[30m]) > 0
+          or
+          (rdma_reftrace_findings_total > 0 unless rdma_reftrace_findings_total offset 30m)
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has a new {{ $labels.type }} finding"
+          description: Run `rdma-reftrace findings` there.
+
+      # Load comes and goes, but a leak raises the floor. A single step raises it only once.
+      - alert: RdmaReftraceSteadyGrowth
+        expr: |
+          min_over_time(rdma_reftrace_objects[6h]) > min_over_time(rdma_reftrace_objects[6h] offset 6h)
+          and
+          min_over_time(rdma_reftrace_objects[6h] offset 6h) > min_over_time(rdma_reftrace_objects[6h] offset 12h)
+          and
+          min_over_time(rdma_reftrace_objects[6h] offset 12h) > min_over_time(rdma_reftrace_objects[6h] offset 18h)
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.category }} objects of {{ $labels.owner }} on {{ $labels.instance }} have grown all day"
+          description: Take two snapshots there, and compare them with `rdma-reftrace diff`.
+
+      - alert: RdmaReftraceDroppedEvents
+        expr: increase(rdma_reftrace_drops_total[30m]) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} is dropping events: {{ $labels.reason }}"
+          description: Faults may be missed. See `rdma-reftrace status` there.
+
+      - alert: RdmaReftraceStaleMetrics
+        expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?rdma_reftrace.prom"} > 600
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} has stopped writing rdma_reftrace metrics"
+          description: Check that the module is loaded and that rdma-reftrace-metrics.timer runs.

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line. The help, the man pages and the completions are all made from it.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueHint};
+
+use crate::commands::*;
+
+#[derive(Debug, Parser)]
+#[command(
+    name = "rdma-reftrace",
+    version,
+    about,
+    after_help = "\
+Examples:
+  rdma-reftrace findings                 what the module has caught
+  rdma-reftrace why rxe0                 what keeps a device from going away
+  rdma-reftrace snapshot host1.snap      take the evidence with you
+  rdma-reftrace why --from host1.snap d0
+
+Exit status: 0 if clean; 1 if findings, diff or run found something; 2 if it could not do the job."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what is being recorded, and what was missed
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace status
+  rdma-reftrace status --json --from host1.snap")]
+    Status(status::Args),
+
+    /// List the live objects
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace objects --category mr --older-than 1h
+  rdma-reftrace objects --device rxe0 --group-by owner")]
+    Objects(objects::Args),
+
+    /// Show the tree of what holds an object
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace why rxe0         an RDMA device
+  rdma-reftrace why d0           a netdev
+  rdma-reftrace why rxe0/pd/3    the number is that of `rdma resource`
+  rdma-reftrace why 17           a QP number; 0x11 works too
+  rdma-reftrace why conn         a driver's objects of this type
+  rdma-reftrace why conn#40      one of them, by serial; so does serial=40")]
+    Why(why::Args),
+
+    /// Draw what holds an object, for Graphviz
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace graph rxe0 | dot -Tsvg >rxe0.svg")]
+    Graph(graph::Args),
+
+    /// List the recorded events
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace history --object rxe0/pd/3
+  rdma-reftrace history --category qp,cm --follow --output events.log")]
+    History(history::Args),
+
+    /// Show the faults that the module has caught; exit 1 if there are any
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace findings
+  rdma-reftrace findings --newer-than 1d --lines")]
+    Findings(findings::Args),
+
+    /// Show the counters of the RDMA stack and of drivers
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace counters --owner nvme_rdma
+  rdma-reftrace counters --category qp --group-by device")]
+    Counters(counters::Args),
+
+    /// Show the adapters' own counters; needs neither the module nor root
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace ports
+  rdma-reftrace ports --device mlx5_0 --interval 10s
+  rdma-reftrace ports --sysfs copy-of-sys/
+  rdma-reftrace ports --from tuesday.snap --since monday.snap")]
+    Ports(ports::Args),
+
+    /// Watch objects and their growth by owner, port rates and findings
+    #[command(after_help = "\
+Keys: q quits; s sorts by growth or by number; z counts growth from now; Up and Down scroll.
+
+Examples:
+  rdma-reftrace top --interval 5s
+  rdma-reftrace top --once")]
+    Top(top::Args),
+
+    /// Save all that is recorded to one file, for --from and diff
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace snapshot host1.snap
+  ssh root@host1 rdma-reftrace snapshot - >host1.snap")]
+    Snapshot(snapshot::Args),
+
+    /// Show what grew between two snapshots, by birth site; exit 1 if anything did
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace diff monday.snap tuesday.snap
+  rdma-reftrace diff monday.snap --owner nvmet_rdma    against the live kernel")]
+    Diff(diff::Args),
+
+    /// Run a command; exit 1 if it left something behind or had a destroy refused
+    #[command(after_help = "\
+If nothing was found but the command itself failed, the exit status is 2.
+
+Examples:
+  rdma-reftrace run -- ./verbs-test
+  rdma-reftrace run --owner my_ulp -- sh -c 'modprobe my_ulp && rmmod my_ulp'")]
+    Run(run::Args),
+
+    /// Print Prometheus metrics, for node_exporter's textfile collector
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace metrics --output /var/lib/prometheus/node-exporter/rdma_reftrace.prom")]
+    Metrics(metrics::Args),
+
+    /// Print the completions for a shell
+    #[command(after_help = "\
+Examples:
+  source <(rdma-reftrace completions bash)")]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+
+    /// Write the man pages into a directory
+    #[command(hide = true)]
+    Man {
+        #[arg(value_hint = ValueHint::DirPath)]
+        dir: PathBuf,
+    },
+
+    #[command(name = crate::ports::sysfs::HELPER, hide = true)]
+    ReadPorts { root: PathBuf },
+}

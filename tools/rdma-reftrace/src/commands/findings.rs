@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `findings`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+
+use super::group::{print_groups, Key};
+use super::Outcome;
+use crate::filter::Filter;
+use crate::format::block::Finding;
+use crate::format::snapshot::Part;
+use crate::growth::unstored_findings;
+use crate::ledger::Object;
+use crate::output::{note, print, print_json_list, units, SiteFormat, View, ALARM};
+use crate::source::Source;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Count them instead; the owner and the site are the likeliest culprit's
+    #[arg(short, long, value_name = "KEY", ignore_case = true)]
+    group_by: Option<Key>,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    output: SiteFormat,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+/// Writes each finding with a blank line before it.
+pub fn write_all(view: &View, out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
+    findings.iter().try_for_each(|finding| {
+        writeln!(out)?;
+        view.write_block(out, &finding.block, ALARM)
+    })
+}
+
+fn as_culprit<'a>(finding: &Finding<'a>, now: f64) -> Object<'a> {
+    let header = finding.block.line;
+    let mut object = Object::named_by(finding.category, header);
+    object.owner = header.get("blame");
+    object.line.site = finding.block.under.iter().find_map(|block| block.line.site);
+    object.age = now - header.number("time").unwrap_or(now);
+    object
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let capture = args.source.capture(&[Part::Findings])?;
+    let view = View::new(&args.output, &capture)?;
+    let (json, now) = (args.output.format.json, capture.now());
+    let mut findings = Finding::parse_all(capture.text(Part::Findings));
+    findings.retain(|finding| args.filter.accepts_finding(finding, now));
+
+    if let Some(key) = args.group_by {
+        let items = findings
+            .iter()
+            .map(|finding| (as_culprit(finding, now), finding.occurrences()));
+        print_groups(&view, json, key, items)?;
+    } else if json {
+        print_json_list(
+            "findings",
+            findings.iter().map(|finding| view.finding_json(finding)),
+        )?;
+    } else if let Some((first, rest)) = findings.split_first() {
+        print(|out| {
+            view.write_block(out, &first.block, ALARM)?;
+            write_all(&view, out, rest)
+        })?;
+    }
+    if let lost @ 1.. = unstored_findings(&capture) {
+        note(format!(
+            "the module had no room for {}",
+            units::counted(lost, "more finding")
+        ));
+    }
+    Ok(Outcome::found_if(!findings.is_empty()))
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `history`.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::ValueHint;
+use rustix::event::{poll, PollFd, PollFlags, Timespec};
+
+use super::group::{print_groups, Key};
+use crate::filter::{self, Filter};
+use crate::follow::Cursor;
+use crate::format::line::{lines, Line};
+use crate::format::snapshot::{Capture, Part};
+use crate::ledger::Object;
+use crate::output::{note, print, print_json_list, SiteFormat, View, ALARM};
+use crate::source::Source;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Go on printing events as they come; with --json, one JSON object a line
+    #[arg(short, long, conflicts_with_all = ["from", "group_by"])]
+    follow: bool,
+    /// With --follow, append to this file
+    #[arg(short, long, value_name = "FILE", requires = "follow", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+    /// With --follow, the time between reads
+    #[arg(short, long, value_name = "TIME", default_value = "1s", value_parser = filter::period)]
+    interval: Duration,
+    /// Count them instead
+    #[arg(short, long, value_name = "KEY", ignore_case = true)]
+    group_by: Option<Key>,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    style: SiteFormat,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+/// An event does not say who owns its object; the ledger does.
+struct Owners<'a>(HashMap<u64, &'a str>);
+
+impl<'a> Owners<'a> {
+    fn new(capture: &'a Capture) -> Self {
+        let files = [Part::Objects, Part::Graveyard].map(|part| capture.text(part));
+        let objects = files.into_iter().flat_map(Object::parse_all);
+        Owners(
+            objects
+                .filter_map(|object| Some((object.serial, object.owner?)))
+                .collect(),
+        )
+    }
+
+    fn of(&self, event: &Line) -> Option<&'a str> {
+        self.0.get(&event.number("serial")?).copied()
+    }
+}
+
+impl Args {
+    fn capture(&self) -> Result<Capture> {
+        match self.filter.scope.owner.is_some() || self.group_by == Some(Key::Owner) {
+            true => self
+                .source
+                .capture(&[Part::History, Part::Objects, Part::Graveyard]),
+            false => self.source.capture(&[Part::History]),
+        }
+    }
+}
+
+fn is_gap(line: &Line) -> bool {
+    line.word(2) == "lost"
+}
+
+fn text(view: &View, line: &Line) -> String {
+    match is_gap(line) {
+        true => view.paint(ALARM, view.line(line)),
+        false => view.line(line),
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let capture = args.capture()?;
+    if args.follow {
+        return follow(args, capture);
+    }
+    let view = View::new(&args.style, &capture)?;
+    let (json, now, owners) = (args.style.format.json, capture.now(), Owners::new(&capture));
+    let all = lines(capture.text(Part::History));
+    let mut events = all.filter(|line| args.filter.accepts_event(*line, owners.of(line), now));
+    if let Some(key) = args.group_by {
+        let items = events.filter(|line| !is_gap(line)).map(|line| {
+            let mut object = Object::named_by(line.word(1), line);
+            object.owner = owners
+                .of(&line)
+                .or(filter::module(&line))
+                .or(line.get("task"));
+            object.age = now - line.word(0).parse().unwrap_or(now);
+            (object, crate::follow::events_in(&line))
+        });
+        print_groups(&view, json, key, items)
+    } else if json {
+        print_json_list("events", events.map(|line| view.event_json(&line)))
+    } else {
+        print(|out| events.try_for_each(|line| writeln!(out, "{}", text(&view, &line))))
+    }
+}
+
+/// Waits for `time`, unless the reader of standard output goes away first.
+fn reader_stays(time: Duration) -> bool {
+    let stdout = io::stdout();
+    let (start, timeout) = (Instant::now(), Timespec::try_from(time).ok());
+    let events = poll(
+        &mut [PollFd::new(&stdout, PollFlags::empty())],
+        timeout.as_ref(),
+    );
+    if events.is_err() {
+        std::thread::sleep(time.saturating_sub(start.elapsed()));
+    }
+    events != Ok(1)
+}
+
+fn follow(args: &Args, mut capture: Capture) -> Result<()> {
+    let (mut out, view): (Box<dyn Write>, _) = match &args.output {
+        Some(path) => {
+            let file = File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(path);
+            let file = file.with_context(|| format!("cannot write to {}", path.display()))?;
+            (Box::new(file), View::plain(&args.style, &capture)?)
+        }
+        None => (Box::new(io::stdout()), View::new(&args.style, &capture)?),
+    };
+    let mut cursor = Cursor::default();
+    loop {
+        let (now, owners) = (capture.now(), Owners::new(&capture));
+        for line in cursor.advance(capture.text(Part::History)) {
+            let line = Line::parse(&line);
+            if !args.filter.accepts_event(line, owners.of(&line), now) {
+                continue;
+            }
+            let record = match args.style.format.json {
+                true => view.event_json(&line).to_string(),
+                false => text(&view, &line),
+            };
+            // One write for each record, so that a crash leaves whole ones.
+            match out
+                .write_all((record + "\n").as_bytes())
+                .and_then(|()| out.flush())
+            {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                result => result.context("cannot write the output")?,
+            }
+        }
+        if args.output.is_some() {
+            std::thread::sleep(args.interval);
+        } else if !reader_stays(args.interval) {
+            return Ok(());
+        }
+        let next = args.capture()?;
+        if !next.same_load(&capture) {
+            note("the module was loaded again; its last events before that may be missing");
+            cursor = Cursor::default();
+        }
+        capture = next;
+    }
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `metrics`. Documentation/fleet.rst lists them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueHint;
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
+use serde_json::json;
+
+use super::counters::object_count;
+use crate::format::block::Finding;
+use crate::format::line::{lines_of, Line};
+use crate::format::snapshot::{Capture, Part};
+use crate::format::text::decode;
+use crate::output::{file, print, print_json_list, Format};
+use crate::source::Source;
+
+const FINDING_TYPES: [&str; 7] = [
+    "busy",
+    "freed-in-use",
+    "leak",
+    "over-put",
+    "use-after-destroy",
+    "miscount",
+    "stuck",
+];
+const HOOK_STATES: [&str; 5] = ["attached", "off", "waiting", "missing", "failed"];
+
+/// A label takes at most this many values, and then `other`.
+const MAX_VALUES: usize = 64;
+/// A metric has at most this many series, and then one in which every label is `other`.
+const MAX_SERIES: usize = 1000;
+const OTHER: &str = "other";
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Replace this file atomically, and let everyone read it
+    #[arg(short, long, value_name = "FILE", conflicts_with = "json", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// A metric whose name ends in `_total` is a counter, and any other is a gauge.
+#[derive(Default)]
+struct Metric {
+    help: &'static str,
+    labels: Vec<&'static str>,
+    seen: Vec<BTreeSet<String>>,
+    series: BTreeMap<Vec<String>, f64>,
+}
+
+#[derive(Default)]
+struct Metrics(BTreeMap<String, Metric>);
+
+impl Metrics {
+    fn add(
+        &mut self,
+        name: &str,
+        help: &'static str,
+        labels: &[(&'static str, Option<&str>)],
+        value: f64,
+    ) {
+        let metric = self
+            .0
+            .entry(format!("rdma_reftrace_{name}"))
+            .or_insert_with(|| Metric {
+                help,
+                labels: labels.iter().map(|label| label.0).collect(),
+                seen: vec![BTreeSet::new(); labels.len()],
+                ..Metric::default()
+            });
+        let bounded = labels
+            .iter()
+            .zip(&mut metric.seen)
+            .map(|((_, value), seen)| {
+                let value = decode(value.unwrap_or("")).into_owned();
+                if seen.len() < MAX_VALUES {
+                    seen.insert(value.clone());
+                }
+                Some(value)
+                    .filter(|value| seen.contains(value))
+                    .unwrap_or(OTHER.into())
+            });
+        let mut values: Vec<String> = bounded.collect();
+        if metric.series.len() >= MAX_SERIES && !metric.series.contains_key(&values) {
+            values.fill(OTHER.into());
+        }
+        *metric.series.entry(values).or_default() += value;
+    }
+
+    fn text(&self) -> Result<String> {
+        let registry = Registry::new();
+        for (name, metric) in &self.0 {
+            let options = Opts::new(name, metric.help);
+            if name.ends_with("_total") {
+                let counter = CounterVec::new(options, &metric.labels)?;
+                for (values, &value) in &metric.series {
+                    counter.get_metric_with_label_values(values)?.inc_by(value);
+                }
+                registry.register(Box::new(counter))?;
+            } else {
+                let gauge = GaugeVec::new(options, &metric.labels)?;
+                for (values, &value) in &metric.series {
+                    gauge.get_metric_with_label_values(values)?.set(value);
+                }
+                registry.register(Box::new(gauge))?;
+            }
+        }
+        Ok(TextEncoder::new().encode_to_string(&registry.gather())?)
+    }
+}
+
+fn count(line: &Line, key: &str) -> f64 {
+    line.number::<u64>(key).unwrap_or(0) as f64
+}
+
+fn add_status(metrics: &mut Metrics, capture: &Capture) {
+    let all = |kind| lines_of(capture.text(Part::Status), kind);
+    let version = [("version", capture.status("version").get("module"))];
+    metrics.add("info", "The version of the module.", &version, 1.0);
+    let bytes = count(&capture.status("memory"), "bytes");
+    metrics.add(
+        "memory_bytes",
+        "Kernel memory that the module uses.",
+        &[],
+        bytes,
+    );
+    for line in all("category") {
+        let category = [("category", line.get("name"))];
+        let is_on = line.get("state") == Some("on");
+        metrics.add(
+            "recording",
+            "1 if the category is being recorded.",
+            &category,
+            is_on.into(),
+        );
+        metrics.add(
+            "events_total",
+            "Events recorded.",
+            &category,
+            count(&line, "events"),
+        );
+    }
+    for state in HOOK_STATES {
+        let hooks = all("hook")
+            .filter(|line| line.get("state") == Some(state))
+            .count();
+        metrics.add(
+            "hooks",
+            "Probes on the RDMA stack.",
+            &[("state", Some(state))],
+            hooks as f64,
+        );
+    }
+    let drops = all("drop").map(|line| (line.get("reason"), count(&line, "count")));
+    let missed = all("hook")
+        .map(|line| count(&line, "missed"))
+        .fold(0.0, |a, b| a + b);
+    for (reason, drops) in drops.chain([(Some("missed_probe"), missed)]) {
+        metrics.add(
+            "drops_total",
+            "Events that were not recorded.",
+            &[("reason", reason)],
+            drops,
+        );
+    }
+}
+
+fn add_findings(metrics: &mut Metrics, capture: &Capture) {
+    let findings = Finding::parse_all(capture.text(Part::Findings));
+    // Every type starts at 0, or increase() would miss its first finding.
+    let zeros = FINDING_TYPES.map(|kind| (kind, 0));
+    for (kind, times) in findings
+        .iter()
+        .map(|f| (f.kind, f.occurrences()))
+        .chain(zeros)
+    {
+        let help = "Findings, with their repeats.";
+        metrics.add(
+            "findings_total",
+            help,
+            &[("type", Some(kind))],
+            times as f64,
+        );
+    }
+    let waiting = findings
+        .iter()
+        .filter(|f| f.block.line.get("state") == Some("waiting"))
+        .count();
+    metrics.add(
+        "stuck_teardowns",
+        "Teardowns that are stuck now.",
+        &[],
+        waiting as f64,
+    );
+}
+
+fn add_counters(metrics: &mut Metrics, capture: &Capture) {
+    for line in lines_of(capture.text(Part::Counters), "stack") {
+        let (device, owner) = (("device", line.get("dev")), ("owner", line.get("owner")));
+        let name = line.get("name").unwrap_or("");
+        let (name, help, detail) = match (object_count(name), name) {
+            (Some((category, what)), _) => {
+                let (name, help) = match what {
+                    "live" => ("objects", "Live objects."),
+                    "created" => ("objects_created_total", "Objects created."),
+                    _ => continue,
+                };
+                let labels = [("category", Some(category)), device, owner];
+                metrics.add(name, help, &labels, count(&line, "value"));
+                continue;
+            }
+            (_, "send_wrs") => (name, "Work requests posted to send queues.", Some("opcode")),
+            (_, "send_bytes") => (name, "Bytes posted to send queues.", Some("opcode")),
+            (_, "recv_wrs") => (name, "Work requests posted to receive queues.", None),
+            (_, "recv_bytes") => (name, "Bytes posted to receive queues.", None),
+            (_, "polls_with_work") => (name, "Polls of a CQ that found completions.", None),
+            (_, "polls_empty") => (name, "Polls of a CQ that found none.", None),
+            (_, "cq_arms") => (name, "Requests for a completion event.", None),
+            (_, "cq_wakeups") => (name, "Completion events.", None),
+            (_, "completion_errors") => (name, "Completions with an error.", Some("status")),
+            (_, "cm_events") => (name, "Connection manager events.", Some("event")),
+            _ => continue,
+        };
+        let mut labels = vec![device, owner];
+        labels.extend(detail.map(|key| (key, line.get(key))));
+        metrics.add(
+            &format!("{name}_total"),
+            help,
+            &labels,
+            count(&line, "value"),
+        );
+    }
+    for line in lines_of(capture.text(Part::Counters), "driver") {
+        let labels = [("group", line.get("group")), ("name", line.get("name"))];
+        metrics.add(
+            "driver_total",
+            "Drivers' own counters.",
+            &labels,
+            count(&line, "value"),
+        );
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let capture = args.source.capture(&[Part::Findings, Part::Counters])?;
+    let mut metrics = Metrics::default();
+    add_status(&mut metrics, &capture);
+    add_findings(&mut metrics, &capture);
+    add_counters(&mut metrics, &capture);
+
+    if args.format.json {
+        let samples = metrics.0.iter().flat_map(|(name, metric)| {
+            metric.series.iter().map(move |(values, value)| {
+                let labels: BTreeMap<_, _> = metric.labels.iter().zip(values).collect();
+                json!({"name": name, "labels": labels, "value": value})
+            })
+        });
+        return print_json_list("metrics", samples);
+    }
+    let text = metrics.text()?;
+    match &args.output {
+        Some(path) => file::replace(path, 0o644, |out| out.write_all(text.as_bytes())),
+        None => print(|out| out.write_all(text.as_bytes())),
+    }
+}

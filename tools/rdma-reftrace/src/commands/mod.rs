@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One file for each command.
+
+pub mod counters;
+pub mod diff;
+pub mod findings;
+pub mod graph;
+mod group;
+pub mod history;
+mod manual;
+pub mod metrics;
+pub mod objects;
+pub mod ports;
+pub mod run;
+pub mod snapshot;
+pub mod status;
+pub mod top;
+pub mod why;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+use crate::output::{note, print};
+use crate::ports::sysfs;
+
+/// How a command that did its job ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Clean,
+    Found,
+}
+
+impl Outcome {
+    fn found_if(found: bool) -> Self {
+        match found {
+            true => Outcome::Found,
+            false => Outcome::Clean,
+        }
+    }
+}
+
+fn dispatch(command: Command) -> Result<Outcome> {
+    match command {
+        Command::Findings(args) => return findings::run(&args),
+        Command::Diff(args) => return diff::run(&args),
+        Command::Run(args) => return run::run(&args),
+        Command::Status(args) => status::run(&args)?,
+        Command::Objects(args) => objects::run(&args)?,
+        Command::Why(args) => why::run(&args)?,
+        Command::Graph(args) => graph::run(&args)?,
+        Command::History(args) => history::run(&args)?,
+        Command::Counters(args) => counters::run(&args)?,
+        Command::Ports(args) => ports::run(&args)?,
+        Command::Top(args) => top::run(&args)?,
+        Command::Snapshot(args) => snapshot::run(&args)?,
+        Command::Metrics(args) => metrics::run(&args)?,
+        Command::Completions { shell } => manual::completions(shell)?,
+        Command::Man { dir } => manual::man_pages(&dir)?,
+        Command::ReadPorts { root } => print(|out| out.write_all(sysfs::read(&root).as_bytes()))?,
+    }
+    Ok(Outcome::Clean)
+}
+
+pub fn main() -> ExitCode {
+    match dispatch(Cli::parse().command) {
+        Ok(Outcome::Clean) => ExitCode::SUCCESS,
+        Ok(Outcome::Found) => ExitCode::from(1),
+        Err(error) => {
+            note(format_args!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

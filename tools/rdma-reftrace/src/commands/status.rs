@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `status`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::{json, Value};
+
+use crate::filter::Categories;
+use crate::format::line::{lines_of, Line};
+use crate::format::snapshot::{Capture, Part};
+use crate::format::text::shown;
+use crate::output::{print, print_json, units, Format, View, ALARM};
+use crate::source::Source;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// List every hook, not only those in trouble
+    #[arg(short, long)]
+    all: bool,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    categories: Categories,
+}
+
+fn cell(line: &Line, key: &str) -> String {
+    shown(line.get(key).unwrap_or("-")).into()
+}
+
+fn is_above_zero(line: &Line, key: &str) -> bool {
+    line.number::<u64>(key).is_some_and(|count| count > 0)
+}
+
+fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Result<()> {
+    let all = |kind| lines_of(capture.text(Part::Status), kind);
+    let field = |kind, key| cell(&capture.status(kind), key);
+    let host = |key| cell(&capture.host(), key);
+    let loaded = capture.status("clock").number("loaded").unwrap_or(0.0);
+    let bytes = capture.status("memory").number("bytes").unwrap_or(0.0);
+    let list = |items: Vec<String>| items.join(", ");
+
+    let (name, kernel, taken) = (host("name"), host("kernel"), host("taken"));
+    writeln!(
+        out,
+        "host      {name}, kernel {kernel}, at {taken} ({})",
+        host("source")
+    )?;
+    let uptime = units::age(capture.now() - loaded);
+    writeln!(
+        out,
+        "module    {}, loaded for {uptime}",
+        field("version", "module")
+    )?;
+    for (index, (key, value)) in capture.status("settings").fields().enumerate() {
+        let title = if index == 0 { "settings" } else { "" };
+        writeln!(out, "{title:10}{}={}", shown(key), shown(value))?;
+    }
+    let memory = units::scaled(bytes, "B");
+    writeln!(
+        out,
+        "memory    {memory} for {} objects",
+        field("memory", "objects")
+    )?;
+    let (total, stored) = (field("findings", "total"), field("findings", "stored"));
+    writeln!(out, "findings  {total}, of which {stored} stored")?;
+
+    let mut states: BTreeMap<String, usize> = BTreeMap::new();
+    for hook in all("hook") {
+        *states.entry(cell(&hook, "state")).or_default() += 1;
+    }
+    let states = states
+        .iter()
+        .map(|(state, count)| format!("{count} {state}"));
+    writeln!(out, "hooks     {}", list(states.collect()))?;
+    let drops = all("drop").filter(|line| is_above_zero(line, "count"));
+    let drops = drops.map(|line| format!("{} {}", cell(&line, "count"), cell(&line, "reason")));
+    match list(drops.collect()) {
+        drops if drops.is_empty() => writeln!(out, "drops     none"),
+        drops => writeln!(out, "drops     {}", view.paint(ALARM, drops)),
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let capture = args.source.capture(&[])?;
+    let view = View::without_sites();
+    let all = |kind| lines_of(capture.text(Part::Status), kind).collect::<Vec<_>>();
+    let (mut categories, mut hooks) = (all("category"), all("hook"));
+    categories.retain(|line| args.categories.accept(line.get("name").unwrap_or("")));
+
+    if args.format.json {
+        let list = |lines: &[Line]| {
+            lines
+                .iter()
+                .map(|line| view.line_json(line))
+                .collect::<Value>()
+        };
+        let mut value = json!({
+            "host": view.line_json(&capture.host()),
+            "categories": list(&categories),
+            "hooks": list(&hooks),
+            "drops": list(&all("drop")),
+        });
+        for kind in ["version", "clock", "settings", "memory", "findings"] {
+            value[kind] = view.line_json(&capture.status(kind));
+        }
+        return print_json(&value);
+    }
+
+    hooks.retain(|hook| {
+        args.all
+            || matches!(hook.get("state"), Some("missing" | "failed"))
+            || is_above_zero(hook, "missed")
+    });
+    print(|out| {
+        write_summary(&view, out, &capture)?;
+        writeln!(out)?;
+        let rows = categories
+            .iter()
+            .map(|line| ["name", "state", "events"].map(|k| cell(line, k)));
+        view.write_table(out, ["CATEGORY", "STATE", ">EVENTS"], rows)?;
+        if hooks.is_empty() {
+            return Ok(());
+        }
+        writeln!(out)?;
+        let keys = ["name", "module", "state", "missed", "affects"];
+        let rows = hooks.iter().map(|line| keys.map(|key| cell(line, key)));
+        view.write_table(out, ["HOOK", "MODULE", "STATE", ">MISSED", "AFFECTS"], rows)
+    })
+}

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The screen of `top`. It is laid out for 80 columns, and uses more if it has them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length, Min};
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+use ratatui::widgets::{Row, Table, Widget};
+use unicode_width::UnicodeWidthStr;
+
+use super::model::{Headline, Model, Owner, Reading};
+use crate::commands::ports::rate;
+use crate::format::text::printable;
+use crate::output::units::{age, counted};
+use crate::ports::{Port, State};
+
+/// The categories that have a column of their own.
+const COLUMNS: [&str; 5] = ["pd", "cq", "qp", "mr", "cm"];
+
+fn left(text: &str) -> Line<'static> {
+    Line::from(printable(text).into_owned())
+}
+
+fn right(text: impl ToString) -> Line<'static> {
+    Line::from(text.to_string()).right_aligned()
+}
+
+/// A number in at most five columns.
+fn short(count: u64) -> String {
+    match count {
+        0 => "-".into(),
+        1..100_000 => count.to_string(),
+        100_000..10_000_000 => format!("{}k", count / 1000),
+        _ => format!("{}M", count / 1_000_000),
+    }
+}
+
+/// A heading that starts with `>` is aligned right.
+fn table<'a>(columns: &[(&str, Constraint)], rows: impl Iterator<Item = Row<'a>>) -> Table<'a> {
+    let heading = |(text, _): &(&str, _)| text.strip_prefix('>').map_or_else(|| left(text), right);
+    let header = Row::new(columns.iter().map(heading)).style(Style::new().reversed());
+    Table::new(rows, columns.iter().map(|column| column.1)).header(header)
+}
+
+fn owners(model: &Model) -> Table {
+    let row = |owner: &Owner| {
+        let counts = COLUMNS.map(|name| owner.categories.get(name).copied().unwrap_or(0));
+        let other = owner.objects.unsigned_abs() - counts.iter().sum::<u64>();
+        let growth = match owner.growth {
+            0 => right(0),
+            1.. => right(format!("{:+}", owner.growth)).red().bold(),
+            _ => right(owner.growth).green(),
+        };
+        let first = [
+            left(owner.owner.as_deref().unwrap_or("-")),
+            right(owner.objects),
+            growth,
+        ];
+        let counts = counts
+            .into_iter()
+            .chain([other])
+            .map(|count| right(short(count)));
+        let oldest = if owner.objects > 0 {
+            age(owner.oldest)
+        } else {
+            "-".into()
+        };
+        Row::new(first.into_iter().chain(counts).chain([right(oldest)]))
+    };
+    let mut columns = vec![
+        ("OWNER", Min(15)),
+        (">OBJECTS", Length(8)),
+        (">GROWTH", Length(8)),
+    ];
+    columns.extend([">PD", ">CQ", ">QP", ">MR", ">CM", ">OTHER"].map(|name| (name, Length(5))));
+    columns.push((">OLDEST", Length(7)));
+    table(
+        &columns,
+        model.now.owners.iter().skip(model.scroll).map(row),
+    )
+}
+
+fn ports(now: &Reading) -> Table {
+    let row = |port: &Port| {
+        let rate_of = |name| {
+            let text = port.counter(name).map(rate).filter(|text| !text.is_empty());
+            right(text.unwrap_or("-".into()))
+        };
+        let errors: Vec<_> = port
+            .counters
+            .iter()
+            .filter(|counter| counter.is_error())
+            .collect();
+        let sum = errors
+            .iter()
+            .filter_map(|counter| counter.raw)
+            .reduce(u64::saturating_add);
+        let is_more = errors
+            .iter()
+            .any(|counter| counter.state == State::Saturated);
+        let errors = match sum {
+            None => right("-"),
+            Some(0) => right(0),
+            Some(sum) => right(format!("{}{}", short(sum), if is_more { "+" } else { "" })).red(),
+        };
+        let names = [
+            "port_xmit_data",
+            "port_rcv_data",
+            "port_xmit_packets",
+            "port_rcv_packets",
+        ];
+        let first = [
+            left(&port.label()),
+            left(port.state.as_deref().unwrap_or("-")),
+        ];
+        Row::new(first.into_iter().chain(names.map(rate_of)).chain([errors]))
+    };
+    let title = if now.ports_hang { "PORTS HANG" } else { "PORT" };
+    let mut columns = vec![(title, Min(12)), ("STATE", Length(6))];
+    columns.extend([">SENT", ">RECEIVED", ">PKTS OUT", ">PKTS IN"].map(|name| (name, Length(11))));
+    columns.push((">ERRORS", Length(7)));
+    table(&columns, now.ports.ports.iter().map(row))
+}
+
+fn findings(now: &Reading) -> Table {
+    let row = |finding: &Headline| {
+        Row::new([
+            right(finding.number),
+            left(&finding.kind).red().bold(),
+            left(&finding.label),
+            left(finding.blame.as_deref().unwrap_or("-")),
+            right(age(finding.age)),
+        ])
+    };
+    let columns = [
+        (">FINDING", Length(7)),
+        ("TYPE", Length(17)),
+        ("OBJECT", Fill(1)),
+        ("BLAME", Fill(1)),
+        (">AGE", Length(7)),
+    ];
+    table(&columns, now.findings.iter().map(row))
+}
+
+fn summary(now: &Reading) -> Line {
+    let objects = now
+        .owners
+        .iter()
+        .map(|owner| owner.objects.unsigned_abs())
+        .sum();
+    let growth: i64 = now.owners.iter().map(|owner| owner.growth).sum();
+    left(&format!(
+        "{}: {}, {growth:+} in {}; {}; {} dropped",
+        now.host.as_deref().unwrap_or("-"),
+        counted(objects, "object"),
+        age(now.seconds),
+        counted(now.findings.len() as u64, "finding"),
+        counted(now.dropped, "event"),
+    ))
+    .bold()
+}
+
+/// The height of a table with a blank line above it.
+fn height(rows: usize) -> u16 {
+    rows.min(1000) as u16 + 2
+}
+
+pub fn screen(model: &Model, is_interactive: bool, area: Rect, buffer: &mut Buffer) {
+    let now = &model.now;
+    let limit = if is_interactive {
+        (area.height / 4).max(3)
+    } else {
+        u16::MAX
+    };
+    let bounded = |rows| Length(height(rows).min(limit));
+    let heights = [
+        Length(1),
+        Fill(1),
+        bounded(now.ports.ports.len()),
+        bounded(now.findings.len()),
+        Length(1),
+    ];
+    let [title, top, middle, bottom, keys] = Layout::vertical(heights).areas(area);
+    summary(now).render(title, buffer);
+    for (table, area) in [
+        (owners(model), top),
+        (ports(now), middle),
+        (findings(now), bottom),
+    ] {
+        let [_, area] = Layout::vertical([Length(1), Fill(1)]).areas(area);
+        table.render(area, buffer);
+    }
+    if is_interactive {
+        let other = if model.by_growth { "objects" } else { "growth" };
+        let text = format!("q quit   s sort by {other}   z count growth from now   ↑↓ scroll");
+        left(&text).dim().render(keys, buffer);
+    }
+}
+
+/// The whole screen as plain text.
+pub fn text(model: &Model) -> String {
+    let now = &model.now;
+    let rows = [now.owners.len(), now.ports.ports.len(), now.findings.len()];
+    let area = Rect::new(0, 0, 80, rows.map(height).iter().sum::<u16>() + 2);
+    let mut buffer = Buffer::empty(area);
+    screen(model, false, area, &mut buffer);
+
+    let mut text = String::new();
+    for y in 0..area.height - 1 {
+        let mut line = String::new();
+        // A wide character is followed by a cell that it covers.
+        for x in 0..area.width {
+            if line.width() <= x.into() {
+                line += buffer[(x, y)].symbol();
+            }
+        }
+        text.extend([line.trim_end(), "\n"]);
+    }
+    text
+}

@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `why`.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use anyhow::{ensure, Result};
+use serde_json::{json, Value};
+
+use super::findings;
+use crate::format::block::Block;
+use crate::format::line::Line;
+use crate::format::snapshot::{Capture, Part};
+use crate::format::text::shown;
+use crate::ledger::Object;
+use crate::name::Name;
+use crate::output::{print, print_json, units, SiteFormat, View, ALARM, FAINT, STRONG};
+use crate::source::Source;
+use crate::tree::{Answer, HeldAt, Node};
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// A device, a netdev, DEVICE/CATEGORY/ID, a QP number, a driver's type, or serial=N
+    object: Name,
+    /// Show the stack of each birth and of each get that has one
+    #[arg(short, long)]
+    stacks: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// What `why` and `graph` share.
+#[derive(clap::Args, Debug)]
+pub struct Options {
+    /// Show every object, where alike ones would be folded and long lists cut
+    #[arg(short, long)]
+    all: bool,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub output: SiteFormat,
+}
+
+impl Options {
+    pub fn answer<'a>(&self, capture: &'a Capture, name: Option<&Name>) -> Result<Answer<'a>> {
+        let answer = Answer::new(capture, name, self.all);
+        if let Some(name) = name {
+            ensure!(
+                !answer.is_empty(),
+                "no recorded object is named {name}; `rdma-reftrace objects` lists them, \
+                 and `rdma-reftrace status` shows which categories are on"
+            );
+        }
+        Ok(answer)
+    }
+}
+
+/// The stacks of a capture, by id.
+#[derive(Default)]
+pub struct Stacks<'a>(HashMap<&'a str, Block<'a>>);
+
+impl<'a> Stacks<'a> {
+    pub fn new(capture: &'a Capture) -> Self {
+        let blocks = Block::parse_all(capture.text(Part::Stacks)).into_iter();
+        Stacks(
+            blocks
+                .filter_map(|block| Some((block.line.get("id")?, block)))
+                .collect(),
+        )
+    }
+
+    /// The frames of the stack that `line` names, if it names one and that was read.
+    pub fn of(&self, line: &Line) -> Vec<&'a str> {
+        let block = line.get("stack").and_then(|id| self.0.get(id));
+        block.into_iter().flat_map(Block::frames).collect()
+    }
+}
+
+/// The first line of a node: what it is.
+pub fn title(node: &Node) -> String {
+    let object = &node.object;
+    let (category, label) = (shown(object.category), object.label());
+    match (node.count, object.category, object.name) {
+        (1, "gid", Some(address)) => format!("{category} {label} ({})", shown(address)),
+        (1, ..) if label.starts_with(&format!("{category}#")) => label,
+        (1, ..) => format!("{category} {label}"),
+        (count, ..) => format!("{count} x {category}, oldest {label}"),
+    }
+}
+
+/// Whose a node is, and since when.
+pub fn facts(node: &Node) -> String {
+    let object = &node.object;
+    if object.serial == 0 {
+        return "gone, or not recorded".into();
+    }
+    let owner = object
+        .owner
+        .map(|_| format!("owner {}, ", object.owner_label()));
+    format!(
+        "{}age {}",
+        owner.unwrap_or_default(),
+        units::object_age(object)
+    )
+}
+
+/// What a call site holds, and since when.
+pub fn claim(site: &HeldAt) -> (String, String) {
+    let what = match site.count {
+        Some(count) => units::counted(count, "reference"),
+        None => format!("{}, puts unseen", units::counted(site.gets, "get")),
+    };
+    let claim = site
+        .line
+        .get("claim")
+        .map(|claim| shown(claim).into_owned());
+    let tag = site
+        .line
+        .get("tag")
+        .map(|tag| format!("tag {}", shown(tag)));
+    let age = site
+        .line
+        .number("age")
+        .map(|age| format!("age {}", units::age(age)));
+    (
+        what,
+        [claim, tag, age]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", "),
+    )
+}
+
+pub struct Printer<'a> {
+    pub view: View,
+    pub stacks: Stacks<'a>,
+}
+
+impl Printer<'_> {
+    fn write_place(
+        &self,
+        out: &mut impl Write,
+        indent: &str,
+        verb: &str,
+        line: &Line,
+    ) -> io::Result<()> {
+        if let Some(site) = line.site.filter(|&site| site != "?") {
+            writeln!(out, "{indent}{verb} at {}", self.view.site(site))?;
+        }
+        for frame in self.stacks.of(line) {
+            writeln!(out, "{indent}  at {}", self.view.site(frame))?;
+        }
+        Ok(())
+    }
+
+    /// `first` goes before the node's first line, and `indent` before the others.
+    fn write_node(
+        &self,
+        out: &mut impl Write,
+        node: &Node,
+        first: &str,
+        indent: &str,
+    ) -> io::Result<()> {
+        let again = if node.repeated {
+            "; its holders are shown above"
+        } else {
+            ""
+        };
+        let title = self.view.paint(STRONG, title(node));
+        writeln!(
+            out,
+            "{first}{title}: {}{}",
+            facts(node),
+            self.view.paint(FAINT, again)
+        )?;
+
+        let mut left = node.sites.len() + node.children.len() + usize::from(node.omitted > 0);
+        let stem = if left > 0 { "│ " } else { "  " };
+        self.write_place(out, &format!("{indent}{stem}"), "born", &node.object.line)?;
+        let mut branch = || {
+            left -= 1;
+            let (first, rest) = if left > 0 {
+                ("├─ ", "│  ")
+            } else {
+                ("└─ ", "   ")
+            };
+            (format!("{indent}{first}"), format!("{indent}{rest}"))
+        };
+        for site in &node.sites {
+            let ((first, indent), (what, facts)) = (branch(), claim(site));
+            writeln!(out, "{first}{}: {facts}", self.view.paint(ALARM, what))?;
+            self.write_place(out, &format!("{indent}  "), "taken", &site.line)?;
+        }
+        for child in &node.children {
+            let (first, indent) = branch();
+            self.write_node(out, child, &first, &indent)?;
+        }
+        if node.omitted > 0 {
+            writeln!(out, "{}{} more; --all shows them", branch().0, node.omitted)?;
+        }
+        Ok(())
+    }
+
+    fn write_answer(&self, out: &mut impl Write, answer: &Answer, name: &Name) -> io::Result<()> {
+        for root in &answer.roots {
+            self.write_node(out, root, "", "")?;
+            if root.sites.is_empty() && root.children.is_empty() && !root.repeated {
+                writeln!(out, "  no recorded object or call site holds it")?;
+            }
+        }
+        if answer.omitted > 0 {
+            writeln!(
+                out,
+                "{} more have that name; --all shows them",
+                answer.omitted
+            )?;
+        }
+        if answer.roots.is_empty() {
+            writeln!(out, "{name} has been destroyed")?;
+        }
+        for block in &answer.dead {
+            writeln!(out)?;
+            self.view.write_block(out, block, STRONG)?;
+        }
+        findings::write_all(&self.view, out, &answer.findings)
+    }
+
+    fn frames_json(&self, line: &Line) -> Value {
+        self.stacks
+            .of(line)
+            .into_iter()
+            .map(|frame| self.view.site_json(frame))
+            .collect()
+    }
+
+    fn node_json(&self, node: &Node) -> Value {
+        let held_at = |site: &HeldAt| {
+            let mut value = self.view.line_json(&site.line);
+            value["count"] = site.count.into();
+            value["gets"] = site.gets.into();
+            value["frames"] = self.frames_json(&site.line);
+            value
+        };
+        let mut value = self.view.object_json(&node.object);
+        value["count"] = node.count.into();
+        value["frames"] = self.frames_json(&node.object.line);
+        value["held_at"] = node.sites.iter().map(held_at).collect();
+        value["held_by"] = node
+            .children
+            .iter()
+            .map(|child| self.node_json(child))
+            .collect();
+        value["omitted"] = node.omitted.into();
+        value["repeated"] = node.repeated.into();
+        value
+    }
+
+    pub fn answer_json(&self, answer: &Answer) -> Value {
+        let dead = |block: &Block| {
+            let mut value = self
+                .view
+                .object_json(&Object::named_by(block.line.word(0), block.line));
+            value["lines"] = self.view.under_json(block);
+            value
+        };
+        let findings = answer
+            .findings
+            .iter()
+            .map(|finding| self.view.finding_json(finding));
+        json!({
+            "objects": answer.roots.iter().map(|root| self.node_json(root)).collect::<Value>(),
+            "omitted": answer.omitted,
+            "dead": answer.dead.iter().map(dead).collect::<Value>(),
+            "findings": findings.collect::<Value>(),
+        })
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut parts = Answer::PARTS.to_vec();
+    parts.extend(args.stacks.then_some(Part::Stacks));
+    let capture = args.options.source.capture(&parts)?;
+    let answer = args.options.answer(&capture, Some(&args.object))?;
+    let view = View::new(&args.options.output, &capture)?;
+    let printer = Printer {
+        view,
+        stacks: Stacks::new(&capture),
+    };
+    match args.options.output.format.json {
+        true => print_json(&printer.answer_json(&answer)),
+        false => print(|out| printer.write_answer(out, &answer, &args.object)),
+    }
+}

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The text formats: the lines of the debugfs files, and the snapshot that carries them.
+
+pub mod block;
+pub mod line;
+pub mod site;
+pub mod snapshot;
+pub mod text;

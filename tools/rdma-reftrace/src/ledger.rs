@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Objects as the `objects` and `graveyard` files describe them.
+
+use std::collections::HashMap;
+
+use crate::format::line::{known, lines, Line};
+use crate::format::text::shown;
+
+/// The categories, in the order of their bits.
+pub const CATEGORIES: [&str; 17] = [
+    "device", "context", "pd", "cq", "qp", "srq", "mr", "mw", "ah", "xrcd", "wq", "cm", "gid",
+    "netdev", "rxe", "driver", "counters",
+];
+
+/// The fields of a line that are used in bulk. Text is still escaped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Object<'a> {
+    pub line: Line<'a>,
+    pub category: &'a str,
+    pub serial: u64,
+    pub dev: Option<&'a str>,
+    pub id: Option<u64>,
+    pub name: Option<&'a str>,
+    pub owner: Option<&'a str>,
+    pub pid: Option<u32>,
+    pub age: f64,
+    /// It was there before the module looked.
+    pub found: bool,
+    parents: &'a str,
+}
+
+impl<'a> Object<'a> {
+    /// The object that any kind of line names. With no `serial` field, its serial is 0.
+    pub fn named_by(category: &'a str, line: Line<'a>) -> Self {
+        let mut object = Object {
+            line,
+            category,
+            ..Object::default()
+        };
+        for (key, value) in line.fields() {
+            match key {
+                "serial" => object.serial = value.parse().unwrap_or(0),
+                "dev" => object.dev = known(value),
+                "id" => object.id = value.parse().ok(),
+                "name" => object.name = known(value),
+                "owner" => object.owner = known(value),
+                "pid" => object.pid = value.parse().ok(),
+                "age" => object.age = value.parse().unwrap_or(0.0),
+                "found" => object.found = value == "1",
+                "parents" => object.parents = value,
+                _ => {}
+            }
+        }
+        object
+    }
+
+    /// The objects of a file. Other kinds of line are skipped.
+    pub fn parse_all(text: &'a str) -> impl Iterator<Item = Self> {
+        let all = lines(text).map(|line| Object::named_by(line.word(0), line));
+        all.filter(|object| object.serial != 0 && object.category != "event")
+    }
+
+    pub fn parents(&self) -> impl Iterator<Item = u64> + 'a {
+        self.parents
+            .split(',')
+            .filter_map(|serial| serial.parse().ok())
+    }
+
+    pub fn site(&self) -> &'a str {
+        self.line.site.unwrap_or("?")
+    }
+
+    /// The core keeps its shared CQs for the next client, until the device goes.
+    pub fn is_pooled(&self) -> bool {
+        self.category == "cq" && self.owner == Some("ib_core") && self.pid.is_none()
+    }
+
+    /// A name that `why` and `--object` take.
+    pub fn label(&self) -> String {
+        let category = shown(self.category);
+        match (self.category, self.dev, self.id, self.name) {
+            ("device", Some(name), ..) | ("netdev", _, _, Some(name)) => shown(name).into(),
+            ("rxe" | "driver", .., Some(name)) => format!("{}#{}", shown(name), self.serial),
+            (_, Some(dev), Some(id), _) => format!("{}/{category}/{id}", shown(dev)),
+            _ => format!("{category}#{}", self.serial),
+        }
+    }
+
+    /// A module as `name`, a process as `name[pid]`.
+    pub fn owner_label(&self) -> String {
+        let owner = shown(self.owner.unwrap_or("-"));
+        match self.pid {
+            Some(pid) => format!("{owner}[{pid}]"),
+            None => owner.into(),
+        }
+    }
+}
+
+/// The live objects, and which hold which.
+///
+/// The files are not read atomically, so a parent or a holder may name a serial that is not here.
+pub struct Ledger<'a> {
+    pub objects: Vec<Object<'a>>,
+    /// Each parent's serial with the index of a child, in order.
+    edges: Vec<(u64, usize)>,
+    /// For each device, the objects on it that hold no other object on it.
+    members: HashMap<&'a str, Vec<usize>>,
+    /// The lines of `holders` with their serials, in order of serial and then as in the file.
+    holders: Vec<(u64, Line<'a>)>,
+}
+
+fn with_key<T>(sorted: &[(u64, T)], key: u64) -> impl Iterator<Item = &T> {
+    let start = sorted.partition_point(|entry| entry.0 < key);
+    sorted[start..]
+        .iter()
+        .take_while(move |entry| entry.0 == key)
+        .map(|entry| &entry.1)
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(objects: &'a str, holders: &'a str) -> Self {
+        let objects: Vec<Object> = Object::parse_all(objects).collect();
+        let mut serials: Vec<_> = objects
+            .iter()
+            .map(|object| object.serial)
+            .zip(0..)
+            .collect();
+        serials.sort_unstable();
+
+        let mut edges = Vec::new();
+        let mut members: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (index, object) in objects.iter().enumerate() {
+            edges.extend(object.parents().map(|parent| (parent, index)));
+            let mut parents = object
+                .parents()
+                .flat_map(|parent| with_key(&serials, parent));
+            let is_below_member = parents.any(|&parent: &usize| {
+                objects[parent].dev == object.dev && objects[parent].category != "netdev"
+            });
+            let is_member = !is_below_member && !matches!(object.category, "device" | "netdev");
+            if let Some(dev) = object.dev.filter(|_| is_member) {
+                members.entry(dev).or_default().push(index);
+            }
+        }
+        edges.sort_unstable();
+
+        let numbered = |line: Line<'a>| Some((line.number("serial")?, line));
+        let mut holders: Vec<_> = lines(holders).filter_map(numbered).collect();
+        holders.sort_by_key(|&(serial, _)| serial);
+        Ledger {
+            objects,
+            edges,
+            members,
+            holders,
+        }
+    }
+
+    /// The indices of the objects that hold `object`, or that are on it if it is a device.
+    pub fn children(&self, object: &Object<'a>) -> impl Iterator<Item = usize> + '_ {
+        let device = object.dev.filter(|_| object.category == "device");
+        let members = device
+            .and_then(|dev| self.members.get(dev))
+            .into_iter()
+            .flatten();
+        with_key(&self.edges, object.serial).chain(members).copied()
+    }
+
+    /// The call sites that hold `object`, likeliest culprit first.
+    pub fn holders(&self, object: &Object) -> impl Iterator<Item = Line<'a>> + '_ {
+        with_key(&self.holders, object.serial).copied()
+    }
+}

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The JSON form of each kind of line.
+
+use serde_json::{json, Number, Value};
+
+use super::View;
+use crate::format::block::{Block, Finding};
+use crate::format::line::Line;
+use crate::format::text::decode;
+use crate::ledger::Object;
+
+/// A field's type follows from its key alone, so a process named `123` stays a string.
+const NUMBERS: &str = "age before born bytes count cpu died events format gets id loaded \
+    max_objects missed netns now objects pid refs repeat repeats ring_kb seq serial stack stored \
+    stuck_secs time total until value waited";
+const FLAGS: [&str; 3] = ["continued", "cut", "found"];
+
+fn number(text: &str) -> Value {
+    let number = text.parse::<Number>().ok();
+    number.map_or(Value::Null, Value::Number)
+}
+
+impl View {
+    pub fn site_json(&self, text: &str) -> Value {
+        let site = self.resolve(text);
+        json!({
+            "text": site.to_string(),
+            "function": site.function(),
+            "offset": site.offset.map(|(offset, _)| offset),
+            "module": site.module.map(decode),
+            "file": site.file(),
+            "line": site.source.as_ref().map(|&(_, line)| line),
+        })
+    }
+
+    /// The fields and the site of a line.
+    pub fn line_json(&self, line: &Line) -> Value {
+        let mut object = json!({});
+        for (key, value) in line.fields() {
+            object[key] = match key {
+                "msg" => decode(value).into(),
+                _ if value == "-" => Value::Null,
+                "parents" => value.split(',').map(number).collect(),
+                "put_site" => self.site_json(&value.replace("\\x20", " ")),
+                _ if FLAGS.contains(&key) => (value == "1").into(),
+                _ if NUMBERS.split(' ').any(|name| name == key) => number(value),
+                _ => decode(value).into(),
+            };
+        }
+        if let Some(site) = line.site {
+            object["site"] = self.site_json(site);
+        }
+        object
+    }
+
+    pub fn object_json(&self, object: &Object) -> Value {
+        let mut value = self.line_json(&object.line);
+        value["category"] = object.category.into();
+        value["label"] = object.label().into();
+        value["dev"] = object.dev.map(decode).into();
+        value
+    }
+
+    pub fn event_json(&self, line: &Line) -> Value {
+        let mut value = self.line_json(line);
+        value["time"] = number(line.word(0));
+        value["category"] = line.word(1).into();
+        value["event"] = line.word(2).into();
+        value
+    }
+
+    /// The indented lines of a finding or of a dead object.
+    pub fn under_json(&self, block: &Block) -> Value {
+        let detail = |block: &Block| {
+            let line = &block.line;
+            let mut value = self.line_json(line);
+            value["kind"] = line.word(0).into();
+            if line.word(0) == "event" {
+                value["time"] = number(line.word(1));
+                value["event"] = line.word(2).into();
+            } else if !line.word(1).is_empty() {
+                value["category"] = line.word(1).into();
+            }
+            value["frames"] = block.frames().map(|frame| self.site_json(frame)).collect();
+            value["lines"] = self.under_json(block);
+            value
+        };
+        block
+            .under
+            .iter()
+            .filter(|block| !block.is_frame())
+            .map(detail)
+            .collect()
+    }
+
+    pub fn finding_json(&self, finding: &Finding) -> Value {
+        let mut value = self.object_json(&Object::named_by(finding.category, finding.block.line));
+        value["number"] = finding.number.into();
+        value["type"] = finding.kind.into();
+        value["lines"] = self.under_json(&finding.block);
+        value
+    }
+}

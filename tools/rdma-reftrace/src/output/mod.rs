@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Standard output: text for people, with colour on a terminal, and JSON for programs.
+
+pub mod file;
+mod json;
+pub mod units;
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use clap::{Args, ValueHint};
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use crate::debuginfo::DebugInfo;
+use crate::format::block::Block;
+use crate::format::line::Line;
+use crate::format::site::Site;
+use crate::format::snapshot::Capture;
+use crate::format::text::{printable, shown_line};
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const ALARM: Style = AnsiColor::Red.on_default().bold();
+pub const PLACE: Style = AnsiColor::Cyan.on_default();
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct Format {
+    /// Print JSON
+    #[arg(short, long)]
+    pub json: bool,
+}
+
+/// The options of a command that prints sites.
+#[derive(Args, Clone, Debug, Default)]
+pub struct SiteFormat {
+    #[command(flatten)]
+    pub format: Format,
+    /// Add file and line to frames, from the kernel's installed debug information
+    #[arg(short, long)]
+    lines: bool,
+    /// Look here first for vmlinux and .ko files with debug information; implies --lines
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    debug_info: Vec<PathBuf>,
+}
+
+/// Turns what the module printed into what we print.
+#[derive(Default)]
+pub struct View {
+    colour: bool,
+    debug_info: Option<RefCell<DebugInfo>>,
+}
+
+impl View {
+    pub fn plain(options: &SiteFormat, capture: &Capture) -> Result<Self> {
+        let wanted = options.lines || !options.debug_info.is_empty();
+        let load = || DebugInfo::new(&options.debug_info, capture.host().get("kernel"));
+        Ok(View {
+            colour: false,
+            debug_info: wanted.then(load).transpose()?.map(RefCell::new),
+        })
+    }
+
+    pub fn new(options: &SiteFormat, capture: &Capture) -> Result<Self> {
+        Ok(View {
+            colour: Self::without_sites().colour,
+            ..Self::plain(options, capture)?
+        })
+    }
+
+    pub fn without_sites() -> Self {
+        View {
+            colour: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
+            debug_info: None,
+        }
+    }
+
+    pub fn paint(&self, style: Style, text: impl Display) -> String {
+        match self.colour {
+            true => format!("{style}{text}{style:#}"),
+            false => text.to_string(),
+        }
+    }
+
+    fn resolve<'a>(&self, text: &'a str) -> Site<'a> {
+        let mut site = Site::parse(text);
+        let place = self
+            .debug_info
+            .as_ref()
+            .and_then(|info| info.borrow_mut().locate(&site));
+        if let Some((file, line)) = place {
+            site.source = Some((file.into(), line));
+        }
+        site
+    }
+
+    pub fn site(&self, text: &str) -> String {
+        self.paint(PLACE, printable(&self.resolve(text).to_string()))
+    }
+
+    /// A line as the module printed it, but with its site made readable.
+    pub fn line(&self, line: &Line) -> String {
+        let head = shown_line(line.head);
+        match line.site {
+            Some(site) if head.is_empty() => format!("at {}", self.site(site)),
+            Some(site) => format!("{head} at {}", self.site(site)),
+            None => head.into(),
+        }
+    }
+
+    pub fn write_block(&self, out: &mut impl Write, block: &Block, style: Style) -> io::Result<()> {
+        let head = Line {
+            site: None,
+            ..block.line
+        };
+        let site = block
+            .line
+            .site
+            .map(|site| format!(" at {}", self.site(site)));
+        writeln!(
+            out,
+            "{}{}",
+            self.paint(style, self.line(&head)),
+            site.unwrap_or_default()
+        )?;
+        self.write_under(out, block, 1)
+    }
+
+    fn write_under(&self, out: &mut impl Write, block: &Block, depth: usize) -> io::Result<()> {
+        for block in &block.under {
+            writeln!(out, "{}{}", "  ".repeat(depth), self.line(&block.line))?;
+            self.write_under(out, block, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    /// Writes rows in columns. A heading that starts with `>` is aligned right.
+    ///
+    /// Only a last column may have colour. `rows` is run twice, so that none has to be kept.
+    pub fn write_table<const N: usize>(
+        &self,
+        out: &mut impl Write,
+        headings: [&str; N],
+        rows: impl Iterator<Item = [String; N]> + Clone,
+    ) -> io::Result<()> {
+        let titles = headings.map(|heading| heading.trim_start_matches('>').to_owned());
+        let mut widths = titles.each_ref().map(|title| title.width());
+        for row in rows.clone() {
+            widths = std::array::from_fn(|column| widths[column].max(row[column].width()));
+        }
+        let join = |row: [String; N]| {
+            let mut text = String::new();
+            for (column, cell) in row.iter().enumerate() {
+                let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
+                match headings[column].starts_with('>') {
+                    true => text.extend([&padding, cell, "  "]),
+                    false => text.extend([cell, &padding, "  "]),
+                }
+            }
+            text.trim_end().to_owned()
+        };
+        writeln!(out, "{}", self.paint(STRONG, join(titles)))?;
+        rows.into_iter()
+            .try_for_each(|row| writeln!(out, "{}", join(row)))
+    }
+}
+
+pub type Out = BufWriter<io::StdoutLock<'static>>;
+
+/// Runs `write` on standard output. A reader that has gone away is not an error.
+pub fn print(write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::anyhow!("cannot write the output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &Value) -> Result<()> {
+    print(|out| writeln!(out, "{value:#}"))
+}
+
+/// Prints `{"key": [...]}` with an item on each line, and never holds the whole list.
+pub fn print_json_list(key: &str, items: impl Iterator<Item = Value>) -> Result<()> {
+    print(|out| {
+        write!(out, "{{\"{key}\": [")?;
+        for (index, item) in items.enumerate() {
+            write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
+        }
+        writeln!(out, "\n]}}")
+    })
+}
+
+/// Tells the user something on standard error, if that is still open.
+pub fn note(message: impl Display) {
+    let _ = writeln!(
+        io::stderr(),
+        "rdma-reftrace: {}",
+        printable(&message.to_string())
+    );
+}

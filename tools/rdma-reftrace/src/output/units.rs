@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Quantities for people.
+
+/// Seconds as `4.3s`, `12m05s`, `3h20m` or `41d07h`.
+pub fn age(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match whole {
+        0..60 => format!("{seconds:.1}s"),
+        60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        3600..86400 => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+        _ => format!("{}d{:02}h", whole / 86400, whole / 3600 % 24),
+    }
+}
+
+/// `amount` with a decimal prefix, as `4.5 MB/s` for the unit `B/s`.
+pub fn scaled(mut amount: f64, unit: &str) -> String {
+    let mut prefix = "";
+    for next in ["k", "M", "G", "T", "P", "E"] {
+        if amount >= 999.95 {
+            amount /= 1000.0;
+            prefix = next;
+        }
+    }
+    let gap = if unit.starts_with('/') { "" } else { " " };
+    format!("{amount:.1}{gap}{prefix}{unit}")
+}
+
+/// `1 object`, `2 objects`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// An object's age, marked where it is only the least that it can be.
+pub fn object_age(object: &crate::ledger::Object) -> String {
+    format!("{}{}", if object.found { ">" } else { "" }, age(object.age))
+}

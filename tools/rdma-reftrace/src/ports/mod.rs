@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapters' own counters.
+//!
+//! [`sysfs`] writes what it reads as the lines of a snapshot's `ports` file, and this module makes
+//! sense of those, so a live reading and a snapshot go the same way.
+
+pub mod sysfs;
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::format::line::{lines, Line};
+use crate::format::text::decode;
+
+/// One reading of all ports.
+#[derive(Debug, Default)]
+pub struct Sample {
+    /// Seconds on a clock that starts with the boot.
+    time: f64,
+    pub ports: Vec<Port>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Port {
+    pub dev: String,
+    /// None for the counters of a device as a whole.
+    pub port: Option<u32>,
+    pub state: Option<String>,
+    pub rate: Option<String>,
+    pub link_layer: Option<String>,
+    pub counters: Vec<Counter>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Ok,
+    /// It has stopped at its maximum, so the true value is higher.
+    Saturated,
+    /// It fell since the earlier reading.
+    Reset,
+    Unavailable,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Counter {
+    /// `counters` or `hw_counters`.
+    pub group: String,
+    pub name: String,
+    /// As in the file.
+    pub raw: Option<u64>,
+    /// In `unit`.
+    pub value: Option<u128>,
+    pub unit: Option<&'static str>,
+    pub state: State,
+    pub per_second: Option<f64>,
+}
+
+/// The widths that the InfiniBand PortCounters attribute gives. These stop; they do not wrap.
+fn narrow_bits(name: &str) -> Option<u32> {
+    Some(match name {
+        "local_link_integrity_errors" | "excessive_buffer_overrun_errors" => 4,
+        "link_error_recovery"
+        | "link_downed"
+        | "port_xmit_constraint_errors"
+        | "port_rcv_constraint_errors" => 8,
+        "symbol_error"
+        | "port_rcv_errors"
+        | "port_rcv_remote_physical_errors"
+        | "port_rcv_switch_relay_errors"
+        | "port_xmit_discards"
+        | "VL15_dropped" => 16,
+        // All but the last may have 64 bits, and sysfs does not always tell. One that has is
+        // most unlikely to be read at just this value.
+        "port_xmit_data" | "port_rcv_data" | "port_xmit_packets" | "port_rcv_packets"
+        | "port_xmit_wait" => 32,
+        _ => return None,
+    })
+}
+
+impl Counter {
+    fn parse(line: &Line) -> Option<Self> {
+        let (group, name) = (decode(line.get("group")?), decode(line.get("name")?));
+        let standard = group == "counters";
+        let raw: Option<u64> = line.number("value");
+        let narrow_limit = narrow_bits(&name)
+            .filter(|_| standard)
+            .map(|bits| (1 << bits) - 1);
+        let state = match raw {
+            None => State::Unavailable,
+            Some(u64::MAX) => State::Saturated,
+            Some(_) if raw == narrow_limit => State::Saturated,
+            Some(_) => State::Ok,
+        };
+        // Data counters count 4-byte words, however many lanes the link has.
+        let is_data = standard && matches!(&*name, "port_xmit_data" | "port_rcv_data");
+        Some(Counter {
+            value: raw.map(|raw| u128::from(raw) * if is_data { 4 } else { 1 }),
+            unit: (is_data || name.ends_with("_bytes")).then_some("bytes"),
+            group: group.into(),
+            name: name.into(),
+            raw,
+            state,
+            per_second: None,
+        })
+    }
+
+    fn compare(&mut self, earlier: &Counter, seconds: f64) {
+        let (State::Ok, Some(now), Some(then)) = (self.state, self.value, earlier.value) else {
+            return;
+        };
+        match now.checked_sub(then) {
+            None => self.state = State::Reset,
+            Some(change) => self.per_second = (seconds > 0.0).then(|| change as f64 / seconds),
+        }
+    }
+
+    /// Whether it is one of the standard counters of errors and discards.
+    pub fn is_error(&self) -> bool {
+        self.group == "counters" && narrow_bits(&self.name).is_some_and(|bits| bits < 32)
+    }
+}
+
+impl Port {
+    pub fn label(&self) -> String {
+        match self.port {
+            Some(port) => format!("{}/{port}", self.dev),
+            None => self.dev.clone(),
+        }
+    }
+
+    pub fn counter(&self, name: &str) -> Option<&Counter> {
+        self.counters.iter().find(|counter| counter.name == name)
+    }
+}
+
+impl Sample {
+    pub fn parse(text: &str) -> Self {
+        let mut sample = Sample::default();
+        for line in lines(text) {
+            let text = |key| line.get(key).map(|value| decode(value).into_owned());
+            match (line.word(0), sample.ports.last_mut()) {
+                ("clock", _) => sample.time = line.number("now").unwrap_or(0.0),
+                ("port", _) => sample.ports.push(Port {
+                    dev: text("dev").unwrap_or_default(),
+                    port: line.number("port"),
+                    state: text("state"),
+                    rate: text("rate"),
+                    link_layer: text("link_layer"),
+                    counters: Vec::new(),
+                }),
+                ("counter", Some(port)) => port.counters.extend(Counter::parse(&line)),
+                _ => {}
+            }
+        }
+        sample
+    }
+
+    /// Works out rates and resets. Returns the seconds between the two readings.
+    pub fn compare(&mut self, earlier: &Sample) -> f64 {
+        let seconds = self.time - earlier.time;
+        let mut old = HashMap::new();
+        for port in &earlier.ports {
+            let counters = port.counters.iter();
+            old.extend(counters.map(|c| ((&*port.dev, port.port, &*c.group, &*c.name), c)));
+        }
+        for port in &mut self.ports {
+            for counter in &mut port.counters {
+                let key = (&*port.dev, port.port, &*counter.group, &*counter.name);
+                if let Some(earlier) = old.get(&key).copied() {
+                    counter.compare(earlier, seconds);
+                }
+            }
+        }
+        seconds
+    }
+}

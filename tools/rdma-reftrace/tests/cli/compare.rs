@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `diff` and `run`.
+
+use rdma_reftrace::format::snapshot::{Capture, Part};
+use serde_json::json;
+
+use crate::support::{append, column, edit, made_up, Ran, Scratch};
+
+const NEW_QP: &str = "qp dev=rxe0 id=21 serial=50 owner=my_ulp at queue_alloc+0x60/0x90 [my_ulp]";
+
+fn changed(change: impl FnOnce(&mut Capture)) -> Capture {
+    let mut capture = made_up();
+    change(&mut capture);
+    capture
+}
+
+fn with_object(line: &str) -> Capture {
+    changed(|capture| append(capture, Part::Objects, line))
+}
+
+fn diff(later: &Capture, options: &str) -> Ran {
+    let scratch = Scratch::new();
+    scratch.save("b.snap", later);
+    scratch.run(&format!("diff a.snap b.snap {options}"))
+}
+
+/// Runs a command that turns the recorded state into `later`, and then does `rest`.
+fn run(later: &Capture, options: &str, rest: &str) -> Ran {
+    let scratch = Scratch::new();
+    scratch.mount(later);
+    std::fs::rename(scratch.path().join("debug"), scratch.path().join("later")).unwrap();
+    scratch.mount(&made_up());
+    let mut command = scratch.command(&format!("run --debugfs debug {options} -- sh -c"));
+    Ran::of(command.arg(format!("cp -r debug earlier; cp -r later/* debug; {rest}")))
+}
+
+#[test]
+fn growth_is_by_birth_site() {
+    let later = with_object(NEW_QP);
+    let out = diff(&later, "").exits(1).out;
+    let row: Vec<_> = out.lines().nth(1).unwrap().split_whitespace().collect();
+    assert_eq!(
+        row.join(" "),
+        "+1 4 5 qp rxe0 my_ulp queue_alloc+0x60/0x90 [my_ulp]"
+    );
+    assert_eq!(
+        diff(&later, "--json").json()["objects"][0]["example"],
+        "rxe0/qp/21"
+    );
+    diff(&later, "--owner leaky").exits(0);
+}
+
+#[test]
+fn churn_shrinkage_pooled_cqs_and_late_discoveries_are_not_growth() {
+    assert_eq!(
+        diff(&made_up(), "").exits(0).out,
+        "no growth and no new finding\n"
+    );
+    diff(
+        &changed(|c| edit(c, Part::Objects, "id=20 serial=37", "id=21 serial=50")),
+        "",
+    )
+    .exits(0);
+    let fewer = changed(|capture| edit(capture, Part::Objects, "qp dev=rxe0 id=20 serial=37", "x"));
+    assert_eq!(
+        column(&diff(&fewer, "--json").exits(0).json()["objects"], "growth"),
+        json!([-1])
+    );
+    let pooled =
+        with_object("cq dev=rxe0 serial=50 owner=ib_core at ib_cq_pool_get+0x1/0x2 [ib_core]");
+    assert!(diff(&pooled, "").exits(0).out.contains("cq (pooled)"));
+    diff(
+        &with_object("srq dev=rxe0 serial=50 owner=x found=1 at ?"),
+        "",
+    )
+    .exits(0);
+}
+
+#[test]
+fn references_and_findings_count_too() {
+    let more = changed(|capture| edit(capture, Part::Holders, "count=3", "count=5"));
+    let references = &diff(&more, "--json --owner my_ulp").exits(1).json()["references"];
+    assert_eq!(column(references, "growth"), json!([2]));
+    assert_eq!(references[0]["site"]["function"], "queue_resolve");
+
+    let again = changed(|capture| edit(capture, Part::Findings, "repeats=0", "repeats=1"));
+    assert_eq!(
+        column(
+            &diff(&again, "--json").exits(1).json()["findings"],
+            "number"
+        ),
+        json!([1])
+    );
+    let full = changed(|c| edit(c, Part::Status, "findings count=0", "findings count=1"));
+    assert!(diff(&full, "")
+        .exits(1)
+        .err
+        .contains("no room for 1 new finding"));
+}
+
+#[test]
+fn a_reload_is_noticed() {
+    let reloaded = changed(|capture| edit(capture, Part::Status, "loaded=3.0", "loaded=4.0"));
+    let ran = diff(&reloaded, "--json").exits(1);
+    assert!(ran.err.contains("different loads"));
+    assert_eq!(column(&ran.json()["findings"], "number"), json!([1, 2]));
+    run(&reloaded, "", "true").fails_with(&["reloaded"]);
+}
+
+#[test]
+fn run_reports_a_survivor_even_if_another_object_died() {
+    let swapped = changed(|c| edit(c, Part::Objects, "id=20 serial=37", "id=21 serial=50"));
+    let ran = run(&swapped, "--settle 0 --json", "echo chatter").exits(1);
+    assert_eq!(
+        column(&ran.json()["objects"], "example"),
+        json!(["rxe0/qp/21"])
+    );
+    assert_eq!(ran.err, "chatter\n");
+}
+
+#[test]
+fn run_waits_for_late_teardown() {
+    let late = "(sleep 0.5; mv earlier/*/objects debug/rdma_reftrace/) &";
+    let ran = run(&with_object(NEW_QP), "--settle 2m", late).exits(0);
+    assert_eq!(ran.out, "nothing was left behind or refused\n");
+}
+
+#[test]
+fn run_does_not_pass_a_command_that_failed() {
+    assert!(run(&made_up(), "", "exit 7")
+        .exits(2)
+        .err
+        .contains("failed (exit status: 7)"));
+    run(&with_object(NEW_QP), "--settle 0", "exit 7").exits(1);
+    let scratch = Scratch::new();
+    scratch.mount(&made_up());
+    scratch
+        .run("run --debugfs debug -- ./absent")
+        .fails_with(&["cannot run ./absent"]);
+    scratch.mount(&changed(|capture| {
+        edit(capture, Part::Status, "state=on", "state=off")
+    }));
+    scratch
+        .run("run --debugfs debug -- true")
+        .fails_with(&["debug_mask"]);
+}

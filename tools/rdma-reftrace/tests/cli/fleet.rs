@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The metrics and alert rules, against Prometheus's own programs.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command};
+
+use rdma_reftrace::format::snapshot::Part;
+
+use crate::support::{append, ask, made_up, wait_for, Ran, Scratch};
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+/// Starts node_exporter on a free loopback port, and returns its page.
+fn scrape(scratch: &Scratch) -> String {
+    let mut command = Command::new("prometheus-node-exporter");
+    command.args([
+        "--web.listen-address=127.0.0.1:0",
+        "--collector.disable-defaults",
+    ]);
+    command.args(["--collector.textfile", "--collector.textfile.directory=."]);
+    let log = File::create(scratch.path().join("log")).unwrap();
+    let _server = Server(
+        command
+            .current_dir(scratch.path())
+            .stderr(log)
+            .spawn()
+            .unwrap(),
+    );
+    let address = || {
+        let log = scratch.read("log");
+        Some(
+            log.split_once("\"Listening on\" address=")?
+                .1
+                .split_once('\n')?
+                .0
+                .to_owned(),
+        )
+    };
+    wait_for(|| address().is_some());
+    let mut stream = TcpStream::connect(address().unwrap()).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let mut page = String::new();
+    stream.read_to_string(&mut page).unwrap();
+    page
+}
+
+#[test]
+fn node_exporter_serves_the_metrics_and_promtool_accepts_them() {
+    let scratch = Scratch::new();
+    scratch
+        .run("metrics --from a.snap --output rdma_reftrace.prom")
+        .exits(0);
+    let file = File::open(scratch.path().join("rdma_reftrace.prom")).unwrap();
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777,
+        0o644
+    );
+    Ran::of(
+        Command::new("promtool")
+            .args(["check", "metrics"])
+            .stdin(file),
+    )
+    .exits(0);
+
+    let page = scrape(&scratch);
+    for sample in [
+        "node_textfile_scrape_error 0",
+        r#"rdma_reftrace_objects{category="qp",device="rxe0",owner="my_ulp"} 4"#,
+        r#"rdma_reftrace_findings_total{type="over-put"} 3"#,
+        r#"rdma_reftrace_findings_total{type="leak"} 0"#,
+        r#"rdma_reftrace_drops_total{reason="object_pool"} 0"#,
+        r#"rdma_reftrace_driver_total{group="my_ulp",name="retries"} 12"#,
+        r#"rdma_reftrace_send_bytes_total{device="r\"x\\\n",opcode="send",owner="my_ulp"} 1.048576e+06"#,
+    ] {
+        assert!(
+            page.lines().any(|line| line == sample),
+            "{sample} in {page}"
+        );
+    }
+}
+
+#[test]
+fn the_alert_rules_pass_their_tests_and_use_metrics_that_exist() {
+    let mut promtool = Command::new("promtool");
+    Ran::of(promtool.args(["test", "rules", "fleet/alerts-test.yml"])).exits(0);
+    let metrics = ask("metrics").out;
+    let words =
+        include_str!("../../fleet/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
+    for name in words.filter(|word| word.starts_with("rdma_reftrace_")) {
+        assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
+    }
+}
+
+#[test]
+fn labels_are_bounded_and_totals_kept() {
+    let (scratch, mut capture) = (Scratch::new(), made_up());
+    capture.0.remove(&Part::Counters);
+    for n in 0..10_000 {
+        let line = format!(
+            "stack dev=d{} owner=m{} name=qp_live value=1",
+            n / 100,
+            n % 100
+        );
+        append(&mut capture, Part::Counters, &line);
+    }
+    scratch.save("b.snap", &capture);
+    let out = scratch.run("metrics --from b.snap").exits(0).out;
+    let series = out
+        .lines()
+        .filter(|line| line.starts_with("rdma_reftrace_objects{"));
+    let values: Vec<u64> = series
+        .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+        .collect();
+    assert_eq!((values.len(), values.iter().sum()), (1001, 10_000u64));
+    assert!(!out.contains("m64"));
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The host tests. They are one program, because each program takes seconds to link.
+
+mod compare;
+mod exercise;
+mod fleet;
+mod live;
+mod manual;
+mod ports;
+mod properties;
+mod readers;
+mod snapshots;
+mod support;
+mod why;

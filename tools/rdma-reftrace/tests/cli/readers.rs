@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The listings: their filters, groups and JSON.
+
+use std::process::Command;
+
+use rdma_reftrace::format::snapshot::Part;
+use serde_json::{json, Value};
+
+use crate::support::{append, ask, column, made_up, Ran, Scratch};
+
+fn listed(words: &str, list: &str, key: &str) -> Value {
+    column(&ask(&format!("{words} --json")).json()[list], key)
+}
+
+#[test]
+fn each_filter_narrows_objects() {
+    for (filter, serials) in [
+        ("--category MR", json!([31, 41])),
+        ("-c mr,ah -c driver", json!([31, 38, 40, 41])),
+        ("--device RXE1", json!([41])),
+        ("--object 18", json!([35])),
+        ("--owner Leaky", json!([30, 31])),
+        ("--owner my-ulp -c pd", json!([32])),
+        ("--pid 400", json!([41])),
+        ("--site my_rust::make_ah", json!([38])),
+        ("--site conn.c:40", json!([40])),
+        ("--newer-than 10", json!([37, 38])),
+        ("--older-than 1M5s -c qp", json!([34, 35])),
+    ] {
+        assert_eq!(
+            listed(&format!("objects {filter}"), "objects", "serial"),
+            serials,
+            "{filter}"
+        );
+    }
+    assert!(ask("objects -c pd,qq")
+        .exits(2)
+        .err
+        .contains("qq is not one of: device context"));
+    assert!(ask("objects --older-than soon")
+        .exits(2)
+        .err
+        .contains("give seconds"));
+}
+
+#[test]
+fn objects_are_grouped_largest_first() {
+    let groups = ask("objects --group-by OWNER --json").json();
+    let categories = json!({"cq": 1, "driver": 1, "pd": 1, "qp": 4});
+    let largest = json!({"owner": "my_ulp", "count": 7, "oldest": 80.0, "categories": categories});
+    assert_eq!(groups["groups"][0], largest);
+    assert_eq!(
+        listed("objects -g site -c mr,qp", "groups", "count"),
+        json!([4, 2])
+    );
+}
+
+#[test]
+fn an_object_keeps_its_json_shape() {
+    let site = json!({
+        "text": "ib_uverbs_reg_mr+0x1c4/0x2d0 [ib_uverbs]", "function": "ib_uverbs_reg_mr",
+        "offset": 0x1c4, "module": "ib_uverbs", "file": null, "line": null,
+    });
+    let expected = json!({"objects": [{
+        "category": "mr", "label": "rxe0/mr/5", "dev": "rxe0", "id": 5, "serial": 31,
+        "owner": "leaky", "pid": 212, "cgroup": "/", "netns": 4026531833u64, "born": 9.1,
+        "age": 90.9, "balance": "exact", "parents": [30], "stack": 412, "site": site,
+    }]});
+    assert_eq!(ask("objects --object rxe0/mr/5 --json").json(), expected);
+}
+
+#[test]
+fn text_stays_text_and_cannot_steer_the_terminal() {
+    assert_eq!(
+        listed("objects --pid 400", "objects", "owner"),
+        json!(["123"])
+    );
+    assert_eq!(
+        listed("objects --pid 300", "objects", "owner"),
+        json!(["zäh \"\x1b[2J"])
+    );
+    for command in ["objects", "objects -g owner", "why d0", "top", "graph"] {
+        let out = ask(command).exits(0).out;
+        assert!(out.contains("zäh ") && !out.contains('\x1b'), "{out}");
+    }
+}
+
+#[test]
+fn history_is_filtered_but_never_hides_a_gap() {
+    for (filter, events) in [
+        ("-c driver", json!(["get+put", "message"])),
+        ("--object rxe0/mr/5", json!(["lost", "create"])),
+        (
+            "--owner my_ulp --newer-than 15s",
+            json!(["lost", "message", "create"]),
+        ),
+        ("--site conn.c:88 -c driver", json!(["get+put"])),
+    ] {
+        assert_eq!(
+            listed(&format!("history {filter}"), "events", "event"),
+            events,
+            "{filter}"
+        );
+    }
+    assert_eq!(
+        listed("history -c driver", "events", "msg"),
+        json!([null, "look at x=1: \"no\""])
+    );
+    assert_eq!(
+        listed("history -g owner", "groups", "count"),
+        json!([10002, 1])
+    );
+}
+
+#[test]
+fn findings_set_the_exit_status_after_filtering() {
+    assert_eq!(
+        ask("findings").exits(1).out.replace("\n\n", "\n"),
+        made_up().text(Part::Findings)
+    );
+    assert_eq!(ask("findings --device rxe1").exits(0).out, "");
+    for (filter, number) in [
+        ("--pid 212", 1),
+        ("--object rxe0/mr/5", 1),
+        ("--owner my_ulp", 2),
+        ("--site req_done", 2),
+        ("--newer-than 1m", 2),
+    ] {
+        assert_eq!(
+            listed(&format!("findings {filter}"), "findings", "number"),
+            json!([number])
+        );
+    }
+    assert_eq!(
+        listed("findings -g owner", "groups", "count"),
+        json!([3, 1])
+    );
+    let culprit = &ask("findings --json").json()["findings"][0]["lines"][0];
+    assert_eq!(
+        (&culprit["kind"], &culprit["category"]),
+        (&json!("held-by"), &json!("mr"))
+    );
+    assert_eq!(culprit["frames"][0]["function"], "do_syscall_64");
+}
+
+#[test]
+fn counters_are_filtered_and_summed() {
+    assert_eq!(
+        listed("counters -c driver,mr", "counters", "value"),
+        json!([12, 1])
+    );
+    assert_eq!(
+        listed("counters -d rxe1 --owner my_ulp", "counters", "value"),
+        json!([2])
+    );
+    assert_eq!(
+        listed("counters -c qp -g owner", "counters", "value"),
+        json!([9, 6])
+    );
+}
+
+#[test]
+fn status_shows_the_hooks_that_are_in_trouble() {
+    let out = ask("status").exits(0).out;
+    assert!(
+        out.contains("cma_id_put") && !out.contains("rdma_restrack_add"),
+        "{out}"
+    );
+    assert!(ask("status --all").out.contains("rdma_restrack_add"));
+    let status = ask("status --json -c rxe").json();
+    assert_eq!(
+        status["categories"],
+        json!([{"name": "rxe", "state": "off", "events": 0}])
+    );
+    assert_eq!(status["settings"]["stuck_secs"], 10);
+}
+
+#[test]
+fn top_fits_80_columns() {
+    let out = ask("top").exits(0).out;
+    let row = |start| {
+        out.lines()
+            .find(|line| line.trim_start().starts_with(start))
+            .unwrap()
+    };
+    let words = |start| row(start).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(words("my_ulp"), "my_ulp 7 0 1 1 4 - - 1 1m20s");
+    assert_eq!(words("2 over-put"), "2 over-put req#39 my_ulp 28.0s");
+    assert!(out.lines().all(|line| line.chars().count() <= 80));
+}
+
+#[test]
+fn frames_get_lines_from_matching_debug_information_only() {
+    let scratch = Scratch::new();
+    let source = "void g(void);\nvoid first(void) { g(); }\n\
+        __attribute__((section(\".init.text\"))) void start(void)\n{\n\tg();\n}\n";
+    scratch.write("my.c", source);
+    let mut compile = Command::new("cc");
+    Ran::of(
+        compile
+            .args(["-g", "-c", "my.c", "-o", "my-ulp.ko"])
+            .current_dir(scratch.path()),
+    )
+    .exits(0);
+    let symbols = Ran::of(
+        Command::new("nm")
+            .args(["-S", "my-ulp.ko"])
+            .current_dir(scratch.path()),
+    );
+    let symbol = symbols
+        .out
+        .lines()
+        .find(|line| line.ends_with("start"))
+        .unwrap();
+    let size = u64::from_str_radix(symbol.split(' ').nth(1).unwrap(), 16).unwrap();
+
+    let mut capture = made_up();
+    for (serial, claimed) in [(70, size), (71, size + 0x100)] {
+        let line = format!("wq serial={serial} at start+{size:#x}/{claimed:#x} [my_ulp]");
+        append(&mut capture, Part::Objects, &line);
+    }
+    scratch.save("b.snap", &capture);
+    let answer = scratch
+        .run("objects -c wq --debug-info . --json --from b.snap")
+        .json();
+    let sites = column(&answer["objects"], "site");
+    assert_eq!(column(&sites, "line"), json!([6, null]));
+    assert!(sites[0]["text"].as_str().unwrap().ends_with("/my.c:6)"));
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Writing snapshots, and reading good and bad ones.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::{ask, made_up, Ran, Scratch, MADE_UP, PROGRAM};
+
+const READERS: [&str; 8] = [
+    "objects",
+    "why d0 --stacks",
+    "graph",
+    "history",
+    "findings",
+    "counters",
+    "metrics",
+    "status -a",
+];
+
+fn status_of(bytes: impl AsRef<[u8]>) -> Ran {
+    let scratch = Scratch::new();
+    scratch.write("bad.snap", bytes);
+    scratch.run("status --from bad.snap")
+}
+
+#[test]
+fn every_reader_gives_the_same_answer_from_a_snapshot() {
+    let scratch = Scratch::new();
+    scratch.mount(&made_up());
+    scratch.run("snapshot new.snap --debugfs debug").exits(0);
+    for reader in READERS {
+        for format in ["", "--json"] {
+            let answer = |source| {
+                let ran = scratch.run(&format!("{reader} {format} {source}"));
+                let timeless = ran
+                    .out
+                    .lines()
+                    .filter(|l| !l.contains("\"taken\"") && !l.starts_with("host "));
+                (ran.code, timeless.collect::<String>())
+            };
+            let live = answer("--debugfs debug");
+            assert!(live.0 < 2 && !live.1.is_empty(), "{reader}");
+            assert_eq!(answer("--from new.snap"), live, "{reader}");
+        }
+    }
+    let mode = fs::metadata(scratch.path().join("new.snap"))
+        .unwrap()
+        .permissions()
+        .mode();
+    assert_eq!(mode & 0o777, 0o600);
+}
+
+#[test]
+fn a_failed_snapshot_keeps_the_old_file_and_leaves_no_other() {
+    let scratch = Scratch::new();
+    scratch.mount(&made_up());
+    let full_disk =
+        format!("trap '' XFSZ; ulimit -f 1; exec {PROGRAM} snapshot a.snap --debugfs debug");
+    let ran = Ran::of(
+        Command::new("sh")
+            .args(["-c", &full_disk])
+            .current_dir(scratch.path()),
+    );
+    ran.fails_with(&["cannot write a.snap"]);
+    assert_eq!(scratch.read("a.snap"), MADE_UP);
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_snapshot_goes_through_pipes() {
+    let scratch = Scratch::new();
+    scratch.mount(&made_up());
+    for name in ["-", "/dev/stdout"] {
+        scratch.write(
+            "piped",
+            scratch.run(&format!("snapshot {name} --debugfs debug")).out,
+        );
+        let input = File::open(scratch.path().join("piped")).unwrap();
+        assert_eq!(
+            Ran::of(scratch.command("objects --from -").stdin(input)),
+            ask("objects")
+        );
+    }
+}
+
+#[test]
+fn a_snapshot_that_went_through_windows_or_mail_still_opens() {
+    let crlf = MADE_UP.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{crlf}");
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let padded = format!("\n{}\n", MADE_UP.replace('\n', " \n"));
+    let scratch = Scratch::new();
+    let expected = ask("why d0 --stacks");
+    for bytes in [
+        crlf.as_bytes(),
+        marked.as_bytes(),
+        &utf16,
+        padded.as_bytes(),
+        MADE_UP.trim().as_bytes(),
+    ] {
+        scratch.write("b.snap", bytes);
+        assert_eq!(scratch.run("why d0 --stacks --from b.snap"), expected);
+    }
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_cause_and_a_remedy() {
+    status_of(&MADE_UP[..3000]).fails_with(&["bad.snap", "truncated", "copy it again"]);
+    status_of("").fails_with(&["truncated"]);
+    status_of(b"\x7fELF\x02\xff\n").fails_with(&["not a snapshot", "rdma-reftrace snapshot"]);
+    status_of("{}").fails_with(&["not a snapshot"]);
+    status_of(MADE_UP.replace("version=1", "version=2"))
+        .fails_with(&["version 2", "install a newer"]);
+    status_of(MADE_UP.replace("format=1", "format=2")).fails_with(&["format 2", "install a newer"]);
+    status_of(MADE_UP.replace("stack id=412\n", "")).fails_with(&["damaged", "line 43"]);
+    status_of(MADE_UP.repeat(2)).fails_with(&["one snapshot to a file"]);
+    let scratch = Scratch::new();
+    scratch
+        .run("status --from /dev/zero")
+        .fails_with(&["not a snapshot"]);
+    scratch.run("status --from .").fails_with(&["directory"]);
+    scratch
+        .run("diff a.snap absent")
+        .fails_with(&["absent", "no such file"]);
+}
