@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The fixtures that boot guests, and the rule that no test is skipped."""
+"""The fixtures that boot guests, and the rules that no test is skipped or lost."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 
 import pytest
 
+from harness.census import Census
 from harness.guest import Guest
+from harness.rig import Rig
 from vmlib.kernels import SERIES
 
 
@@ -18,6 +20,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="stock",
         help="the kernel of every test that does not ask for the debug one",
     )
+    parser.addoption("--census", action="store_true", help="fail if any test has vanished")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("census"):
+        config.pluginmanager.register(Census())
 
 
 def refuse_skip(report: pytest.TestReport | pytest.CollectReport) -> None:
@@ -68,3 +76,10 @@ def boot(request: pytest.FixtureRequest) -> Iterator[Callable[..., Guest]]:
         yield lambda kernel="stock", *options: guests.enter_context(
             closing(start(request, kernel, *options))
         )
+
+
+@pytest.fixture
+def rig(guest: Guest) -> Iterator[Rig]:
+    """The file's guest, with whatever the test loads or makes through this undone afterwards."""
+    with closing(Rig(guest)) as result:
+        yield result

@@ -3,7 +3,24 @@
 TEST_PROGRAMS := $(patsubst tools/testing/programs/%.c,$(STAGE)/bin/%, \
 	$(wildcard tools/testing/programs/*.c))
 
-.PHONY: guest-test-modules
+# The guests' files come first, so that a long set-up shows its progress.
+suite = tools/vm/run --kernel stock -- true </dev/null && \
+	tools/vm/run --kernel debug -- true </dev/null && \
+	tools/testing/pytest --census --verbose --durations=10 -m '$(1)' tools/testing
+
+.PHONY: demo test soak lint guest-test-modules
+
+demo:
+	@tools/vm/run -- tools/testing/demo </dev/null
+
+test:
+	@$(call suite,not soak)
+
+soak:
+	@$(call suite,soak)
+
+lint:
+	@tools/testing/pytest --verbose tools/testing/lint
 
 guest-files: guest-test-modules $(TEST_PROGRAMS)
 

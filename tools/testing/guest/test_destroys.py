@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Destroys that go wrong: busy, freed-in-use and miscount."""
+
+import pytest
+
+from harness.lines import one, select
+from harness.rig import functions
+
+# The fault, the parent that it keeps busy, and the child that does so.
+USER_FAULTS = [
+    ("mr", "pd", "mr"),
+    ("moved-mr", "pd", "mr"),
+    ("mw", "pd", "mw"),
+    ("ah", "pd", "ah"),
+    ("srq", "pd", "srq"),
+    ("qp", "cq", "qp"),
+    ("srq-qp", "srq", "qp"),
+]
+KERNEL_FAULTS = [
+    ("busy_cq", "cq", "qp"),
+    ("busy_cq_by_wq", "cq", "wq"),
+    ("busy_srq", "srq", "qp"),
+    ("busy_xrcd", "xrcd", "srq"),
+]
+
+
+@pytest.mark.parametrize(("fault", "parent", "child"), USER_FAULTS)
+def test_a_refused_destroy_names_the_child_and_its_process(rig, fault, parent, child):
+    rig.record()
+    pid = rig.hold(f"leaky {fault} --hold")
+
+    [finding] = rig.findings()
+    assert finding.words == ["finding", "1:", "busy", parent]
+    assert finding["blame"] == "leaky"
+    holder = one(finding.children, "held-by")
+    assert holder is finding.children[0]
+    assert holder.words == ["held-by", child]
+    assert (holder["owner"], holder["pid"], holder["claim"]) == ("leaky", str(pid), "exact")
+    assert holder["serial"] == one(rig.objects(child), pid=pid)["serial"]
+    age = float(finding["time"]) - float(holder["born"])
+    assert float(holder["age"]) == pytest.approx(age, abs=0.1)
+    assert holder.frames
+    assert not select(finding.children, "unexplained")
+
+
+def test_the_programs_twins_are_silent(rig):
+    rig.record()
+    rig.sh("\n".join(f"leaky {fault} --fixed" for fault, _, _ in USER_FAULTS))
+    assert select(rig.guest.read("history/pd"), "destroy", task="leaky")
+    rig.assert_no_finding()
+
+
+def test_a_finding_is_logged_once_and_its_repeats_are_counted(rig):
+    rig.record()
+    rig.sh("dmesg --clear; for _ in 1 2 3; do leaky mr || true; done")
+    [finding] = rig.findings()
+    assert finding["repeats"] == "2"
+    [logged] = rig.sh("dmesg --notime").stdout.splitlines()
+    assert logged.startswith("rdma_reftrace: finding 1: busy pd dev=rxe0 ")
+
+
+@pytest.mark.parametrize(("fault", "parent", "child"), KERNEL_FAULTS)
+def test_a_kernel_clients_refused_destroy(rig, fault, parent, child):
+    rig.add_fake()
+    rig.record()
+    rig.load_faults()
+    rig.run(fault)
+    rig.remove_device()
+
+    [finding] = rig.findings()
+    assert (finding.words[2:], finding["blame"]) == (["busy", parent], "faulty_ulp")
+    assert finding.children[0].words == ["held-by", child]
+    assert f"make_{child}" in functions(finding.children[0])
+
+
+def test_a_pd_freed_under_its_mr(rig):
+    rig.add_fake()
+    rig.record()
+    rig.load_faults()
+    rig.run("free_pd_in_use")
+
+    [finding] = rig.findings()
+    assert (finding.words[2:], finding["blame"]) == (["freed-in-use", "pd"], "faulty_ulp")
+    assert finding.children[0].words == ["held-by", "mr"]
+    assert "make_mr" in functions(finding.children[0])
+    assert "free_pd_in_use" in functions(one(finding.children, "noticed"))
+
+
+@pytest.mark.parametrize("kind", ["pd", "cq"])
+def test_a_count_that_no_child_explains(rig, kind):
+    rig.add_fake()
+    rig.record()
+    rig.load_faults()
+    rig.run(f"miscount_{kind}")
+
+    finding = one(rig.findings(), "miscount", kind, blame="faulty_ulp")
+    assert one(finding.children, "unexplained")["count"] == "2"
+    assert one(finding.children, "object")["refs"] == "2"
+
+
+def test_the_kernel_clients_twins_are_silent(rig):
+    rig.add_fake()
+    rig.record()
+    rig.load_faults(fixed=True)
+    rig.run(*(fault for fault, _, _ in KERNEL_FAULTS))
+    rig.run("free_pd_in_use", "miscount_pd", "miscount_cq")
+    assert rig.objects(owner="faulty_ulp")
+    rig.assert_clean_removal()

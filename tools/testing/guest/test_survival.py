@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Limits, hostile settings and unprivileged users: a refusal or a counted drop, and no more."""
+
+import re
+
+import pytest
+
+from harness.guest import DEBUGFS, PARAMETERS
+from harness.lines import one, select
+from harness.resources import assert_agrees
+
+NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+KERNEL_STORE = 128
+PROCESS_STORE = 32
+
+
+def test_objects_beyond_max_objects_are_counted_and_bring_no_finding(rig):
+    rig.add_link()
+    rig.record("max_objects=1024")
+    rig.load_faults(fixed=True)
+    rig.run("leak_qp", "open_session")
+    hoarder = rig.hold("healthy hoard pd 1500")
+    assert int(one(rig.guest.read("status"), "memory")["objects"]) <= 1024
+    assert rig.drops()["object_pool"] >= 1500 - 1024
+
+    # These are born unseen, and die once there is room again.
+    rig.run("leak_qp", "leak_ah", "open_connection", "open_session", "cancel_request")
+    rig.kill(hoarder)
+    rig.run("leak_mr", "miscount_pd", "cancel_request")
+    assert rig.objects("mr", owner="faulty_ulp")
+    rig.remove_device()
+    rig.sh("rmmod faulty_ulp")
+    assert rig.findings() == []
+
+
+def test_a_full_store_keeps_the_oldest_findings_and_counts_the_rest(rig):
+    rig.add_fake()
+    rig.record()
+    rig.load_faults()
+    rig.run("busy_xrcd")
+    [first] = rig.findings()
+
+    # The same fault on another device is another finding.
+    rig.afterwards("rdma dev set $(ls /sys/class/infiniband | grep fake) name fake0")
+    rig.sh(f"""
+        name=fake0
+        for number in $(seq {KERNEL_STORE // 4 + 1}); do
+            rdma dev set $name name fake$number
+            name=fake$number
+            for fault in busy_cq busy_srq free_pd_in_use miscount_pd; do
+                {rig.scenario("$fault")}
+            done
+        done
+    """)
+    findings = rig.findings()
+    assert (len(findings), findings[0]) == (KERNEL_STORE, first)
+    assert rig.drops() == {"findings": 5}
+
+
+def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
+    rig.add_fake()
+    rig.record()
+    rig.load_faults()
+    rig.run("busy_cq")
+    [first] = rig.findings()
+
+    for name in rig.sh(f"find {DEBUGFS} -type f").stdout.split():
+        assert "Permission denied" in rig.sh(f"{NOBODY} cat {name}", check=False).stderr
+    write = f"{NOBODY} sh -c 'echo none >{PARAMETERS}/debug_mask'"
+    assert "Permission denied" in rig.sh(write, check=False).stderr
+
+    # Each name makes a finding of its own.
+    attempts = 2 * PROCESS_STORE
+    rig.sh(f"""
+        dmesg --clear
+        RDMA_DEV=rxe0 {NOBODY} bash -c '
+            cd $(mktemp -d)
+            for name in $(seq {attempts}); do ln -s /usr/local/bin/leaky $name; ./$name mr; done
+            true'
+    """)
+    findings = rig.findings()
+    assert (len(findings), findings[0]) == (1 + PROCESS_STORE, first)
+    assert findings[-1]["blame"] == str(attempts)
+
+    log = rig.sh("dmesg | grep 'rdma_reftrace: finding'").stdout
+    times = [float(time) for time in re.findall(r"^\[ *([\d.]+)\]", log, re.MULTILINE)]
+    # The kernel's usual limit is 10 lines in 5 seconds.
+    assert 0 < len(times) <= 10 * (2 + (times[-1] - times[0]) // 5)
+
+
+def test_no_file_shows_a_kernel_address(rig):
+    rig.add_link()
+    rig.record("debug_mask=all stack_mask=all")
+    rig.load_faults()
+    rig.sh("dmesg --clear; rping_briefly; leaky mr || true")
+    rig.run("open_connection", "cancel_request")
+    rig.sh("rmmod faulty_ulp")
+
+    text = rig.sh(f"find {DEBUGFS} -type f -exec cat {{}} +; dmesg | grep rdma_reftrace").stdout
+    assert "request_start+0x" in text
+    assert re.findall(r".*\b(?:0x)?ff[0-9a-f]{14}\b.*", text) == []
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "ring_kb=0",
+        "ring_kb=-1",
+        "ring_kb=4294967295",
+        "ring_kb=lots",
+        "max_objects=0",
+        "max_objects=99999999999999999999",
+    ],
+)
+def test_an_absurd_bound_is_refused_by_name(guest, setting):
+    guest.sh("dmesg --clear")
+    result = guest.sh(f"modprobe rdma_reftrace {setting} && rmmod rdma_reftrace", check=False)
+    assert "could not insert" in result.stderr
+    assert setting.partition("=")[0] in guest.sh("dmesg | grep rdma_reftrace").stdout
+
+
+def test_the_longest_patience_does_not_overflow(rig):
+    rig.add_link()
+    rig.record()
+    rig.guest.set_parameter("stuck_secs", 2**32 - 1)
+    rig.load_faults()
+    pid = rig.start(rig.scenario("hang_restrack"))
+    rig.sh("sleep 2")
+    rig.run("rescue")
+    rig.join(pid)
+    assert_agrees(rig)
+    rig.assert_no_finding()
+
+
+def test_reports_can_be_read_under_lockdown(rig):
+    """Last, because lockdown cannot be lifted, and then our unsigned module cannot load."""
+    rig.record()
+    rig.sh("""
+        mount -t securityfs securityfs /sys/kernel/security
+        echo integrity >/sys/kernel/security/lockdown
+    """)
+    rig.guest.set_parameter("debug_mask", "+rxe")
+    rig.hold("leaky mr --hold")
+    rig.sh(f"find {DEBUGFS} -type f -exec cat {{}} + >/dev/null")
+    assert one(rig.findings(), "busy", "pd")["blame"] == "leaky"
+    assert select(rig.guest.read("history/rxe"), "create")

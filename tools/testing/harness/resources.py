@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Compares our ledger with the kernel's own, as `rdma resource` shows it."""
+
+import re
+from contextlib import suppress
+
+from .lines import select
+from .rig import Rig
+
+# Our category, the tool's name for it, and the key of its id.
+KINDS = (
+    ("context", "ctx", "ctxn"),
+    ("pd", "pd", "pdn"),
+    ("cq", "cq", "cqn"),
+    ("qp", "qp", "lqpn"),
+    ("srq", "srq", "srqn"),
+    ("mr", "mr", "mrn"),
+    ("cm", "cm_id", "cm-idn"),
+)
+
+Ids = dict[str, list[int]]
+
+
+def kernels_ids(rig: Rig) -> Ids:
+    """From the text output, because the tool's JSON for some kinds is malformed."""
+    text = rig.sh("\n".join(f"rdma resource show {kind}" for _, kind, _ in KINDS)).stdout
+    # A line has its own id first, and then those of its parents.
+    ids = "|".join(key for _, _, key in KINDS)
+    found = re.findall(rf"^(?:dev|link) {rig.dev}\b.*? ({ids}) (\d+)", text, re.MULTILINE)
+    return {
+        category: sorted(int(number) for name, number in found if name == key)
+        for category, _, key in KINDS
+    }
+
+
+def our_ids(rig: Rig) -> Ids:
+    objects = rig.objects()
+    return {kind: sorted(int(line["id"]) for line in select(objects, kind)) for kind, _, _ in KINDS}
+
+
+def assert_agrees(rig: Rig) -> Ids:
+    """The two are not read at one instant, so this allows a teardown time to settle."""
+    theirs: Ids = {}
+    ours: Ids = {}
+
+    def agree() -> bool:
+        theirs.update(kernels_ids(rig))
+        ours.update(our_ids(rig))
+        return ours == theirs
+
+    with suppress(TimeoutError):
+        rig.guest.wait_for(agree, timeout=60)
+    assert ours == theirs, f"objects has {ours}\nbut rdma resource has {theirs}"
+    return ours

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One test's own device, recorder and faulty client, in a guest that other tests share."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from .guest import SCRIPT_SECS, Guest, Result
+from .lines import Line, select
+
+SCENARIOS = "/sys/kernel/debug/faulty_ulp"
+WORKLOADS = Path(__file__).with_name("workloads.bash")
+
+# A slow host can make a healthy teardown outlast the default.
+PATIENT_SECS = 120
+
+numbers = itertools.count(1)
+
+
+class Rig:
+    """Works on rxe0 until `add_link` or `add_fake`. A test that leaks must call one of them."""
+
+    def __init__(self, guest: Guest) -> None:
+        self.guest = guest
+        self.dev = self.peer_dev = "rxe0"
+        self.netdev = "d0"
+        self.address = "192.0.2.1"
+        self.peer_netns = ""
+        self.removable = True
+        """False once a reference is lost for good, so that removing the device would hang."""
+        self._removal = ""
+        self._undo = ExitStack()
+
+    def close(self) -> None:
+        self._undo.close()
+
+    def sh(self, script: str, *, check: bool = True, timeout: float = SCRIPT_SECS) -> Result:
+        """Like `Guest.sh`, with the functions of workloads.bash aimed at this rig."""
+        variables = f"RDMA_DEV={self.dev} NETDEV={self.netdev} ADDRESS={self.address}"
+        variables += f" PEER_DEV={self.peer_dev} PEER_NETNS={self.peer_netns}"
+        script = f"export {variables}; . '{WORKLOADS}'\n{script}"
+        return self.guest.sh(script, check=check, timeout=timeout)
+
+    def afterwards(self, script: str) -> None:
+        self._undo.callback(self.sh, script)
+
+    def load(self, module: str, parameters: str = "") -> None:
+        self.guest.sh(f"modprobe --first-time {module} {parameters}")
+        self.afterwards(f"[ ! -e /sys/module/{module} ] || rmmod {module}")
+
+    def record(self, parameters: str = "") -> None:
+        self.load("rdma_reftrace", f"stuck_secs={PATIENT_SECS} {parameters}")
+
+    def add_link(self, driver: str = "rxe", *, veth: bool = False) -> None:
+        """With `veth`, clients get a device of their own in another network namespace."""
+        number = next(numbers)
+        self.dev = self.peer_dev = f"{driver}{number}"
+        self.netdev = f"d{number}"
+        self.address = f"10.0.{number}.1"
+        self._removal = f"rdma link del {self.dev}"
+        if veth:
+            self.peer_dev = f"{self.dev}p"
+            self.peer_netns = f"peer{number}"
+            self._removal += f"; as_peer rdma link del {self.peer_dev}"
+        self.sh(f"add_link {driver}")
+        self._undo.callback(self.remove_device)
+
+    def add_fake(self) -> None:
+        self.dev = "fake0"
+        self._removal = "rmmod fake_hca"
+        self.guest.sh("modprobe --first-time fake_hca")
+        self._undo.callback(self.remove_device)
+
+    def remove_device(self) -> None:
+        if self.removable:
+            self.sh(f"if [ -e /sys/class/infiniband/{self.dev} ]; then {self._removal}; fi")
+
+    def load_faults(self, *, fixed: bool = False) -> None:
+        self.load("faulty_ulp", f"dev={self.dev} netdev={self.netdev} fixed={fixed:d}")
+
+    def scenario(self, name: str, times: int = 1) -> str:
+        return f"echo {times} >{SCENARIOS}/{name}"
+
+    def run(self, *names: str, times: int = 1) -> None:
+        self.guest.sh("\n".join(self.scenario(name, times) for name in names))
+
+    def start(self, command: str) -> int:
+        """Starts a simple command in the background, and returns its process id."""
+        return int(self.sh(f"{command} >&2 & echo $!").stdout)
+
+    def join(self, pid: int) -> None:
+        self.guest.wait_until(f"! kill -0 {pid}")
+
+    def hold(self, command: str) -> int:
+        """Starts a program, waits for it to say `ready`, and kills it after the test."""
+        pid = int(self.sh(f"read -r word < <(exec {command}); [ $word = ready ]; echo $!").stdout)
+        self._undo.callback(self.kill, pid)
+        return pid
+
+    def kill(self, pid: int) -> None:
+        self.guest.sh(f"kill -9 {pid}", check=False)
+        self.join(pid)
+
+    @contextmanager
+    def hanging(self, command: str, waits_in: str) -> Iterator[int]:
+        """Has a command hung in a kernel function, and overdue, for the length of a block."""
+        pid = self.start(command)
+        try:
+            self.guest.wait_until(f"head -n 2 /proc/{pid}/stack | grep -E '{waits_in}'")
+            self.guest.set_parameter("stuck_secs", 1)
+            yield pid
+        finally:
+            self.guest.set_parameter("stuck_secs", PATIENT_SECS)
+            self.run("rescue")
+            self.join(pid)
+
+    def findings(self) -> list[Line]:
+        return self.guest.read("findings")
+
+    def await_findings(self, *words: str, **fields: object) -> list[Line]:
+        """Waits for a finding that matches, and returns them all."""
+        self.guest.wait_for(lambda: select(self.findings(), *words, **fields))
+        return self.findings()
+
+    def objects(self, *words: str, **fields: object) -> list[Line]:
+        return select(self.guest.read("objects"), *words, dev=self.dev, **fields)
+
+    def drops(self) -> dict[str, int]:
+        lines = select(self.guest.read("status"), "drop")
+        assert lines, "status lists no drop reasons"
+        return {line["reason"]: int(line["count"]) for line in lines if line["count"] != "0"}
+
+    def assert_no_finding(self) -> None:
+        """Silence counts only from a recorder that missed nothing."""
+        findings = self.guest.text("findings")
+        assert not findings, f"a false finding:\n{findings}"
+        drops = self.drops()
+        assert not drops, f"events were dropped: {drops}"
+
+    def assert_clean_removal(self) -> None:
+        self.remove_device()
+        self.guest.wait_for(lambda: self.findings() or not self.objects())
+        self.assert_no_finding()
+
+
+def functions(line: Line) -> list[str | None]:
+    """The functions of a line's site and stack."""
+    return [line.function, *(frame.function for frame in line.frames)]

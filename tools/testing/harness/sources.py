@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The project's source files, and the build root in which they are checked."""
+
+import os
+import re
+import subprocess
+import tomllib
+from fnmatch import fnmatch
+from pathlib import Path
+
+from . import PROJECT
+
+FLOORS = tomllib.loads((PROJECT / "tools/testing/floors.toml").read_text())
+NOT_OURS = (".git", ".*_cache", ".venv", "target", "__pycache__", "*.mod.c", "*_generated.rs")
+
+
+def is_ours(name: str) -> bool:
+    return not any(fnmatch(name, pattern) for pattern in NOT_OURS)
+
+
+def is_script(path: Path, interpreter: str) -> bool:
+    with path.open("rb") as file:
+        return bool(re.match(rf"#!.*\b({interpreter})\b".encode(), file.readline()))
+
+
+def sources(*patterns: str, interpreter: str | None = None) -> list[str]:
+    """The paths, from the top, that match a pattern or whose #! line names the interpreter."""
+    found = []
+    for folder, folders, files in os.walk(PROJECT):
+        folders[:] = filter(is_ours, folders)
+        for path in (Path(folder, name) for name in files if is_ours(name)):
+            name = str(path.relative_to(PROJECT))
+            matches = any(fnmatch(name, pattern) for pattern in patterns)
+            if matches or (interpreter and is_script(path, interpreter)):
+                found.append(name)
+    assert found, f"there are no sources like {patterns}"
+    return sorted(found)
+
+
+def crates() -> list[str]:
+    return [str(Path(manifest).parent) for manifest in sources("*/Cargo.toml")]
+
+
+def rust_tests(*patterns: str) -> list[str]:
+    """The names of the #[test] functions in these files."""
+    text = "".join((PROJECT / name).read_text() for name in sources(*patterns))
+    return re.findall(r"^\s*#\[test\]\s+(?:#\[.*\]\s+)*fn (\w+)", text, re.MULTILINE)
+
+
+def succeed(*command: str | Path) -> str:
+    """Runs a command at the top of the project, and returns both of its streams."""
+    result = subprocess.run(
+        command,
+        cwd=PROJECT,
+        check=False,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if result.returncode:
+        raise AssertionError(f"exit status {result.returncode}:\n{result.stdout}")
+    return result.stdout
+
+
+def in_build_root(script: str, *arguments: str, kernel: str = "stock") -> str:
+    build = PROJECT / "tools/vm/build"
+    return succeed(build, "--kernel", kernel, "--", "sh", "-ec", script, "sh", *arguments)
+
+
+def cargo(crate: str, command: str, *, flavour: str = "test", rustflags: str = "") -> str:
+    """Each flavour has its own target folder, so that one does not make another stale."""
+    target = f'"$REFTRACE_CARGO_DIR"/{Path(crate).name}-{flavour}'
+    script = f'cd "$1"; RUSTFLAGS="$2" CARGO_TARGET_DIR={target} cargo {command}'
+    return in_build_root(script, crate, rustflags)

@@ -1,0 +1,275 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Real, healthy uses of RDMA, for Rig.sh. Servers use RDMA_DEV, which is on
+# NETDEV at ADDRESS. Clients use PEER_DEV, in PEER_NETNS if there is one.
+
+: "${RDMA_DEV:?} ${NETDEV:?} ${ADDRESS:?} ${PEER_DEV:?}"
+NVMET=/sys/kernel/config/nvmet
+peer=(${PEER_NETNS:+nsenter "--net=/run/netns/$PEER_NETNS"})
+
+as_peer() {
+	"${peer[@]}" "$@"
+}
+
+await() {
+	until "$@"; do sleep 0.1; done
+}
+
+add_link() {
+	modprobe "${1/rxe/rdma_rxe}"
+	if [ "$PEER_NETNS" ]; then
+		ip netns add "$PEER_NETNS"
+		ip link add "$NETDEV" type veth peer name "${NETDEV}p" netns "$PEER_NETNS"
+		as_peer ip -batch - <<-END
+			link set lo up
+			link set ${NETDEV}p addrgenmode none
+			address add ${ADDRESS%.1}.2/24 dev ${NETDEV}p
+			link set ${NETDEV}p up
+		END
+	else
+		ip link add "$NETDEV" type dummy
+	fi
+	# With no IPv6 address, the IPv4 one has GID index 1.
+	ip -batch - <<-END
+		link set $NETDEV addrgenmode none
+		address add $ADDRESS/24 dev $NETDEV
+		link set $NETDEV up
+	END
+	rdma link add "$RDMA_DEV" type "$1" netdev "$NETDEV"
+	[ -z "$PEER_NETNS" ] || as_peer rdma link add "$PEER_DEV" type "$1" netdev "${NETDEV}p"
+}
+
+# Whether the last background job listens yet. Ends the script if it has died.
+listening() {
+	kill -0 $! || exit
+	[[ $(ss -Hltnp) = *"pid=$!,"* || $(rdma resource show cm_id state LISTEN) = *"pid $! "* ]]
+}
+
+pingpong() {
+	local program
+	for program in ibv_rc_pingpong ibv_ud_pingpong ibv_srq_pingpong; do
+		$program -d "$RDMA_DEV" -g 1 -s 512 -n 50 -r 50 -e &
+		await listening
+		as_peer $program -d "$PEER_DEV" -g 1 -s 512 -n 50 -r 50 -e "$ADDRESS"
+		wait $!
+	done
+}
+
+rping_briefly() {
+	rping -s -a "$ADDRESS" -C 20 -V &
+	await listening
+	as_peer rping -c -a "$ADDRESS" -C 20 -V
+	wait $!
+}
+
+perftest() {
+	local program options=(--rdma_cm --CPU-freq --size 4096 --iters 50)
+	for program in ib_write_bw ib_read_bw ib_send_bw; do
+		$program -d "$RDMA_DEV" "${options[@]}" &
+		await listening
+		as_peer $program -d "$PEER_DEV" "${options[@]}" "$ADDRESS"
+		wait $!
+	done
+}
+
+# Returns once data flows.
+start_traffic() {
+	local log
+	log=$(mktemp)
+	rping -s -a "$ADDRESS" &
+	traffic=($!)
+	await listening
+	"${peer[@]}" rping -c -a "$ADDRESS" -v >"$log" &
+	traffic+=($!)
+	await test -s "$log"
+}
+
+kill_traffic() {
+	kill -9 "${traffic[@]}" || true
+	wait "${traffic[@]}" || true
+}
+
+kill_mid_traffic() {
+	for _ in 1 2 3; do
+		start_traffic
+		kill_traffic
+	done
+}
+
+change_addresses() {
+	start_traffic
+	ip address add "${ADDRESS}0/24" dev "$NETDEV"
+	ip address add 2001:db8::1/64 dev "$NETDEV" nodad
+	ip address flush dev "$NETDEV"
+	ip address add "$ADDRESS/24" dev "$NETDEV"
+	ip link set "$NETDEV" down
+	ip link set "$NETDEV" address 02:00:00:00:00:01 up
+	kill_traffic
+}
+
+remove_device_in_use() {
+	start_traffic
+	rdma link del "$RDMA_DEV" &
+	# A driver that cannot cut its users off waits for them.
+	await unlisted
+	kill_traffic
+	wait
+	[ -z "$PEER_NETNS" ] || as_peer rdma link del "$PEER_DEV"
+}
+
+unlisted() {
+	[[ $(rdma link) != *" $RDMA_DEV/"* ]]
+}
+
+remove_netdev_in_use() {
+	start_traffic
+	ip link del "$NETDEV" &
+	await unlisted
+	kill_traffic
+	wait
+	await test ! -e "/sys/class/infiniband/$RDMA_DEV" -a ! -e "/sys/class/infiniband/$PEER_DEV"
+}
+
+nvme_serve() {
+	modprobe brd rd_nr=1 rd_size=16384
+	modprobe --all nvmet_rdma nvme_rdma
+	mkdir $NVMET/subsystems/test{,/namespaces/1} $NVMET/ports/1
+	echo 1 >$NVMET/subsystems/test/attr_allow_any_host
+	echo -n /dev/ram0 >$NVMET/subsystems/test/namespaces/1/device_path
+	echo 1 >$NVMET/subsystems/test/namespaces/1/enable
+	echo rdma >$NVMET/ports/1/addr_trtype
+	echo ipv4 >$NVMET/ports/1/addr_adrfam
+	echo "$ADDRESS" >$NVMET/ports/1/addr_traddr
+	echo 4420 >$NVMET/ports/1/addr_trsvcid
+	ln -s $NVMET/subsystems/test $NVMET/ports/1/subsystems/
+}
+
+nvme_unserve() {
+	rm $NVMET/ports/1/subsystems/test
+	rmdir $NVMET/ports/1 $NVMET/subsystems/test{/namespaces/1,}
+}
+
+nvme_disk() {
+	compgen -G '/dev/nvme*n1'
+}
+
+nvme_connect() {
+	nvme connect -t rdma -a "$ADDRESS" -s 4420 -n test --queue-size 16 --keep-alive-tmo 600
+	await nvme_disk
+}
+
+nvme_disconnect() {
+	nvme disconnect -n test
+}
+
+nvme_io() {
+	head -c 512K /dev/urandom >/tmp/written
+	dd if=/tmp/written of="$(nvme_disk)" bs=64K oflag=direct
+	dd if="$(nvme_disk)" bs=64K count=8 iflag=direct | cmp - /tmp/written
+}
+
+nvme_session() {
+	nvme_serve
+	nvme_connect
+	nvme_io
+	echo 1 >"$(compgen -G '/sys/class/nvme/*/reset_controller')"
+	nvme_io
+	nvme_disconnect
+	nvme_unserve
+}
+
+remove_device_under_nvme() {
+	nvme_serve
+	nvme_connect
+	nvme_io
+	rdma link del "$RDMA_DEV"
+	nvme_unserve
+}
+
+nfs_session() {
+	modprobe --all nfsd nfsv3 rpcrdma
+	mkdir -p /tmp/export /tmp/import /run/rpcbind
+	mount -t tmpfs export /tmp/export
+	mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
+	pidof rpcbind || rpcbind
+	exportfs -o rw,fsid=1,insecure,no_root_squash '*:/tmp/export'
+	pidof rpc.mountd || rpc.mountd
+	rpc.nfsd --no-nfs-version 4 --rdma=20049 2
+	as_peer mount -t nfs -o vers=3,proto=rdma,port=20049,mountproto=tcp,nolock \
+		"$ADDRESS:/tmp/export" /tmp/import
+	head -c 512K /dev/urandom >/tmp/written
+	dd if=/tmp/written of=/tmp/import/file bs=64K oflag=direct
+	dd if=/tmp/import/file bs=64K iflag=direct | cmp - /tmp/written
+	umount /tmp/import
+	rpc.nfsd 0
+	exportfs -ua
+	umount -l /tmp/export
+}
+
+# Runs files of rdma-core's own suite, by default all that are for any device.
+# Some crash as they exit, so each has a process of its own.
+rdma_core_suite() {
+	local name
+	if [ ! -e /tmp/tests ]; then
+		cp -r /usr/share/doc/rdma-core/tests /tmp
+		rm /tmp/tests/test_{mlx5,efa,cuda}*
+		gunzip /tmp/tests/*.gz
+	fi
+	cd /tmp/tests || return
+	[ $# -gt 0 ] || set -- test_*.py
+	for name; do
+		python3 run_tests.py -v --dev "$RDMA_DEV" --gid 1 "${name%.py}" 2>&1 || true
+	done
+}
+
+# Runs a command again and again in the background, until the script ends.
+# stop_repeating fails if the command ever did.
+repeat() {
+	: "${going:=$(mktemp)}"
+	trap 'rm -f "$going"' EXIT
+	while [ -e "$going" ]; do
+		"$@" >/dev/null
+		sleep 0.2
+	done &
+	repeaters+=($!)
+}
+
+stop_repeating() {
+	local pid
+	rm "$going"
+	for pid in "${repeaters[@]}"; do
+		wait "$pid"
+	done
+}
+
+# Under each mask, a CPU and a device on the netdev "spare" come and go.
+upheaval() {
+	local mask
+	for mask; do
+		echo 0 >/sys/devices/system/cpu/cpu1/online
+		rdma link add extra type rxe netdev spare
+		echo "$mask" | tee /sys/module/rdma_reftrace/parameters/{debug,stack}_mask
+		echo 1 >/sys/devices/system/cpu/cpu1/online
+		RDMA_DEV=extra healthy churn qp 3
+		rdma link del extra
+	done
+}
+
+# The files may come and go meanwhile.
+read_everything() {
+	head -qc 20000 /sys/kernel/debug/rdma_reftrace/{history/,}* 2>/dev/null || true
+}
+
+# A reader pins the module for a moment.
+unload_recorder() {
+	await rmmod rdma_reftrace 2>/dev/null
+}
+
+# kmemleak passes over what is under 5 seconds old, or has changed since its last scan.
+leaked_memory() {
+	sleep 5
+	echo scan >/sys/kernel/debug/kmemleak
+	echo scan >/sys/kernel/debug/kmemleak
+	cat /sys/kernel/debug/kmemleak
+}

@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make lint. Each check is a test, so that one run reports them all."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import PROJECT
+from harness.sources import cargo, crates, in_build_root, sources, succeed
+from vmlib.cache import CACHE
+from vmlib.kernels import kernel
+from vmlib.products import staged
+
+VENV = PROJECT / "tools/testing/venv"
+PYTHON = sources("*.py", interpreter="python3")
+
+
+def test_every_file_has_a_licence():
+    def licensed(name):
+        return b"SPDX-License-Identifier: " in (PROJECT / name).read_bytes()[:400]
+
+    patterns = ("*.[ch]", "*.rs", "*.py", "*.rst", "*.mk", "*.toml", "*Kbuild", "*Makefile")
+    assert [name for name in sources(*patterns, interpreter=r"\w+") if not licensed(name)] == []
+
+
+def test_rustfmt():
+    in_crates = tuple(f"{crate}/" for crate in crates())
+    files = [name for name in sources("*.rs") if not name.startswith(in_crates)]
+    in_build_root('rustfmt --check --config-path "$KDIR/.rustfmt.toml" "$@"', *files)
+    for crate in crates():
+        cargo(crate, "fmt --check")
+
+
+def test_clippy_on_the_kernel_code():
+    """The debug kernel's configuration is the one that compiles the KUnit suites too."""
+    staged(kernel("debug"))
+    in_build_root(
+        'make -C "$REFTRACE_OUT/../source" -j"$(nproc)" O="$REFTRACE_OUT-clippy" '
+        "CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror guest-files",
+        kernel="debug",
+    )
+
+
+@pytest.mark.parametrize("crate", crates())
+def test_clippy(crate):
+    cargo(crate, "clippy --locked --all-targets -- -D warnings", flavour="clippy")
+
+
+def test_checkpatch():
+    in_build_root(
+        '"$KDIR/scripts/checkpatch.pl" --no-tree --terse --show-types --file "$@"',
+        *sources("*.[ch]"),
+    )
+
+
+def test_shellcheck():
+    in_build_root('shellcheck "$@"', *sources("*.sh", "*.bash", interpreter="sh|bash"))
+
+
+def test_ruff():
+    succeed(VENV, "ruff", "check", "--no-cache", *PYTHON)
+
+
+def test_ruff_format():
+    succeed(VENV, "ruff", "format", "--no-cache", "--diff", *PYTHON)
+
+
+def test_mypy():
+    files = [name for name in PYTHON if not Path(name).name.startswith("test_")]
+    # drgn is only in the build root, and has no types for a kernel's objects.
+    options = ("--strict", "--scripts-are-modules", "--ignore-missing-imports")
+    succeed(VENV, "mypy", *options, "--cache-dir", CACHE / "mypy", *files)
+
+
+def test_rst_syntax():
+    """Sphinx's own markup is left to the kernel's documentation build."""
+    script = 'for page; do rst2html --report=warning --exit-status=warning "$page" /dev/null; done'
+    in_build_root(script, *sources("*.rst"))
