@@ -5,6 +5,7 @@ import pytest
 
 from harness.lines import one, select
 from harness.rig import functions
+from why_check import assert_why
 
 # The fault, the parent that it keeps busy, and the child that does so.
 USER_FAULTS = [
@@ -41,6 +42,7 @@ def test_a_refused_destroy_names_the_child_and_its_process(rig, fault, parent, c
     assert float(holder["age"]) == pytest.approx(age, abs=0.1)
     assert holder.frames
     assert not select(finding.children, "unexplained")
+    assert_why(rig.guest, f"rxe0/{parent}/{finding['id']}", child, "leaky")
 
 
 def test_the_programs_twins_are_silent(rig):
@@ -84,6 +86,7 @@ def test_a_pd_freed_under_its_mr(rig):
     assert finding.children[0].words == ["held-by", "mr"]
     assert "make_mr" in functions(finding.children[0])
     assert "free_pd_in_use" in functions(one(finding.children, "noticed"))
+    assert_why(rig.guest, f"serial={finding['serial']}", "make_mr")
 
 
 @pytest.mark.parametrize("kind", ["pd", "cq"])

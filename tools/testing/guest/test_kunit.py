@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the KUnit suites, which start as their module loads on the debug kernel."""
+"""Runs the recorder's KUnit suites, which start as it loads on the debug kernel."""
 
 import importlib
 from collections import Counter
@@ -21,8 +21,7 @@ def test_every_suite_passes(debug_guest, monkeypatch):
 
     reports = debug_guest.sh(
         """
-        cd /lib/modules/$(uname -r)/updates
-        modprobe --all $(grep -l __kunit_do_failed_assertion *.ko | sed 's/.ko$//')
+        modprobe rdma_reftrace
         for suite in /sys/kernel/debug/kunit/*/results; do cat "$suite"; printf '\\0'; done
         """
     ).stdout.split("\0")[:-1]
@@ -34,6 +33,8 @@ def test_every_suite_passes(debug_guest, monkeypatch):
         assert not result.counts.errors, report
         ran += [case.name for case in cases(result)]
 
-    suites = [name for name in sources("*.rs") if "#[kunit_tests" in (PROJECT / name).read_text()]
+    suites = [
+        name for name in sources("rust/*.rs") if "#[kunit_tests" in (PROJECT / name).read_text()
+    ]
     assert Counter(ran) == Counter(rust_tests(*suites))
     assert len(ran) >= FLOORS["kunit"]

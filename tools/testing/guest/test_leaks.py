@@ -5,6 +5,7 @@ import pytest
 
 from harness.lines import one, select
 from harness.rig import functions
+from why_check import assert_why
 
 ON_RXE = ["pd", "cq", "qp", "srq", "mr", "ah"]
 ON_FAKE = ["xrcd", "wq"]
@@ -46,6 +47,7 @@ buried = pytest.mark.parametrize("buried", [False, True], ids=["alone", "buried"
 @buried
 def test_cancelled_work_leaks_its_gid_reference(faulty, buried):
     plant(faulty, "cancel_request", times=3, healthy=["complete_request"], buried=buried)
+    assert_why(faulty.guest, f"{faulty.dev}/gid/1", "request_start", "faulty_ulp")
     faulty.remove_device()
 
     [finding] = faulty.await_findings("leak")
@@ -74,6 +76,7 @@ def test_an_error_return_skips_the_device_put(faulty, buried):
         assert (culprit.kind, culprit.function) == ("held-at", "link_configure")
         assert culprit["claim"] == "inferred"
         assert one(finding.children, "noticed", task="rdma", pid=pid)["in"] == "disable_device"
+        assert_why(faulty.guest, faulty.dev, "link_configure", "faulty_ulp")
     [finding] = faulty.await_findings("stuck", state="ended")
     assert float(finding["waited"]) >= 1
 
@@ -81,6 +84,7 @@ def test_an_error_return_skips_the_device_put(faulty, buried):
 @buried
 def test_a_connection_outlives_its_device(faulty, buried):
     plant(faulty, "open_connection", buried=buried)
+    assert_why(faulty.guest, faulty.dev, "faulty_ulp")
     faulty.remove_device()
 
     findings = faulty.await_findings("leak")

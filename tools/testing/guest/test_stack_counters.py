@@ -65,7 +65,9 @@ def test_completion_errors_and_cm_events(rig):
     values = counters(rig, "faulty_ulp")
     assert values["completion_errors/wr_flush_err"] == total(values, "completion_errors") == 6
     assert values["polls_with_work"] == 6
-    events = [values[f"cm_events/{name}"] for name in ("addr_resolved", "route_resolved", "rejected")]
+    events = [
+        values[f"cm_events/{name}"] for name in ("addr_resolved", "route_resolved", "rejected")
+    ]
     assert events == [2, 2, 2]
 
 

@@ -6,6 +6,7 @@ import pytest
 from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.rig import functions
+from why_check import assert_why
 
 # The scenario, where its task then sleeps, and the finding's category and `in=`.
 HANGS = [
@@ -45,6 +46,7 @@ def test_a_cm_id_that_ignores_removal(faulty):
         assert finding.children[0].words == ["held-by", "cm"]
         assert "make_endpoint" in functions(finding.children[0])
         assert one(finding.children, "noticed", pid=pid)["in"] == "cma_remove_one"
+        assert_why(faulty.guest, faulty.dev, "make_endpoint", "faulty_ulp")
 
 
 def start_slow_client(rig):
@@ -75,6 +77,7 @@ def test_a_netdev_is_not_put(faulty):
         culprit = finding.children[0]
         assert (culprit.function, culprit["claim"]) == ("read_port_mtu", "inferred")
         assert culprit["count"] == "-"
+        assert_why(faulty.guest, faulty.netdev, "read_port_mtu", "faulty_ulp")
     faulty.await_findings("stuck", "netdev", state="ended")
 
 

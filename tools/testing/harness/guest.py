@@ -130,7 +130,9 @@ class Guest:
         deadline = time.monotonic() + timeout
         reply = bytearray()
         while not (end := re.search(token + rb"(\d+)\n$", reply[-64:])) or reply.count(token) < 3:
-            if not select.select([self._run.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
+            if not select.select([self._run.stdout], [], [], max(deadline - time.monotonic(), 0))[
+                0
+            ]:
                 return None
             if not (data := self._run.stdout.read(1 << 20)):
                 self.close()

@@ -11,6 +11,7 @@ from pathlib import Path
 from . import PROJECT
 
 FLOORS = tomllib.loads((PROJECT / "tools/testing/floors.toml").read_text())
+TOOL = "tools/rdma-reftrace"
 NOT_OURS = (".git", ".*_cache", ".venv", "target", "__pycache__", "*.mod.c", "*_generated.rs")
 
 
@@ -41,6 +42,11 @@ def crates() -> list[str]:
     return [str(Path(manifest).parent) for manifest in sources("*/Cargo.toml")]
 
 
+def stable_crates() -> list[str]:
+    """A fuzz target needs a nightly compiler, which the build root does not have."""
+    return [crate for crate in crates() if Path(crate).name != "fuzz"]
+
+
 def rust_tests(*patterns: str) -> list[str]:
     """The names of the #[test] functions in these files."""
     text = "".join((PROJECT / name).read_text() for name in sources(*patterns))
@@ -68,8 +74,8 @@ def in_build_root(script: str, *arguments: str, kernel: str = "stock") -> str:
     return succeed(build, "--kernel", kernel, "--", "sh", "-ec", script, "sh", *arguments)
 
 
-def cargo(crate: str, command: str, *, flavour: str = "test", rustflags: str = "") -> str:
-    """Each flavour has its own target folder, so that one does not make another stale."""
-    target = f'"$REFTRACE_CARGO_DIR"/{Path(crate).name}-{flavour}'
-    script = f'cd "$1"; RUSTFLAGS="$2" CARGO_TARGET_DIR={target} cargo {command}'
-    return in_build_root(script, crate, rustflags)
+def cargo(crate: str, command: str, *, rustflags: str = "") -> str:
+    """Shares the guest's build of the tool. Other flags get another folder, to keep both fresh."""
+    folder = "cli" if crate == TOOL else Path(crate).name + re.sub(r"\W+", "-", rustflags)
+    script = f'CARGO_TARGET_DIR="$REFTRACE_CARGO_DIR/{folder}" RUSTFLAGS="$2" cargo {command}'
+    return in_build_root(f'cd "$1"; {script}', crate, rustflags)

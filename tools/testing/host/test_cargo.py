@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from harness.sources import FLOORS, cargo, crates, rust_tests
+from harness.sources import FLOORS, TOOL, cargo, rust_tests, stable_crates
 
 ENGINE = "tools/testing/engine"
 LOOM = f"{ENGINE}/tests/loom.rs"
@@ -18,15 +18,16 @@ def check_ran(output, written, floor):
     assert len(passed) >= floor
 
 
-@pytest.mark.parametrize("crate", sorted({*crates(), *FLOORS["cargo"]} - {"loom"}))
+@pytest.mark.parametrize("crate", sorted({*stable_crates(), *FLOORS["cargo"]} - {"loom"}))
 def test_crate(crate):
     written = Counter(rust_tests(f"{crate}/*.rs"))
     if crate == ENGINE:
         written -= Counter(rust_tests(LOOM))
-    check_ran(cargo(crate, "test --locked"), written, FLOORS["cargo"][crate])
+    command = "test --locked --release" if crate == TOOL else "test --locked"
+    check_ran(cargo(crate, command), written, FLOORS["cargo"][crate])
 
 
 def test_loom():
     command = "test --locked --release --test loom"
-    output = cargo(ENGINE, command, flavour="loom", rustflags="--cfg loom")
+    output = cargo(ENGINE, command, rustflags="--cfg loom")
     check_ran(output, rust_tests(LOOM), FLOORS["cargo"]["loom"])

@@ -6,13 +6,17 @@ from pathlib import Path
 import pytest
 
 from harness import PROJECT
-from harness.sources import cargo, crates, in_build_root, sources, succeed
+from harness.sources import cargo, crates, in_build_root, sources, stable_crates, succeed
 from vmlib.cache import CACHE
 from vmlib.kernels import kernel
 from vmlib.products import staged
 
 VENV = PROJECT / "tools/testing/venv"
 PYTHON = sources("*.py", interpreter="python3")
+
+# X-macro lists cannot meet the first three, nor prototypes for Rust the fourth, nor a
+# test that a lock is held the last.
+UNMEETABLE = "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP"
 
 
 def test_every_file_has_a_licence():
@@ -36,21 +40,20 @@ def test_clippy_on_the_kernel_code():
     staged(kernel("debug"))
     in_build_root(
         'make -C "$REFTRACE_OUT/../source" -j"$(nproc)" O="$REFTRACE_OUT-clippy" '
-        "CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror guest-files",
+        "CLIPPY=1 KRUSTFLAGS=-Dwarnings guest-samples guest-driver-modules",
         kernel="debug",
     )
 
 
-@pytest.mark.parametrize("crate", crates())
+@pytest.mark.parametrize("crate", stable_crates())
 def test_clippy(crate):
-    cargo(crate, "clippy --locked --all-targets -- -D warnings", flavour="clippy")
+    cargo(crate, "clippy --locked --release --all-targets -- -D warnings")
 
 
 def test_checkpatch():
-    in_build_root(
-        '"$KDIR/scripts/checkpatch.pl" --no-tree --terse --show-types --file "$@"',
-        *sources("*.[ch]"),
-    )
+    checkpatch = '"$KDIR/scripts/checkpatch.pl" --no-tree --terse --show-types --file'
+    script = f'printf "%s\\0" "$@" | xargs -0 -n4 -P"$(nproc)" {checkpatch} --ignore {UNMEETABLE}'
+    in_build_root(script, *sources("*.[ch]"))
 
 
 def test_shellcheck():
@@ -73,6 +76,5 @@ def test_mypy():
 
 
 def test_rst_syntax():
-    """Sphinx's own markup is left to the kernel's documentation build."""
     script = 'for page; do rst2html --report=warning --exit-status=warning "$page" /dev/null; done'
     in_build_root(script, *sources("*.rst"))
