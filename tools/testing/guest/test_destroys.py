@@ -52,6 +52,21 @@ def test_the_programs_twins_are_silent(rig):
     rig.assert_no_finding()
 
 
+@pytest.mark.parametrize("fixed", [False, True], ids=["faulty", "fixed"])
+def test_a_process_skips_its_wq(rig, fixed):
+    rig.add_fake()
+    rig.record()
+    pid = rig.hold(f"leaky_wq $(uverbs_node) {'--fixed' if fixed else ''}")
+    assert one(rig.objects("xrcd"), pid=pid)["owner"] == "leaky_wq"
+    holders = [(line.words[2:], line.children[0].words) for line in rig.findings()]
+    assert holders == ([] if fixed else [(["busy", "pd"], ["held-by", "wq"])])
+
+    rig.kill(pid)
+    assert not rig.objects(pid=pid)
+    rig.remove_device()
+    assert len(rig.findings()) == len(holders)
+
+
 def test_a_finding_is_logged_once_and_its_repeats_are_counted(rig):
     rig.record()
     rig.sh("dmesg --clear; for _ in 1 2 3; do leaky mr || true; done")

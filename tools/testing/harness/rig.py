@@ -87,7 +87,7 @@ class Rig:
 
     def start(self, command: str) -> int:
         """Starts a simple command in the background, and returns its process id."""
-        return int(self.sh(f"{command} >&2 & echo $!").stdout)
+        return int(self.sh(f">&2 {command} & echo $!").stdout)
 
     def join(self, pid: int) -> None:
         self.guest.wait_until(f"! kill -0 {pid}")

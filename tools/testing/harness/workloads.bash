@@ -40,6 +40,12 @@ add_link() {
 	[ -z "$PEER_NETNS" ] || as_peer rdma link add "$PEER_DEV" type "$1" netdev "${NETDEV}p"
 }
 
+uverbs_node() {
+	local file
+	file=$(grep -lx "$RDMA_DEV" /sys/class/infiniband_verbs/*/ibdev)
+	echo "/dev/infiniband/$(basename "${file%/ibdev}")"
+}
+
 # Whether the last background job listens yet. Ends the script if it has died.
 listening() {
 	kill -0 $! || exit

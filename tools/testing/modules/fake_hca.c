@@ -40,6 +40,15 @@ static int fake_query_gid(struct ib_device *dev, u32 port, int index, union ib_g
 	return 0;
 }
 
+static int fake_alloc_context(struct ib_ucontext *context, struct ib_udata *udata)
+{
+	return 0;
+}
+
+static void fake_dealloc_context(struct ib_ucontext *context)
+{
+}
+
 static int fake_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
 	return 0;
@@ -154,12 +163,14 @@ static const struct ib_device_ops fake_ops = {
 
 	.alloc_mr = fake_alloc_mr,
 	.alloc_pd = fake_pd,
+	.alloc_ucontext = fake_alloc_context,
 	.alloc_xrcd = fake_xrcd,
 	.create_cq = fake_create_cq,
 	.create_qp = fake_create_qp,
 	.create_srq = fake_create_srq,
 	.create_wq = fake_create_wq,
 	.dealloc_pd = fake_pd,
+	.dealloc_ucontext = fake_dealloc_context,
 	.dealloc_xrcd = fake_xrcd,
 	.dereg_mr = fake_dereg_mr,
 	.destroy_cq = fake_destroy_cq,
@@ -182,6 +193,7 @@ static const struct ib_device_ops fake_ops = {
 	.size_ib_pd = sizeof(struct ib_pd),
 	.size_ib_qp = sizeof(struct ib_qp),
 	.size_ib_srq = sizeof(struct ib_srq),
+	.size_ib_ucontext = sizeof(struct ib_ucontext),
 	.size_ib_xrcd = sizeof(struct ib_xrcd),
 };
 

@@ -116,7 +116,7 @@ static const struct fault {
 	{}
 };
 
-static void usage(void)
+static void refuse(void)
 {
 	errx(2, "usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold]");
 }
@@ -128,19 +128,19 @@ int main(int argc, char **argv)
 	int refusal;
 
 	if (argc < 2)
-		usage();
+		refuse();
 	for (int i = 2; i < argc; i++) {
 		if (!strcmp(argv[i], "--fixed"))
 			fixed = true;
 		else if (!strcmp(argv[i], "--hold"))
 			holds = true;
 		else
-			usage();
+			refuse();
 	}
 	while (fault->name && strcmp(fault->name, argv[1]))
 		fault++;
 	if (!fault->name)
-		usage();
+		refuse();
 
 	refusal = fault->run(make_pd(open_device()));
 	if (refusal)
