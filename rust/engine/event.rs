@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One event, and the eight words in which a ring keeps it.
+
+use super::{
+    category::named_enum,
+    platform::Ticks,
+    symbols::{
+        Name,
+        SiteId,
+        SITE_BITS, //
+    },
+    Level,
+};
+
+/// A count that could not be read.
+pub(crate) const UNKNOWN: i32 = i32::MIN;
+
+/// Longer messages are cut.
+pub(crate) const MESSAGE_MAX: usize = 192;
+
+/// Serials wrap at this many bits. A million births a second take twelve days to get there.
+pub(super) const SERIAL_BITS: u32 = 40;
+
+named_enum! {
+    /// What happened.
+    Op {
+        Create = "create",
+        Found = "found",
+        Destroy = "destroy",
+        Busy = "busy",
+        Get = "get",
+        Put = "put",
+        Wait = "wait",
+        Message = "message",
+    }
+}
+
+/// A process id, with the kind of interrupt that it was running under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Task(pub(crate) u32);
+
+impl Task {
+    const PID_BITS: u32 = 22;
+    const BITS: u32 = u64::BITS - SERIAL_BITS;
+
+    pub(crate) fn pid(self) -> u32 {
+        self.0 & ((1 << Self::PID_BITS) - 1)
+    }
+
+    pub(crate) fn interrupt(self) -> Option<&'static str> {
+        match self.0 >> Self::PID_BITS {
+            0 => None,
+            1 => Some("softirq"),
+            _ => Some("hardirq"),
+        }
+    }
+}
+
+/// A task's name, padded with NULs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Comm(pub(crate) [u8; 16]);
+
+impl Comm {
+    pub(crate) fn text(&self) -> &[u8] {
+        self.0.split(|byte| *byte == 0).next().unwrap_or(&[])
+    }
+}
+
+/// When, where and in which task.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stamp {
+    pub(crate) time: Ticks,
+    pub(crate) cpu: u32,
+    pub(crate) task: Task,
+    pub(crate) comm: Comm,
+}
+
+/// What history shows of an object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Label {
+    /// Zero for no object.
+    pub(crate) serial: u64,
+    /// One more than the id, so that zero is none.
+    id: u32,
+    /// Its own name for a netdev or a driver's object, and otherwise its device's.
+    pub(crate) name: Name,
+}
+
+impl Label {
+    pub(crate) fn new(serial: u64, id: Option<u32>, name: Name) -> Self {
+        let id = id.map_or(0, |id| id.wrapping_add(1));
+        Self { serial, id, name }
+    }
+
+    pub(crate) fn id(&self) -> Option<u32> {
+        self.id.checked_sub(1)
+    }
+}
+
+/// An event as it is written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record {
+    pub(crate) stamp: Stamp,
+    pub(crate) op: Op,
+    pub(crate) site: SiteId,
+    pub(crate) label: Label,
+    /// The count before a get or a put. For a message, its [`MessageInfo`].
+    pub(crate) value: i32,
+}
+
+/// The level and the length of a message.
+#[derive(Clone, Copy)]
+pub(crate) struct MessageInfo {
+    pub(crate) level: Level,
+    pub(crate) len: u8,
+    pub(crate) cut: bool,
+}
+
+impl MessageInfo {
+    pub(super) fn pack(self) -> i32 {
+        i32::from_le_bytes([self.level as u8, self.len, self.cut.into(), 0])
+    }
+
+    pub(crate) fn unpack(value: i32) -> Self {
+        let [level, len, cut, _] = value.to_le_bytes();
+        Self {
+            level: Level::from_number(level.into()).unwrap_or(Level::Error),
+            len,
+            cut: cut != 0,
+        }
+    }
+}
+
+/// The contents of a ring's slot.
+///
+/// It has no repeat count: that is the next slot's `seq` less its own.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Words<W = u64> {
+    /// How many events the ring had taken before this one.
+    pub(super) seq: W,
+    /// The value, the flags below, the [`Op`] and the site.
+    pub(super) what: W,
+    /// For an event: time, time of its last repeat, serial and task, id and name, and comm.
+    /// Under [`TEXT`]: a piece of the message whose own slot follows.
+    pub(super) body: [W; 6],
+}
+
+/// On a put: it and the get before it stand for a run of pairs.
+pub(super) const PAIRED: u64 = 1 << 31;
+pub(super) const TEXT: u64 = 1 << 30;
+pub(super) const TEXT_BYTES: usize = 48;
+
+/// The part of `what` that folding compares.
+#[inline(always)]
+pub(super) fn action(op: Op, site: SiteId) -> u32 {
+    (op as u32) << SITE_BITS | site.0
+}
+
+impl Record {
+    /// The word that folding compares besides the action.
+    #[inline(always)]
+    pub(super) fn who(&self) -> u64 {
+        self.label.serial << Task::BITS | u64::from(self.stamp.task.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn encode(&self, seq: u64) -> Words {
+        let comm = u128::from_le_bytes(self.stamp.comm.0);
+        Words {
+            seq,
+            what: u64::from(self.value as u32) << 32 | u64::from(action(self.op, self.site)),
+            body: [
+                self.stamp.time,
+                self.stamp.time,
+                self.who(),
+                u64::from(self.label.name.0) << 32 | u64::from(self.label.id),
+                comm as u64,
+                (comm >> 64) as u64,
+            ],
+        }
+    }
+}
+
+impl Words {
+    pub(super) fn until(&self) -> Ticks {
+        self.body[1]
+    }
+
+    /// `None` for a piece of text.
+    pub(super) fn decode(&self, cpu: u32) -> Option<Record> {
+        let [time, _, who, label, comm_low, comm_high] = self.body;
+        Some(Record {
+            stamp: Stamp {
+                time,
+                cpu,
+                task: Task(who as u32 & ((1 << Task::BITS) - 1)),
+                comm: Comm((u128::from(comm_high) << 64 | u128::from(comm_low)).to_le_bytes()),
+            },
+            op: Op::from_number(((self.what & !PAIRED) as u32 >> SITE_BITS) as usize)?,
+            site: SiteId(self.what as u32 & ((1 << SITE_BITS) - 1)),
+            label: Label {
+                serial: who >> Task::BITS,
+                id: label as u32,
+                name: Name((label >> 32) as u32),
+            },
+            value: (self.what >> 32) as i32,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings of all categories and CPUs.
+
+use super::{
+    event::Record,
+    merge::Merge,
+    platform::{
+        Os,
+        Platform, //
+    },
+    ring::{
+        Ring,
+        SLOT_BYTES, //
+    },
+    storage::{
+        Array,
+        NoMemory, //
+    },
+    Category, Mask,
+};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::Relaxed, //
+};
+
+pub(crate) struct History {
+    /// By CPU, then by category.
+    rings: Array<Ring>,
+    slots: usize,
+    /// When each category last had a message. No run is folded across one.
+    barriers: [AtomicU64; Category::COUNT],
+}
+
+impl History {
+    /// Rounds `ring_bytes` down to a power of two.
+    pub(super) fn new(cpus: u32, ring_bytes: usize, origin: u64) -> Result<Self, NoMemory> {
+        let slots = 1usize.wrapping_shl((ring_bytes / SLOT_BYTES).checked_ilog2().unwrap_or(0));
+        let rings = (cpus as usize).saturating_mul(Category::COUNT);
+        Ok(Self {
+            rings: Array::try_new(rings, |_| {
+                Os::relax();
+                Ring::new(slots, origin)
+            })?,
+            slots,
+            barriers: Default::default(),
+        })
+    }
+
+    #[inline(always)]
+    fn ring(&self, category: Category, cpu: u32) -> Option<&Ring> {
+        let first = (cpu as usize).wrapping_mul(Category::COUNT);
+        self.rings.get(first.wrapping_add(category as usize))
+    }
+
+    /// The caller has had this CPU to itself since it made the record's stamp.
+    #[inline(always)]
+    pub(super) fn push(&self, category: Category, record: &Record) {
+        if let Some(ring) = self.ring(category, record.stamp.cpu) {
+            let barrier = self.barriers.get(category as usize);
+            ring.push(record, || barrier.map_or(0, |it| it.load(Relaxed)));
+        }
+    }
+
+    /// As for `push`.
+    pub(super) fn push_message(&self, category: Category, record: &Record, text: &[u8]) {
+        if let Some(barrier) = self.barriers.get(category as usize) {
+            barrier.fetch_max(record.stamp.time, Relaxed);
+        }
+        if let Some(ring) = self.ring(category, record.stamp.cpu) {
+            ring.push_message(record, text);
+        }
+    }
+
+    fn rings(&self, mask: Mask) -> impl Iterator<Item = (Category, u32, &Ring)> + Clone {
+        (0..=u32::MAX)
+            .zip(self.rings.chunks(Category::COUNT))
+            .flat_map(|(cpu, rings)| {
+                let named = Category::ALL.into_iter().zip(rings);
+                named.map(move |(category, ring)| (category, cpu, ring))
+            })
+            .filter(move |(category, ..)| mask.has(*category))
+    }
+
+    /// Copies the history of some categories as it is now. May sleep.
+    pub(crate) fn read(&self, mask: Mask) -> Result<Merge, NoMemory> {
+        Merge::new(self.rings(mask))
+    }
+
+    pub(crate) fn events(&self, category: Category) -> u64 {
+        let rings = self.rings(Mask::of(&[category]));
+        rings.fold(0, |sum, (.., ring)| sum.wrapping_add(ring.events()))
+    }
+
+    pub(crate) fn ring_bytes(&self) -> usize {
+        self.slots.saturating_mul(SLOT_BYTES)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let slots = self.ring_bytes().saturating_mul(self.rings.len());
+        slots.saturating_add(self.rings.bytes())
+    }
+}

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is left behind when a device is removed or a module unloads.
+
+use super::{
+    blame::Books,
+    event::UNKNOWN,
+    evidence::CHILDREN_MAX,
+    finding::{
+        Type,
+        When, //
+    },
+    graph::Graph,
+    index::Slot,
+    object::{
+        Balance,
+        Count,
+        Handle,
+        Identity,
+        Object,
+        Owner, //
+    },
+    platform::{
+        Os,
+        Platform, //
+    },
+    symbols::{
+        is_core,
+        Name,
+        Site,
+        SiteId, //
+    },
+    Category, Mask, NoMemory, Reason, Recorder,
+};
+
+/// What only the RDMA stack itself can tell, when a module unloads.
+pub(crate) trait Witness {
+    /// Waits for teardown that the module started and that others finish.
+    fn settle(&mut self);
+
+    /// How many references the device at `key` has beyond those of the core and its clients.
+    fn spare_references(&mut self, key: usize) -> Option<i64>;
+}
+
+/// Why an object looks leaked by a module.
+#[derive(Clone, Copy)]
+enum Suspicion {
+    Sure,
+    /// It depends on whether the device truly has this many spare references.
+    Device(i64),
+}
+
+impl Recorder {
+    /// A device is going. Reports its members in `mask` for which `remains` gives a true count,
+    /// or [`UNKNOWN`]. The others are gone, and are dropped from the ledger.
+    pub(crate) fn check_removal(
+        &self,
+        device: usize,
+        mask: Mask,
+        site: SiteId,
+        remains: impl Fn(&Identity, usize) -> Option<i32>,
+    ) -> Option<()> {
+        let (device, slot) = self.index.find(&self.graph.lock(), device)?;
+        let mut next = slot.children.get();
+        // The lock is dropped between members, so that interrupts are not off for long.
+        for _ in 0..CHILDREN_MAX {
+            let graph = self.graph.lock();
+            let edge = self.edges.0.get(next);
+            let edge = edge.filter(|it| it.parent.get() == device)?;
+            next = edge.older.get();
+            let (index, slot) = (edge.child(), self.index.slots.get(edge.child())?);
+            let mut object = slot.object.lock();
+            let identity = object.identity();
+            if !mask.has(identity.category) || object.is(Object::DYING) {
+                continue;
+            }
+            let refs = remains(&identity, slot.key());
+            // References can be leaked anew, but an object only once.
+            let is_news = !object.is(Object::LEAKED) || object.count == Count::Probed;
+            object.set(Object::LEAKED, true);
+            drop(object);
+            drop(graph);
+
+            let serial = identity.serial;
+            match refs {
+                Some(refs) if is_news => {
+                    self.leak(Handle { index, serial }, site, When::Removal, refs)
+                }
+                Some(_) => {}
+                None => {
+                    self.destroy(Handle { index, serial }, None);
+                    self.drops.count(Reason::MissedDeath);
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn leak(&self, subject: Handle, site: SiteId, when: When, refs: i32) {
+        self.report(Type::Leak, subject, site, |facts| {
+            facts.headline.when = Some(when);
+            facts.refs = (refs != UNKNOWN).then_some(refs);
+        });
+    }
+
+    /// Whether `module` leaves behind an object of its own.
+    fn left_object(&self, object: &Object, module: Name) -> bool {
+        object.owner == Owner::Module(module)
+            && match object.count {
+                Count::Uses => Mask::VERBS.has(object.category),
+                Count::Refcount | Count::Atomic => {
+                    object.tallies.held() > 0 && self.balance(object) == Balance::Exact
+                }
+                Count::Probed | Count::Open => false,
+            }
+    }
+
+    /// Whether `module` leaves behind references on the object in `slot`.
+    fn left_references(
+        &self,
+        graph: &Graph,
+        slot: &Slot,
+        module: Name,
+        books: &mut Books,
+    ) -> Option<Suspicion> {
+        let (category, balance, pooled) = {
+            let object = slot.object.lock();
+            let mut sites = object.tallies.iter().filter(|it| it.key.is_get());
+            if !sites.any(|it| self.symbols.site(it.key.site()).module == module) {
+                return None;
+            }
+            self.open_books(&object, books);
+            (
+                object.category,
+                self.balance(&object),
+                object.is(Object::POOLED),
+            )
+        };
+        books.settle(&self.symbols);
+        // A put in the core may have been for the module's get, and been paired with the core's.
+        // Children show how much the core truly holds, except that a connection holds more.
+        let children = self.children(graph, slot);
+        let doubt = match category {
+            Category::Gid if children.has_cm_id || children.more => i64::MAX,
+            Category::Gid => books.discount(children.references),
+            _ => 0,
+        };
+
+        let (mut own, mut all, mut exact) = (0i64, 0i64, false);
+        while let Some(claim) = books.next_claim(None, false) {
+            let site = self.symbols.site(claim.site);
+            let held = match balance {
+                Balance::Open => claim.agreed,
+                _ => claim.unpaired,
+            } as i64;
+            if site.module == module {
+                own = own.saturating_add(held);
+                exact |= claim.exact && site.is_source();
+            }
+            if !site.is(Site::CORE) {
+                all = all.saturating_add(held);
+            }
+        }
+        match category {
+            Category::Device if own > 0 => Some(Suspicion::Device(all)),
+            _ if exact => Some(Suspicion::Sure),
+            Category::Gid if own > doubt && balance == Balance::Exact => Some(Suspicion::Sure),
+            Category::Cq if own > 0 && pooled => Some(Suspicion::Sure),
+            _ => None,
+        }
+    }
+
+    fn suspect(&self, index: u32, module: Name, books: &mut Books) -> Option<(Handle, Suspicion)> {
+        Os::relax();
+        let slot = self.index.slots.get(index)?;
+        let graph = self.graph.lock();
+        let object = slot.object.lock();
+        if !object.is_live() || object.is(Object::DYING | Object::LEAKED | Object::FAULTED) {
+            return None;
+        }
+        let (serial, own) = (object.label.serial, self.left_object(&object, module));
+        drop(object);
+        let suspicion = match own {
+            true => Suspicion::Sure,
+            false => self.left_references(&graph, slot, module, books)?,
+        };
+        Some((Handle { index, serial }, suspicion))
+    }
+
+    /// A module has run its exit function. Reports what it left behind. May sleep.
+    pub(crate) fn check_unload(
+        &self,
+        module: Name,
+        witness: &mut impl Witness,
+    ) -> Result<(), NoMemory> {
+        self.end_waits(|wait| self.symbols.site(wait.site).module == module && wait.marked);
+        let books = &mut Books::new()?;
+        let slots = 1..=self.graph.lock().slots.high();
+        let is_client = !is_core(self.symbols.text(module));
+        if is_client
+            && slots
+                .clone()
+                .any(|it| self.suspect(it, module, books).is_some())
+        {
+            witness.settle();
+            // Later slots mostly hold later objects, and children say more than their parents.
+            for (subject, suspicion) in slots.rev().filter_map(|it| self.suspect(it, module, books))
+            {
+                self.confirm(subject, suspicion, witness);
+            }
+        }
+
+        // The module's own counts went with it, whether or not we were told.
+        self.sweep(|graph, index, slot| {
+            let object = slot.object.lock();
+            if object.category == Category::Driver && object.owner == Owner::Module(module) {
+                self.index.remove(graph, index, slot);
+                drop(object);
+                self.bury(graph, index, Some(SiteId::NONE));
+            }
+        });
+        Ok(())
+    }
+
+    fn confirm(&self, subject: Handle, why: Suspicion, witness: &mut impl Witness) -> Option<()> {
+        if let Suspicion::Device(claimed) = why {
+            let key = self.index.lock(subject)?.0.key();
+            witness.spare_references(key).filter(|it| *it >= claimed)?;
+        }
+        self.index.lock(subject)?.1.set(Object::LEAKED, true);
+        self.leak(subject, SiteId::NONE, When::Unload, UNKNOWN);
+        Some(())
+    }
+}

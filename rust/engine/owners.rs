@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The processes that own objects. Unlike names, they are dropped with their last object: a busy
+//! host sees an endless stream of pids and cgroups.
+
+use super::{
+    lock::Lock,
+    object::Process,
+    platform::LockClass,
+    storage::{
+        Link,
+        Stock,
+        Table, //
+    },
+};
+
+const SPARE: u32 = 1024;
+const RECENT: usize = 64;
+
+pub(super) struct Entry {
+    /// How many objects it owns, or the next free entry.
+    users: Link,
+    process: Lock<Process>,
+}
+
+impl Default for Entry {
+    fn default() -> Self {
+        Self {
+            users: Link::default(),
+            process: Lock::new(LockClass::Leaf, Process::default()),
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn process(&self) -> Process {
+        *self.process.lock()
+    }
+}
+
+pub(super) struct Owners {
+    pub(super) stock: Stock<Entry>,
+    /// Entries in use, by pid. A collision only costs a second entry for one process.
+    recent: [u32; RECENT],
+}
+
+impl Owners {
+    pub(super) fn new() -> Self {
+        Self {
+            stock: Stock::new(SPARE, |entry| &entry.users),
+            recent: [0; RECENT],
+        }
+    }
+
+    pub(super) fn get(&mut self, table: &Table<Entry>, process: &Process) -> Option<u32> {
+        let recent = self.recent.get_mut(process.pid as usize % RECENT)?;
+        match table.get(*recent) {
+            Some(entry) if *entry.process.lock() == *process => {
+                entry.users.set(entry.users.get().wrapping_add(1));
+            }
+            _ => {
+                let (index, entry) = self.stock.take(table)?;
+                *entry.process.lock() = *process;
+                entry.users.set(1);
+                *recent = index;
+            }
+        }
+        Some(*recent)
+    }
+
+    pub(super) fn put(&mut self, table: &Table<Entry>, index: u32) {
+        let Some(entry) = table.get(index) else {
+            return;
+        };
+        entry.users.set(entry.users.get().wrapping_sub(1));
+        if entry.users.get() == 0 {
+            let pid = entry.process.lock().pid as usize;
+            if let Some(recent) = self.recent.get_mut(pid % RECENT).filter(|it| **it == index) {
+                *recent = 0;
+            }
+            self.stock.give(index, entry);
+        }
+    }
+}

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Gets and puts. This is the hot path: one lock, two tallies and a slot in a ring.
+
+use super::{
+    event::{
+        Op,
+        Stamp,
+        UNKNOWN, //
+    },
+    finding::Type,
+    object::{
+        Balance,
+        Handle,
+        Object, //
+    },
+    platform::{
+        Os,
+        Platform, //
+    },
+    symbols::{
+        Site,
+        SiteId, //
+    },
+    tally::{
+        Key,
+        Role,
+        Tally, //
+    },
+    Category, Mask, Reason, Recorder,
+};
+
+/// What a driver keeps from a get to its put.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub(crate) struct Token {
+    serial: u64,
+    get: u32,
+    /// Zero until it is spent.
+    put: u32,
+}
+
+impl Token {
+    #[inline(always)]
+    pub(super) fn new(serial: u64, get: SiteId) -> Self {
+        Self {
+            serial,
+            get: get.0,
+            put: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn site(&self) -> SiteId {
+        SiteId(self.get)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.serial != 0 && self.put != 0
+    }
+}
+
+/// What became of an event that was not routine.
+enum Outcome {
+    Fine,
+    /// The address belongs to something new, whose birth we did not see.
+    Stranger,
+    Fault(Type),
+}
+
+impl Recorder {
+    /// Returns false if there is no such object.
+    #[inline(always)]
+    pub(crate) fn get(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        token: Option<&mut Token>,
+    ) -> bool {
+        let role = match token {
+            Some(_) => Role::TokenGet,
+            None => Role::Get,
+        };
+        let get = Key::new(site, role);
+        if let Some((_, mut object)) = self.index.try_lock(key) {
+            let object = &mut *object;
+            let live = !object.is(Object::DEAD);
+            if let Some(tally) = object.tallies.find(get).filter(|_| live) {
+                let stamp = Os::stamp();
+                tally.get(&stamp, before, 1);
+                self.finish_get(object, &stamp, get, before, token);
+                return true;
+            }
+        }
+        self.unusual_get(key, get, before, token)
+    }
+
+    #[inline(always)]
+    fn finish_get(
+        &self,
+        object: &mut Object,
+        stamp: &Stamp,
+        get: Key,
+        before: i32,
+        token: Option<&mut Token>,
+    ) {
+        object.last_get = get;
+        if let Some(token) = token {
+            *token = Token::new(object.label.serial, get.site());
+        }
+        self.record(object, stamp, Op::Get, get.site(), before);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusual_get(
+        &self,
+        key: usize,
+        get: Key,
+        before: i32,
+        mut token: Option<&mut Token>,
+    ) -> bool {
+        if let Some(token) = &mut token {
+            **token = Token::default();
+        }
+        self.unusual(key, get.site(), before, |object| {
+            let outcome = match object.is(Object::DEAD) {
+                false => Outcome::Fine,
+                true if self.is_same_object(object, get, before) => {
+                    Outcome::Fault(Type::UseAfterDestroy)
+                }
+                true => return Outcome::Stranger,
+            };
+            let stamp = Os::stamp();
+            if let Some(tally) = self.tally(object, get) {
+                tally.get(&stamp, before, 1);
+            }
+            self.finish_get(object, &stamp, get, before, token);
+            outcome
+        })
+    }
+
+    /// Returns false if there is no such object.
+    #[inline(always)]
+    pub(crate) fn put(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        mut token: Option<&mut Token>,
+    ) -> bool {
+        if let Some((_, mut object)) = self.index.try_lock(key) {
+            if let Some(stamp) = Self::usual_put(&mut object, site, before, token.as_deref_mut()) {
+                self.record(&object, &stamp, Op::Put, site, before);
+                return true;
+            }
+        }
+        self.unusual_put(key, site, before, token)
+    }
+
+    /// Tallies a put that releases what its site usually does. Changes nothing otherwise.
+    #[inline(always)]
+    fn usual_put(
+        object: &mut Object,
+        site: SiteId,
+        before: i32,
+        token: Option<&mut Token>,
+    ) -> Option<Stamp> {
+        if object.is(Object::DEAD) || is_exhausted(before) {
+            return None;
+        }
+        let get = match &token {
+            Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
+            Some(token) => Key::new(token.site(), Role::TokenGet),
+            None => object.last_get,
+        };
+        let (put, held) = object.tallies.pair(Key::new(site, Role::Put), get)?;
+        if token.is_none() && (put.partner() != get || get.is(Role::TokenGet)) {
+            return None;
+        }
+        held.release()?;
+        let stamp = Os::stamp();
+        put.put(&stamp, before, get);
+        if let Some(token) = token {
+            token.put = site.0;
+        }
+        Some(stamp)
+    }
+
+    #[inline(never)]
+    fn unusual_put(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        token: Option<&mut Token>,
+    ) -> bool {
+        let put = Key::new(site, Role::Put);
+        self.unusual(key, site, before, |object| {
+            let own = token.as_ref().filter(|it| it.serial == object.label.serial);
+            let dead = object.is(Object::DEAD);
+            if dead && own.is_none() && !self.is_same_object(object, put, before) {
+                return Outcome::Stranger;
+            }
+            let spent = token.as_ref().is_some_and(|it| it.is_spent());
+            let get = match own {
+                _ if dead || spent => None,
+                Some(token) => Some(Key::new(token.site(), Role::TokenGet)),
+                None if token.is_some() => None,
+                None => self.choose_get(object, site),
+            };
+            let get = get.filter(|it| object.tallies.find(*it).and_then(Tally::release).is_some());
+
+            let stamp = Os::stamp();
+            if let Some(tally) = self.tally(object, put) {
+                tally.put(&stamp, before, get.unwrap_or(Key::NONE));
+            }
+            if let Some(token) = token {
+                token.put = site.0;
+            }
+            self.record(object, &stamp, Op::Put, site, before);
+
+            // Only a driver promises that we see every get. For the rest, the count must prove it.
+            let unpaired = get.is_none()
+                && object.category == Category::Driver
+                && !object.is(Object::MIXED)
+                && self.balance(object) == Balance::Exact;
+            match dead || spent || unpaired || is_exhausted(before) {
+                true => Outcome::Fault(Type::OverPut),
+                false => Outcome::Fine,
+            }
+        })
+    }
+
+    /// Applies `event` to the object at `key`, and reports a fault once its lock is dropped.
+    #[inline(always)]
+    fn unusual(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        event: impl FnOnce(&mut Object) -> Outcome,
+    ) -> bool {
+        let Some((index, mut object)) = self.lock(key) else {
+            return false;
+        };
+        match event(&mut object) {
+            Outcome::Fine => true,
+            Outcome::Stranger => false,
+            Outcome::Fault(fault) => {
+                let serial = object.label.serial;
+                drop(object);
+                self.wrong_count(Handle { index, serial }, fault, site, before);
+                true
+            }
+        }
+    }
+
+    /// Whether an event at a dead object's address is on that object, not on a successor whose
+    /// birth is not wrapped.
+    fn is_same_object(&self, object: &mut Object, event: Key, before: i32) -> bool {
+        // Zero is an ordinary place for an atomic count to rise from.
+        let impossible = is_exhausted(before)
+            && (!event.is_get() || self.symbols.site(event.site()).is(Site::REFCOUNT));
+        let would_see_birth = !object.is(Object::FOUND)
+            && self.covered_since(Mask::of(&[Category::Driver]), object.died)
+            && object.tallies.find(event).is_some();
+        impossible || would_see_birth
+    }
+
+    /// The tally for `key`. If there is no room for it, the object's balance is lost.
+    pub(super) fn tally<'a>(&self, object: &'a mut Object, key: Key) -> Option<&'a mut Tally> {
+        if object.tallies.entry(key, &self.tallies).is_none() {
+            self.drops.count(Reason::SitePool);
+            object.set(Object::PARTIAL, true);
+        }
+        object.tallies.find(key)
+    }
+
+    /// Says that we will not learn all that happens to the object at `key`.
+    pub(crate) fn lose_track(&self, key: usize, reason: Reason) {
+        self.drops.count(reason);
+        if let Some((_, mut object)) = self.lock(key) {
+            object.set(Object::PARTIAL, true);
+        }
+    }
+
+    /// Says that the gets and puts of the CQ at `key` are shares of it, not its `usecnt`.
+    pub(crate) fn set_pooled(&self, key: usize) {
+        if let Some((_, mut object)) = self.lock(key) {
+            object.set(Object::POOLED, true);
+        }
+    }
+}
+
+/// Whether a put found nothing left to drop.
+#[inline(always)]
+fn is_exhausted(before: i32) -> bool {
+    before <= 0 && before != UNKNOWN
+}
