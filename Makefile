@@ -23,7 +23,7 @@ modules modules_install rust-analyzer:
 clean:
 	find $(OUT) \( -name .git -o -name target \) -prune -o -type f \( -name '*.o' \
 		-o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' -o -name '*.rmeta' \
-		-o -name '*_generated.rs' -o -name '.*.cmd' -o -name '.*.d' \
+		-o -name '*_generated.*' -o -name '.*.cmd' -o -name '.*.d' \
 		-o -name Module.symvers -o -name modules.order \) -exec rm -f {} +
 
 help:

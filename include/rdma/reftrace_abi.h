@@ -9,6 +9,7 @@
 #define _RDMA_REFTRACE_ABI_H
 
 #include <linux/jump_label.h>
+#include <linux/percpu.h>
 #include <linux/types.h>
 
 struct module;

@@ -12,7 +12,7 @@ from .root import inner, root, sandboxed
 from .step import run_step
 
 SOURCE_DIRS = ("include", "rust", "scripts", "tools")
-NOT_SOURCE = ".* target __pycache__ *.py *.o *.ko *.mod *.mod.c *.rmeta *.rlib *_generated.rs"
+NOT_SOURCE = ".* target __pycache__ *.py *.o *.ko *.mod *.mod.c *.rmeta *.rlib *_generated.*"
 NOT_SOURCE += " Module.symvers modules.order"
 
 

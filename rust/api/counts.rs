@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the wrappers around drivers' counts report.
+
+use super::{
+    bytes,
+    text, //
+};
+use crate::{
+    bindings as c,
+    engine::{
+        event::UNKNOWN,
+        object::{
+            Count,
+            Identity,
+            Owner, //
+        },
+        symbols::{
+            Site,
+            SiteId, //
+        },
+        Birth, Category, Ending, Hold, Mask, Parent, Platform, Reason, Recorder, Token, Wait,
+    },
+    observe::sites,
+    settings, state,
+    sys::cpu,
+    Os,
+};
+use kernel::prelude::*;
+
+static_assert!(size_of::<Token>() == size_of::<c::reftrace_token_state>());
+
+/// A larger change of a count is not followed one reference at a time.
+const BULK_MAX: u32 = 1024;
+
+/// The recorder, unless we are in NMI context and may take no lock.
+#[inline(always)]
+fn recorder() -> Option<&'static Recorder> {
+    let recorder = state::recorder()?;
+    if cpu::in_nmi() {
+        recorder.missed(Mask::ALL, Reason::Nmi);
+        return None;
+    }
+    Some(recorder)
+}
+
+/// # Safety
+///
+/// The texts in `site` are valid.
+#[no_mangle]
+unsafe extern "C" fn __reftrace_site_define(site: &c::reftrace_site, key: usize) -> u32 {
+    let Some(recorder) = recorder() else {
+        return 0;
+    };
+    // SAFETY: The caller promises this.
+    let name = |it| recorder.name(unsafe { text(it) });
+    let id = recorder.site(&Site {
+        module: name(&site.module),
+        function: name(&site.function),
+        file: name(&site.file),
+        tag: name(&site.tag),
+        place: site.line,
+        flags: match site.kind {
+            c::REFTRACE_REFCOUNT => Site::REFCOUNT,
+            c::REFTRACE_ATOMIC => Site::ATOMIC,
+            _ => 0,
+        },
+        ..Site::default()
+    });
+    if id == SiteId::NONE {
+        // Without its tag, its events will be paired wrongly.
+        recorder.missed(Mask::of(&[Category::Driver]), Reason::Names);
+    } else if key != 0 {
+        recorder.symbols.cache(key, id);
+    }
+    id.0
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_site_lookup(key: usize) -> u32 {
+    let site = state::recorder().and_then(|it| it.symbols.cached(key));
+    site.map_or(0, |site| site.0)
+}
+
+/// `None` for the core's counts, which only probes bring into the ledger.
+fn count_at(site: &Site) -> Option<Count> {
+    match site.flags {
+        Site::REFCOUNT => Some(Count::Refcount),
+        Site::ATOMIC => Some(Count::Atomic),
+        _ => None,
+    }
+}
+
+/// # Safety
+///
+/// `name` is valid for `name_len` bytes.
+#[no_mangle]
+unsafe extern "C" fn __reftrace_create(
+    key: usize,
+    site: u32,
+    initial: i32,
+    mut token: Option<&mut Token>,
+    name: *const u8,
+    name_len: usize,
+) {
+    if let Some(token) = &mut token {
+        **token = Token::default();
+    }
+    let Some(recorder) = recorder() else {
+        return;
+    };
+    let place = recorder.symbols.site(SiteId(site));
+    count_at(&place).and_then(|count| {
+        recorder.create(Birth {
+            key,
+            identity: Identity {
+                // SAFETY: The caller promises this.
+                name: recorder.name(unsafe { bytes(name, name_len) }),
+                ..Identity::of(Category::Driver)
+            },
+            owner: Owner::Module(place.module),
+            count,
+            initial: initial.max(0) as u32,
+            token,
+            site: SiteId(site),
+            stack: sites::driver_stack(recorder),
+            partial: initial < 0,
+            ..Birth::default()
+        })
+    });
+}
+
+/// Enters a count whose birth we did not see, at the value that it had until now.
+#[cold]
+fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> Option<()> {
+    let place = recorder.symbols.site(site);
+    let birth = Birth {
+        key,
+        owner: Owner::Module(place.module),
+        count: count_at(&place)?,
+        initial: value.max(0) as u32,
+        site,
+        found: true,
+        partial: true,
+        ..Birth::default()
+    };
+    recorder.create(birth).map(drop)
+}
+
+#[cold]
+fn with_stack(recorder: &Recorder, key: usize, site: SiteId) -> SiteId {
+    match recorder.category(key) {
+        Some(category) if settings::stack_mask().has(category) => {
+            sites::with_stack(recorder, site, sites::driver_stack(recorder))
+        }
+        _ => site,
+    }
+}
+
+#[inline(always)]
+fn reference_site(recorder: &Recorder, key: usize, site: SiteId) -> SiteId {
+    match settings::stack_mask() {
+        Mask::NONE => site,
+        _ => with_stack(recorder, key, site),
+    }
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_get(key: usize, site: u32, before: i32, mut token: Option<&mut Token>) {
+    let Some(recorder) = recorder() else {
+        token.map(core::mem::take);
+        return;
+    };
+    let site = reference_site(recorder, key, SiteId(site));
+    if !recorder.get(key, site, before, token.as_deref_mut()) {
+        first_get(recorder, key, site, before, token);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn first_get(
+    recorder: &Recorder,
+    key: usize,
+    site: SiteId,
+    before: i32,
+    token: Option<&mut Token>,
+) {
+    if adopt(recorder, key, site, before).is_some() {
+        recorder.get(key, site, before, token);
+    }
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_put(key: usize, site: u32, before: i32, mut token: Option<&mut Token>) {
+    let Some(recorder) = recorder() else {
+        return;
+    };
+    let site = match (site, &token) {
+        (0, Some(token)) => token.site(),
+        _ => SiteId(site),
+    };
+    let site = reference_site(recorder, key, site);
+    if !recorder.put(key, site, before, token.as_deref_mut()) {
+        first_put(recorder, key, site, before, token);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn first_put(
+    recorder: &Recorder,
+    key: usize,
+    site: SiteId,
+    before: i32,
+    token: Option<&mut Token>,
+) {
+    if adopt(recorder, key, site, before).is_some() {
+        recorder.put(key, site, before, token);
+    }
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_add(key: usize, site: u32, before: i32, change: i32) {
+    if change.unsigned_abs() > BULK_MAX {
+        recorder().inspect(|it| it.lose_track(key, Reason::Bulk));
+        return;
+    }
+    for step in 0..change.wrapping_abs() {
+        let value = |value| if before == UNKNOWN { UNKNOWN } else { value };
+        match change > 0 {
+            true => __reftrace_get(key, site, value(before.saturating_add(step)), None),
+            false => __reftrace_put(key, site, value(before.saturating_sub(step)), None),
+        }
+    }
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_end(key: usize, site: u32, value: i32, why: c::reftrace_end) {
+    let ending = match why {
+        c::REFTRACE_END_ZERO => Ending::Zero,
+        c::REFTRACE_END_DESTROY => Ending::Destroy,
+        _ => Ending::Discard,
+    };
+    recorder().and_then(|it| it.end(key, SiteId(site), value, ending));
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_link(child: usize, key: usize) {
+    let hold = Hold::Uncounted;
+    recorder().and_then(|it| it.link(child, Parent { key, hold }));
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_unlink(child: usize, parent: usize) {
+    recorder().and_then(|it| it.unlink(child, parent));
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_wait_begin(key: usize, site: u32) {
+    let Some(recorder) = recorder() else {
+        return;
+    };
+    recorder.begin_wait(Wait {
+        handle: recorder.handle(key),
+        subject: Identity::of(Category::Driver),
+        count: key,
+        function: "",
+        site: SiteId(site),
+        marked: true,
+    });
+}
+
+#[no_mangle]
+extern "C" fn __reftrace_wait_end(key: usize) {
+    recorder().inspect(|it| it.end_wait_on(key, Some(Os::stamp().task.pid())));
+}

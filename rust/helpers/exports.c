@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The symbols of reftrace_abi.h. Rust defines most of them, but cannot export them. */
+
+#include <linux/export.h>
+#include <linux/percpu.h>
+#include <linux/sprintf.h>
+
+#include "helpers.h"
+
+/* More than the engine keeps, so that it can tell a message which it must cut. */
+#define TEXT_MAX 200
+
+u8 __reftrace_levels[REFTRACE_NR_CATEGORIES] __read_mostly;
+EXPORT_SYMBOL_GPL(__reftrace_levels);
+
+DEFINE_STATIC_KEY_ARRAY_FALSE(__reftrace_level_keys, REFTRACE_NR_LEVELS);
+EXPORT_SYMBOL_GPL(__reftrace_level_keys);
+
+DEFINE_STATIC_KEY_FALSE(__reftrace_driver_key);
+EXPORT_SYMBOL_GPL(__reftrace_driver_key);
+
+static void set_key(struct static_key_false *key, bool on)
+{
+	if (on)
+		static_branch_enable(key);
+	else
+		static_branch_disable(key);
+}
+
+void rr_set_level_key(enum reftrace_level level, bool on)
+{
+	set_key(&__reftrace_level_keys[level], on);
+}
+
+void rr_set_driver_key(bool on)
+{
+	set_key(&__reftrace_driver_key, on);
+}
+
+static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned long caller,
+				    const char *format, va_list args)
+{
+	char text[TEXT_MAX];
+
+	rdma_reftrace_message(message, count, caller, text,
+			      vscnprintf(text, sizeof(text), format, args));
+}
+
+static __printf(4, 5) void message_of(u32 message, const void *count, unsigned long caller,
+				      const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vmessage(message, count, caller, format, args);
+	va_end(args);
+}
+
+static u32 packed(const struct reftrace_message *message)
+{
+	return message->category_and_level | message->line_low << 8 | message->line_high << 16;
+}
+
+void __reftrace_printf(const struct reftrace_message *message, ...)
+{
+	va_list args;
+
+	va_start(args, message);
+	vmessage(packed(message), NULL, _RET_IP_, (const char *)(message + 1), args);
+	va_end(args);
+}
+EXPORT_SYMBOL_GPL(__reftrace_printf);
+
+void __reftrace_printf_on(const struct reftrace_message *message, const void *count, ...)
+{
+	va_list args;
+
+	va_start(args, count);
+	vmessage(packed(message), count, _RET_IP_, (const char *)(message + 1), args);
+	va_end(args);
+}
+EXPORT_SYMBOL_GPL(__reftrace_printf_on);
+
+void __reftrace_print_args(u32 message, const void *count, const void *args)
+{
+	message_of(message, count, _RET_IP_, "%pA", args);
+}
+EXPORT_SYMBOL_GPL(__reftrace_print_args);
+
+void __reftrace_counter_add(const struct reftrace_counter_group *group, u32 id, u64 amount)
+{
+	u64 __percpu *values = READ_ONCE(group->values);
+
+	if (likely(values))
+		this_cpu_add(values[id], amount);
+}
+EXPORT_SYMBOL_GPL(__reftrace_counter_add);
+
+EXPORT_SYMBOL_GPL(__reftrace_site_define);
+EXPORT_SYMBOL_GPL(__reftrace_site_lookup);
+EXPORT_SYMBOL_GPL(__reftrace_create);
+EXPORT_SYMBOL_GPL(__reftrace_get);
+EXPORT_SYMBOL_GPL(__reftrace_put);
+EXPORT_SYMBOL_GPL(__reftrace_add);
+EXPORT_SYMBOL_GPL(__reftrace_end);
+EXPORT_SYMBOL_GPL(__reftrace_link);
+EXPORT_SYMBOL_GPL(__reftrace_unlink);
+EXPORT_SYMBOL_GPL(__reftrace_wait_begin);
+EXPORT_SYMBOL_GPL(__reftrace_wait_end);
+EXPORT_SYMBOL_GPL(__reftrace_counters_register);
+EXPORT_SYMBOL_GPL(__reftrace_counters_read);
+EXPORT_SYMBOL_GPL(__reftrace_counters_dump);
+EXPORT_SYMBOL_GPL(__reftrace_counters_reset);
+
+#if IS_BUILTIN(CONFIG_KUNIT)
+EXPORT_SYMBOL_GPL(__reftrace_test_read);
+#endif

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Module parameters, which Rust's module! cannot make writable, and the log's rate limits. */
+
+#include <linux/moduleparam.h>
+#include <linux/ratelimit.h>
+
+#include "helpers.h"
+
+static int set(const char *text, const struct kernel_param *param)
+{
+	return rdma_reftrace_param_set((uintptr_t)param->arg, text);
+}
+
+static int get(char *buffer, const struct kernel_param *param)
+{
+	return rdma_reftrace_param_get((uintptr_t)param->arg, buffer, PAGE_SIZE);
+}
+
+static const struct kernel_param_ops ops = {
+	.set = set,
+	.get = get,
+};
+
+module_param_cb(debug_mask, &ops, (void *)RR_DEBUG_MASK, 0644);
+MODULE_PARM_DESC(debug_mask, "Categories to record (default: all but rxe and counters)");
+
+module_param_cb(stack_mask, &ops, (void *)RR_STACK_MASK, 0644);
+MODULE_PARM_DESC(stack_mask, "Categories whose gets and puts take a stack (default: none)");
+
+module_param_cb(debug_level, &ops, (void *)RR_DEBUG_LEVEL, 0644);
+MODULE_PARM_DESC(debug_level, "Driver messages to log: off (default), error, warn, info or debug");
+
+module_param_cb(stuck_secs, &ops, (void *)RR_STUCK_SECS, 0644);
+MODULE_PARM_DESC(stuck_secs, "Seconds a teardown may wait before it is reported (default: 10)");
+
+unsigned int rr_ring_kb = UINT_MAX;
+module_param_named(ring_kb, rr_ring_kb, uint, 0444);
+MODULE_PARM_DESC(ring_kb, "KiB of history per category and CPU (default: 256, less past 32 CPUs)");
+
+unsigned int rr_max_objects = 1 << 20;
+module_param_named(max_objects, rr_max_objects, uint, 0444);
+MODULE_PARM_DESC(max_objects, "Most live objects to follow (default: 1048576)");
+
+void rr_params_lock(void)
+{
+	kernel_param_lock(THIS_MODULE);
+}
+
+void rr_params_unlock(void)
+{
+	kernel_param_unlock(THIS_MODULE);
+}
+
+bool rr_may_log(enum rr_limit limit)
+{
+	static DEFINE_RATELIMIT_STATE(findings, 5 * HZ, 10);
+	static DEFINE_RATELIMIT_STATE(provoked, 60 * HZ, 5);
+	static DEFINE_RATELIMIT_STATE(messages, 5 * HZ, 50);
+	static struct ratelimit_state *const states[] = {
+		[RR_LIMIT_FINDINGS] = &findings,
+		[RR_LIMIT_PROVOKED] = &provoked,
+		[RR_LIMIT_MESSAGES] = &messages,
+	};
+
+	return ___ratelimit(states[limit], KBUILD_MODNAME);
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! GID entries. Every get and put is a real function but for the table's own, which we leave out.
+
+use super::{
+    device,
+    followed,
+    netdev,
+    verb::Parents,
+    Hook, //
+};
+use crate::{
+    engine::{
+        finding::Type,
+        object::{
+            Count,
+            Handle,
+            Identity,
+            Owner, //
+        },
+        symbols::{
+            SiteId,
+            StackId, //
+        },
+        Birth, Category, Hold, Mask, Recorder,
+    },
+    sys::{
+        buffer::Buffer,
+        fprobe::Call,
+        functions::*,
+        verbs::{
+            Gid,
+            GidTemplate,
+            GidWork,
+            LockedGidTable,
+            ReleasedDevice, //
+        },
+    },
+};
+use kernel::sync::rcu;
+
+const GID: &[Category] = &[Category::Gid];
+
+// The helpers for AH attributes go through these, so hooking them too would count twice.
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::optional(GID, "unused-entries", add_modify_gid.on_return(added)),
+    Hook::required(GID, del_gid.around(deleting, deleted)),
+    Hook::required(GID, free_gid_work.on_entry(freed)),
+    Hook::required(GID, rdma_get_gid_attr.on_return(got)),
+    Hook::required(GID, rdma_find_gid.on_return(got)),
+    Hook::required(GID, rdma_find_gid_by_port.on_return(got)),
+    Hook::required(GID, rdma_find_gid_by_filter.on_return(got)),
+    Hook::required(
+        GID,
+        rdma_hold_gid_attr.on_entry(|call, (gid,)| get(call, gid, gid.refs())),
+    ),
+    Hook::required(GID, rdma_put_gid_attr.on_entry(put)),
+];
+
+/// `refs` is its count before the event at hand. What that holds beyond the table's reference was
+/// taken before we looked.
+#[cold]
+fn enter(recorder: &Recorder, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> Option<()> {
+    let device = gid.device().filter(|_| followed().has(Category::Gid))?;
+    let mut parents = Parents::new();
+    parents.add(Some(device.key()), Hold::Member);
+    let netdev = gid
+        .netdev(&rcu::read_lock())
+        .and_then(|it| netdev::adopt(recorder, it, device));
+    parents.add(netdev.map(|it| it.key), Hold::Once);
+
+    // Another CPU may have used it already, and so have entered it.
+    if recorder.handle(gid.key()).is_some() {
+        return parents
+            .all()
+            .iter()
+            .try_for_each(|it| recorder.link(gid.key(), *it));
+    }
+    let mut name = [0; 64];
+    let name = Buffer::format(&mut name, format_args!("{}/{}", gid.port(), gid.address()));
+    let birth = Birth {
+        key: gid.key(),
+        identity: Identity {
+            dev: device::name(recorder, device),
+            id: Some(gid.index()),
+            name: recorder.passing_name(name.bytes()),
+            ..Identity::of(Category::Gid)
+        },
+        owner: Owner::Module(recorder.name(b"ib_core")),
+        count: Count::Probed,
+        initial: refs.saturating_sub(gid.is_in_table().into()).max(0) as u32,
+        site: call.map_or(SiteId::NONE, Call::site),
+        stack: call.map_or(StackId::NONE, Call::stack),
+        parents: parents.all(),
+        found: call.is_none(),
+        ..Birth::default()
+    };
+    recorder.create(birth).map(drop)
+}
+
+pub(super) fn find(recorder: &Recorder, gid: &Gid) {
+    // One that has no references is waiting to be freed, by work that may be past our hook.
+    if gid.refs() > 0 {
+        enter(recorder, gid, gid.refs(), None);
+    }
+}
+
+fn added(call: &Call<'_>, ((), template): ((), &GidTemplate), status: i32) -> Option<()> {
+    let gid = template
+        .entry()
+        .filter(|it| status == 0 && it.is_in_table())?;
+    enter(call.recorder, gid, 1, Some(call))
+}
+
+type Slot<'a> = (&'a LockedGidTable, u32, (), u32);
+
+/// An entry's handle, its key, and whether losing its slot will mean that it has been freed.
+type Deletion = (Handle, usize, bool);
+
+fn deleting(call: &Call<'_>, (table, port, (), index): Slot<'_>) -> Option<Deletion> {
+    let gid = table.entry(port, index)?;
+    call.recorder.reparent(gid.key(), Category::Netdev, &[])?;
+    let has_netdev = gid.netdev(&rcu::read_lock()).is_some();
+    Some((
+        call.recorder.handle(gid.key())?,
+        gid.key(),
+        gid.refs() == 1 || has_netdev,
+    ))
+}
+
+/// A RoCE entry keeps its slot until it is freed. Others give it up at once, held or not.
+fn deleted(
+    call: &Call<'_>,
+    deletion: Deletion,
+    (table, port, (), index): Slot<'_>,
+    (): (),
+) -> Option<()> {
+    let (handle, key, goes_with_slot) = deletion;
+    let stays = table.entry(port, index).is_some_and(|it| it.key() == key);
+    (goes_with_slot && !stays).then(|| call.recorder.destroy(handle, Some(call.site())))
+}
+
+fn freed(call: &Call<'_>, (work,): (&GidWork,)) -> Option<()> {
+    let handle = call.recorder.handle(work.entry()?.key())?;
+    call.recorder.destroy(handle, Some(call.site()));
+    Some(())
+}
+
+fn got(call: &Call<'_>, (): (), gid: &Gid) -> Option<()> {
+    get(call, gid, gid.refs().wrapping_sub(1))
+}
+
+#[inline(always)]
+fn get(call: &Call<'_>, gid: &Gid, before: i32) -> Option<()> {
+    let site = call.reference_site(Category::Gid)?;
+    let mut tries = 0..2;
+    while !call.recorder.get(gid.key(), site, before, None) {
+        tries.next()?;
+        enter(call.recorder, gid, before, None)?;
+    }
+    Some(())
+}
+
+fn put(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {
+    let (site, before) = (call.reference_site(Category::Gid)?, gid.refs());
+    call.recorder.put(gid.key(), site, before, None);
+    // This one is about to take the table's own reference.
+    if before == 1 && gid.is_in_table() {
+        let handle = call.recorder.handle(gid.key())?;
+        call.recorder
+            .wrong_count(handle, Type::OverPut, site, before);
+    }
+    Some(())
+}
+
+/// The tables are about to be freed, so an entry that is still held is leaked for good.
+pub(super) fn check_release(call: &Call<'_>, device: &ReleasedDevice) {
+    let fixtures = Mask::of(&[Category::Gid, Category::Rxe]);
+    call.recorder
+        .check_removal(device.key(), fixtures, call.site(), |identity, key| {
+            let gid = device.leftover_gid(key, identity.id?)?;
+            Some(gid.refs()).filter(|refs| *refs > 0)
+        });
+}

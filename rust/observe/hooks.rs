@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps the right probes attached, as the mask changes and modules come and go.
+
+use super::{
+    all_hooks, followed,
+    traffic::{
+        BY_ADDRESS,
+        TARGETS, //
+    },
+    Hook, FOLLOWED, PROBED,
+};
+use crate::{
+    engine::{
+        Category,
+        Mask,
+        Recorder, //
+    },
+    own_error,
+    sys::{
+        cpu,
+        data_path::Target,
+        fprobe::Attachment,
+        module::Module, //
+    },
+};
+use core::sync::atomic::Ordering::Relaxed;
+use kernel::prelude::*;
+
+enum State {
+    Off,
+    Attached(Attachment),
+    /// The kernel has no such function, or has not loaded its module.
+    NotFound,
+    Failed,
+}
+
+impl State {
+    fn of(result: Result<Attachment>, name: &str) -> Self {
+        match result {
+            Ok(attachment) => Self::Attached(attachment),
+            Err(error) if error == ENOENT => Self::NotFound,
+            Err(error) => {
+                own_error!("cannot probe {name}: error {}", error.to_errno());
+                Self::Failed
+            }
+        }
+    }
+
+    fn is_attached(&self) -> bool {
+        matches!(self, Self::Attached(_))
+    }
+
+    fn missed(&self) -> usize {
+        match self {
+            Self::Attached(attachment) => attachment.missed(),
+            _ => 0,
+        }
+    }
+}
+
+/// How a hook stands, for `status`.
+#[derive(Clone, Copy)]
+pub(crate) struct HookStatus {
+    pub(crate) name: &'static str,
+    /// Its module, or the address of a function that is probed by address.
+    pub(crate) module: Result<&'static str, usize>,
+    pub(crate) state: &'static str,
+    pub(crate) missed: usize,
+    /// For one that is lacking: what it would add, or else the categories that need it.
+    pub(crate) affects: Option<Result<&'static str, Mask>>,
+}
+
+pub(crate) struct Hooks {
+    recorder: &'static Recorder,
+    named: KVec<(&'static Hook, State)>,
+    by_address: KVec<(Target, State)>,
+    /// What the user asked for, and what that needs.
+    wanted: Mask,
+}
+
+/// Adds the categories that others depend on. Devices are needed too, but not their references.
+fn with_needs(mask: Mask) -> Mask {
+    use Category::*;
+    match mask.has(Counters) {
+        true => mask.with(Mask::of(&[Cq, Qp, Srq, Cm])),
+        false => mask,
+    }
+    .within(PROBED)
+}
+
+impl Hooks {
+    pub(crate) fn new(recorder: &'static Recorder) -> Result<Self> {
+        let mut named = KVec::new();
+        for hook in all_hooks() {
+            named.push((hook, State::Off), GFP_KERNEL)?;
+        }
+        Ok(Self {
+            recorder,
+            named,
+            by_address: KVec::new(),
+            wanted: Mask::NONE,
+        })
+    }
+
+    /// A module is there if any of its functions is. We cannot ask the kernel.
+    fn is_loaded(&self, hook: &Hook) -> bool {
+        let host = hook.probe.host;
+        let mut siblings = self.named.iter().filter(|(it, _)| it.probe.host == host);
+        host.built_in
+            || host.modules == ["ib_core"]
+            || siblings.any(|(_, state)| matches!(state, State::Attached(_) | State::Failed))
+    }
+
+    /// Whether a hook that should be attached is not, while its function may be running.
+    fn is_lacking(&self, hook: &Hook, state: &State) -> bool {
+        match state {
+            State::Failed => true,
+            State::NotFound => self.is_loaded(hook),
+            State::Off | State::Attached(_) => false,
+        }
+    }
+
+    /// The categories that would give wrong answers, for want of a hook. One that the kernel has
+    /// and we could not attach counts even if optional, since then its function does run.
+    pub(crate) fn unavailable(&self) -> Mask {
+        let lacking = self.named.iter().filter(|(hook, state)| {
+            matches!(state, State::Failed) || (hook.adds.is_none() && self.is_lacking(hook, state))
+        });
+        lacking.fold(Mask::NONE, |mask, (hook, _)| mask.with(hook.serves))
+    }
+
+    fn attach(hook: &Hook, recorder: &'static Recorder) -> State {
+        let (probe, host) = (&hook.probe, hook.probe.host);
+        let mut result = Err(ENOENT);
+        if host.built_in {
+            result = Attachment::by_name(probe, recorder, None);
+        } else {
+            for module in host.modules {
+                if result.as_ref().is_err_and(|error| *error == ENOENT) {
+                    result = Attachment::by_name(probe, recorder, Some(module));
+                }
+            }
+        }
+        State::of(result, probe.name)
+    }
+
+    /// Attaches and detaches to match `wanted`. Returns the categories that have just come on.
+    fn update(&mut self) -> Mask {
+        for (hook, state) in self.named.iter_mut() {
+            if hook.serves.meets(self.wanted) && matches!(state, State::Off) {
+                *state = Self::attach(hook, self.recorder);
+            }
+        }
+
+        let (old, mut new) = (followed(), self.wanted.without(self.unavailable()));
+        if new != Mask::NONE {
+            new = new.with(Mask::of(&[Category::Device]));
+        }
+        let (off, on) = (old.without(new), new.without(old));
+        self.recorder.uncover(off);
+        FOLLOWED.store(new.bits(), Relaxed);
+        self.recorder.cover(on);
+
+        // A wait whose hook is about to go would never be seen to end.
+        for (hook, state) in self.named.iter_mut() {
+            if !hook.serves.meets(self.wanted) && !matches!(state, State::Off) {
+                *state = State::Off;
+                self.recorder
+                    .end_waits(|wait| wait.function == hook.probe.name);
+            }
+        }
+        if !new.has(Category::Counters) {
+            self.by_address.clear();
+            TARGETS.forget(None);
+        }
+        if off != Mask::NONE {
+            cpu::wait_for_handlers();
+            self.recorder.forget(off);
+        }
+        on
+    }
+
+    /// Returns the categories that have just come on, which the caller must catch up with.
+    pub(crate) fn want(&mut self, mask: Mask) -> Mask {
+        self.wanted = with_needs(mask);
+        for (_, state) in self
+            .named
+            .iter_mut()
+            .filter(|it| matches!(it.1, State::Failed))
+        {
+            *state = State::Off;
+        }
+        self.update()
+    }
+
+    /// Probes the data path's functions that have been seen since the last call.
+    pub(crate) fn attach_data_path(&mut self) {
+        for target in TARGETS
+            .iter()
+            .filter(|_| followed().has(Category::Counters))
+        {
+            if self.by_address.iter().all(|(known, _)| *known != target) {
+                let attachment = target.attach(BY_ADDRESS, self.recorder);
+                let state = State::of(attachment, target.operation());
+                if self.by_address.push((target, state), GFP_KERNEL).is_err() {
+                    own_error!("no memory to probe {}", target.operation());
+                }
+            }
+        }
+    }
+
+    fn is_host(hook: &Hook, module: &Module) -> bool {
+        let mut hosts = hook.probe.host.modules.iter();
+        hosts.any(|it| it.as_bytes() == module.name())
+    }
+
+    /// It has not run yet, so there is nothing of its to catch up with.
+    pub(crate) fn module_coming(&mut self, module: &Module) {
+        let mut any = false;
+        for (hook, state) in self.named.iter_mut() {
+            if Self::is_host(hook, module) && !state.is_attached() {
+                (*state, any) = (State::Off, true);
+            }
+        }
+        if any {
+            self.update();
+        }
+    }
+
+    pub(crate) fn module_going(&mut self, module: &Module) {
+        for (_, state) in self.named.iter_mut() {
+            if matches!(state, State::Attached(it) if module.contains(it.address())) {
+                *state = State::NotFound;
+            }
+        }
+        TARGETS.forget(Some(module));
+        self.by_address
+            .retain(|(target, _)| !module.contains(target.address()));
+    }
+
+    pub(crate) fn status(&self) -> impl Iterator<Item = HookStatus> + '_ {
+        let word = |state: &State, lacking| match state {
+            State::Off => "off",
+            State::Attached(_) => "attached",
+            State::NotFound if lacking => "missing",
+            State::NotFound => "waiting",
+            State::Failed => "failed",
+        };
+        let named = self.named.iter().map(move |(hook, state)| {
+            let lacking = self.is_lacking(hook, state);
+            let adds = hook.adds.filter(|_| !matches!(state, State::Failed));
+            HookStatus {
+                name: hook.probe.name,
+                module: Ok(hook.probe.host.modules.first().copied().unwrap_or("-")),
+                state: word(state, lacking),
+                missed: state.missed(),
+                affects: lacking.then_some(adds.ok_or(hook.serves)),
+            }
+        });
+        Iterator::chain(
+            named,
+            self.by_address
+                .iter()
+                .map(move |(target, state)| HookStatus {
+                    name: target.operation(),
+                    module: Err(target.address()),
+                    state: word(state, true),
+                    missed: state.missed(),
+                    affects: (!state.is_attached()).then_some(Ok("its-counters")),
+                }),
+        )
+    }
+}

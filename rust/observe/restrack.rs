@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The objects that the core lists: contexts, PDs, CQs, QPs, SRQs, MRs and bound CM ids.
+
+use super::{
+    followed,
+    verb::{
+        end_destroy,
+        Maker,
+        Parents, //
+    },
+    waits, Hook,
+};
+use crate::{
+    engine::{
+        event::UNKNOWN,
+        Category::{
+            self,
+            *, //
+        },
+        Hold, Mask, Recorder, WaitId,
+    },
+    sys::{
+        fprobe::Call,
+        functions::*,
+        verbs::{
+            self,
+            ClosingDevice,
+            RegisteredDevice,
+            Resource,
+            ResourceList,
+            Verb, //
+        },
+    },
+};
+
+/// Parents come before their children.
+const LISTS: [(Category, ResourceList); 7] = [
+    (Context, ResourceList::Context),
+    (Pd, ResourceList::Pd),
+    (Cq, ResourceList::Cq),
+    (Srq, ResourceList::Srq),
+    (Qp, ResourceList::Qp),
+    (Mr, ResourceList::Mr),
+    (Cm, ResourceList::Cm),
+];
+const LISTED: &[Category] = &[Context, Pd, Cq, Srq, Qp, Mr, Cm];
+
+/// Kernels that lack these delete in one step.
+const TWO_STEP: &[Category] = &[Pd, Cq, Srq, Qp];
+
+pub(super) const HOOKS: &[Hook] = &[
+    // On return, because that is when it has its id.
+    Hook::required(LISTED, rdma_restrack_add.on_return(added)),
+    // On return too: until then a catch-up can still find it in its list, and bring it back.
+    Hook::required(
+        LISTED,
+        rdma_restrack_del.around(deleting, waits::end_object),
+    ),
+    Hook::optional(
+        TWO_STEP,
+        "nothing",
+        rdma_restrack_begin_del.around(draining, waits::end),
+    ),
+    Hook::optional(
+        TWO_STEP,
+        "nothing",
+        rdma_restrack_commit_del.on_entry(committed),
+    ),
+    Hook::optional(
+        TWO_STEP,
+        "nothing",
+        rdma_restrack_abort_del.on_entry(aborted),
+    ),
+    // An MR leaves its list first, and holds its PD for as long as the provider then takes.
+    Hook::required(
+        &[Mr],
+        ib_dereg_mr_user.around(|call, (mr,)| Verb::Mr(mr).begin_destroy(call), end_destroy),
+    ),
+    Hook::optional(
+        &[Mr],
+        "moves-between-pds",
+        rdma_restrack_sync.on_entry(moved),
+    ),
+    Hook::required(&[], rdma_restrack_clean.on_entry(closing)).serving(Mask::VERBS),
+    Hook::optional(&[Qp], "edges-to-gids", ib_modify_qp.on_return(modified)),
+    Hook::optional(
+        &[Qp],
+        "edges-to-gids",
+        ib_modify_qp_with_udata.on_return(modified),
+    ),
+];
+
+fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
+    let object = resource.object().filter(|_| resource.is_valid())?;
+    object.enter(call.recorder, Maker::Listed(resource), Some(call))
+}
+
+pub(super) fn find_all(recorder: &Recorder, device: &RegisteredDevice) {
+    for (_, list) in LISTS.into_iter().filter(|it| followed().has(it.0)) {
+        device.for_each_resource(list, &mut |resource| {
+            if let Some(object) = resource.object() {
+                object.enter(recorder, Maker::Listed(resource), None);
+            }
+        });
+    }
+}
+
+fn deleting(call: &Call<'_>, (resource,): (&Resource,)) -> Option<waits::Ending> {
+    let object = resource
+        .object()
+        .filter(|it| followed().has(it.category()))?;
+    let handle = object.handle(call.recorder);
+    let wait = resource
+        .is_valid()
+        .then(|| waits::on_object(call, object.category(), handle));
+    // If it is dying already, the hook that said so will end it.
+    Some((
+        handle.filter(|it| call.recorder.set_dying(*it, true)),
+        wait.flatten(),
+    ))
+}
+
+fn draining(call: &Call<'_>, (resource,): (&Resource,)) -> Option<WaitId> {
+    let object = resource.object()?;
+    waits::on_object(call, object.category(), Some(object.begin_destroy(call)?))
+}
+
+fn committed(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
+    let handle = resource.object()?.handle(call.recorder)?;
+    call.recorder.destroy(handle, Some(call.site()));
+    Some(())
+}
+
+fn aborted(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
+    let handle = resource.object()?.handle(call.recorder)?;
+    call.recorder.set_dying(handle, false).then_some(())
+}
+
+fn moved(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
+    let Verb::Mr(mr) = resource.object()? else {
+        return None;
+    };
+    let mut parents = Parents::new();
+    parents.add(mr.pd().map(verbs::Pd::key), Hold::Once);
+    call.recorder.reparent(mr.key(), Pd, parents.all())
+}
+
+fn modified(call: &Call<'_>, (qp,): (&verbs::Qp,), _: i32) -> Option<()> {
+    let mut parents = Parents::new();
+    parents.add_gids(qp);
+    followed()
+        .has(Gid)
+        .then(|| call.recorder.reparent(qp.key(), Gid, parents.all()))?
+}
+
+/// All clients have been told to let go, and have said that they did.
+fn closing(call: &Call<'_>, (device,): (&ClosingDevice,)) -> Option<()> {
+    let recorder = call.recorder;
+    recorder.check_removal(device.key(), Mask::VERBS, call.site(), |identity, key| {
+        let list = LISTS.iter().find(|it| it.0 == identity.category);
+        match list.zip(identity.id) {
+            // Where the core has its own list, we report nothing that the list does not confirm.
+            Some(((_, list), id)) => {
+                let object = device.leftover(*list, id)?.object()?;
+                (object.key() == key).then(|| object.usecnt())
+            }
+            None => Some(UNKNOWN),
+        }
+    })
+}

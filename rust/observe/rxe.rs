@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Soft-RoCE's pool elements. Every packet takes several, so this category is off by default.
+
+use super::{
+    device,
+    followed,
+    waits,
+    Hook, //
+};
+use crate::{
+    engine::{
+        object::{
+            Count,
+            Identity,
+            Owner, //
+        },
+        symbols::{
+            SiteId,
+            StackId, //
+        },
+        Birth, Category, Hold, Parent, Recorder,
+    },
+    sys::{
+        fprobe::Call,
+        functions::*,
+        verbs::RxeElement, //
+    },
+};
+
+const RXE: &[Category] = &[Category::Rxe];
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::required(RXE, __rxe_add_to_pool.on_return(added)),
+    Hook::required(RXE, __rxe_cleanup.around(cleaning, waits::end_object)),
+    Hook::required(
+        RXE,
+        __rxe_get.on_return(|call, (it,), result| got(call, it.element(result)?)),
+    ),
+    Hook::required(
+        RXE,
+        rxe_pool_get_index.on_return(|call, (pool,), it| got(call, pool.element(it)?)),
+    ),
+    Hook::required(RXE, __rxe_put.on_entry(put)),
+];
+
+/// With no `call`, it was there before we looked.
+#[cold]
+fn enter(
+    recorder: &Recorder,
+    element: &RxeElement,
+    refs: i32,
+    call: Option<&Call<'_>>,
+) -> Option<()> {
+    let device = element.device().filter(|_| followed().has(Category::Rxe))?;
+    let birth = Birth {
+        key: element.key(),
+        identity: Identity {
+            dev: device::name(recorder, device),
+            id: Some(element.index()),
+            name: recorder.name(element.pool_name()?),
+            ..Identity::of(Category::Rxe)
+        },
+        owner: Owner::Module(recorder.name(device.driver())),
+        count: Count::Probed,
+        initial: refs.max(0) as u32,
+        site: call.map_or(SiteId::NONE, Call::site),
+        stack: call.map_or(StackId::NONE, Call::stack),
+        parents: &[Parent {
+            key: device.key(),
+            hold: Hold::Member,
+        }],
+        found: call.is_none(),
+        partial: call.is_none(),
+        ..Birth::default()
+    };
+    recorder.create(birth).map(drop)
+}
+
+fn added(call: &Call<'_>, ((), element): ((), &RxeElement), status: i32) -> Option<()> {
+    (status == 0).then(|| enter(call.recorder, element, 1, Some(call)))?
+}
+
+fn cleaning(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<waits::Ending> {
+    let handle = call.recorder.handle(element.key());
+    if let Some(handle) = handle {
+        call.recorder.set_dying(handle, true);
+    }
+    let subject = Identity::of(Category::Rxe);
+    Some((handle, waits::begin(call, subject, handle, element.key())))
+}
+
+fn got(call: &Call<'_>, element: &RxeElement) -> Option<()> {
+    let (site, before) = (
+        call.reference_site(Category::Rxe)?,
+        element.refs().wrapping_sub(1),
+    );
+    if !call.recorder.get(element.key(), site, before, None) {
+        enter(call.recorder, element, before, None)?;
+        call.recorder.get(element.key(), site, before, None);
+    }
+    Some(())
+}
+
+fn put(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<()> {
+    let site = call.reference_site(Category::Rxe)?;
+    call.recorder
+        .put(element.key(), site, element.refs(), None)
+        .then_some(())
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The objects that the core keeps no list of: MWs, AHs, XRCDs and WQs.
+
+use super::{
+    uses::destroying,
+    verb::{
+        end_destroy,
+        Maker,
+        Parents, //
+    },
+    Hook,
+};
+use crate::{
+    engine::{
+        object::Handle,
+        Category::*,
+        Hold, //
+    },
+    sys::{
+        fprobe::Call,
+        functions::*,
+        verbs::{
+            self,
+            Uobject,
+            Verb, //
+        },
+    },
+};
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::required(&[Mw, Wq], rdma_alloc_commit_uobject.on_entry(committed)),
+    Hook::required(
+        &[Mw],
+        uverbs_dealloc_mw.around(|call, (it,)| Verb::Mw(it).begin_destroy(call), end_destroy),
+    ),
+    Hook::required(
+        &[Ah],
+        rdma_create_ah.on_return(|call, (), it| born(call, Verb::Ah(it), Maker::Kernel)),
+    ),
+    Hook::required(
+        &[Ah],
+        rdma_create_user_ah
+            .on_return(|call, (), it| born(call, Verb::Ah(it), Maker::RunningProcess)),
+    ),
+    Hook::required(
+        &[Ah],
+        rdma_destroy_ah_user.around(|call, (it,)| Verb::Ah(it).begin_destroy(call), end_destroy),
+    ),
+    Hook::optional(&[Ah], "edges-to-gids", rdma_modify_ah.on_return(modified)),
+    Hook::required(&[Xrcd], ib_alloc_xrcd_user.on_return(xrcd_born)),
+    Hook::required(
+        &[Xrcd],
+        ib_dealloc_xrcd_user.around(
+            |call, (it, user)| dying(call, Verb::Xrcd(it), user),
+            end_destroy,
+        ),
+    ),
+    Hook::required(
+        &[Wq],
+        ib_create_wq.on_return(|call, (), it| born(call, Verb::Wq(it), Maker::Kernel)),
+    ),
+    Hook::required(
+        &[Wq],
+        ib_destroy_wq_user.around(
+            |call, (it, user)| dying(call, Verb::Wq(it), user),
+            end_destroy,
+        ),
+    ),
+];
+
+fn born(call: &Call<'_>, object: Verb<'_>, maker: Maker<'_>) -> Option<()> {
+    object.enter(call.recorder, maker, Some(call))
+}
+
+fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
+    let object = handle
+        .object()
+        .filter(|it| matches!(it, Verb::Mw(_) | Verb::Wq(_)))?;
+    born(call, object, Maker::RunningProcess)
+}
+
+fn xrcd_born(call: &Call<'_>, ((), (), udata): ((), (), usize), xrcd: &verbs::Xrcd) -> Option<()> {
+    let maker = match udata {
+        0 => Maker::Kernel,
+        _ => Maker::RunningProcess,
+    };
+    born(call, Verb::Xrcd(xrcd), maker)
+}
+
+fn dying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Handle> {
+    destroying(call, object, udata);
+    object.begin_destroy(call)
+}
+
+fn modified(call: &Call<'_>, (ah,): (&verbs::Ah,), _: i32) -> Option<()> {
+    let mut parents = Parents::new();
+    parents.add(ah.gid().map(verbs::Gid::key), Hold::Once);
+    call.recorder.reparent(ah.key(), Gid, parents.all())
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The functions in which a teardown waits without bound.
+
+use super::{
+    device,
+    Hook, //
+};
+use crate::{
+    engine::{
+        object::{
+            Handle,
+            Identity, //
+        },
+        Category::{
+            self,
+            *, //
+        },
+        Wait, WaitId,
+    },
+    sys::{
+        fprobe::Call,
+        functions::*,
+        verbs::{
+            self,
+            Client,
+            IbCmId,
+            MadAgent, //
+        },
+    },
+};
+
+pub(super) const STUCK: &str = "stuck-in-it";
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::optional(&[Device], STUCK, disable_device.around(disabling, end)),
+    Hook::optional(
+        &[Device],
+        STUCK,
+        ib_unregister_client.around(client_leaving, end),
+    ),
+    // The wait is in `cma_process_remove`, whose argument we cannot look into.
+    Hook::optional(&[Device], STUCK, cma_remove_one.around(cm_leaving, end)),
+    Hook::optional(&[Cm], STUCK, cm_destroy_id.around(connection_ending, end)),
+    Hook::optional(
+        &[Qp],
+        STUCK,
+        ib_unregister_mad_agent.around(agent_leaving, end),
+    ),
+];
+
+/// `count` is the address of a count that can be read until the function returns, or zero.
+pub(super) fn begin(
+    call: &Call<'_>,
+    subject: Identity,
+    handle: Option<Handle>,
+    count: usize,
+) -> Option<WaitId> {
+    call.recorder.begin_wait(Wait {
+        handle,
+        subject,
+        count,
+        function: call.function,
+        site: call.site(),
+        marked: false,
+    })
+}
+
+pub(super) fn on_object(
+    call: &Call<'_>,
+    category: Category,
+    handle: Option<Handle>,
+) -> Option<WaitId> {
+    begin(call, Identity::of(category), handle, 0)
+}
+
+pub(super) fn end(call: &Call<'_>, wait: WaitId, (): (), (): ()) -> Option<()> {
+    call.recorder.end_wait(wait);
+    Some(())
+}
+
+/// An object that dies, and a wait that ends, when a function returns.
+pub(super) type Ending = (Option<Handle>, Option<WaitId>);
+
+pub(super) fn end_object(call: &Call<'_>, (handle, wait): Ending, (): (), (): ()) -> Option<()> {
+    if let Some(wait) = wait {
+        call.recorder.end_wait(wait);
+    }
+    call.recorder.destroy(handle?, Some(call.site()));
+    Some(())
+}
+
+fn on_device(call: &Call<'_>, device: &verbs::Device, count: usize) -> Option<WaitId> {
+    let subject = device::identity(call.recorder, device);
+    begin(call, subject, call.recorder.handle(device.key()), count)
+}
+
+fn disabling(call: &Call<'_>, (device,): (&verbs::Device,)) -> Option<WaitId> {
+    on_device(call, device, device.key())
+}
+
+fn cm_leaving(call: &Call<'_>, (device,): (&verbs::Device,)) -> Option<WaitId> {
+    on_device(call, device, 0)
+}
+
+fn client_leaving(call: &Call<'_>, (client,): (&Client,)) -> Option<WaitId> {
+    let subject = Identity {
+        name: call.recorder.name(client.name(&mut [0; 64])),
+        ..Identity::of(Device)
+    };
+    begin(call, subject, None, 0)
+}
+
+fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
+    let subject = Identity {
+        dev: device::name(call.recorder, id.device()?),
+        ..Identity::of(Cm)
+    };
+    begin(call, subject, None, 0)
+}
+
+fn agent_leaving(call: &Call<'_>, (agent,): (&MadAgent,)) -> Option<WaitId> {
+    let qp = agent.qp()?;
+    let subject = Identity {
+        dev: device::name(call.recorder, qp.device()?),
+        id: Some(qp.number()),
+        ..Identity::of(Qp)
+    };
+    begin(call, subject, None, 0)
+}

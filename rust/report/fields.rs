@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pieces that lines are made of. Each function writes a space and then its fields.
+
+use crate::{
+    engine::{
+        blame::Claim,
+        event::{
+            Stamp,
+            UNKNOWN, //
+        },
+        object::{
+            Identity,
+            Owner,
+            Summary, //
+        },
+        platform::Ticks,
+        symbols::{
+            Name,
+            SiteId,
+            StackId,
+            Symbols, //
+        },
+        tally::Tally,
+    },
+    state::State,
+    sys::clock::Clock,
+};
+use core::fmt::{
+    self,
+    Display,
+    Formatter,
+    Result,
+    Write, //
+};
+
+pub(super) type Out<'a> = &'a mut dyn Write;
+
+/// Text from outside, made safe to be a field's value.
+pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
+
+/// The same for the inside of quotes, where spaces and `=` are harmless.
+pub(super) struct Quoted<'a>(pub(super) &'a [u8]);
+
+fn escape(f: &mut Formatter<'_>, text: &[u8], also_plain: &[u8]) -> Result {
+    for &byte in text {
+        match byte.is_ascii_graphic() && !b"\\\"=".contains(&byte) || also_plain.contains(&byte) {
+            true => f.write_char(byte.into())?,
+            false => write!(f, "\\x{byte:02x}")?,
+        }
+    }
+    Ok(())
+}
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self.0 {
+            b"" => f.write_str("-"),
+            b"-" => f.write_str("\\x2d"),
+            text => escape(f, text, b""),
+        }
+    }
+}
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_char('"')?;
+        escape(f, self.0, b" =")?;
+        f.write_char('"')
+    }
+}
+
+/// A value, or `-`.
+pub(super) struct Maybe<T>(pub(super) Option<T>);
+
+impl<T: Display> Display for Maybe<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match &self.0 {
+            Some(value) => value.fmt(f),
+            None => f.write_str("-"),
+        }
+    }
+}
+
+/// Whatever a closure writes.
+pub(super) struct With<F: Fn(Out<'_>) -> Result>(pub(super) F);
+
+impl<F: Fn(Out<'_>) -> Result> Display for With<F> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0(f)
+    }
+}
+
+const NANOS: u64 = 1_000_000_000;
+
+/// What it takes to put names and times into words.
+#[derive(Clone, Copy)]
+pub(super) struct Text {
+    pub(super) state: &'static State,
+    /// The moment that ages are measured to.
+    pub(super) now: Ticks,
+}
+
+impl Text {
+    pub(super) fn now(state: &'static State) -> Self {
+        let now = Clock::now();
+        Self { state, now }
+    }
+
+    pub(super) fn symbols(&self) -> &'static Symbols {
+        &self.state.recorder.symbols
+    }
+
+    pub(super) fn name(&self, name: Name) -> Escaped<'static> {
+        Escaped(self.symbols().text(name))
+    }
+
+    pub(super) fn time(&self, time: Ticks) -> impl Display {
+        let nanos = self.state.clock.log_time(time);
+        With(move |out| write!(out, "{}.{:09}", nanos / NANOS, nanos % NANOS))
+    }
+
+    pub(super) fn span(&self, from: Ticks, to: Ticks) -> impl Display {
+        let millis = self.state.clock.span(from, to) / 1_000_000;
+        With(move |out| write!(out, "{}.{:03}", millis / 1000, millis % 1000))
+    }
+
+    /// A site without its module, and with no space.
+    pub(super) fn place(&self, id: SiteId) -> impl Display + '_ {
+        let site = self.symbols().site(id);
+        With(move |out| match site {
+            _ if id == SiteId::NONE => out.write_str("?"),
+            _ if site.is_source() => write!(out, "{}:{}", self.name(site.file), site.place),
+            _ if site.size == 0 => write!(out, "{}:{}", self.name(site.function), site.place),
+            _ => write!(
+                out,
+                "{}+{:#x}/{:#x}",
+                self.name(site.function),
+                site.place,
+                site.size
+            ),
+        })
+    }
+
+    /// It must be last on its line.
+    pub(super) fn site(&self, out: Out<'_>, id: SiteId) -> Result {
+        let site = self.symbols().site(id);
+        write!(out, " at {}", self.place(id))?;
+        if site.is_source() && site.function != Name::NONE {
+            write!(out, " {}", self.name(site.function))?;
+        }
+        match site.module {
+            Name::NONE => Ok(()),
+            module => write!(out, " [{}]", self.name(module)),
+        }
+    }
+
+    pub(super) fn end_at(&self, out: Out<'_>, id: SiteId) -> Result {
+        self.site(out, id)?;
+        out.write_char('\n')
+    }
+
+    /// Whole lines.
+    pub(super) fn frames(&self, out: Out<'_>, indent: &str, stack: StackId) -> Result {
+        self.symbols().frames(stack).try_for_each(|frame| {
+            out.write_str(indent)?;
+            self.end_at(out, frame)
+        })
+    }
+
+    pub(super) fn stack(&self, out: Out<'_>, stack: StackId) -> Result {
+        match stack {
+            StackId::NONE => Ok(()),
+            StackId(id) => write!(out, " stack={id}"),
+        }
+    }
+
+    pub(super) fn tag(&self, out: Out<'_>, site: SiteId) -> Result {
+        match self.symbols().site(site).tag {
+            Name::NONE => Ok(()),
+            tag => write!(out, " tag={}", self.name(tag)),
+        }
+    }
+
+    pub(super) fn before(&self, out: Out<'_>, before: i32) -> Result {
+        match before {
+            UNKNOWN => Ok(()),
+            before => write!(out, " before={before}"),
+        }
+    }
+
+    pub(super) fn task(&self, out: Out<'_>, stamp: &Stamp) -> Result {
+        let (comm, pid) = (Escaped(stamp.comm.text()), stamp.task.pid());
+        write!(out, " cpu={} task={comm} pid={pid}", stamp.cpu)?;
+        stamp
+            .task
+            .interrupt()
+            .map_or(Ok(()), |it| write!(out, " ctx={it}"))
+    }
+
+    pub(super) fn identity(&self, out: Out<'_>, it: &Identity) -> Result {
+        write!(out, " dev={} id={}", self.name(it.dev), Maybe(it.id))?;
+        if it.name != Name::NONE {
+            write!(out, " name={}", self.name(it.name))?;
+        }
+        write!(
+            out,
+            " serial={}",
+            Maybe(Some(it.serial).filter(|it| *it != 0))
+        )
+    }
+
+    /// Its category, name, owner and age, with no space in front.
+    pub(super) fn object(&self, out: Out<'_>, it: &Summary) -> Result {
+        out.write_str(it.identity.category.name())?;
+        self.identity(out, &it.identity)?;
+        match &it.owner {
+            Owner::Module(module) => write!(out, " owner={}", self.name(*module))?,
+            Owner::Process(process) => write!(
+                out,
+                " owner={} pid={} cgroup={} netns={}",
+                Escaped(process.comm.text()),
+                process.pid,
+                Escaped(process.cgroup.split(|it| *it == 0).next().unwrap_or(&[])),
+                Maybe(Some(process.netns).filter(|it| *it != 0)),
+            )?,
+        }
+        if it.balance.is_none() {
+            return Ok(());
+        }
+        write!(out, " born={}", self.time(it.born))?;
+        if it.found {
+            out.write_str(" found=1")?;
+        }
+        write!(
+            out,
+            " age={}",
+            self.span(it.born, it.died.unwrap_or(self.now))
+        )?;
+        it.died
+            .map_or(Ok(()), |died| write!(out, " died={}", self.time(died)))
+    }
+
+    pub(super) fn balance(&self, out: Out<'_>, it: &Summary) -> Result {
+        it.balance
+            .map_or(Ok(()), |it| write!(out, " balance={}", it.name()))
+    }
+
+    /// It ends the line.
+    pub(super) fn claim(&self, out: Out<'_>, claim: &Claim) -> Result {
+        let certainty = if claim.exact { "exact" } else { "inferred" };
+        let age = self.span(claim.since, self.now);
+        write!(
+            out,
+            " count={} claim={certainty} age={age} gets={}",
+            Maybe(claim.count),
+            claim.gets
+        )?;
+        if claim.count.is_none() {
+            write!(out, " unpaired={}", claim.unpaired)?;
+        }
+        self.tag(out, claim.site)?;
+        self.stack(out, self.symbols().site(claim.site).stack)?;
+        self.end_at(out, claim.site)
+    }
+
+    /// A whole line.
+    pub(super) fn last_event(&self, out: Out<'_>, tally: &Tally) -> Result {
+        let event = if tally.key.is_get() { "get" } else { "put" };
+        write!(
+            out,
+            "  event {} {event} total={}",
+            self.time(tally.last),
+            tally.total
+        )?;
+        self.before(out, tally.before())?;
+        self.tag(out, tally.key.site())?;
+        write!(out, " cpu={} pid={}", tally.cpu, tally.task.pid())?;
+        self.end_at(out, tally.key.site())
+    }
+}

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The file `findings`.
+
+use super::fields::{
+    Escaped,
+    Out,
+    Text, //
+};
+use crate::{
+    engine::{
+        finding::{
+            Culprit,
+            Facts,
+            Finding,
+            Headline,
+            Holder,
+            Holding,
+            Type, //
+        },
+        symbols::StackId,
+    },
+    sys::debugfs::Records,
+};
+use core::fmt;
+use kernel::prelude::*;
+
+/// Enough for the frames of the deepest holder.
+const SPACES: &str = "            ";
+
+fn indent(depth: u8, extra: usize) -> &'static str {
+    let len = usize::from(depth).saturating_mul(2).saturating_add(extra);
+    SPACES.get(..len).unwrap_or(SPACES)
+}
+
+impl Text {
+    /// The fields that a finding's first line shares with its line in the log.
+    pub(super) fn headline(&self, out: Out<'_>, headline: &Headline) -> fmt::Result {
+        self.identity(out, &headline.subject)?;
+        match &headline.culprit {
+            Culprit::Module(module) => write!(out, " blame={}", self.name(*module))?,
+            Culprit::Process(comm) => write!(out, " blame={}", Escaped(comm.text()))?,
+        }
+        headline
+            .when
+            .map_or(Ok(()), |it| write!(out, " when={}", it.name()))
+    }
+
+    fn holder(&self, out: Out<'_>, holder: &Holder, with_stack: bool) -> fmt::Result {
+        out.write_str(indent(holder.depth, 2))?;
+        let stack = match &holder.holding {
+            Holding::Child { child, count } => {
+                out.write_str("held-by ")?;
+                self.object(out, child)?;
+                write!(out, " count={count} claim=exact")?;
+                self.end_at(out, child.site)?;
+                child.stack
+            }
+            Holding::Site(claim) => {
+                out.write_str("held-at")?;
+                self.claim(out, claim)?;
+                self.symbols().site(claim.site).stack
+            }
+        };
+        let stack = if with_stack { stack } else { StackId::NONE };
+        self.frames(out, indent(holder.depth, 3), stack)
+    }
+
+    fn noticed(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
+        out.write_str("  noticed")?;
+        self.task(out, &facts.noticer)?;
+        if !facts.waits_in.is_empty() {
+            write!(out, " in={}", facts.waits_in)?;
+        }
+        self.tag(out, facts.site)?;
+        self.end_at(out, facts.site)?;
+        self.frames(out, indent(0, 3), self.symbols().site(facts.site).stack)
+    }
+
+    fn subject(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
+        out.write_str("  object ")?;
+        self.object(out, &facts.subject)?;
+        self.balance(out, &facts.subject)?;
+        facts
+            .refs
+            .map_or(Ok(()), |refs| write!(out, " refs={refs}"))?;
+        self.end_at(out, facts.subject.site)?;
+        self.frames(out, indent(0, 3), facts.subject.stack)
+    }
+
+    fn holders(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
+        // Only the first chain of holders has stacks, which keeps a report to a screen.
+        let mut on_chain = true;
+        for (index, holder) in finding.holders().enumerate() {
+            on_chain &= usize::from(holder.depth) == index;
+            self.holder(out, holder, on_chain)?;
+        }
+        let facts = &finding.facts;
+        if facts.unexplained != 0 {
+            writeln!(out, "  unexplained count={}", facts.unexplained)?;
+        }
+        match facts.omitted {
+            0 => Ok(()),
+            omitted => writeln!(out, "  omitted count={omitted}"),
+        }
+    }
+
+    fn finding(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
+        let (facts, headline) = (&finding.facts, &finding.facts.headline);
+        let (kind, category) = (headline.kind, headline.subject.category);
+        write!(
+            out,
+            "finding {}: {} {}",
+            headline.number,
+            kind.name(),
+            category.name()
+        )?;
+        self.headline(out, headline)?;
+        write!(
+            out,
+            " time={} repeats={}",
+            self.time(facts.time),
+            facts.repeats
+        )?;
+        match facts.ended {
+            Some(end) => write!(
+                out,
+                " state=ended waited={}",
+                self.span(facts.noticer.time, end)
+            )?,
+            None if kind == Type::Stuck => out.write_str(" state=waiting")?,
+            None => {}
+        }
+        out.write_char('\n')?;
+
+        let events = |out: Out<'_>| finding.events().try_for_each(|it| self.last_event(out, it));
+        if matches!(kind, Type::OverPut | Type::UseAfterDestroy) {
+            self.noticed(out, facts)?;
+            events(out)?;
+            self.holders(out, finding)?;
+            self.subject(out, facts)
+        } else {
+            self.holders(out, finding)?;
+            self.subject(out, facts)?;
+            self.noticed(out, facts)?;
+            events(out)
+        }
+    }
+}
+
+pub(super) struct Findings {
+    text: Text,
+    number: u64,
+    finding: Finding,
+}
+
+impl Findings {
+    pub(super) fn new(text: Text) -> Result<Self> {
+        Ok(Self {
+            text,
+            number: 0,
+            finding: Finding::new().map_err(|_| ENOMEM)?,
+        })
+    }
+}
+
+impl Records for Findings {
+    fn advance(&mut self) -> bool {
+        let next = self
+            .text
+            .state
+            .recorder
+            .finding_after(self.number, &mut self.finding);
+        self.text.now = self.finding.facts.time;
+        next.map(|next| self.number = next).is_some()
+    }
+
+    fn show(&self, out: Out<'_>) -> fmt::Result {
+        self.text.finding(out, &self.finding)
+    }
+}

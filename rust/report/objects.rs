@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The files that show the ledger: `objects`, `holders`, `graveyard` and `stacks`.
+
+use super::fields::{
+    Out,
+    Text, //
+};
+use crate::{
+    engine::{
+        blame::Claim,
+        inspect::{
+            Among,
+            Inspector, //
+        },
+        symbols::StackId,
+    },
+    sys::debugfs::Records,
+};
+use core::fmt;
+use kernel::prelude::*;
+
+/// How much of a dead object's story is told.
+const LAST_EVENTS: usize = 12;
+
+pub(super) struct Objects {
+    text: Text,
+    among: Among,
+    inspector: Inspector,
+    claim: Option<Claim>,
+}
+
+impl Objects {
+    pub(super) fn new(text: Text, among: Among) -> Result<Self> {
+        Ok(Self {
+            text,
+            among,
+            inspector: Inspector::new(among).map_err(|_| ENOMEM)?,
+            claim: None,
+        })
+    }
+}
+
+impl Records for Objects {
+    fn advance(&mut self) -> bool {
+        loop {
+            if self.among == Among::Held {
+                self.claim = self.inspector.books.next_claim(None, false);
+            }
+            if self.claim.is_some() {
+                return true;
+            }
+            let found = self.inspector.advance(self.text.state.recorder);
+            self.text = Text::now(self.text.state);
+            if !found || self.among != Among::Held {
+                return found;
+            }
+        }
+    }
+
+    fn show(&self, out: Out<'_>) -> fmt::Result {
+        let (text, object) = (&self.text, &self.inspector.summary);
+        if let Some(claim) = &self.claim {
+            let identity = &object.identity;
+            write!(
+                out,
+                "{} serial={}",
+                identity.category.name(),
+                identity.serial
+            )?;
+            return text.claim(out, claim);
+        }
+
+        text.object(out, object)?;
+        text.balance(out, object)?;
+        let mut lead = " parents=";
+        for parent in self.inspector.parents() {
+            write!(out, "{lead}{parent}")?;
+            lead = ",";
+        }
+        text.stack(out, object.stack)?;
+        text.end_at(out, object.site)?;
+        let mut events = self.inspector.books.events().take(LAST_EVENTS);
+        events.try_for_each(|it| text.last_event(out, &it))
+    }
+}
+
+pub(super) struct Stacks {
+    text: Text,
+    stack: StackId,
+}
+
+impl Stacks {
+    pub(super) fn new(text: Text) -> Self {
+        let stack = StackId::NONE;
+        Self { text, stack }
+    }
+}
+
+impl Records for Stacks {
+    fn advance(&mut self) -> bool {
+        let next = self.text.symbols().stack_after(self.stack);
+        next.map(|next| self.stack = next).is_some()
+    }
+
+    fn show(&self, out: Out<'_>) -> fmt::Result {
+        writeln!(out, "stack id={}", self.stack.0)?;
+        self.text.frames(out, " ", self.stack)
+    }
+}

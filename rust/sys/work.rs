@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The work items of helpers/work.c.
+
+use crate::{
+    bindings,
+    control, //
+};
+
+/// While this exists, the watchdog ticks and upkeep is done on request.
+pub(crate) struct Workers(());
+
+impl Workers {
+    pub(crate) fn start() -> Self {
+        // SAFETY: It only queues a static work item.
+        unsafe { bindings::rr_work_start() };
+        Self(())
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // SAFETY: It only waits for static work items.
+        unsafe { bindings::rr_work_stop() };
+    }
+}
+
+/// Works in any context.
+pub(crate) fn request_upkeep() {
+    // SAFETY: It only queues a static work item.
+    unsafe { bindings::rr_work_request() };
+}
+
+#[no_mangle]
+extern "C" fn rdma_reftrace_upkeep() {
+    control::upkeep();
+}
+
+#[no_mangle]
+extern "C" fn rdma_reftrace_watchdog() {
+    control::watchdog();
+}
