@@ -57,7 +57,9 @@ def start_slow_client(rig):
 
 def test_a_client_unregisters_while_its_remove_hangs(faulty):
     unregisters = start_slow_client(faulty)
-    with faulty.hanging(f"rdma link del {faulty.dev}", "block_unless_fixed|slow_remove") as removes:
+    with faulty.hanging(
+        f"rdma link del {faulty.dev}", "slow_remove|remove_client_context"
+    ) as removes:
         faulty.guest.wait_for(lambda: len(faulty.findings()) >= 2)
         waiters = [one(finding.children, "noticed") for finding in faulty.findings()]
         assert sorted((line["in"], int(line["pid"])) for line in waiters) == [
@@ -71,7 +73,7 @@ def test_a_netdev_is_not_put(faulty):
     faulty.load("healthy_ulp", f"dev={faulty.dev}")
     faulty.run("read_port_mtu")
     faulty.sh("echo 5000 >/sys/module/healthy_ulp/parameters/rounds")
-    with faulty.hanging(f"ip link del {faulty.netdev}", "netdev_run_todo|netdev_wait_allrefs"):
+    with faulty.hanging(f"ip link del {faulty.netdev}", "msleep"):
         finding = one(faulty.await_findings("stuck", "netdev"), "netdev", name=faulty.netdev)
         assert finding["blame"] == "faulty_ulp"
         culprit = finding.children[0]

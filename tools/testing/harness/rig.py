@@ -107,7 +107,7 @@ class Rig:
         """Has a command hung in a kernel function, and overdue, for the length of a block."""
         pid = self.start(command)
         try:
-            self.guest.wait_until(f"head -n 2 /proc/{pid}/stack | grep -E '{waits_in}'")
+            self.guest.wait_until(f"head -n 1 /proc/{pid}/stack | grep -E '{waits_in}'")
             self.guest.set_parameter("stuck_secs", 1)
             yield pid
         finally:
