@@ -38,6 +38,9 @@ def runs():
             workloads = ANYWHERE + LOOPBACK_ONLY * (path == "loopback")
             for workload in workloads + ROCE_ONLY * (driver == "rxe"):
                 name = f"{kernel}-{driver}-{path}-{workload}"
+                # siw opens its socket in the namespace of the kernel's worker, which is the first.
+                if name.endswith("siw-veth-nfs_session"):
+                    continue
                 marks = () if name in QUICK else pytest.mark.soak
                 yield pytest.param(kernel, driver, path, workload, id=name, marks=marks)
 
