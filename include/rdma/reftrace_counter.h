@@ -39,7 +39,8 @@
  * @list: the macro that it was declared with
  */
 #ifdef REFTRACE_DISABLE
-#define REFTRACE_DEFINE_COUNTERS(group, list) static_assert(__reftrace_counters_in(group))
+#define REFTRACE_DEFINE_COUNTERS(group, list) \
+	static_assert(__reftrace_counters_in(group), list(__reftrace_counter_name))
 #else
 #define REFTRACE_DEFINE_COUNTERS(group, list)					\
 	struct reftrace_counter_group __reftrace_counters_of_##group = {	\

@@ -10,53 +10,83 @@
 #include <linux/printk.h>
 #include <rdma/reftrace_object.h>
 
-static __always_inline bool __reftrace_wanted(enum reftrace_category category,
-					      enum reftrace_level level)
-{
-	if (level != REFTRACE_VERBOSE)
-		return __reftrace_admits(category, level);
-#if defined(REFTRACE_DEBUG) && !defined(REFTRACE_DISABLE)
-	return static_branch_unlikely(&__reftrace_level_keys[REFTRACE_VERBOSE]) &&
-	       __reftrace_admits(category, level);
-#else
-	return false;
-#endif
-}
+/* Checks a message's arguments, and leaves nothing. */
+#define __reftrace_check(category, key, fmt, ...)					\
+do {											\
+	static_assert((unsigned int)(category) < REFTRACE_NR_CATEGORIES);		\
+	(void)sizeof(key);								\
+	no_printk(fmt, ##__VA_ARGS__);							\
+} while (0)
+
+/*
+ * Moves the error path out of line, our test included, as a call to printk()
+ * would. Only a call to a cold function does that in GCC, so this is one that
+ * lasts until the paths have been weighed. It is never made, and so not defined.
+ */
+__cold __attribute_const__ int __reftrace_never_called(void);
+
+#define __reftrace_cold_path()								\
+do {											\
+	if (__builtin_constant_p(__reftrace_never_called()))				\
+		barrier();								\
+} while (0)
 
 /*
  * The record holds no pointer and no padding, and the function's name is found
  * from the return address, which the barrier keeps from being lost to a tail call.
  */
-#define __reftrace_emit(print, category, level, fmt, ...)			\
-do {										\
-	static_assert((unsigned int)(category) < REFTRACE_NR_CATEGORIES);	\
-	if (__reftrace_wanted(category, level)) {				\
-		static const struct {						\
-			struct reftrace_message head;				\
-			char format[sizeof(fmt)];				\
-		} __reftrace_record __aligned(1) = {				\
-			{ (category) << 3 | (level),				\
-			  __LINE__ & 0xff, __LINE__ >> 8 & 0xff },		\
-			fmt,							\
-		};								\
-										\
-		print(&__reftrace_record.head, ##__VA_ARGS__);			\
-		barrier();							\
-	}									\
+#ifdef REFTRACE_DISABLE
+#define __reftrace_emit(...) do { } while (0)
+#else
+#define __reftrace_emit(print, category, level, fmt, ...)				\
+do {											\
+	static const struct {								\
+		struct reftrace_message head;						\
+		char format[sizeof(fmt)];						\
+	} __reftrace_record __aligned(1) = {						\
+		{ (category) << 3 | (level), __LINE__ & 0xff, __LINE__ >> 8 & 0xff },	\
+		fmt,									\
+	};										\
+											\
+	if ((level) == REFTRACE_ERROR)							\
+		__reftrace_cold_path();							\
+	if (__reftrace_admits(category, level)) {					\
+		print(&__reftrace_record.head, ##__VA_ARGS__);				\
+		barrier();								\
+	}										\
+} while (0)
+#endif
+
+#define __reftrace_say(category, level, fmt, ...)					\
+do {											\
+	__reftrace_check(category, NULL, fmt, ##__VA_ARGS__);				\
+	__reftrace_emit(__reftrace_printf, category, level, fmt, ##__VA_ARGS__);	\
 } while (0)
 
-#define __reftrace_say(category, level, fmt, ...)				\
-do {										\
-	no_printk(fmt, ##__VA_ARGS__);						\
-	__reftrace_emit(__reftrace_printf, category, level, fmt, ##__VA_ARGS__);\
+#define __reftrace_say_on(category, level, object, fmt, ...)				\
+do {											\
+	__reftrace_check(category, __reftrace_key(object), fmt, ##__VA_ARGS__);		\
+	__reftrace_emit(__reftrace_printf_on, category, level, fmt,			\
+			__reftrace_key(object), ##__VA_ARGS__);				\
 } while (0)
 
-#define __reftrace_say_on(category, level, object, fmt, ...)			\
-do {										\
-	no_printk(fmt, ##__VA_ARGS__);						\
-	__reftrace_emit(__reftrace_printf_on, category, level, fmt,		\
-			__reftrace_key(object), ##__VA_ARGS__);			\
+#if defined(REFTRACE_DEBUG) && !defined(REFTRACE_DISABLE)
+#define __reftrace_debug(category, fmt, ...)						\
+do {											\
+	if (static_branch_unlikely(&__reftrace_level_keys[REFTRACE_VERBOSE]))		\
+		__reftrace_say(category, REFTRACE_VERBOSE, fmt, ##__VA_ARGS__);		\
 } while (0)
+#define __reftrace_debug_on(category, object, fmt, ...)					\
+do {											\
+	if (static_branch_unlikely(&__reftrace_level_keys[REFTRACE_VERBOSE]))		\
+		__reftrace_say_on(category, REFTRACE_VERBOSE, object, fmt, ##__VA_ARGS__); \
+} while (0)
+#else
+#define __reftrace_debug(category, fmt, ...) \
+	__reftrace_check(category, NULL, fmt, ##__VA_ARGS__)
+#define __reftrace_debug_on(category, object, fmt, ...) \
+	__reftrace_check(category, __reftrace_key(object), fmt, ##__VA_ARGS__)
+#endif
 
 /**
  * reftrace_err() - record an error
@@ -128,7 +158,7 @@ do {										\
  * text. With it, the cost while nobody listens is one no-op instruction.
  */
 #define reftrace_dbg(category, fmt, ...) \
-	__reftrace_say(category, REFTRACE_VERBOSE, fmt, ##__VA_ARGS__)
+	__reftrace_debug(category, fmt, ##__VA_ARGS__)
 
 /**
  * reftrace_dbg_on() - reftrace_dbg(), naming an object
@@ -138,6 +168,6 @@ do {										\
  * @...: its arguments, evaluated only if the message is recorded
  */
 #define reftrace_dbg_on(category, object, fmt, ...) \
-	__reftrace_say_on(category, REFTRACE_VERBOSE, object, fmt, ##__VA_ARGS__)
+	__reftrace_debug_on(category, object, fmt, ##__VA_ARGS__)
 
 #endif /* _RDMA_REFTRACE_MESSAGE_H */

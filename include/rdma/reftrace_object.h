@@ -16,20 +16,20 @@
 	 _Generic(*(object),							\
 		  refcount_t : 0,						\
 		  atomic_t : 0,							\
-		  struct kref: offsetof(struct kref, refcount),			\
-		  struct ib_device: offsetof(struct ib_device, refcount),	\
-		  struct ib_pd: offsetof(struct ib_pd, usecnt),			\
-		  struct ib_cq: offsetof(struct ib_cq, usecnt),			\
-		  struct ib_srq: offsetof(struct ib_srq, usecnt),		\
-		  struct ib_qp: offsetof(struct ib_qp, usecnt),			\
-		  struct ib_gid_attr: 0))
+		  struct kref : offsetof(struct kref, refcount),		\
+		  struct ib_device : offsetof(struct ib_device, refcount),	\
+		  struct ib_pd : offsetof(struct ib_pd, usecnt),		\
+		  struct ib_cq : offsetof(struct ib_cq, usecnt),		\
+		  struct ib_srq : offsetof(struct ib_srq, usecnt),		\
+		  struct ib_qp : offsetof(struct ib_qp, usecnt),		\
+		  struct ib_gid_attr : 0))
 
 /* A count of the driver's own and an untagged place for it, as two arguments. */
 #define __reftrace_count_here(count)						\
 	__reftrace_key(count),							\
 	__reftrace_here(_Generic(*(count),					\
 				 refcount_t : REFTRACE_REFCOUNT,		\
-				 struct kref: REFTRACE_REFCOUNT,		\
+				 struct kref : REFTRACE_REFCOUNT,		\
 				 atomic_t : REFTRACE_ATOMIC), "")
 
 static __always_inline void

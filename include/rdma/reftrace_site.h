@@ -41,7 +41,7 @@ struct reftrace_place {
 #define __reftrace_text(literal) { literal, __builtin_strlen(literal) }
 
 #ifdef REFTRACE_DISABLE
-#define __reftrace_here(count_kind, tag_text) ((struct reftrace_place *)NULL)
+#define __reftrace_here(...) ((struct reftrace_place *)NULL)
 #else
 #define __reftrace_here(count_kind, tag_text)					\
 ({										\
@@ -91,10 +91,10 @@ static __always_inline bool __reftrace_on(void)
 	return __REFTRACE_BUILT && static_branch_unlikely(&__reftrace_driver_key);
 }
 
-/* A plain read, since READ_ONCE() would not fold into the comparison. */
 static __always_inline bool __reftrace_admits(enum reftrace_category category,
 					      enum reftrace_level level)
 {
+	/* A stale value does no harm, and READ_ONCE() would not fold into the comparison. */
 	return __REFTRACE_BUILT && unlikely(data_race(__reftrace_levels[category]) >= level);
 }
 

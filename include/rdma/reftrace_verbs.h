@@ -302,10 +302,10 @@ __reftrace_rdma_put_gid_attr(const struct ib_gid_attr *attr, struct reftrace_pla
 
 #define __reftrace_category_of(object)		\
 	_Generic(*(object),			\
-		 struct ib_pd: REFTRACE_PD,	\
-		 struct ib_cq: REFTRACE_CQ,	\
-		 struct ib_srq: REFTRACE_SRQ,	\
-		 struct ib_qp: REFTRACE_QP)
+		 struct ib_pd : REFTRACE_PD,	\
+		 struct ib_cq : REFTRACE_CQ,	\
+		 struct ib_srq : REFTRACE_SRQ,	\
+		 struct ib_qp : REFTRACE_QP)
 
 static __always_inline void
 __reftrace_usecnt_inc(atomic_t *v, enum reftrace_category category, struct reftrace_place *place,

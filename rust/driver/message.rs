@@ -64,7 +64,13 @@ fn anyone_debugging() -> bool {
 
 /// Records a message. It is inlined because the recorder names the function that calls it.
 #[inline(always)]
-pub fn emit(category: Category, level: Level, line: u32, on: Option<Key>, args: fmt::Arguments<'_>) {
+pub fn emit(
+    category: Category,
+    level: Level,
+    line: u32,
+    on: Option<Key>,
+    args: fmt::Arguments<'_>,
+) {
     let message = (line & 0xffff) << 8 | (category as u32) << 3 | level as u32;
     let key = on.map_or(ptr::null(), |key| key.0);
     if BUILT {
