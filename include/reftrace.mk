@@ -30,6 +30,7 @@ reftrace-extern := --extern=reftrace=$(obj)/libreftrace.rmeta
 rustflags-y += $(reftrace-extern)
 RUSTFLAGS_REMOVE_libreftrace.o := $(reftrace-extern)
 RUSTFLAGS_libreftrace.o := --crate-name=reftrace --emit=metadata=$(obj)/libreftrace.rmeta
+export REFTRACE_SRCROOT := $(srcroot)/
 clean-files += libreftrace.rmeta
 
 reftrace-objects := $(foreach m,$(reftrace-rust),$($(m)-y) $($(m)-objs))
@@ -43,7 +44,8 @@ $(patsubst $(src)/%.rs,$(obj)/%.o,$(reftrace-crates)): $(obj)/libreftrace.o
 $(obj)/libreftrace.o: $(REFTRACE_DIR)/rust/driver/lib.rs FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 
-$(obj)/%.glue.o: $(REFTRACE_DIR)/rust/driver/glue.c FORCE
+# Kbuild finds an object's module from the stem, so that must be the whole name.
+$(reftrace-rust:%=$(obj)/%.glue.o): $(obj)/%.o: $(REFTRACE_DIR)/rust/driver/glue.c FORCE
 	$(call if_changed_rule,cc_o_c)
 endif
 

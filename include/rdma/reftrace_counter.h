@@ -62,7 +62,7 @@ __reftrace_do_register(struct reftrace_counter_group *group)
  *
  * The group goes away when the module unloads, or fails to load. May sleep.
  *
- * Return: 0, or a negative errno.
+ * Return: 0, -EEXIST if another group has the same name, or another negative errno.
  */
 #define reftrace_counters_register(group) \
 	__reftrace_do_register(__reftrace_group(group))

@@ -43,6 +43,8 @@ impl<const N: usize> Group<N> {
     }
 
     /// Starts counting. The group goes away when the module unloads, or fails to load. May sleep.
+    ///
+    /// A second call changes nothing. Gives `EEXIST` if another group has the same name.
     pub fn register(&'static self) -> Result {
         if !BUILT {
             return Ok(());

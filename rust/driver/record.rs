@@ -98,9 +98,14 @@ impl Site {
     #[cold]
     #[inline]
     fn define(self) -> u32 {
+        // Name the file as `__FILE__` does in C, from the top of the module's source.
+        let file = self.location.file();
+        let file = option_env!("REFTRACE_SRCROOT")
+            .and_then(|top| file.strip_prefix(top))
+            .unwrap_or(file);
         let site = abi::Site {
             module: Str::new(glue::module_name().to_bytes()),
-            file: Str::new(self.location.file().as_bytes()),
+            file: Str::new(file.as_bytes()),
             function: Str::new(b""),
             tag: Str::new(self.tag.as_bytes()),
             line: self.location.line(),
