@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Faults in a Rust driver. Tests find the lines that should be blamed by their `mark:` comments.
+
+use core::mem::forget;
+use kernel::prelude::*;
+use reftrace::{
+    Arc,
+    Cq,
+    DeviceRef,
+    Gid,
+    Pd,
+    PollContext, //
+};
+
+module! {
+    type: Faults,
+    name: "driver_faults_rust",
+    description: "Planted faults for the reftrace crate",
+    license: "GPL",
+    params: {
+        scenario: u8 {
+            default: 0,
+            description: "1 a raw pointer, 2 handles on d1's device, 3 odd text, 4 a failed load",
+        },
+        fixed: u8 {
+            default: 0,
+            description: "1 runs the corrected twin",
+        },
+    },
+}
+
+reftrace::counters! {
+    static ODD: Odd = "odd group=\n%s\x1b" { loads };
+}
+
+struct Request;
+
+fn lose_raw_pointer(fixed: bool) -> Result {
+    let request = Arc::new(Request, GFP_KERNEL)?;
+    let cookie = Arc::into_raw(request.clone()); // mark: into-raw
+    if fixed {
+        // SAFETY: It comes from `into_raw`, and this is its only use.
+        drop(unsafe { Arc::from_raw(cookie) });
+    }
+    Ok(())
+}
+
+fn forget_handles(fixed: bool) -> Result {
+    let device = DeviceRef::by_netdev(c"d1")?; // mark: device
+    let gid = Gid::get(&device, 1, 0)?; // mark: gid
+    let pd = Pd::new(&device)?; // mark: pd
+    let cq = Cq::new(&device, 4, PollContext::Direct)?; // mark: cq
+    if !fixed {
+        forget((device, gid, pd, cq));
+    }
+    Ok(())
+}
+
+struct Faults;
+
+impl kernel::Module for Faults {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        ODD.register()?;
+        ODD.loads.inc();
+        let fixed = matches!(module_parameters::fixed.value(), 1);
+        match module_parameters::scenario.value() {
+            1 => lose_raw_pointer(fixed)?,
+            2 => forget_handles(fixed)?,
+            3 => reftrace::err!(Driver, "{}", "%s%n \"é\"\n\x1b[2J\\"), // mark: odd
+            _ => return Err(EINVAL),
+        }
+        Ok(Self)
+    }
+}
