@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Times the engine on the host, where caches and contention are real. Prints `key value` lines.
+//!
+//! Each rate is the best of several short runs, since other work can only slow one down.
+
+#[allow(dead_code, unused_imports, reason = "only the hot path is used")]
+#[path = "../../../../../rust/engine/mod.rs"]
+mod engine;
+mod os;
+#[path = "../../host/spin.rs"]
+mod spin;
+
+use engine::{
+    object::{Count, Identity},
+    symbols::{Site, SiteId},
+    Birth, Category, Config, Hold, Mask, Parent, Reason, Recorder,
+};
+use os::Os;
+use std::{sync::Barrier, thread, time::Instant};
+
+const PAIRS: usize = 400_000;
+const RUNS: usize = 9;
+const MILLION: usize = 1_000_000;
+
+/// The defaults of rust/settings.rs and rust/helpers/params.c.
+fn recorder(cpus: u32) -> Box<Recorder> {
+    let config = Config {
+        cpus,
+        ring_bytes: (8192 / cpus as usize).clamp(32, 256) * 1024,
+        max_objects: 1 << 20,
+        origin: 0,
+    };
+    let recorder = Recorder::new(config).unwrap();
+    recorder.show(Mask::DEFAULT);
+    recorder.cover(Mask::DEFAULT);
+    Box::new(recorder)
+}
+
+/// Addresses as a slab would give them.
+fn key(object: usize) -> usize {
+    0xffff_8881_0000_0000 + object * 192
+}
+
+fn site(recorder: &Recorder, place: u32) -> SiteId {
+    recorder.site(&Site {
+        module: recorder.name(b"bench"),
+        place,
+        ..Site::default()
+    })
+}
+
+fn populate(objects: usize, create: impl Fn(&Recorder, usize)) -> Box<Recorder> {
+    let recorder = recorder(2);
+    for object in 0..objects {
+        create(&recorder, object);
+        if object % 256 == 0 {
+            recorder.refill().unwrap();
+        }
+    }
+    assert_eq!(recorder.live_objects() as usize, objects);
+    recorder
+}
+
+fn create_count(recorder: &Recorder, object: usize) {
+    recorder.create(Birth {
+        key: key(object),
+        count: Count::Refcount,
+        initial: 1,
+        site: site(recorder, 0),
+        ..Birth::default()
+    });
+}
+
+/// Each has a device, a PD and two CQs, for which the first four stand.
+fn create_qp(recorder: &Recorder, object: usize) {
+    let hold = Hold::Once;
+    recorder.create(Birth {
+        key: key(object),
+        identity: Identity::of(Category::Qp),
+        parents: &[0, 1, 2, 3].map(key).map(|key| Parent { key, hold }),
+        ..Birth::default()
+    });
+}
+
+/// Pairs a second, of a thread for each list of objects. With fewer than two objects or sites to
+/// take turns, pairs fold.
+fn rate(recorder: &Recorder, sites: u32, threads: &[&[usize]]) -> f64 {
+    let sites = (0..sites).map(|it| [1, 2].map(|role| site(recorder, it * 2 + role)));
+    let sites: Vec<_> = sites.collect();
+    let barrier = Barrier::new(threads.len());
+    let work = |cpu: usize, run: usize| {
+        os::CPU.set(cpu as u32);
+        let objects = threads[cpu].iter().cycle().skip(run * PAIRS);
+        let mut pairs = objects.zip(sites.iter().cycle()).peekable();
+        pairs.peek();
+        barrier.wait();
+        let start = Instant::now();
+        for (object, [get, put]) in pairs.take(PAIRS) {
+            assert!(recorder.get(key(*object), *get, 1, None));
+            assert!(recorder.put(key(*object), *put, 2, None));
+        }
+        (start, Instant::now())
+    };
+    let run = |run| {
+        let (starts, ends): (Vec<_>, Vec<_>) = thread::scope(|scope| {
+            let spawn = |cpu| scope.spawn(move || work(cpu, run));
+            let workers: Vec<_> = (0..threads.len()).map(spawn).collect();
+            workers.into_iter().map(|it| it.join().unwrap()).unzip()
+        });
+        let time = *ends.iter().max().unwrap() - *starts.iter().min().unwrap();
+        (PAIRS * threads.len()) as f64 / time.as_secs_f64()
+    };
+    let best = (0..RUNS).map(run).fold(0.0, f64::max);
+    assert!(Reason::ALL.iter().all(|it| recorder.drops.get(*it) == 0));
+    best
+}
+
+fn threads() {
+    let recorder = populate(1000, create_count);
+    let folded = rate(&recorder, 1, &[&[0]]);
+    let one = rate(&recorder, 2, &[&[1]]);
+    let separate = rate(&recorder, 2, &[&[2], &[3]]);
+    let shared = rate(&recorder, 2, &[&[4], &[4]]);
+    println!("native_pairs_per_s_1_thread_folded {folded:.0}");
+    println!("native_pairs_per_s_1_thread {one:.0}");
+    println!("native_pairs_per_s_2_threads_separate {separate:.0}");
+    println!("native_pairs_per_s_2_threads_shared {shared:.0}");
+    println!("native_2_threads_separate_ratio {:.2}", separate / one);
+    println!("native_2_threads_shared_ratio {:.2}", shared / one);
+}
+
+/// The same 1,000 objects are busy among few and among many; then all of the many are.
+fn population() {
+    let shuffled = |objects, busy| {
+        let mut all: Vec<usize> = (0..objects).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut all);
+        all.truncate(busy);
+        all
+    };
+    let [few, many] = [1000, MILLION].map(|it| populate(it, create_count));
+    let cost = |recorder, busy: Vec<usize>| 1e9 / 2.0 / rate(recorder, 1, &[&busy]);
+    let small = cost(&few, shuffled(1000, 1000));
+    let large = cost(&many, shuffled(MILLION, 1000));
+    let cold = cost(&many, shuffled(MILLION, MILLION));
+    println!("native_event_ns_1k_objects {small:.1}");
+    println!("native_event_ns_1m_objects {large:.1}");
+    println!("native_event_ns_1m_objects_all_busy {cold:.1}");
+    println!("native_1m_objects_ratio {:.2}", large / small);
+    println!("native_1m_objects_all_busy_ratio {:.2}", cold / small);
+}
+
+fn memory() {
+    for cpus in [2, 256] {
+        let mebibytes = recorder(cpus).bytes() as f64 / f64::from(1 << 20);
+        println!("memory_mib_{cpus}_cpus {mebibytes:.1}");
+    }
+    let each = |create: fn(&Recorder, usize)| {
+        let [less, more] = [100_000, 200_000].map(|it| populate(it, create).bytes());
+        (more - less) as f64 / 100_000.0
+    };
+    println!("memory_bytes_per_count {:.0}", each(create_count));
+    println!("memory_bytes_per_qp {:.0}", each(create_qp));
+}
+
+fn main() {
+    threads();
+    population();
+    memory();
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A platform for tests, in which each thread is a CPU with its own clock and allocator.
+//!
+//! It also holds the engine to the kernel's rules: locks nest in order, and nothing that may sleep
+//! runs under one.
+
+use crate::{
+    engine::{
+        event::{Comm, Record, Stamp, Task},
+        finding::Headline,
+        platform::{LockClass, Ticks},
+        Category, Platform, Recorder,
+    },
+    spin::Spin,
+};
+use std::{alloc::Layout, cell::Cell, ptr::NonNull};
+
+thread_local! {
+    pub static CPU: Cell<u32> = const { Cell::new(0) };
+    pub static PID: Cell<u32> = const { Cell::new(1) };
+    /// Each reading moves it on.
+    pub static CLOCK: Cell<Ticks> = const { Cell::new(1000) };
+    /// How many more allocations succeed.
+    pub static ALLOWANCE: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// The bytes that this thread has allocated, less those that it has freed.
+    pub static ALLOCATED: Cell<isize> = const { Cell::new(0) };
+    pub static REFILL_WANTED: Cell<bool> = const { Cell::new(false) };
+    pub static ANNOUNCED: Cell<usize> = const { Cell::new(0) };
+    /// A bit for each class of lock that is held.
+    static HELD: Cell<usize> = const { Cell::new(0) };
+}
+
+pub struct Os;
+
+fn assert_unlocked() {
+    assert_eq!(HELD.get(), 0, "a lock is held");
+}
+
+// SAFETY: `Spin` acquires and releases, and the global allocator honours the layout.
+unsafe impl Platform for Os {
+    type RawLock = (Spin, LockClass);
+
+    fn new_lock(class: LockClass) -> Self::RawLock {
+        (Spin::default(), class)
+    }
+
+    fn lock((spin, class): &Self::RawLock) -> usize {
+        let bit = 1 << *class as usize;
+        assert!(HELD.get() < bit, "locks are taken out of order");
+        spin.lock();
+        HELD.replace(HELD.get() | bit)
+    }
+
+    unsafe fn unlock((spin, class): &Self::RawLock, state: usize) {
+        spin.unlock();
+        let held = HELD.replace(state);
+        let in_order = held == state | 1 << *class as usize;
+        assert!(in_order, "locks are dropped out of order");
+    }
+
+    fn alone<R>(f: impl FnOnce() -> R) -> R {
+        f()
+    }
+
+    fn allocate(layout: Layout) -> Option<NonNull<u8>> {
+        assert_unlocked();
+        ALLOWANCE.set(ALLOWANCE.get().checked_sub(1)?);
+        ALLOCATED.set(ALLOCATED.get() + layout.size() as isize);
+        // SAFETY: The engine never asks for an empty layout.
+        NonNull::new(unsafe { std::alloc::alloc(layout) })
+    }
+
+    unsafe fn free(memory: NonNull<u8>, layout: Layout) {
+        assert_unlocked();
+        ALLOCATED.set(ALLOCATED.get() - layout.size() as isize);
+        // SAFETY: It came from `allocate`, with this layout.
+        unsafe { std::alloc::dealloc(memory.as_ptr(), layout) }
+    }
+
+    fn now() -> Ticks {
+        CLOCK.replace(CLOCK.get() + 2)
+    }
+
+    fn stamp() -> Stamp {
+        Stamp {
+            time: Self::now(),
+            cpu: CPU.get(),
+            task: Task(PID.get()),
+            comm: Comm(*b"a-test-task-name"),
+        }
+    }
+
+    fn relax() {
+        assert_unlocked();
+    }
+
+    fn request_refill() {
+        REFILL_WANTED.set(true);
+    }
+
+    fn trace(_: &Recorder, _: Category, _: &Record) {}
+
+    fn announce(_: &Recorder, _: &Headline) {
+        assert_unlocked();
+        ANNOUNCED.set(ANNOUNCED.get() + 1);
+    }
+}

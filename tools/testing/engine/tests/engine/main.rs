@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Seeded tests of the engine against simple models.
+
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "some of it serves only the kernel"
+)]
+#[path = "../../../../../rust/engine/mod.rs"]
+mod engine;
+#[path = "../../host/os.rs"]
+mod os;
+#[path = "../../host/spin.rs"]
+mod spin;
+
+mod history;
+mod ledger;
+mod mask;
+mod memory;
+mod rig;
+
+use os::Os;

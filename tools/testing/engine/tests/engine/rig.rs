@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A recorder with everything on, and short ways to drive it and to read it.
+
+use crate::{
+    engine::{
+        blame::Claim,
+        finding::{Finding, Type},
+        inspect::{Among, Inspector},
+        object::{Count, Handle, Identity, Owner},
+        symbols::{Site, SiteId},
+        Birth, Category, Config, Hold, Mask, Parent, Reason, Recorder,
+    },
+    os::REFILL_WANTED,
+};
+use fastrand::Rng;
+
+pub(crate) const CONFIG: Config = Config {
+    cpus: 4,
+    ring_bytes: 4096,
+    max_objects: 1 << 16,
+    origin: 0,
+};
+
+/// Runs `test` once for each of the first seeds, and names the one that fails.
+pub fn for_seeds(seeds: u64, mut test: impl FnMut(&mut Rng)) {
+    struct Seed(u64);
+    impl Drop for Seed {
+        fn drop(&mut self) {
+            if std::thread::panicking() {
+                eprintln!("the seed was {}", self.0);
+            }
+        }
+    }
+    for seed in (0..seeds).map(Seed) {
+        test(&mut Rng::with_seed(seed.0));
+    }
+}
+
+pub(crate) fn once(key: usize) -> Parent {
+    let hold = Hold::Once;
+    Parent { key, hold }
+}
+
+pub(crate) struct Rig(pub Box<Recorder>);
+
+impl std::ops::Deref for Rig {
+    type Target = Recorder;
+
+    fn deref(&self) -> &Recorder {
+        &self.0
+    }
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::with(CONFIG)
+    }
+
+    pub fn with(config: Config) -> Self {
+        let recorder = Recorder::new(config).unwrap();
+        recorder.show(Mask::ALL);
+        recorder.cover(Mask::ALL);
+        Self(Box::new(recorder))
+    }
+
+    /// Does what the module's worker would.
+    pub fn upkeep(&self) {
+        if REFILL_WANTED.take() {
+            self.refill().unwrap();
+        }
+    }
+
+    pub fn tagged(&self, module: &str, function: &str, line: u32, tag: &str) -> SiteId {
+        self.site(&Site {
+            module: self.name(module.as_bytes()),
+            function: self.name(function.as_bytes()),
+            file: self.name(b"ulp.c"),
+            tag: self.name(tag.as_bytes()),
+            place: line,
+            flags: Site::REFCOUNT,
+            ..Site::default()
+        })
+    }
+
+    /// An untagged site in the module `ulp`.
+    pub fn at(&self, function: &str) -> SiteId {
+        self.tagged("ulp", function, 1, "")
+    }
+
+    /// An object of the module `ulp` on the device `dev0`.
+    pub fn birth<'a>(&self, key: usize, category: Category) -> Birth<'a> {
+        Birth {
+            key,
+            identity: Identity {
+                dev: self.name(b"dev0"),
+                ..Identity::of(category)
+            },
+            owner: Owner::Module(self.name(b"ulp")),
+            site: self.at(category.name()),
+            ..Birth::default()
+        }
+    }
+
+    pub fn object(&self, key: usize, category: Category, parents: &[Parent]) -> Handle {
+        let birth = self.birth(key, category);
+        self.create(Birth { parents, ..birth }).unwrap()
+    }
+
+    /// A driver's count, which starts at one.
+    pub fn counted(&self, key: usize) -> Handle {
+        let birth = Birth {
+            count: Count::Refcount,
+            initial: 1,
+            ..self.birth(key, Category::Driver)
+        };
+        self.create(birth).unwrap()
+    }
+
+    pub fn each(&self, among: Among, mut visit: impl FnMut(&mut Inspector)) {
+        let mut inspector = Inspector::new(among).unwrap();
+        while inspector.advance(self) {
+            visit(&mut inspector);
+        }
+    }
+
+    /// The holders of all objects, likeliest culprit first for each.
+    pub fn claims(&self) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        self.each(Among::Held, |it| {
+            claims.extend(std::iter::from_fn(|| it.books.next_claim(None, false)));
+        });
+        claims
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut number = 0;
+        let next = || {
+            let mut finding = Finding::new().unwrap();
+            number = self.finding_after(number, &mut finding)?;
+            Some(finding)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    /// The type and the culprit of each finding.
+    pub fn verdicts(&self) -> Vec<(Type, SiteId)> {
+        let headlines = self.findings().into_iter().map(|it| it.facts.headline);
+        headlines.map(|it| (it.kind, it.culprit_site)).collect()
+    }
+
+    pub fn dropped(&self) -> Vec<(Reason, u64)> {
+        let counts = Reason::ALL.map(|it| (it, self.drops.get(it)));
+        counts.into_iter().filter(|it| it.1 != 0).collect()
+    }
+}
