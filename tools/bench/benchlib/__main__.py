@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0
+"""On the host: builds the benchmarks, boots their guests, and prints the table."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from vmlib.cache import PROJECT
+from vmlib.cli import main
+from vmlib.kernels import kernel
+from vmlib.products import output_dir, staged
+from vmlib.root import inner
+from vmlib.step import run_step
+
+from . import table
+
+VM = PROJECT / "tools/vm"
+TIMEOUT_SECS = 3600
+
+# The options of each boot, and the groups that it runs. Memory goes by the CPUs that
+# a kernel could have, so those need not exist.
+BOOTS = {
+    ("--icount",): (
+        *("wrapper", "stack", "probe", "ftrace", "ref_tracker", "qp_churn", "pingpong"),
+        *("reading", "latency", "bpftrace", "crowd"),
+    ),
+    (): ("memory",),
+    ("--append", "possible_cpus=256"): ("memory_256",),
+}
+GROUPS = [*(group for groups in BOOTS.values() for group in groups), "native"]
+NATIVE = (
+    "cargo bench --quiet --locked --manifest-path tools/testing/engine/Cargo.toml "
+    '--target-dir "$REFTRACE_CARGO_DIR/engine" --bench native'
+)
+
+
+def group_list(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    for name in names:
+        if name not in GROUPS:
+            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(GROUPS)}")
+    return names or GROUPS
+
+
+def json_path(text: str) -> Path:
+    path = Path(text).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"cannot write a file at {text}")
+    return path
+
+
+def build() -> Path:
+    """Returns the folder of the modules and the program, as a guest sees it."""
+    stock = kernel("stock")
+    staged(stock)
+    make = 'make -C "$REFTRACE_OUT/../source" -j"$(nproc)" O="$REFTRACE_OUT" bench-files'
+    run_step("building the benchmarks", [VM / "build", "--", "sh", "-c", make])
+    return inner(output_dir(stock)) / "tools/bench"
+
+
+def measure(command: list[str | Path], results: dict[str, float]) -> bool:
+    """Runs a command that prints a key and a figure on each line."""
+    child = subprocess.run(command, check=False, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    for key, value in map(str.split, child.stdout.decode().splitlines()):
+        results[key] = float(value)
+    return child.returncode == 0
+
+
+def bench() -> int:
+    parser = argparse.ArgumentParser(prog="make bench")
+    parser.add_argument("--only", type=group_list, default=GROUPS, metavar="GROUPS")
+    parser.add_argument("--json", type=json_path, metavar="FILE")
+    args = parser.parse_args()
+
+    results: dict[str, float] = {}
+    valid = True
+    built = build() if set(args.only) != {"native"} else None
+    guest = ["env", f"BENCH_BUILT={built}", f"PYTHONPATH={PROJECT}/tools/bench"]
+    guest += ["python3", "-B", "-m", "benchlib.guest"]
+    for options, groups in BOOTS.items():
+        if wanted := [group for group in groups if group in args.only]:
+            run: list[str | Path] = [VM / "run", "--timeout", str(TIMEOUT_SECS), *options]
+            valid &= measure([*run, "--", *guest, *wanted], results)
+    if "native" in args.only:
+        print("bench: native", file=sys.stderr)
+        valid &= measure([VM / "build", "--", "sh", "-c", NATIVE], results)
+
+    print(*table.lines(results), sep="\n")
+    if not valid:
+        print("bench: some groups failed, and are left out", file=sys.stderr)
+    if args.json and results:
+        args.json.write_text(json.dumps(results, indent=2) + "\n")
+    return 0 if valid else 1
+
+
+main(bench)

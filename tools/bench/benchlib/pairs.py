@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0
+"""In the guest: one get and one put, by us and by the peers."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+from . import Figures, expect
+from .kernel import EVENTS, FILES, batch, module, pair, parameter, recorder, recording, write
+
+WRAPPERS = ("c_tagged", "c_token", "rust")
+IN_TURN = ("folded", "sites", "objects", "both")
+TRACING = Path("/sys/kernel/tracing")
+
+
+def check_folding(subject: str, category: str) -> None:
+    """Only the pattern that is called folded may fold."""
+    history = FILES / "history" / category
+    pairs = 10
+    for pattern in IN_TURN:
+        before = history.read_text().count("\n")
+        batch(subject, pattern, pairs)
+        lines = history.read_text().count("\n") - before
+        expect(f"whether {subject}/{pattern} folds", lines < pairs, pattern == "folded")
+
+
+def recorded(subject: str, pattern: str, category: str) -> float:
+    with recording(category, EVENTS):
+        return pair(subject, pattern)
+
+
+def wrapper() -> Figures:
+    yield "bare", pair("bare")
+    with recorder(), module("bench_c"), module("bench_rust"):
+        for subject in WRAPPERS:
+            check_folding(subject, "driver")
+        on = {
+            f"wrapper_on_{subject}_{pattern}": recorded(subject, pattern, "driver")
+            for subject in WRAPPERS
+            for pattern in IN_TURN
+        }
+        yield from on.items()
+        yield "wrapper_on", max(on.values())
+        for subject in WRAPPERS:
+            yield f"wrapper_overlapped_{subject}", recorded(subject, "overlapped", "driver")
+
+        with parameter("debug_mask", "-driver"), recording("driver", 0):
+            off = {f"wrapper_off_{subject}": pair(subject) for subject in WRAPPERS}
+        yield from off.items()
+        yield "wrapper_off", max(off["wrapper_off_c_tagged"], off["wrapper_off_c_token"])
+        yield "bare_rust", pair("rust_bare")
+
+
+def stack() -> Figures:
+    with recorder("stack_mask=driver"), module("bench_c"), module("bench_rust"):
+        costs = {
+            f"wrapper_stack_{subject}": max(
+                recorded(subject, pattern, "driver") for pattern in ("folded", "both")
+            )
+            for subject in WRAPPERS
+        }
+        expect("the loop in a stack", "at time_rounds" in (FILES / "stacks").read_text(), True)
+    yield from costs.items()
+    yield "wrapper_stack", max(costs.values())
+
+
+def probe() -> Figures:
+    plain = pair("gid")
+    yield "gid_unloaded", plain
+    with recorder():
+        check_folding("gid", "gid")
+        added = {f"probe_on_{it}": recorded("gid", it, "gid") - plain for it in IN_TURN}
+        yield from added.items()
+        yield "probe_on", max(added.values())
+        yield "probe_overlapped", recorded("gid", "overlapped", "gid") - plain
+        with parameter("debug_mask", "none"), recording("gid", 0):
+            yield "probe_off", pair("gid") - plain
+
+
+def ftrace() -> Figures:
+    write(TRACING / "trace", "")
+    write(TRACING / "events/bench/enable", 1)
+    yield "ftrace_event", pair("ftrace_event")
+    write(TRACING / "events/bench/enable", 0)
+    stats = (TRACING / "per_cpu/cpu0/stats").read_text()
+    expect("ftrace's entries", re.findall(r"^entries: (\d+)", stats), [str(EVENTS)])
+
+
+def ref_tracker() -> Figures:
+    yield "ref_tracker", pair("ref_tracker")
+
+
+def bpftrace() -> Figures:
+    """One site, since the compiler may merge the bare functions of the two."""
+    probes = "kprobe:bench_base:bench_bare_get0, kprobe:bench_base:bench_bare_put0"
+    # An interval probe cannot fire until every probe is attached, as BEGIN can.
+    program = probes + ' { @[kstack(16)] = count(); } interval:s:1 { printf("ready\\n"); }'
+    command = ["bpftrace", "-q", "-B", "line", "-e", program]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout
+        try:
+            expect("bpftrace's first line", child.stdout.readline(), "ready\n")
+            cost = pair("bare", "objects")
+        finally:
+            child.send_signal(signal.SIGINT)
+        counts = re.findall(r"\]: (\d+)", child.stdout.read())
+    expect("bpftrace's counts", sum(map(int, counts)), EVENTS)
+    yield "bpftrace_kstack", cost

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The targets, and the table that make bench prints."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+Results = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Target:
+    work: str
+    figure: Callable[[Results], float]
+    limit: Callable[[Results], float]
+    is_floor: bool = False
+
+
+def one(key: str) -> Callable[[Results], float]:
+    return lambda results: results[key]
+
+
+def fixed(limit: float) -> Callable[[Results], float]:
+    return lambda _: limit
+
+
+def share(key: str, parts: int) -> Callable[[Results], float]:
+    return lambda results: results[key] / parts
+
+
+def ratio(key: str, base: str) -> Callable[[Results], float]:
+    return lambda results: results[key] / results[base]
+
+
+def excess(key: str, base: str) -> Callable[[Results], float]:
+    return lambda results: results[key] - results[base]
+
+
+def memory(key: str) -> Callable[[Results], float]:
+    return lambda results: max(results[key], results[f"{key}_status"])
+
+
+TARGETS = (
+    Target("C pair, off, over bare", excess("wrapper_off", "bare"), fixed(4)),
+    Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), fixed(4)),
+    Target("pair, on: 1/4 of ftrace", one("wrapper_on"), share("ftrace_event", 4)),
+    Target("pair, on: 1/8 of ftrace (aim)", one("wrapper_on"), share("ftrace_event", 8)),
+    Target("pair with stacks: ref_tracker", one("wrapper_stack"), one("ref_tracker")),
+    Target("probed pair: 1/8 of bpftrace", one("probe_on"), share("bpftrace_kstack", 8)),
+    Target("QP churn, times unloaded", ratio("qp_churn_default", "qp_churn_unloaded"), fixed(1.2)),
+    Target("round trip, likewise", ratio("pingpong_default", "pingpong_unloaded"), fixed(1.1)),
+    Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), fixed(1.005)),
+    Target("2 threads, times 1", one("native_2_threads_separate_ratio"), fixed(1.8), is_floor=True),
+    Target("1M objects, times 1,000", ratio("pair_1m_objects", "pair_1k_objects"), fixed(1.3)),
+    Target("MiB on 2 CPUs", memory("mib_2_cpus"), fixed(32)),
+    Target("MiB on 256 CPUs", memory("mib_256_cpus"), fixed(256)),
+    Target("bytes for each object", memory("bytes_per_object"), fixed(256)),
+    # The kernel's own figure is not quite still, even with nothing to do.
+    Target("whole bytes for each event", lambda it: int(memory("bytes_per_event")(it)), fixed(0)),
+    Target(
+        "objects line, 16 times as many",
+        ratio("objects_line_large", "objects_line_small"),
+        fixed(1.2),
+    ),
+    Target(
+        "history line, 16 times as many",
+        ratio("history_line_large", "history_line_small"),
+        fixed(1.2),
+    ),
+    Target("interrupts off, reading", one("irqs_off"), fixed(20_000)),
+)
+
+
+def shown(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3):g}"
+
+
+def lines(results: Results) -> Iterator[str]:
+    """Every figure, then each target whose figures were all measured."""
+    for key, value in results.items():
+        yield f"{key:<34}{shown(value):>10}"
+    yield ""
+    yield f"{'target':<34}{'figure':>10}{'limit':>12}"
+    for target in TARGETS:
+        with suppress(KeyError):
+            figure, limit = target.figure(results), target.limit(results)
+            met = figure >= limit if target.is_floor else figure <= limit
+            bound = f"{'>=' if target.is_floor else '<='} {shown(limit)}"
+            yield f"{target.work:<34}{shown(figure):>10}{bound:>12}  {'met' if met else 'MISSED'}"
