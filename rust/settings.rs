@@ -54,6 +54,11 @@ pub(crate) fn stack_mask() -> Mask {
     Mask::from_bits(STACK_MASK.load(Relaxed))
 }
 
+#[inline(always)]
+pub(crate) fn takes_no_stacks() -> bool {
+    STACK_MASK.load(Relaxed) == 0
+}
+
 pub(crate) fn debug_level() -> Level {
     Level::from_number(DEBUG_LEVEL.load(Relaxed) as usize).unwrap_or(Level::Off)
 }

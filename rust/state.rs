@@ -51,9 +51,37 @@ pub(crate) fn recorder() -> Option<&'static Recorder> {
     RDMA_REFTRACE_RECORDER.get()
 }
 
+/// # Safety
+///
+/// The module has started, and cannot be unloaded while the result is in use.
+#[inline(always)]
+pub(crate) unsafe fn running_recorder() -> &'static Recorder {
+    // SAFETY: Then it is there.
+    unsafe { RDMA_REFTRACE_RECORDER.get_unchecked() }
+}
+
 #[inline]
 pub(crate) fn state() -> Option<&'static State> {
     RDMA_REFTRACE_STATE.get()
+}
+
+/// KUnit suites make recorders of their own.
+pub(crate) fn is_live(it: &Recorder) -> bool {
+    recorder().is_some_and(|live| core::ptr::eq(live, it))
+}
+
+/// A recorder takes kilobytes of stack on its way to the static. Being a function of its own gives
+/// them back before start-up goes on into ftrace.
+///
+/// # Safety
+///
+/// It is called once.
+#[inline(never)]
+unsafe fn install_recorder(config: Config) -> Result {
+    let recorder = Recorder::new(config).map_err(|_| ENOMEM)?;
+    // SAFETY: This is the only call, so it is empty.
+    unsafe { RDMA_REFTRACE_RECORDER.fill(recorder) };
+    Ok(())
 }
 
 /// The state is there until this is dropped.
@@ -62,10 +90,11 @@ pub(crate) struct Installed(());
 /// # Safety
 ///
 /// It is called once. When the result is dropped, nothing uses the state or can ask for it.
+#[inline(never)]
 pub(crate) unsafe fn install(config: Config) -> Result<Installed> {
     let clock = Clock::start();
-    // SAFETY: This is the only call, so it is empty.
-    unsafe { RDMA_REFTRACE_RECORDER.fill(Recorder::new(config).map_err(|_| ENOMEM)?) };
+    // SAFETY: This is the only call.
+    unsafe { install_recorder(config) }?;
     let installed = Installed(());
     let recorder = recorder().ok_or(ENOMEM)?;
     let hooks = Hooks::new(recorder)?;
@@ -76,7 +105,7 @@ pub(crate) unsafe fn install(config: Config) -> Result<Installed> {
         hooks: KBox::pin_init(new_mutex!(hooks, "reftrace_hooks"), GFP_KERNEL)?,
         groups: KBox::pin_init(new_mutex!(Groups::default(), "reftrace_groups"), GFP_KERNEL)?,
     };
-    // SAFETY: As above.
+    // SAFETY: This is the only call, so it is empty.
     unsafe { RDMA_REFTRACE_STATE.fill(state) };
     Ok(installed)
 }

@@ -9,7 +9,12 @@ use super::{
 use crate::{
     bindings as c,
     engine::{
-        event::UNKNOWN,
+        event::{
+            Comm,
+            Deed,
+            Moment,
+            UNKNOWN, //
+        },
         object::{
             Count,
             Identity,
@@ -78,7 +83,8 @@ unsafe extern "C" fn __reftrace_site_define(site: &c::reftrace_site, key: usize)
 
 #[no_mangle]
 extern "C" fn __reftrace_site_lookup(key: usize) -> u32 {
-    let site = state::recorder().and_then(|it| it.symbols.cached(key));
+    // SAFETY: A driver that can call us has pinned the module, after its start-up.
+    let site = unsafe { state::running_recorder() }.symbols.cached(key);
     site.map_or(0, |site| site.0)
 }
 
@@ -147,8 +153,10 @@ fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> Option<()
     recorder.create(birth).map(drop)
 }
 
-#[cold]
 fn with_stack(recorder: &Recorder, key: usize, site: SiteId) -> SiteId {
+    if settings::takes_no_stacks() {
+        return site;
+    }
     match recorder.category(key) {
         Some(category) if settings::stack_mask().has(category) => {
             sites::with_stack(recorder, site, sites::driver_stack(recorder))
@@ -157,67 +165,114 @@ fn with_stack(recorder: &Recorder, key: usize, site: SiteId) -> SiteId {
     }
 }
 
+/// The stamp that helpers/exports.c made.
+///
+/// # Safety
+///
+/// `comm` is the running task's name.
 #[inline(always)]
-fn reference_site(recorder: &Recorder, key: usize, site: SiteId) -> SiteId {
-    match settings::stack_mask() {
-        Mask::NONE => site,
-        _ => with_stack(recorder, key, site),
+unsafe fn moment(time: u64, actor: u64, comm: *const [u8; 16]) -> Moment<impl Fn() -> Comm> {
+    // SAFETY: The task outlives the event. A rename meanwhile can only garble the copy.
+    let comm = move || Comm(unsafe { comm.read() });
+    Moment { time, actor, comm }
+}
+
+/// # Safety
+///
+/// Interrupts are off, the module is running, and `comm` is the running task's name.
+#[no_mangle]
+unsafe extern "C" fn rdma_reftrace_get(
+    key: usize,
+    deed: Deed,
+    time: u64,
+    token: Option<&mut Token>,
+    actor: u64,
+    comm: *const [u8; 16],
+) {
+    // SAFETY: The caller promises this.
+    let (recorder, moment) = unsafe { (state::running_recorder(), moment(time, actor, comm)) };
+    // Two copies, so that neither has to ask again whether there is a token.
+    match token {
+        token if !settings::takes_no_stacks() => any_get(key, deed, token),
+        None if recorder.usual_get(key, deed, None, &moment).is_some() => {}
+        None => any_get(key, deed, None),
+        Some(token) => {
+            if recorder
+                .usual_get(key, deed, Some(token), &moment)
+                .is_none()
+            {
+                any_get(key, deed, Some(token));
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for `rdma_reftrace_get`.
+#[no_mangle]
+unsafe extern "C" fn rdma_reftrace_put(
+    key: usize,
+    deed: Deed,
+    time: u64,
+    token: Option<&mut Token>,
+    actor: u64,
+    comm: *const [u8; 16],
+) {
+    // SAFETY: The caller promises this.
+    let (recorder, moment) = unsafe { (state::running_recorder(), moment(time, actor, comm)) };
+    match token {
+        None if settings::takes_no_stacks()
+            && recorder.usual_put(key, deed, None, &moment).is_some() => {}
+        None => any_put(key, deed, None),
+        Some(token) => {
+            let deed = match deed.site() {
+                SiteId::NONE => Deed::new(token.site(), deed.value()),
+                _ => deed,
+            };
+            if !(settings::takes_no_stacks()
+                && recorder
+                    .usual_put(key, deed, Some(token), &moment)
+                    .is_some())
+            {
+                any_put(key, deed, Some(token));
+            }
+        }
     }
 }
 
 #[no_mangle]
-extern "C" fn __reftrace_get(key: usize, site: u32, before: i32, mut token: Option<&mut Token>) {
-    let Some(recorder) = recorder() else {
-        token.map(core::mem::take);
-        return;
-    };
-    let site = reference_site(recorder, key, SiteId(site));
-    if !recorder.get(key, site, before, token.as_deref_mut()) {
-        first_get(recorder, key, site, before, token);
-    }
+extern "C" fn rdma_reftrace_nmi(token: Option<&mut Token>) {
+    token.map(core::mem::take);
+    recorder();
 }
 
 #[cold]
 #[inline(never)]
-fn first_get(
-    recorder: &Recorder,
-    key: usize,
-    site: SiteId,
-    before: i32,
-    token: Option<&mut Token>,
-) {
-    if adopt(recorder, key, site, before).is_some() {
-        recorder.get(key, site, before, token);
-    }
-}
-
-#[no_mangle]
-extern "C" fn __reftrace_put(key: usize, site: u32, before: i32, mut token: Option<&mut Token>) {
-    let Some(recorder) = recorder() else {
-        return;
-    };
-    let site = match (site, &token) {
-        (0, Some(token)) => token.site(),
-        _ => SiteId(site),
-    };
-    let site = reference_site(recorder, key, site);
-    if !recorder.put(key, site, before, token.as_deref_mut()) {
-        first_put(recorder, key, site, before, token);
-    }
+fn any_get(key: usize, deed: Deed, token: Option<&mut Token>) {
+    any(Recorder::get, key, deed, token);
 }
 
 #[cold]
 #[inline(never)]
-fn first_put(
-    recorder: &Recorder,
+fn any_put(key: usize, deed: Deed, token: Option<&mut Token>) {
+    any(Recorder::put, key, deed, token);
+}
+
+#[inline(always)]
+fn any(
+    event: fn(&Recorder, usize, SiteId, i32, Option<&mut Token>) -> bool,
     key: usize,
-    site: SiteId,
-    before: i32,
-    token: Option<&mut Token>,
-) {
-    if adopt(recorder, key, site, before).is_some() {
-        recorder.put(key, site, before, token);
+    deed: Deed,
+    mut token: Option<&mut Token>,
+) -> Option<()> {
+    let recorder = recorder()?;
+    let (site, before) = (with_stack(recorder, key, deed.site()), deed.value());
+    if !event(recorder, key, site, before, token.as_deref_mut()) {
+        adopt(recorder, key, site, before)?;
+        event(recorder, key, site, before, token);
     }
+    Some(())
 }
 
 #[no_mangle]
@@ -227,10 +282,15 @@ extern "C" fn __reftrace_add(key: usize, site: u32, before: i32, change: i32) {
         return;
     }
     for step in 0..change.wrapping_abs() {
-        let value = |value| if before == UNKNOWN { UNKNOWN } else { value };
+        let deed = |value| {
+            Deed::new(
+                SiteId(site),
+                if before == UNKNOWN { UNKNOWN } else { value },
+            )
+        };
         match change > 0 {
-            true => __reftrace_get(key, site, value(before.saturating_add(step)), None),
-            false => __reftrace_put(key, site, value(before.saturating_sub(step)), None),
+            true => any_get(key, deed(before.saturating_add(step)), None),
+            false => any_put(key, deed(before.saturating_sub(step)), None),
         }
     }
 }

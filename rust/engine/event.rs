@@ -77,25 +77,110 @@ pub(crate) struct Stamp {
     pub(crate) comm: Comm,
 }
 
+/// A [`Stamp`] that fits in registers. The name is fetched only if the event needs a new slot.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment<C> {
+    pub(crate) time: Ticks,
+    /// The CPU above the [`Task`].
+    pub(crate) actor: u64,
+    pub(crate) comm: C,
+}
+
+impl<C: Fn() -> Comm> Moment<C> {
+    #[inline(always)]
+    pub(super) fn cpu(&self) -> u32 {
+        (self.actor >> 32) as u32
+    }
+
+    #[inline(always)]
+    pub(super) fn task(&self) -> Task {
+        Task(self.actor as u32)
+    }
+}
+
+impl Stamp {
+    #[inline(always)]
+    pub(crate) fn moment(&self) -> Moment<impl Fn() -> Comm + Copy + '_> {
+        Moment {
+            time: self.time,
+            actor: u64::from(self.cpu) << 32 | u64::from(self.task.0),
+            comm: || self.comm,
+        }
+    }
+}
+
+/// A site and the count before its event, in one register.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Deed(u64);
+
+impl Deed {
+    #[inline(always)]
+    pub(crate) fn new(site: SiteId, value: i32) -> Self {
+        Self(u64::from(value as u32) << 32 | u64::from(site.0))
+    }
+
+    #[inline(always)]
+    pub(crate) fn site(self) -> SiteId {
+        SiteId(self.0 as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(self) -> i32 {
+        (self.0 >> 32) as i32
+    }
+
+    /// A slot's `what`. Its low half is the action, which folding compares.
+    #[inline(always)]
+    pub(super) fn what(self, op: Op) -> u64 {
+        self.0 | (op as u64) << SITE_BITS
+    }
+}
+
 /// What history shows of an object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Label {
     /// Zero for no object.
     pub(crate) serial: u64,
-    /// One more than the id, so that zero is none.
-    id: u32,
-    /// Its own name for a netdev or a driver's object, and otherwise its device's.
-    pub(crate) name: Name,
+    /// Its name above its id, as a slot keeps them.
+    title: u64,
 }
 
 impl Label {
     pub(crate) fn new(serial: u64, id: Option<u32>, name: Name) -> Self {
+        // Zero is none.
         let id = id.map_or(0, |id| id.wrapping_add(1));
-        Self { serial, id, name }
+        let title = u64::from(name.0) << 32 | u64::from(id);
+        Self { serial, title }
     }
 
     pub(crate) fn id(&self) -> Option<u32> {
-        self.id.checked_sub(1)
+        (self.title as u32).checked_sub(1)
+    }
+
+    /// Its own name for a netdev or a driver's object, and otherwise its device's.
+    pub(crate) fn name(&self) -> Name {
+        Name((self.title >> 32) as u32)
+    }
+
+    /// The word that folding compares besides the action.
+    #[inline(always)]
+    pub(super) fn who(&self, task: Task) -> u64 {
+        self.serial << Task::BITS | u64::from(task.0)
+    }
+
+    /// A slot's `body`.
+    #[inline(always)]
+    pub(super) fn body(&self, moment: &Moment<impl Fn() -> Comm>) -> [u64; 6] {
+        let (time, comm) = (moment.time, u128::from_le_bytes((moment.comm)().0));
+        [
+            time,
+            time,
+            self.who(moment.task()),
+            self.title,
+            comm as u64,
+            (comm >> 64) as u64,
+        ]
     }
 }
 
@@ -153,37 +238,6 @@ pub(super) const PAIRED: u64 = 1 << 31;
 pub(super) const TEXT: u64 = 1 << 30;
 pub(super) const TEXT_BYTES: usize = 48;
 
-/// The part of `what` that folding compares.
-#[inline(always)]
-pub(super) fn action(op: Op, site: SiteId) -> u32 {
-    (op as u32) << SITE_BITS | site.0
-}
-
-impl Record {
-    /// The word that folding compares besides the action.
-    #[inline(always)]
-    pub(super) fn who(&self) -> u64 {
-        self.label.serial << Task::BITS | u64::from(self.stamp.task.0)
-    }
-
-    #[inline(always)]
-    pub(super) fn encode(&self, seq: u64) -> Words {
-        let comm = u128::from_le_bytes(self.stamp.comm.0);
-        Words {
-            seq,
-            what: u64::from(self.value as u32) << 32 | u64::from(action(self.op, self.site)),
-            body: [
-                self.stamp.time,
-                self.stamp.time,
-                self.who(),
-                u64::from(self.label.name.0) << 32 | u64::from(self.label.id),
-                comm as u64,
-                (comm >> 64) as u64,
-            ],
-        }
-    }
-}
-
 impl Words {
     pub(super) fn until(&self) -> Ticks {
         self.body[1]
@@ -191,7 +245,7 @@ impl Words {
 
     /// `None` for a piece of text.
     pub(super) fn decode(&self, cpu: u32) -> Option<Record> {
-        let [time, _, who, label, comm_low, comm_high] = self.body;
+        let [time, _, who, title, comm_low, comm_high] = self.body;
         Some(Record {
             stamp: Stamp {
                 time,
@@ -203,8 +257,7 @@ impl Words {
             site: SiteId(self.what as u32 & ((1 << SITE_BITS) - 1)),
             label: Label {
                 serial: who >> Task::BITS,
-                id: label as u32,
-                name: Name((label >> 32) as u32),
+                title,
             },
             value: (self.what >> 32) as i32,
         })

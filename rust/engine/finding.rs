@@ -66,6 +66,10 @@ named_enum! {
 }
 
 #[derive(Clone, Copy)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "findings are made where nothing can be allocated"
+)]
 pub(crate) enum Holding {
     /// `count` children like this one.
     Child {

@@ -3,7 +3,14 @@
 //! The rings of all categories and CPUs.
 
 use super::{
-    event::Record,
+    event::{
+        Comm,
+        Deed,
+        Label,
+        Moment,
+        Op,
+        Record, //
+    },
     merge::Merge,
     platform::{
         Os,
@@ -53,12 +60,34 @@ impl History {
         self.rings.get(first.wrapping_add(category as usize))
     }
 
-    /// The caller has had this CPU to itself since it made the record's stamp.
     #[inline(always)]
+    fn barrier(&self, category: Category) -> impl Fn() -> u64 + '_ {
+        move || {
+            self.barriers
+                .get(category as usize)
+                .map_or(0, |it| it.load(Relaxed))
+        }
+    }
+
+    /// The caller has had this CPU to itself since it made the record's stamp.
     pub(super) fn push(&self, category: Category, record: &Record) {
         if let Some(ring) = self.ring(category, record.stamp.cpu) {
-            let barrier = self.barriers.get(category as usize);
-            ring.push(record, || barrier.map_or(0, |it| it.load(Relaxed)));
+            ring.push(record, self.barrier(category));
+        }
+    }
+
+    /// As `push`, from the event's parts.
+    #[inline(always)]
+    pub(super) fn write(
+        &self,
+        category: Category,
+        moment: &Moment<impl Fn() -> Comm>,
+        label: &Label,
+        op: Op,
+        deed: Deed,
+    ) {
+        if let Some(ring) = self.ring(category, moment.cpu()) {
+            ring.write(moment, label, op, deed, self.barrier(category));
         }
     }
 

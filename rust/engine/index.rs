@@ -9,58 +9,53 @@
 use super::{
     graph::Graph,
     lock::{
-        Guard,
-        Lock, //
+        ObjectGuard,
+        ObjectLock, //
     },
     object::{
         Handle,
         Object, //
     },
-    platform::LockClass,
     storage::{
-        Array,
         Link,
         NoMemory,
-        Table, //
+        Table,
+        Wheel, //
     },
 };
-use core::sync::atomic::{
-    AtomicU32, AtomicUsize,
-    Ordering::{
-        Acquire,
-        Relaxed,
-        Release, //
+use core::{
+    ptr::{
+        from_ref,
+        null_mut, //
+    },
+    sync::atomic::{
+        AtomicPtr, AtomicUsize,
+        Ordering::{
+            Acquire,
+            Relaxed,
+            Release, //
+        },
     },
 };
 
 /// A lockless walk that gets this far may have been led in a circle.
 const CHAIN_MAX: usize = 64;
 
+#[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Slot {
     /// The object's address, or zero while it is not hashed. It changes under both locks.
     key: AtomicUsize,
-    chain: AtomicU32,
+    chain: AtomicPtr<Slot>,
+    /// Its own place in the table, once it has been used.
+    index: Link,
     /// The newest edge that leads to this object.
     pub(super) children: Link,
     /// The first edge that leads from it.
     pub(super) parents: Link,
     /// The next grave, or the next free slot.
     pub(super) next: Link,
-    pub(super) object: Lock<Object>,
-}
-
-impl Default for Slot {
-    fn default() -> Self {
-        Self {
-            key: AtomicUsize::new(0),
-            chain: AtomicU32::new(0),
-            children: Link::default(),
-            parents: Link::default(),
-            next: Link::default(),
-            object: Lock::new(LockClass::Object, Object::default()),
-        }
-    }
+    pub(super) object: ObjectLock<Object>,
 }
 
 impl Slot {
@@ -69,60 +64,75 @@ impl Slot {
     }
 }
 
+/// # Invariants
+///
+/// Each bucket, and each slot's `chain`, is null or points to one of `slots`.
 pub(super) struct Index {
     pub(super) slots: Table<Slot>,
-    buckets: Array<AtomicU32>,
-    shift: u32,
+    buckets: Wheel<AtomicPtr<Slot>>,
 }
 
 impl Index {
     pub(super) fn new(slots: u32, objects: u32) -> Result<Self, NoMemory> {
-        let buckets = objects.max(2).checked_next_power_of_two().ok_or(NoMemory)?;
         Ok(Self {
             slots: Table::new(slots)?,
-            buckets: Array::new(buckets as usize, AtomicU32::default)?,
-            shift: u64::BITS.wrapping_sub(buckets.trailing_zeros()),
+            buckets: Wheel::new(objects as usize)?,
         })
     }
 
     #[inline(always)]
-    fn bucket(&self, key: usize) -> Option<&AtomicU32> {
-        let hash = (key as u64).wrapping_mul(0x61c8_8646_80b5_83eb);
-        self.buckets.get(hash.wrapping_shr(self.shift) as usize)
+    fn bucket(&self, key: usize) -> &AtomicPtr<Slot> {
+        // The high half of the product depends on all of the address's low bits.
+        let hash = (key as u64).wrapping_mul(0x61c8_8646_80b5_83eb) >> 38;
+        self.buckets.at(hash)
     }
 
     #[inline(always)]
-    fn walk(&self, key: usize, steps: usize) -> Option<(u32, &Slot)> {
-        let mut index = self.bucket(key)?.load(Acquire);
+    fn follow(&self, link: &AtomicPtr<Slot>) -> Option<&Slot> {
+        // SAFETY: By the type invariant it is null or one of our slots, which stay as long as we do.
+        unsafe { link.load(Acquire).as_ref() }
+    }
+
+    #[inline(always)]
+    fn walk(&self, key: usize, steps: usize) -> Option<&Slot> {
+        let mut slot = self.follow(self.bucket(key))?;
         for _ in 0..steps {
-            let slot = self.slots.get(index)?;
             if slot.key() == key {
-                return Some((index, slot));
+                return Some(slot);
             }
-            index = slot.chain.load(Acquire);
+            slot = self.follow(&slot.chain)?;
         }
         None
     }
 
     /// Locks the object at `key`. It can miss one that is there, if its chain is changing.
-    #[inline(always)]
-    pub(super) fn try_lock(&self, key: usize) -> Option<(u32, Guard<'_, Object>)> {
-        let (index, slot) = self.walk(key, CHAIN_MAX)?;
+    #[inline]
+    pub(super) fn try_lock(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
+        let slot = self.walk(key, CHAIN_MAX)?;
         let object = slot.object.lock();
-        (slot.key() == key && key != 0).then_some((index, object))
+        (slot.key() == key && key != 0).then_some((slot.index.get(), object))
+    }
+
+    /// The same for a caller that has this CPU to itself. It gives up more easily, and a `key` of
+    /// zero can find a slot that is free or dead.
+    #[inline(always)]
+    pub(super) fn try_lock_alone(&self, key: usize) -> Option<ObjectGuard<'_, Object>> {
+        let slot = self.walk(key, 4)?;
+        slot.object.try_lock_alone().filter(|_| slot.key() == key)
     }
 
     /// False only if nothing is at `key`.
     pub(super) fn may_have(&self, key: usize) -> bool {
-        self.bucket(key).is_some_and(|it| it.load(Acquire) != 0)
+        self.follow(self.bucket(key)).is_some()
     }
 
     pub(super) fn find(&self, _graph: &Graph, key: usize) -> Option<(u32, &Slot)> {
         self.walk(key, usize::MAX)
+            .map(|slot| (slot.index.get(), slot))
     }
 
     /// Locks an object, live or in the graveyard, unless its slot has been reused.
-    pub(super) fn lock(&self, handle: Handle) -> Option<(&Slot, Guard<'_, Object>)> {
+    pub(super) fn lock(&self, handle: Handle) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
         let slot = self.slots.get(handle.index)?;
         let object = slot.object.lock();
         (object.label.serial == handle.serial).then_some((slot, object))
@@ -130,21 +140,28 @@ impl Index {
 
     /// The caller holds the slot's lock too.
     pub(super) fn insert(&self, _graph: &mut Graph, index: u32, slot: &Slot, key: usize) {
-        if let Some(bucket) = self.bucket(key) {
-            slot.key.store(key, Relaxed);
-            slot.chain.store(bucket.load(Relaxed), Release);
-            bucket.store(index, Release);
+        if let Some(ours) = self.slots.get(index).filter(|it| core::ptr::eq(*it, slot)) {
+            let bucket = self.bucket(key);
+            ours.index.set(index);
+            ours.key.store(key, Relaxed);
+            ours.chain.store(bucket.load(Relaxed), Release);
+            // INVARIANT: It is one of `slots`.
+            bucket.store(from_ref(ours).cast_mut(), Release);
         }
     }
 
     /// The caller holds the slot's lock too.
     pub(super) fn remove(&self, _graph: &mut Graph, index: u32, slot: &Slot) -> Option<()> {
         let key = slot.key.swap(0, Relaxed);
-        let mut link = self.bucket(key).filter(|_| key != 0)?;
-        while link.load(Relaxed) != index {
-            link = &self.slots.get(link.load(Relaxed))?.chain;
-        }
-        link.store(slot.chain.load(Relaxed), Release);
+        let mut link = (key != 0).then(|| self.bucket(key))?;
+        let ours = loop {
+            match self.follow(link)? {
+                ours if ours.index.get() == index => break ours,
+                other => link = &other.chain,
+            }
+        };
+        // INVARIANT: It is what another link held.
+        link.store(ours.chain.swap(null_mut(), Relaxed), Release);
         Some(())
     }
 

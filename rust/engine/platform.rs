@@ -22,13 +22,12 @@ pub(super) use crate::Os;
 /// Time in the platform's own units, which never go backwards from one CPU to another.
 pub(crate) type Ticks = u64;
 
-/// The engine's locks, in the order in which they nest.
+/// The platform's locks, in the order in which they nest. Objects' own come before the last.
 #[derive(Clone, Copy)]
 pub(crate) enum LockClass {
     Waits,
     Findings,
     Graph,
-    Object,
     /// Nothing is taken inside it.
     Leaf,
 }
@@ -53,8 +52,25 @@ pub(crate) unsafe trait Platform {
     /// The caller holds `lock`, and `state` is what taking it returned.
     unsafe fn unlock(lock: &Self::RawLock, state: usize);
 
-    /// Runs `f` with this CPU to itself, as under a lock.
-    fn alone<R>(f: impl FnOnce() -> R) -> R;
+    /// Keeps this CPU to the caller, as a lock does. Returns what `share_cpu` needs to undo that.
+    fn keep_cpu() -> usize {
+        0
+    }
+
+    fn share_cpu(_state: usize) {}
+
+    /// Runs `f` with this CPU to itself.
+    #[inline(always)]
+    fn alone<R>(f: impl FnOnce() -> R) -> R {
+        let state = Self::keep_cpu();
+        let result = f();
+        Self::share_cpu(state);
+        result
+    }
+
+    /// Tells a lock validator that an object's lock is being taken, or released.
+    #[inline(always)]
+    fn note_object_lock(_taken: bool) {}
 
     /// May sleep. `layout` is never empty.
     fn allocate(layout: Layout) -> Option<NonNull<u8>>;
@@ -74,6 +90,12 @@ pub(crate) unsafe trait Platform {
 
     /// Asks for [`Recorder::refill`] to be called soon. Works in any context.
     fn request_refill();
+
+    /// Whether [`Self::trace`] is to be called.
+    #[inline(always)]
+    fn is_tracing() -> bool {
+        false
+    }
 
     /// Sees each event as it goes into a ring.
     fn trace(recorder: &Recorder, category: Category, record: &Record);

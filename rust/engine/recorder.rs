@@ -23,7 +23,8 @@ use super::{
     index::Index,
     lock::{
         Guard,
-        Lock, //
+        Lock,
+        ObjectGuard, //
     },
     object::{
         Balance,
@@ -38,7 +39,10 @@ use super::{
         Platform,
         Ticks, //
     },
-    storage::Table,
+    storage::{
+        Boxed,
+        Table, //
+    },
     symbols::{
         Name,
         Site,
@@ -79,19 +83,20 @@ impl GraphLock {
     }
 }
 
+/// The larger parts are boxed, since it is made on a kernel stack.
 pub(crate) struct Recorder {
     pub(crate) config: Config,
     pub(crate) symbols: Symbols,
     pub(crate) history: History,
     pub(crate) accounts: Accounts,
-    pub(crate) drops: Drops,
+    pub(crate) drops: Boxed<Drops>,
     pub(super) index: Index,
     pub(super) edges: Edges,
     pub(super) owners: Table<owners::Entry>,
-    pub(super) tallies: TallyPool,
-    pub(super) graph: GraphLock,
-    pub(super) findings: Findings,
-    pub(super) waits: Waits,
+    pub(super) tallies: Boxed<TallyPool>,
+    pub(super) graph: Boxed<GraphLock>,
+    pub(super) findings: Boxed<Findings>,
+    pub(super) waits: Boxed<Waits>,
     /// The categories that users asked for. Others may be in the ledger for their sake.
     shown: AtomicU32,
     /// For each category, the last time at which we may have missed an event.
@@ -107,16 +112,23 @@ impl Recorder {
             symbols: Symbols::new()?,
             history: History::new(config.cpus, config.ring_bytes, config.origin)?,
             accounts: Accounts::new()?,
-            drops: Drops::default(),
+            drops: Boxed::new(|| Ok(Drops::default()))?,
             index: Index::new(slots, config.max_objects)?,
             edges: Edges(Table::new(slots.saturating_mul(EDGES_PER_OBJECT))?),
             owners: Table::new(slots)?,
-            // SAFETY: `Tallies` live only in the objects of `index`, which are reached only through
-            // this recorder and do not touch their tallies when dropped.
-            tallies: unsafe { TallyPool::new() }?,
-            graph: GraphLock(Lock::new(LockClass::Graph, Graph::new(config.origin))),
-            findings: Findings::new()?,
-            waits: Waits::new()?,
+            tallies: Boxed::new(|| {
+                // SAFETY: `Tallies` live only in the objects of `index`, which are reached only
+                // through this recorder and do not touch their tallies when dropped.
+                unsafe { TallyPool::new() }
+            })?,
+            graph: Boxed::new(|| {
+                Ok(GraphLock(Lock::new(
+                    LockClass::Graph,
+                    Graph::new(config.origin),
+                )))
+            })?,
+            findings: Boxed::new(Findings::new)?,
+            waits: Boxed::new(Waits::new)?,
             shown: AtomicU32::new(0),
             gaps: [const { AtomicU64::new(Ticks::MAX) }; Category::COUNT],
         };
@@ -240,13 +252,12 @@ impl Recorder {
     }
 
     /// Locks the object at `key`, which may be in the graveyard.
-    #[inline(always)]
-    pub(super) fn lock(&self, key: usize) -> Option<(u32, Guard<'_, Object>)> {
+    pub(super) fn lock(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
         self.index.try_lock(key).or_else(|| self.lock_surely(key))
     }
 
     #[cold]
-    fn lock_surely(&self, key: usize) -> Option<(u32, Guard<'_, Object>)> {
+    fn lock_surely(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
         if !self.index.may_have(key) {
             return None;
         }
@@ -267,7 +278,6 @@ impl Recorder {
     }
 
     /// Adds an event to the history of a locked object.
-    #[inline(always)]
     pub(super) fn record(&self, object: &Object, stamp: &Stamp, op: Op, site: SiteId, value: i32) {
         if matches!(op, Op::Get | Op::Put) || self.shown().has(object.category) {
             let record = Record {
@@ -278,7 +288,9 @@ impl Recorder {
                 value,
             };
             self.history.push(object.category, &record);
-            Os::trace(self, object.category, &record);
+            if Os::is_tracing() {
+                Os::trace(self, object.category, &record);
+            }
         }
     }
 

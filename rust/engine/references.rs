@@ -4,8 +4,10 @@
 
 use super::{
     event::{
+        Comm,
+        Deed,
+        Moment,
         Op,
-        Stamp,
         UNKNOWN, //
     },
     finding::Type,
@@ -70,46 +72,111 @@ enum Outcome {
 
 impl Recorder {
     /// Returns false if there is no such object.
-    #[inline(always)]
     pub(crate) fn get(
         &self,
         key: usize,
         site: SiteId,
         before: i32,
-        token: Option<&mut Token>,
+        mut token: Option<&mut Token>,
     ) -> bool {
-        let role = match token {
-            Some(_) => Role::TokenGet,
-            None => Role::Get,
-        };
-        let get = Key::new(site, role);
-        if let Some((_, mut object)) = self.index.try_lock(key) {
-            let object = &mut *object;
-            let live = !object.is(Object::DEAD);
-            if let Some(tally) = object.tallies.find(get).filter(|_| live) {
-                let stamp = Os::stamp();
-                tally.get(&stamp, before, 1);
-                self.finish_get(object, &stamp, get, before, token);
-                return true;
-            }
-        }
-        self.unusual_get(key, get, before, token)
+        let deed = Deed::new(site, before);
+        Os::alone(|| self.usual_get(key, deed, token.as_deref_mut(), &Os::stamp().moment()))
+            .is_some()
+            || self.unusual_get(key, Self::get_key(site, &token), before, token)
+    }
+
+    /// Returns false if there is no such object.
+    pub(crate) fn put(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        mut token: Option<&mut Token>,
+    ) -> bool {
+        let deed = Deed::new(site, before);
+        Os::alone(|| self.usual_put(key, deed, token.as_deref_mut(), &Os::stamp().moment()))
+            .is_some()
+            || self.unusual_put(key, site, before, token)
     }
 
     #[inline(always)]
-    fn finish_get(
+    fn get_key(site: SiteId, token: &Option<&mut Token>) -> Key {
+        match token {
+            Some(_) => Key::new(site, Role::TokenGet),
+            None => Key::new(site, Role::Get),
+        }
+    }
+
+    /// Records a get by a site that a live object knows. Otherwise it changes nothing, and
+    /// [`Self::get`] must be called. The caller has had this CPU to itself since `moment`.
+    #[inline(always)]
+    pub(crate) fn usual_get(
         &self,
-        object: &mut Object,
-        stamp: &Stamp,
-        get: Key,
-        before: i32,
+        key: usize,
+        deed: Deed,
         token: Option<&mut Token>,
-    ) {
+        moment: &Moment<impl Fn() -> Comm>,
+    ) -> Option<()> {
+        let before = i16::try_from(deed.value())
+            .ok()
+            .filter(|_| !Os::is_tracing())?;
+        let get = Self::get_key(deed.site(), &token);
+        let object = &mut *self
+            .index
+            .try_lock_alone(key)
+            .filter(|it| !it.is(Object::DEAD))?;
+        object.tallies.find_quickly(get)?.take(moment, before, 1);
         object.last_get = get;
         if let Some(token) = token {
-            *token = Token::new(object.label.serial, get.site());
+            *token = Token::new(object.label.serial, deed.site());
         }
-        self.record(object, stamp, Op::Get, get.site(), before);
+        self.history
+            .write(object.category, moment, &object.label, Op::Get, deed);
+        Some(())
+    }
+
+    /// As `usual_get`, for a put that releases the get which its site usually does.
+    #[inline(always)]
+    pub(crate) fn usual_put(
+        &self,
+        key: usize,
+        deed: Deed,
+        token: Option<&mut Token>,
+        moment: &Moment<impl Fn() -> Comm>,
+    ) -> Option<()> {
+        let before = deed.value();
+        if before.wrapping_sub(1) as u32 >= i16::MAX as u32 || Os::is_tracing() {
+            return None;
+        }
+        let object = &mut *self
+            .index
+            .try_lock_alone(key)
+            .filter(|it| !it.is(Object::DEAD))?;
+        let get = match &token {
+            Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
+            Some(token) => Key::new(token.site(), Role::TokenGet),
+            None => object.last_get,
+        };
+        object.tallies.find_quickly(get)?.release()?;
+        // A token settles the pairing, so then it is enough that the partner is some token's get.
+        let is_usual = |put: &&mut Tally| {
+            put.partner() == get || (token.is_some() && put.partner().is(Role::TokenGet))
+        };
+        let Some(put) = object
+            .tallies
+            .find_quickly(Key::new(deed.site(), Role::Put))
+            .filter(is_usual)
+        else {
+            object.tallies.find_quickly(get)?.keep();
+            return None;
+        };
+        put.put_partner(moment, before as i16);
+        if let Some(token) = token {
+            token.put = deed.site().0;
+        }
+        self.history
+            .write(object.category, moment, &object.label, Op::Put, deed);
+        Some(())
     }
 
     #[cold]
@@ -136,56 +203,13 @@ impl Recorder {
             if let Some(tally) = self.tally(object, get) {
                 tally.get(&stamp, before, 1);
             }
-            self.finish_get(object, &stamp, get, before, token);
+            object.last_get = get;
+            if let Some(token) = token {
+                *token = Token::new(object.label.serial, get.site());
+            }
+            self.record(object, &stamp, Op::Get, get.site(), before);
             outcome
         })
-    }
-
-    /// Returns false if there is no such object.
-    #[inline(always)]
-    pub(crate) fn put(
-        &self,
-        key: usize,
-        site: SiteId,
-        before: i32,
-        mut token: Option<&mut Token>,
-    ) -> bool {
-        if let Some((_, mut object)) = self.index.try_lock(key) {
-            if let Some(stamp) = Self::usual_put(&mut object, site, before, token.as_deref_mut()) {
-                self.record(&object, &stamp, Op::Put, site, before);
-                return true;
-            }
-        }
-        self.unusual_put(key, site, before, token)
-    }
-
-    /// Tallies a put that releases what its site usually does. Changes nothing otherwise.
-    #[inline(always)]
-    fn usual_put(
-        object: &mut Object,
-        site: SiteId,
-        before: i32,
-        token: Option<&mut Token>,
-    ) -> Option<Stamp> {
-        if object.is(Object::DEAD) || is_exhausted(before) {
-            return None;
-        }
-        let get = match &token {
-            Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
-            Some(token) => Key::new(token.site(), Role::TokenGet),
-            None => object.last_get,
-        };
-        let (put, held) = object.tallies.pair(Key::new(site, Role::Put), get)?;
-        if token.is_none() && (put.partner() != get || get.is(Role::TokenGet)) {
-            return None;
-        }
-        held.release()?;
-        let stamp = Os::stamp();
-        put.put(&stamp, before, get);
-        if let Some(token) = token {
-            token.put = site.0;
-        }
-        Some(stamp)
     }
 
     #[inline(never)]

@@ -7,7 +7,10 @@
 
 use super::{
     event::{
-        action,
+        Comm,
+        Deed,
+        Label,
+        Moment,
         Op,
         Record,
         Words,
@@ -18,8 +21,10 @@ use super::{
     platform::Ticks,
     storage::{
         Array,
-        NoMemory, //
+        NoMemory,
+        Wheel, //
     },
+    symbols::SITE_BITS,
 };
 #[cfg(not(loom))]
 use core::sync::atomic;
@@ -27,7 +32,7 @@ use core::sync::atomic;
 use loom::sync::atomic;
 
 use atomic::{
-    fence, AtomicU32, AtomicU64,
+    fence, AtomicU64,
     Ordering::{
         Acquire,
         Relaxed,
@@ -43,16 +48,29 @@ struct Slot(Words<AtomicU64>);
 
 #[repr(align(64))]
 pub(crate) struct Ring {
-    /// A power of two of them. The one at `head` is being written, so one fewer can be read.
-    slots: Array<Slot>,
+    /// The one at `head` is being written, so one fewer can be read.
+    slots: Wheel<Slot>,
     /// How many slots have been written, counted from `origin`.
     head: AtomicU64,
     /// How many events have been taken, counted from `origin`.
     events: AtomicU64,
     origin: u64,
-    /// The actions in the newest two slots. Only the writer uses them.
-    newest: AtomicU32,
-    second: AtomicU32,
+    run: Run,
+}
+
+/// What the writer remembers in order to fold. Nobody else looks at it.
+#[derive(Default)]
+struct Run {
+    /// The object and the task in the newest slot.
+    who: AtomicU64,
+    /// The action in the newest slot, and above it the one before.
+    recent: AtomicU64,
+    /// While the newest line is a run: the action that extends it, and above it the one after that.
+    expected: AtomicU64,
+    /// The position of the slot for the expected action, and its XOR with that for the next.
+    target: AtomicU64,
+    flip: AtomicU64,
+    began: AtomicU64,
 }
 
 /// A reader's copy of a ring.
@@ -74,87 +92,135 @@ impl Copy {
 impl Ring {
     pub(crate) fn new(slots: usize, origin: u64) -> Result<Self, NoMemory> {
         Ok(Self {
-            slots: Array::new(slots, Slot::default)?,
+            slots: Wheel::new(slots)?,
             head: AtomicU64::new(origin),
             events: AtomicU64::new(origin),
             origin,
-            newest: AtomicU32::new(0),
-            second: AtomicU32::new(0),
+            run: Run::default(),
         })
     }
 
     #[inline(always)]
-    fn slot(&self, position: u64) -> Option<&Words<AtomicU64>> {
-        let index = position as usize & self.slots.len().wrapping_sub(1);
-        self.slots.get(index).map(|slot| &slot.0)
+    fn slot(&self, position: u64) -> &Words<AtomicU64> {
+        &self.slots.at(position).0
     }
 
     #[inline(always)]
-    fn append(&self, words: Words) {
+    fn append(&self, seq: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
         let head = self.head.load(Relaxed);
-        let Some(slot) = self.slot(head) else {
-            return;
-        };
+        let slot = self.slot(head);
         // A reader that sees any of these stores must also see the `head` that disowned the slot.
         fence(Release);
-        slot.seq.store(words.seq, Relaxed);
-        slot.what.store(words.what, Relaxed);
-        for (to, from) in slot.body.iter().zip(words.body) {
+        slot.seq.store(seq, Relaxed);
+        slot.what.store(what, Relaxed);
+        for (to, from) in slot.body.iter().zip(body()) {
             to.store(from, Relaxed);
         }
         self.head.store(head.wrapping_add(1), Release);
     }
 
     /// Records an event. It is not folded into a line that began by the time in `barrier`.
-    #[inline(always)]
-    pub(crate) fn push(&self, record: &Record, barrier: impl FnOnce() -> Ticks) {
-        let this = action(record.op, record.site);
-        let (newest, second) = (self.newest.load(Relaxed), self.second.load(Relaxed));
-        let seq = self.events.load(Relaxed);
-        let may_fold = matches!(record.op, Op::Get | Op::Put) && (this == newest || this == second);
-        if !(may_fold && self.fold(record, seq, barrier).is_some()) {
-            self.append(record.encode(seq));
-            self.second.store(newest, Relaxed);
-            self.newest.store(this, Relaxed);
-        }
-        self.events.store(seq.wrapping_add(1), Release);
+    pub(crate) fn push(&self, record: &Record, barrier: impl Fn() -> Ticks) {
+        let deed = Deed::new(record.site, record.value);
+        self.write(
+            &record.stamp.moment(),
+            &record.label,
+            record.op,
+            deed,
+            barrier,
+        );
     }
 
-    /// Extends the newest line with `record`, if that is the event which it expects.
+    /// As `push`, from the event's parts.
     #[inline(always)]
-    fn fold(&self, record: &Record, seq: u64, barrier: impl FnOnce() -> Ticks) -> Option<()> {
-        let head = self.head.load(Relaxed);
-        let same_actor = |slot: &&Words<AtomicU64>| slot.body[2].load(Relaxed) == record.who();
-        let newest = self.slot(head.wrapping_sub(1)).filter(same_actor)?;
-        let what = newest.what.load(Relaxed);
-        let this = action(record.op, record.site);
+    pub(super) fn write(
+        &self,
+        moment: &Moment<impl Fn() -> Comm>,
+        label: &Label,
+        op: Op,
+        deed: Deed,
+        barrier: impl Fn() -> Ticks,
+    ) {
+        let (run, who, what) = (&self.run, label.who(moment.task()), deed.what(op));
+        if matches!(op, Op::Get | Op::Put) && who == run.who.load(Relaxed) {
+            let expected = run.expected.load(Relaxed);
+            if what as u32 == expected as u32 && run.began.load(Relaxed) > barrier() {
+                let target = run.target.load(Relaxed);
+                self.slot(target).body[1].store(moment.time, Relaxed);
+                run.target.store(target ^ run.flip.load(Relaxed), Relaxed);
+                run.expected.store(expected.rotate_left(32), Relaxed);
+                return self.count_event();
+            }
+            let recent = run.recent.load(Relaxed);
+            let repeats = what as u32 == recent as u32;
+            let pairs = op == Op::Get && what as u32 == (recent >> 32) as u32;
+            if repeats || pairs {
+                return self.write_repeat(&label.body(moment), what, barrier());
+            }
+        }
+        self.write_new(who, what, || label.body(moment));
+    }
 
-        let (first, repeated) = if what as u32 == this {
-            (newest, newest)
-        } else {
-            let get = self.slot(head.wrapping_sub(2)).filter(same_actor)?;
-            let so_far = seq.wrapping_sub(get.seq.load(Relaxed));
-            let is_pair = what & PAIRED != 0 || (so_far == 2 && Self::is_put(what));
-            let (op, expected) = match so_far % 2 {
-                0 => (Op::Get, get),
-                _ => (Op::Put, newest),
-            };
-            let fits = record.op == op && (expected.what.load(Relaxed) & !PAIRED) as u32 == this;
-            (is_pair && fits).then_some((get, expected))?
+    #[inline(always)]
+    fn write_new(&self, who: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
+        let run = &self.run;
+        run.who.store(who, Relaxed);
+        run.recent.store(
+            run.recent.load(Relaxed) << 32 | u64::from(what as u32),
+            Relaxed,
+        );
+        run.expected.store(0, Relaxed);
+        self.append(self.events.load(Relaxed), what, body);
+        self.count_event();
+    }
+
+    /// An event like a recent one, which may begin a run.
+    #[cold]
+    #[inline(never)]
+    fn write_repeat(&self, body: &[u64; 6], what: u64, barrier: Ticks) {
+        match self.begin_run(what as u32, body[0], barrier) {
+            true => self.count_event(),
+            false => self.write_new(body[2], what, || *body),
+        }
+    }
+
+    #[inline(always)]
+    fn count_event(&self) {
+        self.events
+            .store(self.events.load(Relaxed).wrapping_add(1), Release);
+    }
+
+    /// Makes a run of the newest slot, or of the get and the put in the newest two, if `action`
+    /// repeats it for the first time.
+    fn begin_run(&self, action: u32, time: Ticks, barrier: Ticks) -> bool {
+        let (run, seq) = (&self.run, self.events.load(Relaxed));
+        let newest = self.head.load(Relaxed).wrapping_sub(1);
+        let last = self.slot(newest).what.load(Relaxed);
+        let first = match last as u32 == action {
+            true => newest,
+            false => newest.wrapping_sub(1),
         };
-        if first.body[0].load(Relaxed) <= barrier() {
-            return None;
+        let slot = self.slot(first);
+        let is_pair = || {
+            last as u32 >> SITE_BITS == Op::Put as u32
+                && slot.what.load(Relaxed) as u32 == action
+                && slot.body[2].load(Relaxed) == run.who.load(Relaxed)
+                && seq.wrapping_sub(slot.seq.load(Relaxed)) == 2
+        };
+        let began = slot.body[0].load(Relaxed);
+        if began <= barrier || !(first == newest || is_pair()) {
+            return false;
         }
-        if !core::ptr::eq(first, newest) {
-            newest.what.store(what | PAIRED, Relaxed);
+        if first != newest {
+            self.slot(newest).what.store(last | PAIRED, Relaxed);
         }
-        repeated.body[1].store(record.stamp.time, Relaxed);
-        Some(())
-    }
-
-    #[inline(always)]
-    fn is_put(what: u64) -> bool {
-        (what as u32 ^ action(Op::Put, Default::default())) >> super::symbols::SITE_BITS == 0
+        slot.body[1].store(time, Relaxed);
+        run.expected
+            .store(u64::from(action) << 32 | u64::from(last as u32), Relaxed);
+        run.target.store(newest, Relaxed);
+        run.flip.store(newest ^ first, Relaxed);
+        run.began.store(began, Relaxed);
+        true
     }
 
     /// Records a message. Its text goes first, so that a reader never sees it without.
@@ -164,11 +230,7 @@ impl Ring {
             for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
                 *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
             }
-            self.append(Words {
-                seq: self.events.load(Relaxed),
-                what: TEXT,
-                body,
-            });
+            self.append(self.events.load(Relaxed), TEXT, || body);
         }
         self.push(record, || 0);
     }
@@ -193,12 +255,11 @@ impl Ring {
         let unused = (room as u64).saturating_sub(head.wrapping_sub(self.origin)) as usize;
         // Newest first, away from the writer's way round.
         for (offset, to) in slots.iter_mut().enumerate().skip(unused).rev() {
-            if let Some(from) = self.slot(start.wrapping_add(offset as u64)) {
-                to.seq = from.seq.load(Relaxed);
-                to.what = from.what.load(Relaxed);
-                for (to, from) in to.body.iter_mut().zip(&from.body) {
-                    *to = from.load(Relaxed);
-                }
+            let from = self.slot(start.wrapping_add(offset as u64));
+            to.seq = from.seq.load(Relaxed);
+            to.what = from.what.load(Relaxed);
+            for (to, from) in to.body.iter_mut().zip(&from.body) {
+                *to = from.load(Relaxed);
             }
         }
         fence(Acquire);

@@ -4,6 +4,8 @@
 
 use super::{
     event::{
+        Comm,
+        Moment,
         Stamp,
         Task,
         UNKNOWN, //
@@ -23,9 +25,6 @@ pub(crate) const SITES_MAX: usize = 128;
 /// The lengths of the blocks that tallies live in, and how many of each are kept spare. Three
 /// tallies are a birth, a get and a put, and fill two cache lines.
 const CLASSES: [(usize, usize); 4] = [(3, 8192), (8, 2048), (32, 256), (SITES_MAX, 32)];
-
-/// Longer blocks are hashed; these are searched from the start.
-const LINEAR_MAX: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -65,11 +64,12 @@ impl Key {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tally {
     pub(crate) key: Key,
-    /// For a get, how many of its references are out. For a put, its partner's lead in votes.
+    /// For a get, how many of its references are out, with [`Self::SURE`]. For a put, its
+    /// partner's lead in votes.
     level: u32,
     /// How many events there have been.
     pub(crate) total: u64,
-    /// For a get, when `level` last rose from zero, with [`Self::SURE`]. For a put, its partner.
+    /// For a get, when it last had none out. For a put, its partner.
     extra: u64,
     pub(crate) last: Ticks,
     pub(crate) task: Task,
@@ -78,16 +78,21 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// The lowest bit of the time: a put has released this site when no other could be meant.
-    const SURE: u64 = 1;
+    /// A put has released this site when no other could be meant.
+    const SURE: u32 = 1 << 31;
+
+    /// A count as a tally keeps it, if it fits.
+    fn narrow(count: i32) -> i16 {
+        i16::try_from(count).unwrap_or(i16::MIN)
+    }
 
     #[inline(always)]
-    fn note(&mut self, stamp: &Stamp, before: i32, events: u32) {
+    fn note(&mut self, moment: &Moment<impl Fn() -> Comm>, before: i16, events: u32) {
         self.total = self.total.wrapping_add(events.into());
-        self.last = stamp.time;
-        self.task = stamp.task;
-        self.cpu = stamp.cpu as u16;
-        self.before = i16::try_from(before).unwrap_or(i16::MIN);
+        self.last = moment.time;
+        self.task = moment.task();
+        self.cpu = moment.cpu() as u16;
+        self.before = before;
     }
 
     /// The count before the last event.
@@ -98,34 +103,53 @@ impl Tally {
         }
     }
 
-    #[inline(always)]
     pub(super) fn get(&mut self, stamp: &Stamp, before: i32, references: u32) {
-        if self.level == 0 {
-            self.extra = stamp.time & !Self::SURE | self.extra & Self::SURE;
+        self.take(&stamp.moment(), Self::narrow(before), references);
+    }
+
+    #[inline(always)]
+    pub(super) fn take(
+        &mut self,
+        moment: &Moment<impl Fn() -> Comm>,
+        before: i16,
+        references: u32,
+    ) {
+        if self.level & !Self::SURE == 0 {
+            self.extra = moment.time;
         }
         self.level = self.level.wrapping_add(references);
-        self.note(stamp, before, references);
+        self.note(moment, before, references);
     }
 
     /// Takes back one of a get's references, if any is out.
     #[inline(always)]
     pub(super) fn release(&mut self) -> Option<()> {
-        self.level = self.level.checked_sub(1)?;
-        Some(())
+        (self.level & !Self::SURE != 0).then(|| self.level = self.level.wrapping_sub(1))
+    }
+
+    /// Undoes `release`.
+    pub(super) fn keep(&mut self) {
+        self.level = self.level.wrapping_add(1);
     }
 
     /// Counts a put that released `get`. The partner is the get that it releases most often, found
     /// by Boyer and Moore's majority vote, except that a tie leaves the partner as it is.
-    #[inline(always)]
     pub(super) fn put(&mut self, stamp: &Stamp, before: i32, get: Key) {
         if self.partner() == get {
-            self.level = self.level.saturating_add(1);
-        } else if let Some(lead) = self.level.checked_sub(1) {
-            self.level = lead;
-        } else {
-            (self.extra, self.level) = (get.0.into(), 1);
+            return self.put_partner(&stamp.moment(), Self::narrow(before));
         }
-        self.note(stamp, before, 1);
+        match self.level.checked_sub(1) {
+            Some(lead) => self.level = lead,
+            None => (self.extra, self.level) = (get.0.into(), 1),
+        }
+        self.note(&stamp.moment(), Self::narrow(before), 1);
+    }
+
+    /// Counts a put that released its partner. A lead that wraps is soon built up again.
+    #[inline(always)]
+    pub(super) fn put_partner(&mut self, moment: &Moment<impl Fn() -> Comm>, before: i16) {
+        self.level = self.level.wrapping_add(1);
+        self.note(moment, before, 1);
     }
 
     #[inline(always)]
@@ -135,22 +159,22 @@ impl Tally {
 
     pub(super) fn held(&self) -> u32 {
         if self.key.is_get() {
-            self.level
+            self.level & !Self::SURE
         } else {
             0
         }
     }
 
     pub(super) fn since(&self) -> Ticks {
-        self.extra & !Self::SURE
+        self.extra
     }
 
     pub(super) fn is_sure(&self) -> bool {
-        self.extra & Self::SURE != 0
+        self.level & Self::SURE != 0
     }
 
     pub(super) fn set_sure(&mut self) {
-        self.extra |= Self::SURE;
+        self.level |= Self::SURE;
     }
 }
 
@@ -159,42 +183,34 @@ impl Tally {
 pub(super) struct Tallies(Block<Tally>);
 
 impl Tallies {
+    /// Where the search for `key` starts. Sites are numbered ten apart in the order of their first
+    /// use, so the low bits of half their numbers spread an object's sites well.
+    #[inline(always)]
+    fn start(&self, key: Key) -> usize {
+        (key.0 >> 3) as usize & self.0.len().wrapping_sub(1)
+    }
+
     /// Where `key` is, or else where it would go.
-    #[inline(always)]
     fn place(&self, key: Key) -> Option<usize> {
+        let start = self.start(key);
         let fits = |tally: &Tally| tally.key == key || tally.key == Key::NONE;
-        if self.0.len() <= LINEAR_MAX {
-            return self.0.iter().position(fits);
-        }
-        let wrap = self.0.len().wrapping_sub(1);
-        let start = (key.0.wrapping_mul(0x9e37_79b9) >> 16) as usize;
-        (0..self.0.len())
-            .map(|step| start.wrapping_add(step) & wrap)
-            .find(|index| self.0.get(*index).is_some_and(fits))
+        let mut order = Iterator::chain(start..self.0.len(), 0..start);
+        order.find(|index| self.0.get(*index).is_some_and(fits))
     }
 
-    #[inline(always)]
-    fn position(&self, key: Key) -> Option<usize> {
-        if self.0.len() <= LINEAR_MAX {
-            return self.0.iter().position(|tally| tally.key == key);
-        }
-        let holds_key = |index: &usize| self.0.get(*index).is_some_and(|it| it.key == key);
-        self.place(key).filter(holds_key)
-    }
-
-    #[inline(always)]
     pub(super) fn find(&mut self, key: Key) -> Option<&mut Tally> {
-        let index = self.position(key)?;
-        self.0.get_mut(index)
+        let index = self.place(key)?;
+        self.0.get_mut(index).filter(|tally| tally.key == key)
     }
 
-    /// Finds two different tallies.
+    /// As `find`, but with no calls, and slow only for a key that is not there.
     #[inline(always)]
-    pub(super) fn pair(&mut self, a: Key, b: Key) -> Option<(&mut Tally, &mut Tally)> {
-        let (a, b) = (self.position(a)?, self.position(b)?);
-        let (low, high) = self.0.split_at_mut_checked(a.max(b))?;
-        let (low, high) = (low.get_mut(a.min(b))?, high.first_mut()?);
-        Some(if a < b { (low, high) } else { (high, low) })
+    pub(super) fn find_quickly(&mut self, key: Key) -> Option<&mut Tally> {
+        let start = self.start(key);
+        if self.0.get(start)?.key == key {
+            return self.0.get_mut(start);
+        }
+        self.0.iter_mut().find(|tally| tally.key == key)
     }
 
     /// Finds or adds the tally for `key`.

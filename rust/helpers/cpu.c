@@ -5,20 +5,16 @@
 #include <linux/percpu.h>
 #include <linux/sched/clock.h>
 #include <linux/spinlock.h>
-#include <linux/timekeeping.h>
-#ifdef CONFIG_X86_TSC
-#include <asm/tsc.h>
-#endif
 
 #include "helpers.h"
+#include "stamp.h"
 
-static DEFINE_STATIC_KEY_FALSE(rr_no_tsc);
+DEFINE_STATIC_KEY_FALSE(rr_no_tsc);
 
 void rr_lock_init(raw_spinlock_t *lock, unsigned int class)
 {
 	static const char *const names[RR_LOCK_CLASSES] __maybe_unused = {
-		"reftrace_waits", "reftrace_findings", "reftrace_graph", "reftrace_object",
-		"reftrace_leaf",
+		"reftrace_waits", "reftrace_findings", "reftrace_graph", "reftrace_leaf",
 	};
 	static struct lock_class_key keys[RR_LOCK_CLASSES] __maybe_unused;
 
@@ -38,6 +34,23 @@ void rr_unlock(raw_spinlock_t *lock, unsigned long flags)
 {
 	raw_spin_unlock_irqrestore(lock, flags);
 }
+
+#ifdef CONFIG_DEBUG_LOCK_ALLOC
+void rr_note_object_lock(bool taken)
+{
+	static struct lock_class_key key;
+	static struct lockdep_map map = {
+		.name = "reftrace_object",
+		.key = &key,
+		.wait_type_inner = LD_WAIT_SPIN,
+	};
+
+	if (taken)
+		spin_acquire(&map, 0, 0, _RET_IP_);
+	else
+		spin_release(&map, _RET_IP_);
+}
+#endif
 
 unsigned long rr_irq_save(void)
 {
@@ -62,15 +75,6 @@ void rr_relax(void)
 	cond_resched();
 }
 
-static __always_inline u64 now(void)
-{
-#ifdef CONFIG_X86_TSC
-	if (!static_branch_unlikely(&rr_no_tsc))
-		return rdtsc_ordered();
-#endif
-	return ktime_get_mono_fast_ns();
-}
-
 void rr_clock_init(struct rr_clock *clock)
 {
 	clock->khz = NSEC_PER_MSEC;
@@ -91,18 +95,11 @@ u64 rr_now(void)
 
 void rr_stamp(struct rr_stamp *stamp)
 {
-	struct task_struct *task = current;
-	unsigned int count = preempt_count();
-
 	stamp->cpu = raw_smp_processor_id();
-	stamp->task = task->pid;
-	if (unlikely(count & (HARDIRQ_MASK | SOFTIRQ_OFFSET)))
-		stamp->task |= (count & HARDIRQ_MASK ? 2 : 1) << 22;
-	memcpy(stamp->comm, task->comm, sizeof(stamp->comm));
+	stamp->task = current->pid | interrupt_bits();
+	memcpy(stamp->comm, current->comm, sizeof(stamp->comm));
 	stamp->time = now();
 }
-
-static_assert(PID_MAX_LIMIT <= 1 << 22);
 
 unsigned int rr_cpu_ids(void)
 {

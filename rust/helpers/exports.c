@@ -6,6 +6,7 @@
 #include <linux/sprintf.h>
 
 #include "helpers.h"
+#include "stamp.h"
 
 /* More than the engine keeps, so that it can tell a message which it must cut. */
 #define TEXT_MAX 200
@@ -36,6 +37,47 @@ void rr_set_driver_key(bool on)
 {
 	set_key(&__reftrace_driver_key, on);
 }
+
+/*
+ * Gets and puts are stamped here, where the CPU, the task and the clock are an
+ * instruction each. From Rust they are a call.
+ */
+typedef typeof(rdma_reftrace_get) reference_fn;
+
+static __always_inline void stamp(reference_fn *record, const void *count, u32 site, int before,
+				  struct reftrace_token_state *token, u32 bits, bool by_tsc)
+{
+	u64 what = (u64)(u32)before << 32 | site;
+	unsigned long flags;
+
+	local_irq_save(flags);
+	record(count, what, by_tsc ? tsc() : ktime_get_mono_fast_ns(), token,
+	       (u64)raw_smp_processor_id() << 32 | (u32)current->pid | bits, current->comm);
+	local_irq_restore(flags);
+}
+
+#define DEFINE_REFERENCE(name)									\
+static noinline void any_##name(const void *count, u32 site, int before,			\
+				struct reftrace_token_state *token)				\
+{												\
+	if (in_nmi())										\
+		rdma_reftrace_nmi(token);							\
+	else											\
+		stamp(rdma_reftrace_##name, count, site, before, token, interrupt_bits(),	\
+		      clock_is_tsc());								\
+}												\
+												\
+void __reftrace_##name(const void *count, u32 site, int before,					\
+		       struct reftrace_token_state *token)					\
+{												\
+	if (clock_is_tsc() && likely(!(preempt_count() & INTERRUPT_MASK)))			\
+		stamp(rdma_reftrace_##name, count, site, before, token, 0, true);		\
+	else											\
+		any_##name(count, site, before, token);						\
+}
+
+DEFINE_REFERENCE(get)
+DEFINE_REFERENCE(put)
 
 static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned long caller,
 				    const char *format, va_list args)

@@ -32,11 +32,12 @@ struct rr_clock {
 	u32 khz;
 };
 
-#define RR_LOCK_CLASSES 5
+#define RR_LOCK_CLASSES 4
 
 void rr_lock_init(raw_spinlock_t *lock, unsigned int class);
 unsigned long rr_lock(raw_spinlock_t *lock);
 void rr_unlock(raw_spinlock_t *lock, unsigned long flags);
+void rr_note_object_lock(bool taken);
 unsigned long rr_irq_save(void);
 void rr_irq_restore(unsigned long flags);
 bool rr_in_nmi(void);
@@ -52,6 +53,11 @@ u64 rr_percpu_sum(unsigned long counters, size_t index);
 
 /* exports.c */
 
+void rdma_reftrace_get(const void *count, u64 what, u64 time, struct reftrace_token_state *token,
+		       u64 who, const char *comm);
+void rdma_reftrace_put(const void *count, u64 what, u64 time, struct reftrace_token_state *token,
+		       u64 who, const char *comm);
+void rdma_reftrace_nmi(struct reftrace_token_state *token);
 void rr_set_level_key(enum reftrace_level level, bool on);
 void rr_set_driver_key(bool on);
 void rdma_reftrace_message(u32 message, const void *count, unsigned long caller,

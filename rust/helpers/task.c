@@ -15,7 +15,7 @@ void rr_process(struct task_struct *task, struct rr_process *process, char *cgro
 
 	guard(rcu)();
 	process->pid = task->tgid;
-	strscpy_pad(process->comm, (pid_alive(task) ? task->group_leader : task)->comm);
+	memcpy(process->comm, (pid_alive(task) ? task->group_leader : task)->comm, TASK_COMM_LEN);
 #ifdef CONFIG_CGROUPS
 	cgroup_path(task_dfl_cgroup(task), cgroup, size);
 #endif

@@ -44,7 +44,7 @@ impl Text {
             } else {
                 "dev"
             };
-            write!(out, " {key}={}", self.name(label.name))?;
+            write!(out, " {key}={}", self.name(label.name()))?;
             if category != Category::Driver || label.id().is_some() {
                 write!(out, " id={}", Maybe(label.id()))?;
             }

@@ -42,6 +42,15 @@ impl<T> Global<T> {
 
     /// # Safety
     ///
+    /// It is filled.
+    #[inline(always)]
+    pub(crate) unsafe fn get_unchecked(&self) -> &T {
+        // SAFETY: By the type invariant the value is there, and `fill` was promised that it stays.
+        unsafe { (*self.value.get()).assume_init_ref() }
+    }
+
+    /// # Safety
+    ///
     /// It is empty, and nothing else fills or empties it meanwhile.
     pub(crate) unsafe fn fill(&self, value: T) {
         // SAFETY: It is empty, so there is no reference to the value.

@@ -50,7 +50,7 @@ unsafe impl Send for RawLock {}
 // SAFETY: A spinlock is made to be shared.
 unsafe impl Sync for RawLock {}
 
-static_assert!(LockClass::Leaf as u32 + 1 == bindings::RR_LOCK_CLASSES);
+static_assert!((LockClass::Leaf as u32) < bindings::RR_LOCK_CLASSES);
 
 // SAFETY: A raw spinlock excludes and orders as required, and `KVmalloc` honours the layout.
 unsafe impl Platform for Os {
@@ -75,13 +75,22 @@ unsafe impl Platform for Os {
         unsafe { bindings::rr_unlock(lock.0.get(), state) }
     }
 
-    fn alone<R>(f: impl FnOnce() -> R) -> R {
+    #[inline(always)]
+    fn keep_cpu() -> usize {
         // SAFETY: It can be called in any context.
-        let flags = unsafe { bindings::rr_irq_save() };
-        let result = f();
-        // SAFETY: These are the flags that were just saved.
-        unsafe { bindings::rr_irq_restore(flags) };
-        result
+        unsafe { bindings::rr_irq_save() }
+    }
+
+    #[inline(always)]
+    fn share_cpu(flags: usize) {
+        // SAFETY: The engine passes only what `keep_cpu` returned.
+        unsafe { bindings::rr_irq_restore(flags) }
+    }
+
+    #[cfg(CONFIG_DEBUG_LOCK_ALLOC)]
+    fn note_object_lock(taken: bool) {
+        // SAFETY: It only tells lockdep.
+        unsafe { bindings::rr_note_object_lock(taken) }
     }
 
     fn allocate(layout: Layout) -> Option<NonNull<u8>> {
@@ -125,13 +134,19 @@ unsafe impl Platform for Os {
     }
 
     #[inline(always)]
-    fn trace(_: &Recorder, category: Category, record: &Record) {
-        if trace::events_wanted() {
+    fn is_tracing() -> bool {
+        trace::events_wanted()
+    }
+
+    fn trace(recorder: &Recorder, category: Category, record: &Record) {
+        if crate::state::is_live(recorder) {
             report::live::trace_event(category, *record);
         }
     }
 
-    fn announce(_: &Recorder, headline: &Headline) {
-        report::live::announce(headline);
+    fn announce(recorder: &Recorder, headline: &Headline) {
+        if crate::state::is_live(recorder) {
+            report::live::announce(headline);
+        }
     }
 }

@@ -64,8 +64,10 @@ macro_rules! argument_lists {
 
             #[inline(always)]
             unsafe fn from_registers<'a>(_registers: &Registers) -> Option<Self::Refs<'a>> {
-                // SAFETY: The caller promises this.
-                Some(($(unsafe { $type::from_word(_registers[$index]) }?,)*))
+                Some(($({
+                    // SAFETY: The caller promises this.
+                    unsafe { $type::from_word(_registers[$index]) }?
+                },)*))
             }
         }
     )+};

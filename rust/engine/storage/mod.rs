@@ -7,7 +7,9 @@
 mod arena;
 mod array;
 mod blocks;
+mod boxed;
 mod table;
+mod wheel;
 
 pub(super) use arena::Arena;
 pub(crate) use array::Array;
@@ -15,11 +17,13 @@ pub(super) use blocks::{
     Block,
     Blocks, //
 };
+pub(crate) use boxed::Boxed;
 pub(super) use table::{
     Link,
     Stock,
     Table, //
 };
+pub(super) use wheel::Wheel;
 
 /// The platform's allocator refused.
 #[derive(Clone, Copy, Debug)]

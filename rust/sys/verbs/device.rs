@@ -99,9 +99,10 @@ impl Device {
     }
 
     pub(crate) fn netdevs<'a>(&'a self, _: &'a rcu::Guard) -> impl Iterator<Item = &'a Netdev> {
-        // SAFETY: These are the device's ports, and RCU keeps a port's netdev alive.
-        self.ports()
-            .filter_map(|port| unsafe { Netdev::from_ptr(c::rr_device_netdev(self.0.get(), port)) })
+        self.ports().filter_map(|port| {
+            // SAFETY: It is one of the device's ports, and RCU keeps a port's netdev alive.
+            unsafe { Netdev::from_ptr(c::rr_device_netdev(self.0.get(), port)) }
+        })
     }
 
     /// The most scatter entries that it accepts in a request of any kind.
@@ -192,6 +193,9 @@ pub(crate) fn for_each_device(mut visit: &mut dyn FnMut(&RegisteredDevice)) -> R
     static VISIT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
     static VISITOR: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
+    /// # Safety
+    ///
+    /// Only the core calls it.
     unsafe extern "C" fn add(device: *mut c::ib_device) -> c_int {
         // A device that registers meanwhile calls from its own task. Probes see that one.
         if VISITOR.load(Relaxed) == current!().as_ptr().cast() {

@@ -122,10 +122,10 @@ impl GidWork {
 impl ReleasedDevice {
     /// The entry with this key, if the table still has it.
     pub(crate) fn leftover_gid(&self, key: usize, index: u32) -> Option<&Gid> {
-        // SAFETY: Nothing changes the tables of a device that is being freed.
-        let mut entries = self
-            .ports()
-            .filter_map(|port| unsafe { table_entry(self.0.get(), port, index) });
+        let mut entries = self.ports().filter_map(|port| {
+            // SAFETY: Nothing changes the tables of a device that is being freed.
+            unsafe { table_entry(self.0.get(), port, index) }
+        });
         entries.find(|gid| gid.key() == key)
     }
 }
@@ -133,6 +133,9 @@ impl ReleasedDevice {
 impl RegisteredDevice {
     /// May sleep.
     pub(crate) fn for_each_gid(&self, mut visit: &mut dyn FnMut(&Gid)) {
+        /// # Safety
+        ///
+        /// Only the helper calls it.
         unsafe extern "C" fn call(entry: *mut c::ib_gid_table_entry, visit: *mut c_void) {
             // SAFETY: The helper keeps the entry alive, and passes on the pointer below.
             unsafe {

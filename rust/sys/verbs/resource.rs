@@ -100,6 +100,9 @@ impl RegisteredDevice {
         list: ResourceList,
         mut visit: &mut dyn FnMut(&Resource),
     ) {
+        /// # Safety
+        ///
+        /// Only the helper calls it.
         unsafe extern "C" fn call(resource: *mut c::rdma_restrack_entry, visit: *mut c_void) {
             // SAFETY: The helper keeps the resource alive, and passes on the pointer below.
             unsafe {

@@ -62,6 +62,8 @@ def drain(port: socket.socket, descriptor: int) -> None:
 def kernel_command_line(run: Run) -> str:
     words = "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
     words += " log_buf_len=4M clocksource=tsc tsc=reliable cryptomgr.notests"
+    # The recorder's own suites take seconds, and would run at each load.
+    words += " kunit.filter_glob=reftrace_*"
     return f"{words} {run.append}"
 
 

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The parts of an event's stamp, inline for the sake of gets and puts. */
+#ifndef _REFTRACE_STAMP_H
+#define _REFTRACE_STAMP_H
+
+#include <linux/jump_label.h>
+#include <linux/preempt.h>
+#include <linux/threads.h>
+#include <linux/timekeeping.h>
+#ifdef CONFIG_X86_TSC
+#include <asm/tsc.h>
+#endif
+
+#define INTERRUPT_MASK (NMI_MASK | HARDIRQ_MASK | SOFTIRQ_OFFSET)
+#define PID_BITS 22
+
+static_assert(PID_MAX_LIMIT <= 1 << PID_BITS);
+
+DECLARE_STATIC_KEY_FALSE(rr_no_tsc);
+
+static __always_inline bool clock_is_tsc(void)
+{
+	return IS_ENABLED(CONFIG_X86_TSC) && !static_branch_unlikely(&rr_no_tsc);
+}
+
+static __always_inline u64 tsc(void)
+{
+#ifdef CONFIG_X86_TSC
+	return rdtsc_ordered();
+#else
+	return 0;
+#endif
+}
+
+static __always_inline u64 now(void)
+{
+	return clock_is_tsc() ? tsc() : ktime_get_mono_fast_ns();
+}
+
+/* What goes above the pid in an event. */
+static __always_inline u32 interrupt_bits(void)
+{
+	if (likely(!(preempt_count() & INTERRUPT_MASK)))
+		return 0;
+	return (in_hardirq() ? 2 : 1) << PID_BITS;
+}
+
+#endif /* _REFTRACE_STAMP_H */
