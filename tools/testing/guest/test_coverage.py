@@ -24,7 +24,7 @@ def test_probes_follow_modules_through_a_reload(rig):
         rig.sh("rdma link del rxe0; rmmod rdma_ucm rdma_cm rdma_rxe")
         assert states(rig, "rdma_cm") == states(rig, "rdma_rxe") == {"waiting"}
         assert "waiting" not in states(rig, "ib_core")
-        assert not rig.objects()
+        assert not rig.remains()
 
         rig.sh("modprobe --all rdma_ucm rdma_rxe; rdma link add rxe0 type rxe netdev d0")
         assert states(rig, "rdma_cm") == states(rig, "rdma_rxe") == {"attached"}

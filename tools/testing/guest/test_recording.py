@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The ledger and the history, under real programs."""
 
+import re
 import shlex
 
 import pytest
 
 from harness.guest import DEBUGFS
-from harness.lines import one, select
+from harness.lines import one, parse, select
 from harness.resources import assert_agrees
 from harness.rig import functions
 
@@ -153,3 +154,21 @@ def test_a_device_name_cannot_forge_a_field(rig):
     assert one(rig.guest.read("objects"), "mr", pid=pid).raw("dev") == name.encode()
     assert one(rig.findings(), "busy").raw("dev") == name.encode()
     assert name.encode() in {line.raw("dev") for line in rig.guest.read("counters")}
+
+
+def test_tracepoints_carry_events_messages_and_findings(rig):
+    rig.record()
+    rig.sh("cd /sys/kernel/tracing; echo >trace; echo 1 >events/rdma_reftrace/enable")
+    rig.afterwards("echo 0 >/sys/kernel/tracing/events/rdma_reftrace/enable")
+    rig.hold("leaky mr --hold")
+    rig.guest.set_parameter("debug_mask", "nonesuch", check=False)
+
+    def traced(name):
+        trace = rig.sh("cat /sys/kernel/tracing/trace").stdout
+        return parse("\n".join(re.findall(rf" reftrace_{name}: (.*)", trace)))
+
+    [mr] = rig.objects("mr", owner="leaky")
+    assert one(traced("event"), "mr", "create", serial=mr["serial"])["id"] == mr["id"]
+    assert "nonesuch" in one(traced("message"), "error")["msg"]
+    finding = one(rig.guest.wait_for(lambda: traced("finding")), "busy", "pd", blame="leaky")
+    assert finding["serial"] == mr["parents"]

@@ -3,11 +3,11 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .guest import SCRIPT_SECS, Guest, Result
-from .lines import Line, select
+from .lines import Line, parse, select
 
 SCENARIOS = "/sys/kernel/debug/faulty_ulp"
 WORKLOADS = Path(__file__).with_name("workloads.bash")
@@ -116,7 +116,10 @@ class Rig:
             self.join(pid)
 
     def findings(self) -> list[Line]:
-        return self.guest.read("findings")
+        """Prints them too, which pytest shows if the test fails."""
+        text = self.guest.text("findings")
+        print(text, end="")
+        return parse(text)
 
     def await_findings(self, *words: str, **fields: object) -> list[Line]:
         """Waits for a finding that matches, and returns them all."""
@@ -125,6 +128,10 @@ class Rig:
 
     def objects(self, *words: str, **fields: object) -> list[Line]:
         return select(self.guest.read("objects"), *words, dev=self.dev, **fields)
+
+    def remains(self) -> list[Line]:
+        """What should go with the device. Its netdev has a life of its own."""
+        return [line for line in self.objects() if line.kind != "netdev"]
 
     def drops(self) -> dict[str, int]:
         lines = select(self.guest.read("status"), "drop")
@@ -140,8 +147,12 @@ class Rig:
 
     def assert_clean_removal(self) -> None:
         self.remove_device()
-        self.guest.wait_for(lambda: self.findings() or not self.objects())
+        # The last checks run when the device is released, which can be a little later.
+        with suppress(TimeoutError):
+            self.guest.wait_for(lambda: self.findings() or not self.remains())
         self.assert_no_finding()
+        left = self.remains()
+        assert not left, f"these outlive their device: {left}"
 
 
 def functions(line: Line) -> list[str | None]:
