@@ -37,4 +37,8 @@ $(obj)/bindings_generated.rs: $(src)/rust/bindings/bindings.h $(obj)/private_gen
 
 $(addprefix $(obj)/,$(helpers)): $(obj)/private_generated.h
 $(obj)/rust/rdma_reftrace.o: $(obj)/bindings_generated.rs
+
+# Kbuild's pattern rule would make these again, in the kernel's tree, at every build.
+$(wildcard $(abspath $(objtree))/rust/kernel/generated_*.rs): ;
+
 export REFTRACE_BINDINGS := $(abspath $(obj)/bindings_generated.rs)

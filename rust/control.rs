@@ -9,16 +9,21 @@ use crate::{
         Level,
         Mask, //
     },
-    observe, own_error, settings, state,
+    observe,
+    own_error,
+    settings,
+    state,
     sys::{
-        cpu, keys,
+        cpu,
+        keys,
         module::Module,
         params::{
             self,
             Locked, //
         },
         verbs,
-    },
+        work, //
+    }, //
 };
 use core::sync::atomic::{
     AtomicBool,
@@ -99,6 +104,10 @@ pub(crate) fn upkeep() -> Option<()> {
     if observe::take_renames() {
         state.recorder.follow_renames();
     }
+    let hearing_changed = state.hooks.lock().hearing_changed();
+    if hearing_changed && params::locked(apply).is_err() {
+        own_error!("no memory to catch up");
+    }
     if observe::followed().has(Category::Counters) {
         state.hooks.lock().attach_data_path();
     }
@@ -107,6 +116,15 @@ pub(crate) fn upkeep() -> Option<()> {
 
 pub(crate) fn watchdog() -> Option<()> {
     let state = state()?;
+    // A wait whose end we could not hear is not stuck.
+    if state
+        .hooks
+        .try_lock()
+        .is_some_and(|it| it.hearing_changed())
+    {
+        work::request_upkeep();
+        return None;
+    }
     let patience = state.clock.seconds(settings::stuck_secs());
     state.recorder.watch(patience, verbs::awaited_count);
     Some(())

@@ -19,8 +19,8 @@ use crate::{
         params::{
             Locked,
             Param, //
-        },
-    },
+        }, //
+    }, //
 };
 use core::{
     fmt,
@@ -28,7 +28,7 @@ use core::{
     sync::atomic::{
         AtomicU32,
         Ordering::Relaxed, //
-    },
+    }, //
 };
 use kernel::prelude::*;
 

@@ -10,7 +10,7 @@ use crate::{
     sys::{
         cpu::PerCpuCounters,
         module::Module, //
-    },
+    }, //
 };
 use kernel::prelude::*;
 

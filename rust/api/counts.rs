@@ -24,12 +24,23 @@ use crate::{
             Site,
             SiteId, //
         },
-        Birth, Category, Ending, Hold, Mask, Parent, Platform, Reason, Recorder, Token, Wait,
+        Birth,
+        Category,
+        Ending,
+        Hold,
+        Mask,
+        Parent,
+        Platform,
+        Reason,
+        Recorder,
+        Token,
+        Wait, //
     },
     observe::sites,
-    settings, state,
+    settings,
+    state,
     sys::cpu,
-    Os,
+    Os, //
 };
 use kernel::prelude::*;
 

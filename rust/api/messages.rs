@@ -10,8 +10,9 @@ use crate::{
         Reason, //
     },
     observe::sites,
-    report, state,
-    sys::cpu,
+    report,
+    state,
+    sys::cpu, //
 };
 
 /// # Safety

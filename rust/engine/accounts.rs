@@ -9,15 +9,16 @@ use super::{
         NoMemory, //
     },
     symbols::Name,
-    Category,
+    Category, //
 };
 use core::sync::atomic::{
-    AtomicU32, AtomicU64,
+    AtomicU32,
+    AtomicU64,
     Ordering::{
         Acquire,
         Relaxed,
         Release, //
-    },
+    }, //
 };
 
 pub(crate) const ACCOUNTS: usize = 1024;

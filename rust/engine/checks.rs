@@ -22,7 +22,9 @@ use super::{
         Platform, //
     },
     symbols::SiteId,
-    Category, Mask, Recorder,
+    Category,
+    Mask,
+    Recorder, //
 };
 
 /// Why a driver's count ends.

@@ -10,7 +10,7 @@ use super::{
         SiteId,
         SITE_BITS, //
     },
-    Level,
+    Level, //
 };
 
 /// A count that could not be read.

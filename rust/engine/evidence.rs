@@ -33,7 +33,10 @@ use super::{
         Site,
         SiteId, //
     },
-    Category, Hold, Reason, Recorder,
+    Category,
+    Hold,
+    Reason,
+    Recorder, //
 };
 
 /// Interrupts are off, so no more children than this are looked at for one object.
@@ -67,6 +70,8 @@ struct Search<'a> {
     draft: &'a mut Finding,
     books: &'a mut Books,
     listed: usize,
+    /// Only children of this category can be what is waited for.
+    only: Option<Category>,
 }
 
 impl Search<'_> {
@@ -100,6 +105,9 @@ impl Search<'_> {
 
     /// Lists the sites that hold `slot`. Returns how many references they explain.
     fn sites(&mut self, slot: &Slot, depth: u8, refs: Option<i32>) -> i64 {
+        if self.only.is_some() {
+            return 0;
+        }
         let children = self.recorder.children(self.graph, slot);
         let count = self.recorder.open_books(&slot.object.lock(), self.books);
         self.books.settle(&self.recorder.symbols);
@@ -129,7 +137,8 @@ impl Search<'_> {
                 // A device's GID entries and pool elements go only after it does.
                 let fixture = edge.hold() == Hold::Member
                     && matches!(object.category, Category::Gid | Category::Rxe);
-                let wanted = !fixture && !object.is(Object::DYING);
+                let relevant = self.only.is_none_or(|it| it == object.category);
+                let wanted = relevant && !fixture && !object.is(Object::DYING);
                 if !wanted || recorder.is_client(&object) != clients {
                     continue;
                 }
@@ -228,12 +237,17 @@ impl Recorder {
     fn gather(&self, graph: &Graph, slot: &Slot, draft: &mut Finding, books: &mut Books) {
         draft.facts.subject = self.summary(&slot.object.lock());
         let refs = draft.facts.refs;
+        // The one wait on a device that is not for its count is the CM's, for its ids.
+        let is_device = draft.facts.subject.identity.category == Category::Device;
+        let is_stuck = draft.facts.headline.kind == Type::Stuck;
+        let only = (is_device && is_stuck && refs.is_none()).then_some(Category::Cm);
         let mut search = Search {
             recorder: self,
             graph,
             draft,
             books,
             listed: 0,
+            only,
         };
         let by_sites = search.holders(slot, 0, refs);
         let children = self.children(graph, slot);

@@ -24,7 +24,8 @@ use super::{
         Array,
         NoMemory, //
     },
-    Category, Mask,
+    Category,
+    Mask, //
 };
 use core::sync::atomic::{
     AtomicU64,

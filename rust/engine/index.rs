@@ -21,7 +21,7 @@ use super::{
         NoMemory,
         Table,
         Wheel, //
-    },
+    }, //
 };
 use core::{
     ptr::{
@@ -29,13 +29,14 @@ use core::{
         null_mut, //
     },
     sync::atomic::{
-        AtomicPtr, AtomicUsize,
+        AtomicPtr,
+        AtomicUsize,
         Ordering::{
             Acquire,
             Relaxed,
             Release, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// A lockless walk that gets this far may have been led in a circle.

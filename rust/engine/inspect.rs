@@ -13,7 +13,9 @@ use super::{
         Os,
         Platform, //
     },
-    Hold, NoMemory, Recorder,
+    Hold,
+    NoMemory,
+    Recorder, //
 };
 
 const PARENTS_MAX: usize = 16;

@@ -30,7 +30,11 @@ use super::{
         Site,
         SiteId, //
     },
-    Category, Mask, NoMemory, Reason, Recorder,
+    Category,
+    Mask,
+    NoMemory,
+    Reason,
+    Recorder, //
 };
 
 /// What only the RDMA stack itself can tell, when a module unloads.

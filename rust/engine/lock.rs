@@ -20,8 +20,8 @@ use core::{
             Acquire,
             Relaxed,
             Release, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// A spinlock that also keeps interrupts off.

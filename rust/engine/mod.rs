@@ -83,7 +83,7 @@ pub(crate) use self::{
     waits::{
         Wait,
         WaitId, //
-    },
+    }, //
 };
 
 fn total(sizes: impl IntoIterator<Item = usize>) -> usize {

@@ -18,7 +18,7 @@ use super::{
         Key,
         Tallies, //
     },
-    Category,
+    Category, //
 };
 
 /// Longer cgroup paths are cut.

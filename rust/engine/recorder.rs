@@ -52,7 +52,11 @@ use super::{
     },
     tally::TallyPool,
     waits::Waits,
-    Category, Level, Mask, NoMemory, Reason,
+    Category,
+    Level,
+    Mask,
+    NoMemory,
+    Reason, //
 };
 use core::sync::atomic::{
     AtomicU32,

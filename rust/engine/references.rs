@@ -29,7 +29,10 @@ use super::{
         Role,
         Tally, //
     },
-    Category, Mask, Reason, Recorder,
+    Category,
+    Mask,
+    Reason,
+    Recorder, //
 };
 
 /// What a driver keeps from a get to its put.

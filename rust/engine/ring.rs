@@ -24,7 +24,7 @@ use super::{
         NoMemory,
         Wheel, //
     },
-    symbols::SITE_BITS,
+    symbols::SITE_BITS, //
 };
 #[cfg(not(loom))]
 use core::sync::atomic;
@@ -32,12 +32,13 @@ use core::sync::atomic;
 use loom::sync::atomic;
 
 use atomic::{
-    fence, AtomicU64,
+    fence,
+    AtomicU64,
     Ordering::{
         Acquire,
         Relaxed,
         Release, //
-    },
+    }, //
 };
 
 pub(super) const SLOT_BYTES: usize = core::mem::size_of::<Words>();

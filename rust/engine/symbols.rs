@@ -7,15 +7,16 @@ use super::{
     storage::{
         Array,
         NoMemory, //
-    },
+    }, //
 };
 use core::sync::atomic::{
-    AtomicU32, AtomicU64,
+    AtomicU32,
+    AtomicU64,
     Ordering::{
         Acquire,
         Relaxed,
         Release, //
-    },
+    }, //
 };
 
 /// Longer names are cut. It is the kernel's own limit for a symbol.
@@ -141,9 +142,13 @@ impl Symbols {
         self.names.text(name.0)
     }
 
+    /// Stacks vary without end, so from then on they must leave sites to gets and puts.
+    pub(crate) fn sites_are_scarce(&self) -> bool {
+        self.sites.is_half_full()
+    }
+
     pub(super) fn add_site(&self, site: &Site) -> Option<SiteId> {
-        // Stacks vary without end. They must not crowd out the sites that balances depend on.
-        if site.stack != StackId::NONE && self.sites.is_half_full() {
+        if site.stack != StackId::NONE && self.sites_are_scarce() {
             return None;
         }
         let words = [

@@ -16,7 +16,7 @@ use super::{
         Blocks,
         NoMemory, //
     },
-    symbols::SiteId,
+    symbols::SiteId, //
 };
 
 /// The most sites that one object can have.

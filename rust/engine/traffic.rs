@@ -12,7 +12,8 @@ use super::{
         Array,
         NoMemory, //
     },
-    Reason, Recorder,
+    Reason,
+    Recorder, //
 };
 use core::sync::atomic::{
     AtomicU16,

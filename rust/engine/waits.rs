@@ -25,7 +25,11 @@ use super::{
         Ticks, //
     },
     symbols::SiteId,
-    Array, Category, NoMemory, Reason, Recorder,
+    Array,
+    Category,
+    NoMemory,
+    Reason,
+    Recorder, //
 };
 
 const WAITS: usize = 512;
@@ -55,6 +59,8 @@ pub(crate) struct WaitId {
 struct Entry {
     wait: Wait,
     waiter: Stamp,
+    /// When it began, or was last seen to be waiting only for a wait inside it.
+    since: Ticks,
     generation: u64,
     /// The watchdog has dealt with it, and made the finding of this number unless that is zero.
     finding: Option<u64>,
@@ -111,6 +117,7 @@ impl Recorder {
         *place = Some(Entry {
             wait,
             waiter,
+            since: waiter.time,
             generation,
             finding: None,
         });
@@ -182,8 +189,7 @@ impl Recorder {
         let entries = table.used();
         let entry = (*entries.get(index)?)?;
         let now = Os::now();
-        let is_overdue = |it: &Entry| now.saturating_sub(it.waiter.time) >= patience;
-        if !is_overdue(&entry) {
+        if now.saturating_sub(entry.since) < patience {
             return None;
         }
         let refs = match entry.wait.count {
@@ -208,7 +214,11 @@ impl Recorder {
         let mut inner = others.filter(|it| it.generation > entry.generation);
         // An inner wait that began just after this one is about to be overdue too.
         let soon = |it: &Entry| now.saturating_sub(it.waiter.time) >= patience / 2;
-        if entry.finding.is_some() || inner.any(soon) {
+        if entry.finding.is_some() {
+            return None;
+        }
+        if inner.any(soon) {
+            entries.get_mut(index)?.as_mut()?.since = now;
             return None;
         }
         let enclosing = outer

@@ -7,7 +7,8 @@ use super::{
         Maker,
         Parents, //
     },
-    waits, Hook,
+    waits,
+    Hook, //
 };
 use crate::{
     engine::{
@@ -20,8 +21,8 @@ use crate::{
         verbs::{
             CmId,
             Verb, //
-        },
-    },
+        }, //
+    }, //
 };
 
 pub(super) const HOOKS: &[Hook] = &[

@@ -21,7 +21,10 @@ use crate::{
             SiteId,
             StackId, //
         },
-        Birth, Category, Recorder, Witness,
+        Birth,
+        Category,
+        Recorder,
+        Witness, //
     },
     sys::{
         cpu,
@@ -32,8 +35,8 @@ use crate::{
             Device,
             DeviceNode, //
         },
-        work,
-    },
+        work, //
+    }, //
 };
 use core::sync::atomic::{
     AtomicBool,

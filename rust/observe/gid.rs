@@ -22,7 +22,11 @@ use crate::{
             SiteId,
             StackId, //
         },
-        Birth, Category, Hold, Mask, Recorder,
+        Birth,
+        Category,
+        Hold,
+        Mask,
+        Recorder, //
     },
     sys::{
         buffer::Buffer,
@@ -34,8 +38,8 @@ use crate::{
             GidWork,
             LockedGidTable,
             ReleasedDevice, //
-        },
-    },
+        }, //
+    }, //
 };
 use kernel::sync::rcu;
 

@@ -3,12 +3,16 @@
 //! Keeps the right probes attached, as the mask changes and modules come and go.
 
 use super::{
-    all_hooks, followed,
+    all_hooks,
+    canary,
+    followed,
     traffic::{
         BY_ADDRESS,
         TARGETS, //
     },
-    Hook, FOLLOWED, PROBED,
+    Hook,
+    FOLLOWED,
+    PROBED, //
 };
 use crate::{
     engine::{
@@ -22,7 +26,7 @@ use crate::{
         data_path::Target,
         fprobe::Attachment,
         module::Module, //
-    },
+    }, //
 };
 use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
@@ -77,6 +81,8 @@ pub(crate) struct Hooks {
     by_address: KVec<(Target, State)>,
     /// What the user asked for, and what that needs.
     wanted: Mask,
+    /// Probes are attached, and do not fire.
+    deaf: bool,
 }
 
 /// Adds the categories that others depend on. Devices are needed too, but not their references.
@@ -100,6 +106,7 @@ impl Hooks {
             named,
             by_address: KVec::new(),
             wanted: Mask::NONE,
+            deaf: false,
         })
     }
 
@@ -127,7 +134,8 @@ impl Hooks {
         let lacking = self.named.iter().filter(|(hook, state)| {
             matches!(state, State::Failed) || (hook.adds.is_none() && self.is_lacking(hook, state))
         });
-        lacking.fold(Mask::NONE, |mask, (hook, _)| mask.with(hook.serves))
+        let unheard = if self.deaf { PROBED } else { Mask::NONE };
+        lacking.fold(unheard, |mask, (hook, _)| mask.with(hook.serves))
     }
 
     fn attach(hook: &Hook, recorder: &'static Recorder) -> State {
@@ -145,6 +153,15 @@ impl Hooks {
         State::of(result, probe.name)
     }
 
+    fn is_deaf(&self) -> bool {
+        self.wanted != Mask::NONE && !canary::sings()
+    }
+
+    /// Whether probes have stopped firing, or started again, since the last update.
+    pub(crate) fn hearing_changed(&self) -> bool {
+        self.is_deaf() != self.deaf
+    }
+
     /// Attaches and detaches to match `wanted`. Returns the categories that have just come on.
     fn update(&mut self) -> Mask {
         for (hook, state) in self.named.iter_mut() {
@@ -152,6 +169,12 @@ impl Hooks {
                 *state = Self::attach(hook, self.recorder);
             }
         }
+
+        let deaf = self.is_deaf();
+        if deaf && !self.deaf {
+            own_error!("probes do not fire: is kernel.ftrace_enabled set?");
+        }
+        self.deaf = deaf;
 
         let (old, mut new) = (followed(), self.wanted.without(self.unavailable()));
         if new != Mask::NONE {

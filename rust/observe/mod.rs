@@ -2,6 +2,7 @@
 
 //! Probes on the unmodified RDMA stack: which functions are hooked, and the event that each makes.
 
+mod canary;
 mod cm;
 mod device;
 mod gid;
@@ -25,7 +26,7 @@ use crate::{
     sys::{
         fprobe::Probe,
         verbs::for_each_device, //
-    },
+    }, //
 };
 use core::sync::atomic::{
     AtomicU32,
@@ -73,7 +74,8 @@ impl Hook {
     }
 }
 
-static FAMILIES: [&[Hook]; 10] = [
+static FAMILIES: [&[Hook]; 11] = [
+    canary::HOOKS,
     device::HOOKS,
     netdev::HOOKS,
     gid::HOOKS,

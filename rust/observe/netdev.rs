@@ -13,9 +13,14 @@ use crate::{
         event::UNKNOWN,
         object::{
             Count,
-            Identity, //
+            Identity,
+            Owner, //
         },
-        Birth, Category, Hold, Parent, Recorder,
+        Birth,
+        Category,
+        Hold,
+        Parent,
+        Recorder, //
     },
     sys::{
         fprobe::Call,
@@ -25,8 +30,8 @@ use crate::{
             Netdev,
             NetdevNews,
             NetdevNotice, //
-        },
-    },
+        }, //
+    }, //
 };
 use kernel::sync::rcu;
 
@@ -61,6 +66,7 @@ pub(super) fn adopt(recorder: &Recorder, netdev: &Netdev, device: &Device) -> Op
                 name: recorder.passing_name(netdev.name(&mut [0; 16])),
                 ..Identity::of(Category::Netdev)
             },
+            owner: Owner::Module(recorder.name(device.driver())),
             count: Count::Open,
             found: true,
             ..Birth::default()

@@ -9,7 +9,8 @@ use super::{
         Maker,
         Parents, //
     },
-    waits, Hook,
+    waits,
+    Hook, //
 };
 use crate::{
     engine::{
@@ -18,7 +19,10 @@ use crate::{
             self,
             *, //
         },
-        Hold, Mask, Recorder, WaitId,
+        Hold,
+        Mask,
+        Recorder,
+        WaitId, //
     },
     sys::{
         fprobe::Call,
@@ -30,8 +34,8 @@ use crate::{
             Resource,
             ResourceList,
             Verb, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// Parents come before their children.

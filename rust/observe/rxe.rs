@@ -19,13 +19,17 @@ use crate::{
             SiteId,
             StackId, //
         },
-        Birth, Category, Hold, Parent, Recorder,
+        Birth,
+        Category,
+        Hold,
+        Parent,
+        Recorder, //
     },
     sys::{
         fprobe::Call,
         functions::*,
         verbs::RxeElement, //
-    },
+    }, //
 };
 
 const RXE: &[Category] = &[Category::Rxe];

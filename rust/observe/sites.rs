@@ -10,13 +10,14 @@ use crate::{
             SiteId,
             StackId, //
         },
-        Category, Recorder,
+        Category,
+        Recorder, //
     },
     settings,
     sys::{
         code,
         fprobe::Call, //
-    },
+    }, //
 };
 
 /// How many frames a stack keeps. Each costs about as much as an ftrace event.
@@ -74,7 +75,12 @@ fn stack_from(recorder: &Recorder, is_first: impl Fn(usize) -> bool) -> StackId 
         .iter()
         .skip_while(|it| !is_first(**it));
     let mut frames = [SiteId::NONE; FRAMES];
-    let name = |(frame, address): (&mut SiteId, &usize)| *frame = at(recorder, *address);
+    let scarce = recorder.symbols.sites_are_scarce();
+    let name = |(frame, address): (&mut SiteId, &usize)| {
+        if !scarce || recorder.symbols.cached(*address).is_some() {
+            *frame = at(recorder, *address);
+        }
+    };
     let len = frames.iter_mut().zip(addresses).map(name).count();
     recorder.stack(frames.get(..len).unwrap_or(&[]))
 }

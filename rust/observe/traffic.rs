@@ -13,7 +13,7 @@ use crate::{
             Traffic,
             METRICS, //
         },
-        Category::Counters,
+        Category::Counters, //
     },
     sys::{
         data_path::Targets,
@@ -34,8 +34,8 @@ use crate::{
             SendWr,
             OPCODE_COUNT, //
         },
-        work,
-    },
+        work, //
+    }, //
 };
 use kernel::prelude::*;
 

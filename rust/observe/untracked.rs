@@ -9,7 +9,7 @@ use super::{
         Maker,
         Parents, //
     },
-    Hook,
+    Hook, //
 };
 use crate::{
     engine::{
@@ -24,8 +24,8 @@ use crate::{
             self,
             Uobject,
             Verb, //
-        },
-    },
+        }, //
+    }, //
 };
 
 pub(super) const HOOKS: &[Hook] = &[

@@ -16,8 +16,8 @@ use crate::{
             self,
             Destroyed,
             Verb, //
-        },
-    },
+        }, //
+    }, //
 };
 
 const CHECKS: &str = "kernel-destroy-checks";

@@ -23,7 +23,11 @@ use crate::{
             SiteId,
             StackId, //
         },
-        Birth, Category, Hold, Parent, Recorder,
+        Birth,
+        Category,
+        Hold,
+        Parent,
+        Recorder, //
     },
     sys::{
         fprobe::Call,
@@ -34,8 +38,8 @@ use crate::{
             Qp,
             Resource,
             Verb, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// A short list of edges.

@@ -16,7 +16,8 @@ use crate::{
             self,
             *, //
         },
-        Wait, WaitId,
+        Wait,
+        WaitId, //
     },
     sys::{
         fprobe::Call,
@@ -26,8 +27,8 @@ use crate::{
             Client,
             IbCmId,
             MadAgent, //
-        },
-    },
+        }, //
+    }, //
 };
 
 pub(super) const STUCK: &str = "stuck-in-it";

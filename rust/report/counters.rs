@@ -15,7 +15,7 @@ use crate::{
         Category, //
     },
     observe::traffic::describe,
-    sys::debugfs::Records,
+    sys::debugfs::Records, //
 };
 use core::fmt;
 

@@ -21,10 +21,10 @@ use crate::{
             StackId,
             Symbols, //
         },
-        tally::Tally,
+        tally::Tally, //
     },
     state::State,
-    sys::clock::Clock,
+    sys::clock::Clock, //
 };
 use core::fmt::{
     self,

@@ -18,9 +18,9 @@ use crate::{
             Holding,
             Type, //
         },
-        symbols::StackId,
+        symbols::StackId, //
     },
-    sys::debugfs::Records,
+    sys::debugfs::Records, //
 };
 use core::fmt;
 use kernel::prelude::*;

@@ -21,9 +21,10 @@ use crate::{
             Merge,
             Run, //
         },
-        Category, Mask,
+        Category,
+        Mask, //
     },
-    sys::debugfs::Records,
+    sys::debugfs::Records, //
 };
 use core::fmt;
 use kernel::prelude::*;

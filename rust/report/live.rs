@@ -18,17 +18,19 @@ use crate::{
             Site,
             SiteId, //
         },
-        Category, Level,
+        Category,
+        Level, //
     },
-    settings, state,
+    settings,
+    state,
     sys::{
         buffer::Buffer,
         log::Limit,
         trace::{
             self,
             Point, //
-        },
-    },
+        }, //
+    }, //
 };
 use core::{
     fmt,

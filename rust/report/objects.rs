@@ -13,9 +13,9 @@ use crate::{
             Among,
             Inspector, //
         },
-        symbols::StackId,
+        symbols::StackId, //
     },
-    sys::debugfs::Records,
+    sys::debugfs::Records, //
 };
 use core::fmt;
 use kernel::prelude::*;

@@ -18,7 +18,7 @@ use crate::{
         sites, //
     },
     settings,
-    sys::debugfs::Records,
+    sys::debugfs::Records, //
 };
 use core::fmt;
 use kernel::prelude::*;

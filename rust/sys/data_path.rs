@@ -11,7 +11,7 @@ use super::{
     verbs::{
         Cq,
         Device, //
-    },
+    }, //
 };
 use crate::{
     bindings,

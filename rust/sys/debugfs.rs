@@ -19,7 +19,7 @@ use kernel::{
         seq_file, //
     },
     error::from_err_ptr,
-    prelude::*,
+    prelude::*, //
 };
 
 /// One pass over a file's records.

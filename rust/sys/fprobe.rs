@@ -20,7 +20,7 @@ use crate::{
         Mask,
         Reason,
         Recorder, //
-    },
+    }, //
 };
 use core::{
     marker::PhantomData,

@@ -11,7 +11,7 @@ use super::{
         Function,
         Host, //
     },
-    verbs::*,
+    verbs::*, //
 };
 
 const KERNEL: Host = Host {
@@ -117,6 +117,7 @@ functions! {
         ib_device_get_netdev() -> Netdev, keeps(Device);
         ib_netdevice_event((), usize, NetdevNotice);
 
+        ib_wc_status_msg();
         ib_cq_completion_softirq(Cq);
         ib_cq_completion_workqueue(Cq);
     }

@@ -10,8 +10,8 @@ use core::{
         Ordering::{
             Acquire,
             Release, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// # Invariants

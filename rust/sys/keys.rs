@@ -8,7 +8,7 @@ use crate::{
         Category,
         Level,
         Mask, //
-    },
+    }, //
 };
 use kernel::prelude::*;
 

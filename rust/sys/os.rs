@@ -20,9 +20,11 @@ use crate::{
             LockClass,
             Ticks, //
         },
-        Category, Platform, Recorder,
+        Category,
+        Platform,
+        Recorder, //
     },
-    report,
+    report, //
 };
 use core::{
     alloc::Layout,
@@ -37,7 +39,7 @@ use kernel::{
         NumaNode, //
     },
     prelude::*,
-    types::Opaque,
+    types::Opaque, //
 };
 
 pub(crate) struct Os;

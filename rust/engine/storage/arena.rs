@@ -20,8 +20,8 @@ use core::{
             Acquire,
             Relaxed,
             Release, //
-        },
-    },
+        }, //
+    }, //
 };
 
 /// # Invariants

@@ -9,7 +9,7 @@ use crate::engine::{
         LockClass,
         Os,
         Platform, //
-    },
+    }, //
 };
 use core::{
     alloc::Layout,

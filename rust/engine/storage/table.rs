@@ -17,13 +17,14 @@ use core::{
         NonNull, //
     },
     sync::atomic::{
-        AtomicPtr, AtomicU32,
+        AtomicPtr,
+        AtomicU32,
         Ordering::{
             Acquire,
             Relaxed,
             Release, //
-        },
-    },
+        }, //
+    }, //
 };
 
 const CHUNK: u32 = 1024;

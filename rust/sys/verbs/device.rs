@@ -15,8 +15,8 @@ use core::{
             Acquire,
             Relaxed,
             Release, //
-        },
-    },
+        }, //
+    }, //
 };
 use kernel::{
     error::to_result,

@@ -14,7 +14,7 @@ use core::{
     sync::atomic::{
         fence,
         Ordering::Acquire, //
-    },
+    }, //
 };
 use kernel::{
     prelude::*,

@@ -8,7 +8,7 @@ use crate::{
     engine::{
         event::Comm,
         object::Process, //
-    },
+    }, //
 };
 use kernel::prelude::*;
 

@@ -110,6 +110,12 @@ impl RecvWr {
     }
 }
 
+/// Calls `ib_wc_status_msg`, which only looks up a string.
+pub(crate) fn describe_success() {
+    // SAFETY: It takes any value. Bindings do not know that it is pure, so the call stays.
+    unsafe { c::ib_wc_status_msg(c::IB_WC_SUCCESS) };
+}
+
 impl Completions {
     /// The status and the QP's key of each failure, given what the poll returned.
     pub(crate) fn failures(&self, polled: i32) -> impl Iterator<Item = (usize, usize)> + '_ {
