@@ -17,8 +17,16 @@ kbuild = tree=$$(scripts/rust-kdir '$(KDIR)') && rustc=$$(scripts/rust-kdir --ru
 
 .PHONY: modules modules_install rust-analyzer clean help
 
-modules modules_install rust-analyzer:
+modules rust-analyzer:
 	+@$(call kbuild,.,$(OUT)) $@
+
+# This needs no Rust metadata, so root does not have to make its own. A distribution's
+# configuration asks for signing with a key that it does not ship.
+modules_install:
+	+@key=$$(sed -n 's/^CONFIG_MODULE_SIG_KEY="\(.*\)"$$/\1/p' '$(KDIR)/.config'); \
+	case $$key in /* | pkcs11:*) ;; *) [ -f '$(KDIR)'/"$$key" ] || unsigned=1 ;; esac; \
+	$(MAKE) -C '$(KDIR)' M=$(CURDIR) $(if $(filter-out $(CURDIR),$(OUT)),MO=$(OUT)) \
+		$${unsigned:+CONFIG_MODULE_SIG_ALL=} $@
 
 clean:
 	find $(OUT) \( -name .git -o -name target \) -prune -o -type f \( -name '*.o' \
@@ -29,14 +37,24 @@ clean:
 help:
 	@echo 'modules          build rdma_reftrace.ko (the default)'
 	@echo 'modules_install  install it'
+	@echo 'tool             build the rdma-reftrace program'
+	@echo 'tool_install     install it, with its man pages, completions and timer'
+	@echo 'install          install the module, the tool, the driver API and the boot files'
+	@echo 'uninstall        remove them'
+	@echo 'deb              build the Debian packages, in dist/'
+	@echo 'samples          build the sample drivers'
 	@echo 'rust-analyzer    write rust-project.json'
 	@echo 'clean            remove what was built'
 	@echo 'demo             boot a guest, find a leak, print the report'
+	@echo 'lint             check the style of the code and the manual'
 	@echo 'test             lint, then run the host, KUnit and guest tests'
 	@echo 'soak             run the long tests'
 	@echo 'bench            run the benchmarks; BENCH_JSON=FILE keeps the figures'
+	@echo 'bench-tool       time the tool on a large snapshot'
 	@echo
 	@echo 'KDIR is the kernel build tree and O the output folder.'
+	@echo 'PREFIX (/usr/local) and DESTDIR say where to install.'
 	@echo 'LLVM, ARCH, CROSS_COMPILE, V, W and INSTALL_MOD_PATH go to Kbuild.'
 
-include tools/vm/rules.mk $(filter-out tools/vm/%,$(wildcard tools/*/rules.mk))
+# DKMS's copy of the source has no tools.
+include $(wildcard tools/vm/rules.mk) $(filter-out tools/vm/%,$(wildcard tools/*/rules.mk))

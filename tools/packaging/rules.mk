@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Installing from source, and the Debian packages.
+
+PREFIX ?= /usr/local
+INSTALL_MOD_DIR ?= updates
+
+PKG_DIR := tools/packaging
+PKG_VERSION = $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' tools/rdma-reftrace/Cargo.toml)
+PKG_RELEASE = $(shell cut -sd'"' -f2 '$(KDIR)/include/generated/utsrelease.h')
+PKG_ROOT = $(or $(INSTALL_MOD_PATH),$(DESTDIR))
+PKG_MODULE = $(PKG_ROOT)/lib/modules/$(PKG_RELEASE)/$(INSTALL_MOD_DIR)/rdma_reftrace
+PKG_SHARE = $(DESTDIR)$(PREFIX)/share
+PKG_HOOKS = /etc/initramfs-tools/hooks
+PKG_OPTIONS = $(DESTDIR)/etc/modprobe.d/rdma-reftrace.conf
+
+# $(call install-sources,PATHS,DIR) copies what is under PATHS, but nothing that was built there.
+install-sources = find $(1) -type f \( -name '*.[ch]' -o -name '*.rs' -o -name '*.mk' \
+	-o -name parameters \) -exec sh -c 'install -D -m 644 "$$1" "$$0/$$1"' $(2) {} \;
+
+.PHONY: install uninstall api_install boot_install dkms_install deb
+
+install: tool
+	+@$(MAKE) O=$(OUT) INSTALL_MOD_PATH=$(PKG_ROOT) modules_install
+	+@$(MAKE) O=$(OUT) tool_install api_install boot_install
+	install -m 644 $(OUT)/Module.symvers $(PKG_MODULE).symvers
+
+api_install:
+	$(call install-sources,include rust/driver,$(PKG_SHARE)/rdma-reftrace)
+	install -D -t $(PKG_SHARE)/rdma-reftrace/scripts scripts/rust-kdir
+	install -m 644 $(PKG_DIR)/driver.mk $(PKG_SHARE)/rdma-reftrace/Makefile
+
+boot_install:
+	install -D $(PKG_DIR)/initramfs-hook $(DESTDIR)$(PKG_HOOKS)/rdma-reftrace
+	[ -e $(PKG_OPTIONS) ] || install -D -m 644 $(PKG_DIR)/modprobe.conf $(PKG_OPTIONS)
+
+dkms_install: source = $(DESTDIR)/usr/src/rdma-reftrace-$(PKG_VERSION)
+dkms_install:
+	$(call install-sources,include rust,$(source))
+	install -m 644 -t $(source) Makefile Kbuild
+	install -D -t $(source)/scripts scripts/private-types scripts/rust-kdir
+	install -D $(PKG_DIR)/kernel-postrm $(DESTDIR)/etc/kernel/postrm.d/rdma-reftrace
+
+uninstall:
+	rm -f $(PKG_MODULE).ko $(PKG_MODULE).ko.* $(PKG_MODULE).symvers
+	rm -f $(DESTDIR)$(PREFIX)/bin/rdma-reftrace $(DESTDIR)$(PKG_HOOKS)/rdma-reftrace \
+		$(DESTDIR)$(PREFIX)/lib/systemd/system/rdma-reftrace-metrics.* \
+		$(PKG_SHARE)/man/man8/rdma-reftrace.8 $(PKG_SHARE)/man/man8/rdma-reftrace-*.8 \
+		$(PKG_SHARE)/bash-completion/completions/rdma-reftrace \
+		$(PKG_SHARE)/zsh/site-functions/_rdma-reftrace \
+		$(PKG_SHARE)/fish/vendor_completions.d/rdma-reftrace.fish
+	rm -rf $(PKG_SHARE)/rdma-reftrace
+	@if cmp -s $(PKG_DIR)/modprobe.conf $(PKG_OPTIONS); then rm $(PKG_OPTIONS); \
+	elif [ -e $(PKG_OPTIONS) ]; then echo 'Keeping $(PKG_OPTIONS), which you have edited.'; fi
+	$(if $(PKG_ROOT),,depmod $(PKG_RELEASE))
+
+deb:
+	@mkdir -p $(OUT)/dist
+	@tools/vm/build --dir $(OUT)/dist -- $(CURDIR)/$(PKG_DIR)/build-debs $(PKG_VERSION)
