@@ -17,8 +17,13 @@ kbuild = tree=$$(scripts/rust-kdir '$(KDIR)') && rustc=$$(scripts/rust-kdir --ru
 
 .PHONY: modules modules_install rust-analyzer clean help
 
-modules rust-analyzer:
+modules:
 	+@$(call kbuild,.,$(OUT)) $@
+
+rust-analyzer:
+	+@$(call kbuild,.,$(OUT)) $@
+	@sed -i 's|"RUST_MODFILE"|"REFTRACE_BINDINGS": "$(OUT)/bindings_generated.rs", &|' \
+		$(OUT)/rust-project.json
 
 # This needs no Rust metadata, so root does not have to make its own. A distribution's
 # configuration asks for signing with a key that it does not ship.

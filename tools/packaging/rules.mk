@@ -20,7 +20,9 @@ install-sources = find $(1) -type f \( -name '*.[ch]' -o -name '*.rs' -o -name '
 
 .PHONY: install uninstall api_install boot_install dkms_install deb
 
-install: tool
+# The tool is built only if it is absent, so that after make tool root needs no cargo.
+install:
+	+@[ -e $(CLI) ] || $(MAKE) O=$(OUT) tool
 	+@$(MAKE) O=$(OUT) INSTALL_MOD_PATH=$(PKG_ROOT) modules_install
 	+@$(MAKE) O=$(OUT) tool_install api_install boot_install
 	install -m 644 $(OUT)/Module.symvers $(PKG_MODULE).symvers

@@ -17,6 +17,7 @@ from harness.lines import one, parse
 from harness.sources import in_build_root, succeed
 from vmlib.cache import CACHE
 from vmlib.guest import KERNEL_FAULT
+from vmlib.products import source_files
 from vmlib.root import inner
 
 pytestmark = pytest.mark.soak
@@ -136,6 +137,25 @@ def test_recording_from_the_initramfs(installed):
     assert "leaky" in (home / "diagnosis").read_text()
     assert "reftrace_sample_rust " in (home / "modules-with-drivers").read_text()
     assert "rdma_reftrace " in (home / "modules-after-rxe").read_text()
+
+
+def test_make_install_and_uninstall(installed):
+    """The root has no cargo, so the package's program stands in for make tool."""
+    checkout = installed.path / "root/checkout"
+    for name in source_files(PROJECT):
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, checkout / name)
+    make = f"make -C checkout KDIR=/lib/modules/{installed.release}/build DESTDIR=/root/staged"
+    installed.sh(f"{make} -j2")
+    assert [it.name for it in checkout.rglob("*.ko")] == ["rdma_reftrace.ko"]
+
+    installed.sh("install -Dt checkout/tools/rdma-reftrace/target/release /usr/bin/rdma-reftrace")
+    assert "SIGN" not in installed.sh(f"{make} install")
+    files = installed.sh("find staged -type f -printf '%f\\n'").split()
+    wanted = "rdma_reftrace.ko.xz rdma_reftrace.symvers rdma-reftrace.8 rdma-reftrace.conf lib.rs"
+    assert set(wanted.split()) <= set(files)
+    installed.sh(f"{make} uninstall")
+    assert installed.sh("find staged -type f ! -name 'modules.*'") == ""
 
 
 def test_purging_leaves_nothing(root, before):

@@ -40,6 +40,7 @@ class CleanRoot:
         # dpkg replaces the files in /usr and never rewrites them, so links will do.
         succeed("cp", "-al", pristine() / "usr", path)
         succeed("cp", "-a", *(it for it in pristine().iterdir() if it.name != "usr"), path)
+        (path / "etc/apt/apt.conf.d/one-user").write_text('APT::Sandbox::User "root";\n')
         [self.release] = os.listdir(path / "usr/lib/modules")
 
     def sh(self, script: str) -> str:
@@ -54,7 +55,9 @@ class CleanRoot:
         )
 
     def files(self) -> set[str]:
-        return set(self.sh("find /boot /etc /usr /var ! -type d -o -iname '*reftrace*'").split("\n"))
+        return set(
+            self.sh("find /boot /etc /usr /var ! -type d -o -iname '*reftrace*'").split("\n")
+        )
 
     def kernel_source(self) -> Path:
         """The package of the kernel's own source. The archive's newest is often ahead of it."""

@@ -11,7 +11,9 @@ INTERNAL = re.compile(r"guest-.*|(api|boot|dkms)_install|help")
 
 
 def test_every_target_is_listed():
-    text = "".join(it.read_text() for it in (PROJECT / "Makefile", *PROJECT.glob("tools/*/rules.mk")))
+    text = "".join(
+        it.read_text() for it in (PROJECT / "Makefile", *PROJECT.glob("tools/*/rules.mk"))
+    )
     targets = " ".join(re.findall(r"^\.PHONY:(.*)", text, re.MULTILINE)).split()
     listed = re.findall(r"^([a-z]\S*)  +", succeed("make", "help"), re.MULTILINE)
     assert {name for name in targets if not INTERNAL.fullmatch(name)} - set(listed) == set()
