@@ -160,8 +160,8 @@ def test_make_install_and_uninstall(installed):
 
 def test_purging_leaves_nothing(root, before):
     root.sh("apt-get purge -y rdma-reftrace rdma-reftrace-dkms")
-    # The logs and the signing key belong to apt and DKMS.
-    theirs = ("/var/log/", "/var/lib/dkms/mok.")
+    # The logs, the package cache and the signing key belong to apt and DKMS.
+    theirs = ("/var/log/", "/var/cache/apt/", "/var/lib/dkms/mok.")
     assert [name for name in root.files() ^ before if not name.startswith(theirs)] == []
     assert "reftrace" not in in_initramfs(root)
     assert "reftrace" not in root.sh(f"cat /lib/modules/{root.release}/modules.dep")
