@@ -20,6 +20,7 @@ use super::{
         Symbols, //
     },
     tally::{
+        Key,
         Role,
         Tally,
         SITES_MAX, //
@@ -48,6 +49,8 @@ struct Row {
     tally: Tally,
     site: Site,
     left: i64,
+    /// For a put, the get that it is credited to.
+    partner: Key,
     /// It has been dealt with in the present pass.
     done: bool,
 }
@@ -65,10 +68,21 @@ impl Row {
         self.tally.key.is(role)
     }
 
+    /// Some put site is credited to this get.
+    fn is_credited(&self) -> bool {
+        self.left < self.total()
+    }
+
     /// The core, or a holder from before we looked: what a child's own reference looks like.
     fn acts_for_others(&self) -> bool {
         self.site.is(Site::CORE) || self.tally.key.site() == SiteId::NONE
     }
+}
+
+/// Whether more than a guess says that `put` releases `get`.
+fn is_vouched(symbols: &Symbols, put: &Row, get: &Row) -> bool {
+    put.site.function == get.site.function
+        || symbols.hint(put.tally.key.site()) == get.tally.key.site()
 }
 
 /// A copy of one object's tallies, to be worked on with the object unlocked.
@@ -119,6 +133,7 @@ impl Books {
     pub(super) fn settle(&mut self, symbols: &Symbols) {
         for row in self.rows_mut() {
             row.site = symbols.site(row.tally.key.site());
+            row.partner = row.tally.partner();
             row.left = if row.is(Role::Get) {
                 row.total()
             } else {
@@ -127,6 +142,11 @@ impl Books {
         }
         for index in 0..self.len {
             self.credit(index);
+        }
+        for exactly in [true, false] {
+            for index in 0..self.len {
+                self.recredit(index, symbols, exactly);
+            }
         }
         if self.balance != Balance::Open {
             for index in 0..self.len {
@@ -150,8 +170,40 @@ impl Books {
     /// Takes all the puts of one site off its usual partner.
     fn credit(&mut self, index: usize) -> Option<()> {
         let put = *self.rows().get(index).filter(|row| row.is(Role::Put))?;
-        let get = self.row_of(|row| row.tally.key == put.tally.partner() && row.is(Role::Get))?;
+        let get = self.row_of(|row| row.tally.key == put.partner && row.is(Role::Get))?;
         get.left = get.left.saturating_sub(put.total());
+        Some(())
+    }
+
+    /// Moves a put site whose partner's totals do not add up to a get site that it settles
+    /// `exactly`; or else, from a partner that has too many put sites, to one with room for it.
+    ///
+    /// Credit stays within a module and a tag, so this cannot make one of those look leaky.
+    fn recredit(&mut self, index: usize, symbols: &Symbols, exactly: bool) -> Option<()> {
+        let put = *self.rows().get(index).filter(|row| row.is(Role::Put))?;
+        let old = *self.row_of(|row| row.tally.key == put.partner && row.is(Role::Get))?;
+        let (puts, birth) = (put.total(), self.birth);
+        let restored = old.left.saturating_add(puts);
+        let crowded = old.left < 0 && restored < old.total();
+        if old.left == 0 || !(exactly || crowded) || is_vouched(symbols, &put, &old) {
+            return None;
+        }
+        let new = self
+            .rows_mut()
+            .iter_mut()
+            .filter(|it| it.is(Role::Get) && it.tally.key != put.partner && it.left != 0)
+            .filter(|it| (it.site.module, it.site.tag) == (old.site.module, old.site.tag))
+            .filter(|it| it.tally.key.site() != birth)
+            // A site that no put was ever paired with needs more than a coincidence.
+            .filter(|it| it.held() < it.total() || (old.left > 0 && puts > 1))
+            .filter(|it| match exactly {
+                true => it.left == puts || it.total() == puts,
+                false => it.left >= puts,
+            })
+            .min_by_key(|it| it.left.abs_diff(puts))?;
+        new.left = new.left.saturating_sub(puts);
+        self.rows_mut().get_mut(index)?.partner = new.tally.key;
+        self.row_of(|row| row.tally.key == put.partner)?.left = restored;
         Some(())
     }
 
@@ -161,13 +213,18 @@ impl Books {
         loop {
             let sharer = *self.rows().get(index).filter(|row| row.is(Role::Get))?;
             let short = sharer.left < 0;
+            // It is known to be released, and by no put site of its own.
+            let is_orphan = |row: &Row| row.tally.is_sure() && !row.is_credited();
             let other = self
                 .rows_mut()
                 .iter_mut()
                 .filter(|row| row.is(Role::Get) && row.left > row.held())
                 .filter(|row| row.site.tag == sharer.site.tag)
-                .filter(|row| short || (row.tally.is_sure() && sharer.left < sharer.held()))
-                .max_by_key(|row| (row.tally.is_sure(), row.left.saturating_sub(row.held())))?;
+                .filter(|row| short || (is_orphan(row) && sharer.left < sharer.held()))
+                .max_by_key(|row| {
+                    let released = row.left.saturating_sub(row.held());
+                    (is_orphan(row), !row.is_credited(), released)
+                })?;
             let puts = other.left.saturating_sub(other.held());
             other.left = other.held();
             self.rows_mut().get_mut(index)?.left = sharer.left.saturating_add(puts);
@@ -185,13 +242,11 @@ impl Books {
             .iter()
             .filter(|put| put.is(Role::Put) && put.total() == 1 && put.site.tag == first.site.tag)
             .filter_map(|put| {
-                let get = self
-                    .rows()
-                    .iter()
-                    .find(|it| it.tally.key == put.tally.partner())?;
-                let vouched = put.site.function == get.site.function
-                    || symbols.hint(put.tally.key.site()) == get.tally.key.site()
-                    || (birth == SiteId::NONE && put.site.module == get.site.module);
+                let get = self.rows().iter().find(|it| it.tally.key == put.partner)?;
+                // A client that drops its own module's reference is not the owner of another's object.
+                let is_foreign = birth == SiteId::NONE || put.site.module != first.site.module;
+                let vouched = is_vouched(symbols, put, get)
+                    || (is_foreign && put.site.module == get.site.module);
                 let rival = get.is(Role::Get) && !is_first(get) && get.site.tag == first.site.tag;
                 (rival && !vouched).then_some((put.tally.last, get.tally.key))
             })

@@ -23,6 +23,10 @@ use super::{
     Recorder,
 };
 
+/// How many of a site's first puts on an object are paired with extra care. Later ones are too
+/// many to afford it, and have totals that speak for themselves.
+const CAREFUL_PUTS: u64 = 8;
+
 /// How likely it is that a put is meant for a get. Later is likelier.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kinship {
@@ -46,6 +50,12 @@ fn kinship(put: &Site, get: &Site, get_id: SiteId) -> Kinship {
         _ if put.function == get.function && put.function != Name::NONE => Kinship::SameFunction,
         _ => Kinship::SameModule,
     }
+}
+
+/// Whether the latest get of a site has been followed by its usual put, other than `put`.
+fn is_answered(object: &Object, get: &Tally, put: Key) -> bool {
+    let mut puts = object.tallies.iter().filter(|it| it.key.is(Role::Put));
+    puts.any(|it| it.key != put && it.partner() == get.key && it.last > get.last)
 }
 
 impl Recorder {
@@ -79,13 +89,14 @@ impl Recorder {
         put: &Site,
         fits: impl Fn(&Tally) -> bool,
     ) -> Option<Key> {
-        let is_first = object.tallies.find(Key::new(site, Role::Put)).is_none();
+        let own = Key::new(site, Role::Put);
+        let earlier = object.tallies.find(own).map_or(0, |it| it.total);
         let hint = self.symbols.hint(site);
         let mut best = None;
         let mut rivals = 0u32;
         for tally in object.tallies.iter().filter(|it| it.held() > 0 && fits(it)) {
             let get = tally.key.site();
-            let kinship = match is_first && get == hint && get != SiteId::NONE {
+            let kinship = match earlier == 0 && get == hint && get != SiteId::NONE {
                 true => Kinship::Learned,
                 false => kinship(put, &self.symbols.site(get), get),
             };
@@ -93,7 +104,8 @@ impl Recorder {
             if object.count == Count::Open && kinship < Kinship::SameModule {
                 continue;
             }
-            let rank = (kinship, tally.key == object.last_get, tally.last);
+            let answered = earlier < CAREFUL_PUTS && is_answered(object, tally, own);
+            let rank = (kinship, !answered, tally.key == object.last_get, tally.last);
             if best.is_none_or(|(best, _)| rank > best) {
                 best = Some((rank, tally.key));
             }
