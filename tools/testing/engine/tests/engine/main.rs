@@ -14,10 +14,14 @@ mod os;
 #[path = "../../host/spin.rs"]
 mod spin;
 
+mod blame;
 mod history;
 mod ledger;
 mod mask;
 mod memory;
 mod rig;
+mod stress;
+mod verdicts;
+mod waits;
 
 use os::Os;

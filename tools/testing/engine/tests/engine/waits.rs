@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The watchdog.
+
+use crate::{
+    engine::{finding::Type, Reason, Wait, WaitId},
+    os::{CLOCK, PID},
+    rig::Rig,
+};
+
+const PATIENCE: u64 = 1_000_000;
+
+fn wait_for(rig: &Rig, key: usize) -> Option<WaitId> {
+    rig.begin_wait(Wait {
+        handle: rig.handle(key),
+        count: key,
+        ..Wait::default()
+    })
+}
+
+fn watch_after(rig: &Rig, ticks: u64) {
+    CLOCK.set(CLOCK.get() + ticks);
+    rig.watch(PATIENCE, |_| Some(1));
+}
+
+#[test]
+fn an_overdue_wait_is_reported_once_and_then_its_end() {
+    let rig = Rig::new();
+    rig.counted(1);
+    let wait = wait_for(&rig, 1).unwrap();
+    watch_after(&rig, PATIENCE - 100);
+    assert_eq!(rig.verdicts(), []);
+    watch_after(&rig, 100);
+    watch_after(&rig, PATIENCE);
+    assert_eq!(rig.verdicts(), [(Type::Stuck, rig.at("driver"))]);
+    assert_eq!(rig.findings()[0].facts.ended, None);
+    let now = CLOCK.get();
+    rig.end_wait(wait);
+    assert_eq!(rig.findings()[0].facts.ended, Some(now));
+}
+
+#[test]
+fn a_wait_that_is_over_is_not_reported() {
+    let rig = Rig::new();
+    rig.end_wait(wait_for(&rig, 1).unwrap());
+    wait_for(&rig, 2);
+    rig.end_wait_on(2, None);
+    wait_for(&rig, 3);
+    CLOCK.set(CLOCK.get() + PATIENCE);
+    rig.watch(PATIENCE, |it| (it.count != 3).then_some(1));
+    assert_eq!(rig.verdicts(), []);
+    assert!(!rig.is_awaited(3));
+}
+
+#[test]
+fn an_old_id_does_not_end_the_wait_that_took_its_place() {
+    let rig = Rig::new();
+    let old = wait_for(&rig, 1).unwrap();
+    rig.end_wait(old);
+    wait_for(&rig, 2);
+    rig.end_wait(old);
+    assert!(rig.is_awaited(2));
+}
+
+#[test]
+fn each_task_is_reported_in_its_innermost_wait() {
+    let rig = Rig::new();
+    for (pid, key) in [(7, 1), (7, 2), (8, 3)] {
+        PID.set(pid);
+        rig.counted(key);
+        wait_for(&rig, key);
+    }
+    watch_after(&rig, PATIENCE);
+    let facts = rig.findings().into_iter().map(|it| it.facts);
+    let stuck = facts.map(|it| (it.noticer.task.pid(), it.subject.identity.serial));
+    assert_eq!(Vec::from_iter(stuck), [(7, 2), (8, 3)]);
+}
+
+#[test]
+fn a_wait_too_many_is_counted() {
+    let rig = Rig::new();
+    assert_eq!((1..).map_while(|key| wait_for(&rig, key)).count(), 512);
+    assert_eq!(rig.dropped(), [(Reason::Waits, 1)]);
+}
