@@ -10,7 +10,8 @@
 use super::{
     object::{
         Balance,
-        Object, //
+        Object,
+        Owner, //
     },
     platform::Ticks,
     symbols::{
@@ -92,6 +93,7 @@ pub(crate) struct Books {
     balance: Balance,
     mixed: bool,
     birth: SiteId,
+    owner: Owner<u32>,
 }
 
 impl Books {
@@ -102,6 +104,7 @@ impl Books {
             balance: Balance::Partial,
             mixed: false,
             birth: SiteId::NONE,
+            owner: Owner::default(),
         })
     }
 
@@ -122,6 +125,7 @@ impl Books {
             .map(copy)
             .count();
         self.balance = balance;
+        self.owner = object.owner;
         self.mixed = object.is(Object::MIXED);
         self.birth = match object.is(Object::FOUND) {
             true => SiteId::NONE,
@@ -289,7 +293,7 @@ impl Books {
     /// `all_seen`, an open balance also yields the sites that look settled.
     pub(crate) fn next_claim(&mut self, refs: Option<i32>, all_seen: bool) -> Option<Claim> {
         let open = self.balance == Balance::Open;
-        let birth = self.birth;
+        let (birth, owner) = (self.birth, self.owner);
         let row = self
             .rows_mut()
             .iter_mut()
@@ -302,8 +306,11 @@ impl Books {
                     true => (i64::from(never_released), Reverse(row.total())),
                     false => (row.left, Reverse(row.total())),
                 };
-                let suspect = !row.acts_for_others() && row.tally.key.site() != birth;
-                (plausible, suspect, row.held() > 0 || !open, weight, rarity)
+                // Where puts are unseen, the owner's routine gets all look like leaks.
+                let routine = open && owner == Owner::Module(row.site.module);
+                let suspect = !row.acts_for_others() && row.tally.key.site() != birth && !routine;
+                let (holds, age) = (row.held() > 0 || !open, Reverse(row.tally.since()));
+                (plausible, suspect, holds, weight, rarity, age)
             })?;
         row.done = true;
         let row = *row;

@@ -33,6 +33,16 @@ thread_local! {
 
 pub struct Os;
 
+/// An object's lock comes just before the leaves.
+const OBJECT: usize = 1 << LockClass::Leaf as usize;
+
+fn bit(class: LockClass) -> usize {
+    match class {
+        LockClass::Leaf => OBJECT << 1,
+        _ => 1 << class as usize,
+    }
+}
+
 fn assert_unlocked() {
     assert_eq!(HELD.get(), 0, "a lock is held");
 }
@@ -46,7 +56,7 @@ unsafe impl Platform for Os {
     }
 
     fn lock((spin, class): &Self::RawLock) -> usize {
-        let bit = 1 << *class as usize;
+        let bit = bit(*class);
         assert!(HELD.get() < bit, "locks are taken out of order");
         spin.lock();
         HELD.replace(HELD.get() | bit)
@@ -55,12 +65,14 @@ unsafe impl Platform for Os {
     unsafe fn unlock((spin, class): &Self::RawLock, state: usize) {
         spin.unlock();
         let held = HELD.replace(state);
-        let in_order = held == state | 1 << *class as usize;
+        let in_order = held == state | bit(*class);
         assert!(in_order, "locks are dropped out of order");
     }
 
-    fn alone<R>(f: impl FnOnce() -> R) -> R {
-        f()
+    fn note_object_lock(taken: bool) {
+        let in_order = HELD.get() < OBJECT << u32::from(!taken);
+        assert!(in_order, "an object's lock is out of order");
+        HELD.set(HELD.get() ^ OBJECT);
     }
 
     fn allocate(layout: Layout) -> Option<NonNull<u8>> {

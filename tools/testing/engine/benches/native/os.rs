@@ -38,10 +38,6 @@ unsafe impl Platform for Os {
         lock.unlock();
     }
 
-    fn alone<R>(f: impl FnOnce() -> R) -> R {
-        f()
-    }
-
     fn allocate(layout: Layout) -> Option<NonNull<u8>> {
         // SAFETY: The engine never asks for an empty layout.
         NonNull::new(unsafe { std::alloc::alloc(layout) })

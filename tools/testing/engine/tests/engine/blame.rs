@@ -3,7 +3,7 @@
 //! Untagged references are blamed on the site that leaked them, whatever else is going on.
 
 use crate::{
-    engine::{symbols::SiteId, Ending},
+    engine::{object::Count, symbols::SiteId, Birth, Category, Ending},
     rig::{for_seeds, Rig},
 };
 use fastrand::Rng;
@@ -213,4 +213,19 @@ fn a_clients_only_put_is_not_taken_for_the_owners() {
     rig.put(1, rig.tagged("client", "close", 1, ""), 2, None);
     let holders = Vec::from_iter(rig.claims().iter().map(|it| it.site));
     assert_eq!(holders, [rig.at("driver")]);
+}
+
+#[test]
+fn where_puts_are_unseen_the_oldest_stranger_comes_first() {
+    let rig = Rig::new();
+    rig.create(Birth {
+        count: Count::Open,
+        ..rig.birth(1, Category::Netdev)
+    });
+    let [owner, old, new] = ["ulp", "old", "new"].map(|it| rig.tagged(it, "get", 1, ""));
+    for site in [owner, old, new] {
+        rig.get(1, site, 1, None);
+    }
+    let holders = Vec::from_iter(rig.claims().iter().map(|it| (it.site, it.count)));
+    assert_eq!(holders, [(old, None), (new, None), (owner, None)]);
 }

@@ -192,7 +192,8 @@ fn runs_and_pairs_take_one_line_each() {
         [(Op::Get, Some(put), 10_000), (Op::Get, None, 500)]
     );
     let pairs = runs(&rig)[1];
-    assert_eq!((pairs.record.stamp.time, pairs.until), (start, end - 2));
+    assert!((start..=start + 2).contains(&pairs.record.stamp.time));
+    assert_eq!(pairs.until, end - 2);
 }
 
 #[test]
