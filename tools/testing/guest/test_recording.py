@@ -44,7 +44,9 @@ def test_a_process_owns_its_objects_until_it_is_killed(rig, loaded):
 
     assert all(assert_agrees(rig).values())
     mine = rig.objects(owner="healthy", pid=pid)
-    pd, cq, srq, qp, mr = (one(mine, kind) for kind in ("pd", "cq", "srq", "qp", "mr"))
+    cq, srq, qp, mr = (one(mine, kind) for kind in ("cq", "srq", "qp", "mr"))
+    # librdmacm has a context and a PD of its own.
+    pd = one(mine, "pd", parents=cq["parents"])
     assert {pd["serial"], cq["serial"], srq["serial"]} <= set(qp["parents"].split(","))
     assert pd["serial"] in mr["parents"].split(",")
 
