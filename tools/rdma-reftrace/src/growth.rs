@@ -5,9 +5,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::format::block::Finding;
-use crate::format::line::{lines, lines_of, Line};
+use crate::format::line::{lines, lines_of};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::Object;
+use crate::ledger::{Holders, Object};
 
 /// The files that a comparison draws on.
 pub const PARTS: [Part; 3] = [Part::Objects, Part::Holders, Part::Findings];
@@ -69,6 +69,29 @@ impl<'a> Tally<'a> {
         self.add(side, object, object.owner, object.site(), 1);
     }
 
+    /// Adds the references of a capture. `visit` sees each object, so that none is parsed twice.
+    fn add_references(
+        &mut self,
+        side: Side,
+        capture: &'a Capture,
+        selection: &impl Selection,
+        mut visit: impl FnMut(Object<'a>),
+    ) {
+        let holders = Holders::new(capture.text(Part::Holders));
+        for object in Object::parse_all(capture.text(Part::Objects)) {
+            visit(object);
+            for holder in holders.of(&object) {
+                // To a filter, a reference belongs to the code that took it.
+                let mut held = object;
+                held.line.site = holder.site;
+                held.owner = crate::filter::module(&holder);
+                if let Some(count) = holder.number("count").filter(|_| selection.object(&held)) {
+                    self.add(side, held, None, held.site(), count);
+                }
+            }
+        }
+    }
+
     /// Those whose number changed, greatest growth first.
     fn changes(self) -> Vec<Change<'a>> {
         let mut changes: Vec<_> = self
@@ -102,41 +125,45 @@ pub struct Growth<'a> {
 impl<'a> Growth<'a> {
     /// Compares the number of objects from each birth site.
     pub fn net(before: &'a Capture, after: &'a Capture, selection: &impl Selection) -> Self {
-        let mut tally = Tally::default();
+        let (mut objects, mut references) = (Tally::default(), Tally::default());
         for (side, capture) in [(Side::Before, before), (Side::After, after)] {
-            for object in objects(capture).filter(|object| selection.object(object)) {
-                tally.add_object(side, object);
-            }
+            references.add_references(side, capture, selection, |object| {
+                if selection.object(&object) {
+                    objects.add_object(side, object);
+                }
+            });
         }
-        let mut changes = tally.changes();
-        changes.retain(|change| !(change.object.found && change.growth() > 0));
-        Self::with(changes, before, after, selection)
+        let mut growth = Self::with(objects, references, before, after, selection);
+        growth
+            .objects
+            .retain(|change| !(change.object.found && change.growth() > 0));
+        growth
     }
 
     /// Counts the objects that were born between the two and are still there, whatever else died.
     pub fn survivors(before: &'a Capture, after: &'a Capture, selection: &impl Selection) -> Self {
-        let old: HashSet<u64> = objects(before).map(|object| object.serial).collect();
-        let mut tally = Tally::default();
-        for object in objects(after) {
+        let (mut objects, mut references) = (Tally::default(), Tally::default());
+        let mut old = HashSet::new();
+        references.add_references(Side::Before, before, selection, |object| {
+            old.insert(object.serial);
+        });
+        references.add_references(Side::After, after, selection, |object| {
             if !object.found && !old.contains(&object.serial) && selection.object(&object) {
-                tally.add_object(Side::After, object);
+                objects.add_object(Side::After, object);
             }
-        }
-        let mut growth = Self::with(tally.changes(), before, after, selection);
+        });
+        let mut growth = Self::with(objects, references, before, after, selection);
         growth.references.retain(|change| change.growth() > 0);
         growth
     }
 
     fn with(
-        objects: Vec<Change<'a>>,
+        objects: Tally<'a>,
+        references: Tally<'a>,
         before: &'a Capture,
         after: &'a Capture,
         selection: &impl Selection,
     ) -> Self {
-        let mut references = Tally::default();
-        count_references(&mut references, Side::Before, before, selection);
-        count_references(&mut references, Side::After, after, selection);
-
         let nothing = Capture::default();
         let earlier = if before.same_load(after) {
             before
@@ -151,7 +178,7 @@ impl<'a> Growth<'a> {
                 && selection.finding(finding)
         });
         Growth {
-            objects,
+            objects: objects.changes(),
             references: references.changes(),
             findings,
             unstored_findings: unstored_findings(after).saturating_sub(unstored_findings(earlier)),
@@ -171,41 +198,6 @@ impl<'a> Growth<'a> {
 
     pub fn is_suspect(&self) -> bool {
         self.has_grown() || !self.findings.is_empty() || self.unstored_findings > 0
-    }
-}
-
-fn objects(capture: &Capture) -> impl Iterator<Item = Object<'_>> {
-    Object::parse_all(capture.text(Part::Objects))
-}
-
-fn count_references<'a>(
-    tally: &mut Tally<'a>,
-    side: Side,
-    capture: &'a Capture,
-    selection: &impl Selection,
-) {
-    let counted = |line: Line<'a>| Some((line.number("serial")?, line.number("count")?, line.site));
-    let mut holders: Vec<(u64, u64, _)> = lines(capture.text(Part::Holders))
-        .filter_map(counted)
-        .collect();
-    if holders.is_empty() {
-        return;
-    }
-    holders.sort_unstable_by_key(|holder| holder.0);
-    for object in objects(capture) {
-        let start = holders.partition_point(|holder| holder.0 < object.serial);
-        let own = holders[start..]
-            .iter()
-            .take_while(|holder| holder.0 == object.serial);
-        for &(_, count, site) in own {
-            // To a filter, a reference belongs to the code that took it.
-            let mut held = object;
-            held.line.site = site;
-            held.owner = crate::filter::module(&held.line);
-            if selection.object(&held) {
-                tally.add(side, held, None, held.site(), count);
-            }
-        }
     }
 }
 

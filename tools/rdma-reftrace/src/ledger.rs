@@ -106,8 +106,24 @@ pub struct Ledger<'a> {
     edges: Vec<(u64, usize)>,
     /// For each device, the objects on it that hold no other object on it.
     members: HashMap<&'a str, Vec<usize>>,
-    /// The lines of `holders` with their serials, in order of serial and then as in the file.
-    holders: Vec<(u64, Line<'a>)>,
+    pub holders: Holders<'a>,
+}
+
+/// The lines of `holders` with their serials, in order of serial and then as in the file.
+pub struct Holders<'a>(Vec<(u64, Line<'a>)>);
+
+impl<'a> Holders<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let numbered = |line: Line<'a>| Some((line.number("serial")?, line));
+        let mut holders: Vec<_> = lines(text).filter_map(numbered).collect();
+        holders.sort_by_key(|&(serial, _)| serial);
+        Holders(holders)
+    }
+
+    /// The call sites that hold `object`, likeliest culprit first.
+    pub fn of(&self, object: &Object) -> impl Iterator<Item = Line<'a>> + '_ {
+        with_key(&self.0, object.serial).copied()
+    }
 }
 
 fn with_key<T>(sorted: &[(u64, T)], key: u64) -> impl Iterator<Item = &T> {
@@ -145,9 +161,7 @@ impl<'a> Ledger<'a> {
         }
         edges.sort_unstable();
 
-        let numbered = |line: Line<'a>| Some((line.number("serial")?, line));
-        let mut holders: Vec<_> = lines(holders).filter_map(numbered).collect();
-        holders.sort_by_key(|&(serial, _)| serial);
+        let holders = Holders::new(holders);
         Ledger {
             objects,
             edges,
@@ -164,10 +178,5 @@ impl<'a> Ledger<'a> {
             .into_iter()
             .flatten();
         with_key(&self.edges, object.serial).chain(members).copied()
-    }
-
-    /// The call sites that hold `object`, likeliest culprit first.
-    pub fn holders(&self, object: &Object) -> impl Iterator<Item = Line<'a>> + '_ {
-        with_key(&self.holders, object.serial).copied()
     }
 }

@@ -68,8 +68,11 @@ impl<'a> Answer<'a> {
             unfolded,
             shown,
         };
-        let mut answer = Answer::default();
-        answer.findings = Finding::parse_all(capture.text(Part::Findings));
+        let findings = Finding::parse_all(capture.text(Part::Findings));
+        let mut answer = Answer {
+            findings,
+            ..Answer::default()
+        };
         let Some(name) = name else {
             (answer.roots, answer.omitted) = walk.nodes(unheld(&ledger), 0);
             return answer;
@@ -237,7 +240,7 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn is_held_at(&self, object: &Object) -> bool {
-        self.ledger.holders(object).next().is_some()
+        self.ledger.holders.of(object).next().is_some()
     }
 
     /// The node for `objects`, of which there is at least one.
@@ -245,7 +248,7 @@ impl<'a> Walk<'_, 'a> {
         let ledger = self.ledger;
         let children = objects.iter().flat_map(|object| ledger.children(object));
         let (children, omitted) = self.nodes(children.collect(), depth + 1);
-        let sites = merge(objects.iter().flat_map(|object| ledger.holders(object)));
+        let sites = merge(objects.iter().flat_map(|object| ledger.holders.of(object)));
         Node {
             sites,
             children,

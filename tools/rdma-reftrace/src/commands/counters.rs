@@ -66,13 +66,14 @@ fn sums<'a>(counters: impl Iterator<Item = Line<'a>>, dropped: &str) -> String {
         let kept = line
             .fields()
             .filter(|&(key, _)| key != dropped && key != "value");
-        let kept: String = kept.map(|(key, value)| format!(" {key}={value}")).collect();
-        let sum = sums.entry(format!("{}{kept}", line.word(0))).or_default();
+        let head = kept.fold(line.word(0).to_owned(), |head, (key, value)| {
+            head + " " + key + "=" + value
+        });
+        let sum = sums.entry(head).or_default();
         *sum = sum.saturating_add(line.number("value").unwrap_or(0));
     }
-    sums.iter()
-        .map(|(head, sum)| format!("{head} value={sum}\n"))
-        .collect()
+    let lines = sums.iter().map(|(head, sum)| format!("{head} value={sum}"));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 pub fn run(args: &Args) -> Result<()> {

@@ -36,6 +36,8 @@ const MAX_VALUES: usize = 64;
 const MAX_SERIES: usize = 1000;
 const OTHER: &str = "other";
 
+const LIVE_HELP: &str = "Live objects.";
+
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// Replace this file atomically, and let everyone read it
@@ -177,10 +179,14 @@ fn add_findings(metrics: &mut Metrics, capture: &Capture) {
     let findings = Finding::parse_all(capture.text(Part::Findings));
     // Every type starts at 0, or increase() would miss its first finding.
     let zeros = FINDING_TYPES.map(|kind| (kind, 0));
+    // The module makes room for a process's refusal by forgetting the oldest one.
+    let number = |key| capture.status("findings").number(key).unwrap_or(0u64);
+    let forgotten = ("busy", number("total").saturating_sub(number("stored")));
     for (kind, times) in findings
         .iter()
         .map(|f| (f.kind, f.occurrences()))
         .chain(zeros)
+        .chain([forgotten])
     {
         let help = "Findings, with their repeats.";
         metrics.add(
@@ -203,13 +209,18 @@ fn add_findings(metrics: &mut Metrics, capture: &Capture) {
 }
 
 fn add_counters(metrics: &mut Metrics, capture: &Capture) {
+    // Not every category has counters, but all are in the ledger's total.
+    let mut rest = count(&capture.status("memory"), "objects");
     for line in lines_of(capture.text(Part::Counters), "stack") {
         let (device, owner) = (("device", line.get("dev")), ("owner", line.get("owner")));
         let name = line.get("name").unwrap_or("");
         let (name, help, detail) = match (object_count(name), name) {
             (Some((category, what)), _) => {
                 let (name, help) = match what {
-                    "live" => ("objects", "Live objects."),
+                    "live" => {
+                        rest -= count(&line, "value");
+                        ("objects", LIVE_HELP)
+                    }
                     "created" => ("objects_created_total", "Objects created."),
                     _ => continue,
                 };
@@ -238,6 +249,8 @@ fn add_counters(metrics: &mut Metrics, capture: &Capture) {
             count(&line, "value"),
         );
     }
+    let labels = [("category", Some(OTHER)), ("device", None), ("owner", None)];
+    metrics.add("objects", LIVE_HELP, &labels, rest.max(0.0));
     for line in lines_of(capture.text(Part::Counters), "driver") {
         let labels = [("group", line.get("group")), ("name", line.get("name"))];
         metrics.add(

@@ -62,7 +62,7 @@ fn write_port(view: &View, out: &mut impl Write, port: &Port) -> io::Result<()> 
     let facts = [&port.state, &port.link_layer, &port.rate]
         .into_iter()
         .flatten();
-    let facts: String = facts.map(|fact| format!("  {}", printable(fact))).collect();
+    let facts = facts.fold(String::new(), |all, fact| all + "  " + &printable(fact));
     writeln!(
         out,
         "{}{facts}",

@@ -41,6 +41,14 @@ fn field(token: &str) -> Option<(&str, &str)> {
 impl<'a> Line<'a> {
     pub fn parse(text: &'a str) -> Self {
         let text = text.trim_ascii();
+        // Nearly every line is split here, which is several times quicker than by its tokens.
+        if let Some((head, site)) = text.rsplit_once(" at ") {
+            let is_plain = !head.contains('"') && !head.contains("at ") && !head.ends_with("at");
+            if is_plain && !head.ends_with(' ') && !site.starts_with(' ') {
+                let site = Some(site);
+                return Line { head, site };
+            }
+        }
         let mut tokens = Tokens(text);
         let mut head = "";
         while tokens.next().is_some_and(|token| token != "at") {

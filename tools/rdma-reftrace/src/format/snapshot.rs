@@ -210,6 +210,10 @@ impl<R: BufRead> Reader<R> {
             is_start || header.starts_with(MAGIC),
             "this is not a snapshot; make one with `rdma-reftrace snapshot FILE`"
         );
+        ensure!(
+            !header.contains('\r'),
+            "its lines end in CR alone; convert them with `tr '\\r' '\\n'`"
+        );
         let version: u32 = Line::parse(header)
             .number("version")
             .with_context(|| self.damage())?;

@@ -47,7 +47,9 @@ pub fn shown_line(line: &str) -> Cow<'_, str> {
 }
 
 fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect()
+    bytes
+        .iter()
+        .fold(String::new(), |text, byte| text + &format!("\\x{byte:02x}"))
 }
 
 fn leading_escape(bytes: &[u8]) -> Option<u8> {

@@ -9,7 +9,7 @@ use std::process::{Child, Command};
 
 use rdma_reftrace::format::snapshot::Part;
 
-use crate::support::{append, ask, made_up, wait_for, Ran, Scratch};
+use crate::support::{append, ask, made_up, wait_for, Ran, Scratch, MADE_UP};
 
 struct Server(Child);
 
@@ -77,6 +77,7 @@ fn node_exporter_serves_the_metrics_and_promtool_accepts_them() {
         "node_textfile_scrape_error 0",
         r#"rdma_reftrace_objects{category="qp",device="rxe0",owner="my_ulp"} 4"#,
         r#"rdma_reftrace_findings_total{type="over-put"} 3"#,
+        r#"rdma_reftrace_objects{category="other",device="",owner=""} 9"#,
         r#"rdma_reftrace_findings_total{type="leak"} 0"#,
         r#"rdma_reftrace_drops_total{reason="object_pool"} 0"#,
         r#"rdma_reftrace_driver_total{group="my_ulp",name="retries"} 12"#,
@@ -99,6 +100,14 @@ fn the_alert_rules_pass_their_tests_and_use_metrics_that_exist() {
     for name in words.filter(|word| word.starts_with("rdma_reftrace_")) {
         assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
     }
+}
+
+#[test]
+fn a_finding_that_was_forgotten_still_counts() {
+    let scratch = Scratch::new();
+    scratch.write("b.snap", MADE_UP.replace("total=2", "total=5"));
+    let out = scratch.run("metrics --from b.snap").out;
+    assert!(out.contains("findings_total{type=\"busy\"} 4\n"), "{out}");
 }
 
 #[test]

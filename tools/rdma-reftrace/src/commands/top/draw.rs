@@ -44,7 +44,7 @@ fn table<'a>(columns: &[(&str, Constraint)], rows: impl Iterator<Item = Row<'a>>
     Table::new(rows, columns.iter().map(|column| column.1)).header(header)
 }
 
-fn owners(model: &Model) -> Table {
+fn owners(model: &Model) -> Table<'_> {
     let row = |owner: &Owner| {
         let counts = COLUMNS.map(|name| owner.categories.get(name).copied().unwrap_or(0));
         let other = owner.objects.unsigned_abs() - counts.iter().sum::<u64>();
@@ -82,7 +82,7 @@ fn owners(model: &Model) -> Table {
     )
 }
 
-fn ports(now: &Reading) -> Table {
+fn ports(now: &Reading) -> Table<'_> {
     let row = |port: &Port| {
         let rate_of = |name| {
             let text = port.counter(name).map(rate).filter(|text| !text.is_empty());
@@ -124,7 +124,7 @@ fn ports(now: &Reading) -> Table {
     table(&columns, now.ports.ports.iter().map(row))
 }
 
-fn findings(now: &Reading) -> Table {
+fn findings(now: &Reading) -> Table<'_> {
     let row = |finding: &Headline| {
         Row::new([
             right(finding.number),
@@ -144,7 +144,7 @@ fn findings(now: &Reading) -> Table {
     table(&columns, now.findings.iter().map(row))
 }
 
-fn summary(now: &Reading) -> Line {
+fn summary(now: &Reading) -> Line<'_> {
     let objects = now
         .owners
         .iter()
