@@ -27,6 +27,13 @@ def directory(text: str) -> Path:
     return path
 
 
+def new_file(text: str) -> Path:
+    path = Path(text).resolve()
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}")
+    return path
+
+
 def positive(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise argparse.ArgumentTypeError(f"{text} is not above zero")
@@ -50,7 +57,12 @@ def run() -> int:
     options.add_argument("--timeout", type=positive, metavar="S", help="exit 124 after S seconds")
     options.add_argument("--memory", type=positive, default=2048, metavar="MIB")
     options.add_argument("--append", default="", metavar="WORDS", help="kernel parameters")
+    options.add_argument(
+        "--vmcore", type=new_file, metavar="FILE", help="dump the memory here if the kernel crashes"
+    )
     args = options.parse_args()
+    if args.vmcore and not args.command:
+        options.error("--vmcore needs a COMMAND")
     return execute(
         Run(
             kernel=kernel(args.kernel),
@@ -60,6 +72,7 @@ def run() -> int:
             timeout=args.timeout,
             memory_mib=int(args.memory),
             append=args.append,
+            vmcore=args.vmcore,
         )
     )
 

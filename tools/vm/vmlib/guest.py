@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One run of a command in a guest: its streams, its status, and the kernel's verdict."""
 
+import json
 import os
 import re
 import shlex
@@ -42,6 +43,8 @@ class Run:
     memory_mib: int
     append: str
     """More words for the kernel's command line."""
+    vmcore: Path | None = None
+    """Where to dump the guest's memory if its kernel crashes."""
 
 
 def feed_stdin(port: socket.socket) -> None:
@@ -57,6 +60,25 @@ def drain(port: socket.socket, descriptor: int) -> None:
         while data := port.recv(65536):
             stream.write(data)
             stream.flush()
+
+
+def dump_if_crashed(monitor: socket.socket, control: Path) -> None:
+    """Talks QMP to a QEMU that pauses where it would have exited, and then ends it."""
+    with monitor, suppress(OSError), monitor.makefile("rw") as stream:
+
+        def call(command: str, **arguments: object) -> None:
+            print(json.dumps({"execute": command, "arguments": arguments}), file=stream, flush=True)
+            for reply in map(json.loads, stream):
+                if "error" in reply:
+                    say(f"{command}: {reply['error']['desc']}")
+                if "error" in reply or "return" in reply:
+                    break
+
+        call("qmp_capabilities")
+        any(json.loads(line).get("event") == "SHUTDOWN" for line in stream)
+        if not (control / "status").exists():
+            call("dump-guest-memory", paging=False, protocol=f"file:{inner(control)}/vmcore")
+        call("quit")
 
 
 def kernel_command_line(run: Run) -> str:
@@ -91,7 +113,11 @@ def write_job(run: Run, control: Path) -> None:
         "term": os.environ.get("TERM", "dumb"),
     }
     lines = [f"{name}={shlex.quote(str(value))}" for name, value in variables.items()]
-    (control / "job").write_text("\n".join([*lines, f"set -- {shlex.join(run.command)}\n"]))
+    command = run.command
+    if run.vmcore:
+        # This driver hands the kernel's VMCOREINFO note to QEMU.
+        command = ["sh", "-c", 'modprobe qemu_fw_cfg; exec "$@"', "sh", *command]
+    (control / "job").write_text("\n".join([*lines, f"set -- {shlex.join(command)}\n"]))
     shutil.copy(PROJECT / "tools/vm/guest/init", control)
 
 
@@ -104,12 +130,19 @@ def boot(run: Run, control: Path) -> bool:
         command += ["-device", f"virtserialport,chardev=fd{number},nr={number + 1}"]
     if not ports:
         command += ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
+    monitors = [socket.socketpair()] if run.vmcore else []
+    for _, theirs in monitors:
+        command += ["-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "qmp,mode=control"]
+        command += ["-device", "vmcoreinfo", "-no-shutdown"]
 
     child = subprocess.Popen(
         sandboxed(command, directory=run.directory),
         stdin=subprocess.DEVNULL if ports else None,
-        pass_fds=[theirs.fileno() for _, theirs in ports],
+        pass_fds=[theirs.fileno() for _, theirs in ports + monitors],
     )
+    for ours, theirs in monitors:
+        theirs.close()
+        threading.Thread(target=dump_if_crashed, args=(ours, control), daemon=True).start()
     drains = []
     for number, (ours, theirs) in enumerate(ports):
         theirs.close()
@@ -144,6 +177,9 @@ def execute(run: Run) -> int:
             return int(status.read_text())
 
         print(log, file=sys.stderr)
+        if run.vmcore and finished and (control / "vmcore").exists():
+            shutil.move(control / "vmcore", run.vmcore)
+            say(f"dumped the guest's memory to {run.vmcore}")
         if fault:
             raise VmError(f"the guest's kernel reported a fault: {fault[0]}")
         if finished:
