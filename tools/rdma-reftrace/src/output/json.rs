@@ -13,7 +13,7 @@ use crate::ledger::Object;
 /// A field's type follows from its key alone, so a process named `123` stays a string.
 const NUMBERS: &str = "age before born bytes count cpu died events format gets id loaded \
     max_objects missed netns now objects pid refs repeat repeats ring_kb seq serial stack stored \
-    stuck_secs time total until value waited";
+    stuck_secs time total unpaired until value waited";
 const FLAGS: [&str; 3] = ["continued", "cut", "found"];
 
 fn number(text: &str) -> Value {

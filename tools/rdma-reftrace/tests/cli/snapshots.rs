@@ -126,3 +126,32 @@ fn a_bad_file_is_refused_with_its_cause_and_a_remedy() {
         .run("diff a.snap absent")
         .fails_with(&["absent", "no such file"]);
 }
+
+/// The file is from a real guest. Never change it: every release must go on reading it.
+#[test]
+fn a_version_1_snapshot_gives_the_answers_it_always_gave() {
+    let scratch = Scratch::new();
+    scratch.write("old.snap", include_str!("../data/version-1.snap"));
+    for (words, code, expected) in [
+        (
+            "why rxe0/gid/1",
+            0,
+            "taken at request_start+0x1f/0x50 [faulty_ulp]",
+        ),
+        (
+            "why rxe0/pd/8",
+            0,
+            "mr rxe0/mr/1: owner leaky[166], age 3.3s",
+        ),
+        ("findings -c driver", 1, "at sample_c.c:78 route_open"),
+        ("history --object rxe0/mr/1", 0, "mr create"),
+        ("metrics", 0, "owner=\"faulty_ulp\"} 6"),
+        ("ports", 0, "rxe0/1  ACTIVE  Ethernet"),
+    ] {
+        let out = scratch
+            .run(&format!("{words} --from old.snap"))
+            .exits(code)
+            .out;
+        assert!(out.contains(expected), "{words}: {out}");
+    }
+}
