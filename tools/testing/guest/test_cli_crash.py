@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A guest with planted leaks is crashed, and a snapshot is made from its dump."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import PROJECT
+from harness.lines import one, parse
+
+pytestmark = pytest.mark.soak
+
+JOB = """
+modprobe rdma_reftrace
+modprobe faulty_ulp
+
+echo 3 >/sys/kernel/debug/faulty_ulp/cancel_request
+echo 1 >/sys/kernel/debug/faulty_ulp/leak_qp
+modprobe reftrace_sample_c fault=over-put && rmmod reftrace_sample_c
+rdma link add rxe1 type rxe netdev lo && rdma link del rxe1
+leaky mr --hold >/tmp/out 2>&1 &
+until grep -q ready /tmp/out; do sleep 0.2; done
+cp "$(modinfo -n rdma_reftrace)" "$(modinfo -n faulty_ulp)" .
+# Reading the ports would itself make events, so name a tree that has none.
+rdma-reftrace snapshot --sysfs /tmp live.snap
+echo c >/proc/sysrq-trigger
+"""
+
+
+def in_root(folder, script):
+    prefix = 'PATH="$REFTRACE_OUT/stage/bin:$1/tools/drgn:$PATH"; '
+    command = [PROJECT / "tools/vm/build", "--dir", folder, "--", "sh", "-ec", prefix + script]
+    return subprocess.run([*command, "sh", PROJECT], check=False, capture_output=True, text=True)
+
+
+def files(path):
+    parts = re.split(r"^(?:file name=(\S+) .*|end files=\d+)\n", path.read_text(), flags=re.M)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+@pytest.fixture(scope="module")
+def crashed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("crash")
+    run = [PROJECT / "tools/vm/run", "--dir", folder, "--memory", "512", "--timeout", "900"]
+    run += ["--vmcore", folder / "vmcore", "--", "sh", "-ec", JOB]
+    result = subprocess.run(run, check=False, stdin=subprocess.DEVNULL, capture_output=True)
+    assert b"sysrq triggered crash" in result.stderr, result.stderr.decode()
+    result = in_root(folder, "reftrace-snapshot vmcore rdma_reftrace.ko dump.snap")
+    assert (result.returncode, result.stderr) == (0, "")
+    yield folder
+    (folder / "vmcore").unlink()
+
+
+def test_the_snapshot_names_the_leaks(crashed):
+    why = in_root(crashed, "rdma-reftrace why rxe0 --from dump.snap").stdout
+    assert re.search(r"3 references: inferred.*\n.*taken at request_start\+.*\[faulty_ulp\]", why)
+    assert re.search(r"rxe0/qp/\d+: owner faulty_ulp.*\n.*born at make_qp", why)
+    findings = in_root(crashed, "rdma-reftrace findings --from dump.snap")
+    assert findings.returncode == 1
+    assert one(parse(findings.stdout.replace("\n\n", "\n")), "busy", "pd")["blame"] == "leaky"
+
+
+@pytest.mark.parametrize(
+    "name", ["objects", "stacks", "graveyard", "findings", "counters", "history/all"]
+)
+def test_a_file_is_as_the_module_printed_it(crashed, name):
+    """The script repeats the module's formatting in Python. This keeps the two together."""
+
+    def lines(snapshot):
+        text = files(crashed / snapshot)[name]
+        return (text if name == "findings" else re.sub(r" age=\S+", "", text)).splitlines()
+
+    assert lines("live.snap")
+    assert lines("dump.snap") == lines("live.snap")
+
+
+def test_the_status_is_of_the_same_load(crashed):
+    live, dump = (parse(files(crashed / name)["status"]) for name in ("live.snap", "dump.snap"))
+    assert one(dump, "clock")["loaded"] == one(live, "clock")["loaded"]
+    assert float(one(dump, "clock")["now"]) > float(one(live, "clock")["now"])
+    for kind in ("findings", "drop"):
+        assert [it.text for it in dump if it.kind == kind] == [
+            it.text for it in live if it.kind == kind
+        ]
+
+
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        ("reftrace-snapshot live.snap rdma_reftrace.ko x", "not a kernel crash dump"),
+        ("reftrace-snapshot vmcore live.snap x", "cannot read live.snap as ELF"),
+        ("reftrace-snapshot vmcore faulty_ulp.ko x", "no debug information for RDMA_REFTRACE"),
+        ("strip -g -o s.ko rdma_reftrace.ko; reftrace-snapshot vmcore s.ko x", "not stripped"),
+        ("head -c 9000000 vmcore >cut; reftrace-snapshot cut rdma_reftrace.ko x", "incomplete"),
+        ("reftrace-snapshot vmcore rdma_reftrace.ko vmcore", "not a snapshot"),
+    ],
+)
+def test_bad_input_is_explained(crashed, script, complaint):
+    result = in_root(crashed, script)
+    assert result.returncode == 2
+    assert complaint in result.stderr
+    assert not (crashed / "x").exists()
