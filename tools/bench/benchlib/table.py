@@ -52,9 +52,12 @@ TARGETS = (
     Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), fixed(1.005)),
     Target("2 threads, times 1", one("native_2_threads_separate_ratio"), fixed(1.8), is_floor=True),
     Target("1M objects, times 1,000", ratio("pair_1m_objects", "pair_1k_objects"), fixed(1.3)),
+    Target("the same, natively", one("native_1m_objects_ratio"), fixed(1.3)),
     Target("MiB on 2 CPUs", memory("mib_2_cpus"), fixed(32)),
+    Target("the same, natively", one("native_1m_objects_ratio"), fixed(1.3)),
     Target("MiB on 256 CPUs", memory("mib_256_cpus"), fixed(256)),
     Target("bytes for each object", memory("bytes_per_object"), fixed(256)),
+    Target("bytes for each QP, with its edges", one("memory_bytes_per_qp"), fixed(256)),
     # The kernel's own figure is not quite still, even with nothing to do.
     Target("whole bytes for each event", lambda it: int(memory("bytes_per_event")(it)), fixed(0)),
     Target(
@@ -78,12 +81,12 @@ def shown(value: float) -> str:
 def lines(results: Results) -> Iterator[str]:
     """Every figure, then each target whose figures were all measured."""
     for key, value in results.items():
-        yield f"{key:<34}{shown(value):>10}"
+        yield f"{key:<38}{shown(value):>12}"
     yield ""
-    yield f"{'target':<34}{'figure':>10}{'limit':>12}"
+    yield f"{'target':<38}{'figure':>12}{'limit':>12}"
     for target in TARGETS:
         with suppress(KeyError):
             figure, limit = target.figure(results), target.limit(results)
             met = figure >= limit if target.is_floor else figure <= limit
             bound = f"{'>=' if target.is_floor else '<='} {shown(limit)}"
-            yield f"{target.work:<34}{shown(figure):>10}{bound:>12}  {'met' if met else 'MISSED'}"
+            yield f"{target.work:<38}{shown(figure):>12}{bound:>12}  {'met' if met else 'MISSED'}"
