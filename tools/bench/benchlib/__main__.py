@@ -19,15 +19,13 @@ from . import table
 VM = PROJECT / "tools/vm"
 TIMEOUT_SECS = 3600
 
-# The options of each boot, and the groups that it runs. Memory goes by the CPUs that
-# a kernel could have, so those need not exist.
+# The options of each boot, and the groups that it runs.
 BOOTS = {
     ("--icount",): (
         *("wrapper", "stack", "probe", "ftrace", "ref_tracker", "qp_churn", "pingpong"),
         *("reading", "latency", "bpftrace", "crowd"),
     ),
     (): ("memory",),
-    ("--append", "possible_cpus=256"): ("memory_256",),
 }
 GROUPS = [*(group for groups in BOOTS.values() for group in groups), "native"]
 NATIVE = (

@@ -19,7 +19,6 @@ GROUPS = {
     "latency": readers.latency,
     "crowd": scale.crowd,
     "memory": scale.memory,
-    "memory_256": scale.memory_256,
 }
 
 

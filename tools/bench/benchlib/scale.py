@@ -50,21 +50,21 @@ def crowd() -> Figures:
     yield "bytes_per_object_status", (after[1] - before[1]) / (MANY - FEW)
 
 
-def default_memory(cpus: int) -> Figures:
+def default_memory() -> Figures:
     possible = Path("/sys/devices/system/cpu/possible").read_text()
-    expect("possible CPUs", possible, f"0-{cpus - 1}\n")
+    expect("possible CPUs", possible, "0-1\n")
     # A first load brings in the modules that it depends on.
     run("modprobe", "rdma_reftrace")
     run("rmmod", "rdma_reftrace")
     before = kernel_bytes()
     with recorder():
         after = used()
-    yield f"mib_{cpus}_cpus", (after[0] - before) / MIB
-    yield f"mib_{cpus}_cpus_status", after[1] / MIB
+    yield "mib_2_cpus", (after[0] - before) / MIB
+    yield "mib_2_cpus_status", after[1] / MIB
 
 
 def memory() -> Figures:
-    yield from default_memory(2)
+    yield from default_memory()
     pairs = 250_000
     with recorder(), module("bench_c"):
         batch("c_tagged", "both", 2)
@@ -74,7 +74,3 @@ def memory() -> Figures:
         after = used()
     yield "bytes_per_event", max(after[0] - before[0], 0) / (2 * pairs)
     yield "bytes_per_event_status", (after[1] - before[1]) / (2 * pairs)
-
-
-def memory_256() -> Figures:
-    return default_memory(256)

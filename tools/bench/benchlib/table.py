@@ -55,7 +55,7 @@ TARGETS = (
     Target("the same, natively", one("native_1m_objects_ratio"), fixed(1.3)),
     Target("MiB on 2 CPUs", memory("mib_2_cpus"), fixed(32)),
     Target("the same, natively", one("native_1m_objects_ratio"), fixed(1.3)),
-    Target("MiB on 256 CPUs", memory("mib_256_cpus"), fixed(256)),
+    Target("MiB on 256 CPUs, worked out", one("memory_mib_256_cpus"), fixed(256)),
     Target("bytes for each object", memory("bytes_per_object"), fixed(256)),
     Target("bytes for each QP, with its edges", one("memory_bytes_per_qp"), fixed(256)),
     # The kernel's own figure is not quite still, even with nothing to do.
