@@ -11,15 +11,16 @@ use crate::{
         self,
         File, //
     },
-    sys::{
-        buffer::Buffer,
-        debugfs::Source, //
+    state::{
+        state,
+        State, //
     },
+    sys::buffer::Buffer,
 };
 use kernel::prelude::*;
 
 /// Renders the file at `path` in our debugfs directory, for as far as it fits.
-pub(crate) fn read(path: &[u8], out: &mut Buffer<'_>) -> Result {
+pub(crate) fn read(state: &'static State, path: &[u8], out: &mut Buffer<'_>) -> Result {
     let file = match path.strip_prefix(b"history/") {
         Some(b"all") => Some(File::History(Mask::ALL)),
         Some(name) => Category::from_name(name).map(|it| File::History(Mask::of(&[it]))),
@@ -28,7 +29,7 @@ pub(crate) fn read(path: &[u8], out: &mut Buffer<'_>) -> Result {
             .find(|it| it.0.to_bytes() == path)
             .map(|it| it.1),
     };
-    let mut records = file.ok_or(ENOENT)?.open()?;
+    let mut records = file.ok_or(ENOENT)?.records(state)?;
     while records.advance() {
         records.show(out)?;
     }
@@ -53,7 +54,8 @@ unsafe extern "C" fn __reftrace_test_read(
         )
     };
     let mut buffer = Buffer::new(buffer);
-    match read(path.to_bytes(), &mut buffer) {
+    let state = state().ok_or(ENODEV);
+    match state.and_then(|it| read(it, path.to_bytes(), &mut buffer)) {
         Ok(()) => buffer.bytes().len() as isize,
         Err(error) => error.to_errno() as isize,
     }

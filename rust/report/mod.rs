@@ -18,7 +18,10 @@ use crate::{
         Category,
         Mask, //
     },
-    state,
+    state::{
+        state,
+        State, //
+    },
     sys::{
         buffer::Buffer,
         debugfs::{
@@ -65,10 +68,15 @@ static HISTORIES: [File; Category::COUNT] = {
 
 impl Source for File {
     fn open(&self) -> Result<KBox<dyn Records>> {
+        self.records(state().ok_or(ENODEV)?)
+    }
+}
+
+impl File {
+    pub(crate) fn records(&self, state: &'static State) -> Result<KBox<dyn Records>> {
         fn boxed(records: Result<impl Records + 'static>) -> Result<KBox<dyn Records>> {
             Ok(KBox::new(records?, GFP_KERNEL)?)
         }
-        let state = state().ok_or(ENODEV)?;
         let text = fields::Text::now(state);
         match *self {
             Self::Objects(among) => boxed(objects::Objects::new(text, among)),
