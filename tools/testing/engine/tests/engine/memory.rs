@@ -61,12 +61,15 @@ fn any_allocation_by_a_reader_may_fail() {
 #[test]
 fn the_reported_size_is_what_was_allocated() {
     let rig = Rig::new();
+    // It leaves out the recorder's own fields.
+    let fields = ALLOCATED.get() as usize - rig.bytes();
+    assert!(fields < 4096);
     for key in 1..=40_000 {
         rig.counted(key);
         rig.upkeep();
     }
     assert_eq!(rig.dropped(), []);
-    assert_eq!(rig.bytes(), ALLOCATED.get() as usize);
+    assert_eq!(rig.bytes() + fields, ALLOCATED.get() as usize);
 }
 
 #[test]
