@@ -41,6 +41,9 @@ $(foreach m,$(reftrace-rust),$(eval $(m)-y += libreftrace.o $(m).glue.o))
 ifneq ($(filter %/Makefile.build,$(MAKEFILE_LIST)),)
 $(patsubst $(src)/%.rs,$(obj)/%.o,$(reftrace-crates)): $(obj)/libreftrace.o
 
+# Kbuild's pattern rule would make these again, in the kernel's tree, at every build.
+$(wildcard $(abspath $(objtree))/rust/kernel/generated_*.rs): ;
+
 $(obj)/libreftrace.o: $(REFTRACE_DIR)/rust/driver/lib.rs FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 
