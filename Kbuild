@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-helpers := $(addprefix rust/helpers/,cpu.o exports.o params.o probe.o task.o trace.o verbs.o work.o)
+helpers := $(addprefix rust/helpers/,cpu.o exports.o params.o probe.o stack.o task.o trace.o verbs.o work.o)
 
 obj-m := rdma_reftrace.o
 rdma_reftrace-y := rust/rdma_reftrace.o $(helpers)

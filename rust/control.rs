@@ -83,6 +83,7 @@ fn record(_: &Locked, mask: Mask) -> Result {
     recorder.uncover(old.without(mask).within(DRIVER));
     recorder.show(mask);
     keys::set_levels(mask, settings::debug_level().max(Level::Error));
+    keys::set_stacks(settings::stack_mask() != Mask::NONE);
     keys::set_driver(mask.has(Category::Driver));
     recorder.cover(mask.without(old).within(DRIVER));
 

@@ -54,11 +54,6 @@ pub(crate) fn stack_mask() -> Mask {
     Mask::from_bits(STACK_MASK.load(Relaxed))
 }
 
-#[inline(always)]
-pub(crate) fn takes_no_stacks() -> bool {
-    STACK_MASK.load(Relaxed) == 0
-}
-
 pub(crate) fn debug_level() -> Level {
     Level::from_number(DEBUG_LEVEL.load(Relaxed) as usize).unwrap_or(Level::Off)
 }
@@ -117,7 +112,10 @@ pub(crate) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
                 let _ = control::apply(lock);
             })?;
         }
-        Param::StackMask => STACK_MASK.store(mask("stack_mask", stack_mask(), text)?, Relaxed),
+        Param::StackMask => {
+            STACK_MASK.store(mask("stack_mask", stack_mask(), text)?, Relaxed);
+            control::apply(lock)?;
+        }
         Param::DebugLevel => {
             let level = Level::parse(text).ok_or_else(|| {
                 let word = quoted(text.trim_ascii());

@@ -30,10 +30,9 @@ use kernel::{
     },
 };
 
-/// A crash dump is read from this symbol, by tools/drgn.
-#[no_mangle]
 static RDMA_REFTRACE_RECORDER: Global<Recorder> = Global::new();
 
+/// tools/drgn reads a crash dump from this symbol.
 #[no_mangle]
 static RDMA_REFTRACE_STATE: Global<State> = Global::new();
 

@@ -39,7 +39,10 @@ use crate::{
     observe::sites,
     settings,
     state,
-    sys::cpu,
+    sys::{
+        code::Frame,
+        cpu, //
+    },
     Os, //
 };
 use kernel::prelude::*;
@@ -140,7 +143,7 @@ unsafe extern "C" fn __reftrace_create(
             initial: initial.max(0) as u32,
             token,
             site: SiteId(site),
-            stack: sites::driver_stack(recorder),
+            stack: sites::driver_stack(recorder, None),
             partial: initial < 0,
             ..Birth::default()
         })
@@ -162,18 +165,6 @@ fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> Option<()
         ..Birth::default()
     };
     recorder.create(birth).map(drop)
-}
-
-fn with_stack(recorder: &Recorder, key: usize, site: SiteId) -> SiteId {
-    if settings::takes_no_stacks() {
-        return site;
-    }
-    match recorder.category(key) {
-        Some(category) if settings::stack_mask().has(category) => {
-            sites::with_stack(recorder, site, sites::driver_stack(recorder))
-        }
-        _ => site,
-    }
 }
 
 /// The stamp that helpers/exports.c made.
@@ -204,7 +195,6 @@ unsafe extern "C" fn rdma_reftrace_get(
     let (recorder, moment) = unsafe { (state::running_recorder(), moment(time, actor, comm)) };
     // Two copies, so that neither has to ask again whether there is a token.
     match token {
-        token if !settings::takes_no_stacks() => any_get(key, deed, token),
         None if recorder.usual_get(key, deed, None, &moment).is_some() => {}
         None => any_get(key, deed, None),
         Some(token) => {
@@ -233,22 +223,56 @@ unsafe extern "C" fn rdma_reftrace_put(
     // SAFETY: The caller promises this.
     let (recorder, moment) = unsafe { (state::running_recorder(), moment(time, actor, comm)) };
     match token {
-        None if settings::takes_no_stacks()
-            && recorder.usual_put(key, deed, None, &moment).is_some() => {}
+        None if recorder.usual_put(key, deed, None, &moment).is_some() => {}
         None => any_put(key, deed, None),
         Some(token) => {
-            let deed = match deed.site() {
-                SiteId::NONE => Deed::new(token.site(), deed.value()),
-                _ => deed,
-            };
-            if !(settings::takes_no_stacks()
-                && recorder
-                    .usual_put(key, deed, Some(token), &moment)
-                    .is_some())
+            let deed = placed(deed, token);
+            if recorder
+                .usual_put(key, deed, Some(token), &moment)
+                .is_none()
             {
                 any_put(key, deed, Some(token));
             }
         }
+    }
+}
+
+/// A put that has no site is placed at its token's get.
+#[inline(always)]
+fn placed(deed: Deed, token: &Token) -> Deed {
+    match deed.site() {
+        SiteId::NONE => Deed::new(token.site(), deed.value()),
+        _ => deed,
+    }
+}
+
+/// A get or a put while `stack_mask` has a category.
+#[no_mangle]
+extern "C" fn rdma_reftrace_stacked(
+    is_get: bool,
+    key: usize,
+    deed: Deed,
+    token: Option<&mut Token>,
+    caller: &Frame,
+) {
+    let mut deed = token
+        .as_ref()
+        .filter(|_| !is_get)
+        .map_or(deed, |it| placed(deed, it));
+    let takes_stack = |it: &&Recorder| {
+        it.category(key)
+            .is_some_and(|it| settings::stack_mask().has(it))
+    };
+    if let Some(recorder) = state::recorder().filter(takes_stack) {
+        let stack = sites::driver_stack(recorder, Some(caller));
+        deed = Deed::new(
+            sites::with_stack(recorder, deed.site(), stack),
+            deed.value(),
+        );
+    }
+    match is_get {
+        true => any_get(key, deed, token),
+        false => any_put(key, deed, token),
     }
 }
 
@@ -278,7 +302,7 @@ fn any(
     mut token: Option<&mut Token>,
 ) -> Option<()> {
     let recorder = recorder()?;
-    let (site, before) = (with_stack(recorder, key, deed.site()), deed.value());
+    let (site, before) = (deed.site(), deed.value());
     if !event(recorder, key, site, before, token.as_deref_mut()) {
         adopt(recorder, key, site, before)?;
         event(recorder, key, site, before, token);

@@ -13,6 +13,7 @@ use super::{
     finding::Type,
     object::{
         Balance,
+        Count,
         Handle,
         Object, //
     },
@@ -99,7 +100,31 @@ impl Recorder {
         let deed = Deed::new(site, before);
         Os::alone(|| self.usual_put(key, deed, token.as_deref_mut(), &Os::stamp().moment()))
             .is_some()
+            || (token.is_none() && Os::alone(|| self.unpaired_put(key, deed)).is_some())
             || self.unusual_put(key, site, before, token)
+    }
+
+    /// As `usual_put`, for a site whose gets have long been inline ones, as on every packet of rxe.
+    fn unpaired_put(&self, key: usize, deed: Deed) -> Option<()> {
+        let before = i16::try_from(deed.value())
+            .ok()
+            .filter(|it| *it > 0 && !Os::is_tracing())?;
+        let is_open = |it: &Object| it.count == Count::Open && !it.is(Object::DEAD);
+        let object = &mut *self.index.try_lock_alone(key).filter(|it| is_open(it))?;
+        let put = object
+            .tallies
+            .find_quickly(Key::new(deed.site(), Role::Put));
+        let stamp = Os::stamp();
+        put.filter(|it| it.is_seldom_paired())?
+            .put_partner(&stamp.moment(), before);
+        self.history.write(
+            object.category,
+            &stamp.moment(),
+            &object.label,
+            Op::Put,
+            deed,
+        );
+        Some(())
     }
 
     #[inline(always)]
@@ -158,6 +183,7 @@ impl Recorder {
         let get = match &token {
             Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
             Some(token) => Key::new(token.site(), Role::TokenGet),
+            None if object.last_get.is(Role::TokenGet) => return None,
             None => object.last_get,
         };
         object.tallies.find_quickly(get)?.release()?;

@@ -157,6 +157,11 @@ impl Tally {
         Key(self.extra as u32)
     }
 
+    /// Whether a put has found no get to release far more often than any one get.
+    pub(super) fn is_seldom_paired(&self) -> bool {
+        self.partner() == Key::NONE && self.level >= 16
+    }
+
     pub(super) fn held(&self) -> u32 {
         if self.key.is_get() {
             self.level & !Self::SURE

@@ -20,6 +20,9 @@ EXPORT_SYMBOL_GPL(__reftrace_level_keys);
 DEFINE_STATIC_KEY_FALSE(__reftrace_driver_key);
 EXPORT_SYMBOL_GPL(__reftrace_driver_key);
 
+/* On while stack_mask has a category. */
+static DEFINE_STATIC_KEY_FALSE(stack_key);
+
 static void set_key(struct static_key_false *key, bool on)
 {
 	if (on)
@@ -38,16 +41,25 @@ void rr_set_driver_key(bool on)
 	set_key(&__reftrace_driver_key, on);
 }
 
+void rr_set_stack_key(bool on)
+{
+	set_key(&stack_key, on);
+}
+
 /*
  * Gets and puts are stamped here, where the CPU, the task and the clock are an
  * instruction each. From Rust they are a call.
  */
 typedef typeof(rdma_reftrace_get) reference_fn;
 
-static __always_inline void stamp(reference_fn *record, const void *count, u32 site, int before,
+static __always_inline u64 deed(u32 site, int before)
+{
+	return (u64)(u32)before << 32 | site;
+}
+
+static __always_inline void stamp(reference_fn *record, const void *count, u64 what,
 				  struct reftrace_token_state *token, u32 bits, bool by_tsc)
 {
-	u64 what = (u64)(u32)before << 32 | site;
 	unsigned long flags;
 
 	local_irq_save(flags);
@@ -56,28 +68,45 @@ static __always_inline void stamp(reference_fn *record, const void *count, u32 s
 	local_irq_restore(flags);
 }
 
-#define DEFINE_REFERENCE(name)									\
-static noinline void any_##name(const void *count, u32 site, int before,			\
-				struct reftrace_token_state *token)				\
-{												\
-	if (in_nmi())										\
-		rdma_reftrace_nmi(token);							\
-	else											\
-		stamp(rdma_reftrace_##name, count, site, before, token, interrupt_bits(),	\
-		      clock_is_tsc());								\
-}												\
-												\
-void __reftrace_##name(const void *count, u32 site, int before,					\
-		       struct reftrace_token_state *token)					\
-{												\
-	if (clock_is_tsc() && likely(!(preempt_count() & INTERRUPT_MASK)))			\
-		stamp(rdma_reftrace_##name, count, site, before, token, 0, true);		\
-	else											\
-		any_##name(count, site, before, token);						\
+/* As a tail call, it has the driver's frame right above its own. */
+static noinline void unusual(const void *count, u64 what, bool is_get,
+			     struct reftrace_token_state *token)
+{
+	if (in_nmi()) {
+		rdma_reftrace_nmi(token);
+	} else if (static_branch_unlikely(&stack_key)) {
+		unsigned long *frame = __builtin_frame_address(0);
+		struct rr_frame caller = { _RET_IP_, (unsigned long)(frame + 2), *frame };
+
+		rdma_reftrace_stacked(is_get, count, what, token, &caller);
+	} else if (is_get) {
+		stamp(rdma_reftrace_get, count, what, token, interrupt_bits(), clock_is_tsc());
+	} else {
+		stamp(rdma_reftrace_put, count, what, token, interrupt_bits(), clock_is_tsc());
+	}
 }
 
-DEFINE_REFERENCE(get)
-DEFINE_REFERENCE(put)
+static __always_inline bool is_usual(void)
+{
+	return !static_branch_unlikely(&stack_key) && clock_is_tsc() &&
+	       likely(!(preempt_count() & INTERRUPT_MASK));
+}
+
+void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
+{
+	if (is_usual())
+		stamp(rdma_reftrace_get, count, deed(site, before), token, 0, true);
+	else
+		unusual(count, deed(site, before), true, token);
+}
+
+void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
+{
+	if (is_usual())
+		stamp(rdma_reftrace_put, count, deed(site, before), token, 0, true);
+	else
+		unusual(count, deed(site, before), false, token);
+}
 
 static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned long caller,
 				    const char *format, va_list args)

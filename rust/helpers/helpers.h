@@ -17,6 +17,11 @@
 struct fprobe;
 struct ftrace_regs;
 
+/* Where a caller will go on, once the call returns. */
+struct rr_frame {
+	unsigned long ip, sp, fp;
+};
+
 /* cpu.c */
 
 struct rr_stamp {
@@ -57,9 +62,12 @@ void rdma_reftrace_get(const void *count, u64 what, u64 time, struct reftrace_to
 		       u64 who, const char *comm);
 void rdma_reftrace_put(const void *count, u64 what, u64 time, struct reftrace_token_state *token,
 		       u64 who, const char *comm);
+void rdma_reftrace_stacked(bool is_get, const void *count, u64 what,
+			   struct reftrace_token_state *token, const struct rr_frame *caller);
 void rdma_reftrace_nmi(struct reftrace_token_state *token);
 void rr_set_level_key(enum reftrace_level level, bool on);
 void rr_set_driver_key(bool on);
+void rr_set_stack_key(bool on);
 void rdma_reftrace_message(u32 message, const void *count, unsigned long caller,
 			   const char *text, size_t len);
 ssize_t __reftrace_test_read(const char *file, char *buffer, size_t size);
@@ -99,6 +107,11 @@ void rr_unwatch_modules(void);
 const char *rr_module_name(const struct module *module);
 bool rr_module_has(const struct module *module, unsigned long address);
 void rdma_reftrace_module_event(struct module *module, bool coming);
+
+/* stack.c */
+
+void rr_frame_at_return(struct ftrace_regs *regs, struct rr_frame *frame);
+unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries, unsigned int size);
 
 /* task.c */
 

@@ -116,10 +116,7 @@ fn notified(call: &Call<'_>, ((), event, notice): ((), usize, &NetdevNotice)) ->
         // The waiter says so again every second.
         NetdevNews::Leaving if recorder.is_awaited(key) => None,
         NetdevNews::Leaving => {
-            let call = Call {
-                function: "netdev_wait_allrefs_any",
-                ..*call
-            };
+            let call = call.named("netdev_wait_allrefs_any");
             waits::begin(&call, Identity::of(Category::Netdev), Some(handle), key).map(drop)
         }
     }

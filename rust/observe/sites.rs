@@ -15,7 +15,10 @@ use crate::{
     },
     settings,
     sys::{
-        code,
+        code::{
+            self,
+            Frame, //
+        },
         fprobe::Call, //
     }, //
 };
@@ -69,9 +72,18 @@ pub(crate) fn at(recorder: &Recorder, address: usize) -> SiteId {
 
 /// The present stack, from the first frame that `is_first` accepts.
 #[inline(never)]
-fn stack_from(recorder: &Recorder, is_first: impl Fn(usize) -> bool) -> StackId {
+fn stack_from(
+    recorder: &Recorder,
+    from: Option<&Frame>,
+    is_first: impl Fn(usize) -> bool,
+) -> StackId {
     let mut addresses = [0; FRAMES + OWN_FRAMES];
-    let addresses = code::stack(&mut addresses)
+    let room = if from.is_some() && code::CAN_SKIP {
+        FRAMES
+    } else {
+        FRAMES + OWN_FRAMES
+    };
+    let addresses = code::stack(from, addresses.get_mut(..room).unwrap_or(&mut []))
         .iter()
         .skip_while(|it| !is_first(**it));
     let mut frames = [SiteId::NONE; FRAMES];
@@ -86,8 +98,8 @@ fn stack_from(recorder: &Recorder, is_first: impl Fn(usize) -> bool) -> StackId 
 }
 
 /// The stack of whoever called a wrapper.
-pub(crate) fn driver_stack(recorder: &Recorder) -> StackId {
-    stack_from(recorder, |address| {
+pub(crate) fn driver_stack(recorder: &Recorder, from: Option<&Frame>) -> StackId {
+    stack_from(recorder, from, |address| {
         let module = recorder.symbols.site(at(recorder, address)).module;
         !matches!(recorder.symbols.text(module), b"rdma_reftrace" | b"")
     })
@@ -112,7 +124,9 @@ impl Call<'_> {
     }
 
     pub(super) fn stack(&self) -> StackId {
-        stack_from(self.recorder, |address| address == self.caller)
+        stack_from(self.recorder, self.frame().as_ref(), |address| {
+            address == self.caller
+        })
     }
 
     /// The site of a get or a put, unless a wrapper reports that.

@@ -37,9 +37,24 @@ pub(crate) fn with_symbol<R>(address: usize, f: impl FnOnce(Symbol<'_>) -> R) ->
     Symbol::parse(text).map(f)
 }
 
-/// The return addresses on the present stack, innermost first.
-pub(crate) fn stack(buffer: &mut [usize]) -> &[usize] {
-    // SAFETY: It stores no more entries than it is told there is room for.
-    let len = unsafe { bindings::stack_trace_save(buffer.as_mut_ptr(), buffer.len() as u32, 0) };
+/// Whether [`stack`] starts at the frame that it is given.
+pub(crate) const CAN_SKIP: bool = cfg!(all(CONFIG_X86_64, CONFIG_UNWINDER_ORC));
+
+/// A frame on the present stack.
+#[repr(transparent)]
+pub(crate) struct Frame(pub(super) bindings::rr_frame);
+
+/// The return addresses on the present stack, innermost first. They start at `from` if that is
+/// cheaper, and otherwise with our own.
+pub(crate) fn stack<'a>(from: Option<&Frame>, buffer: &'a mut [usize]) -> &'a [usize] {
+    let (entries, size) = (buffer.as_mut_ptr(), buffer.len() as u32);
+    // SAFETY: They store no more entries than they are told there is room for. The unwinder checks
+    // every address that it reads from.
+    let len = unsafe {
+        match from.map_or(0, |from| bindings::rr_stack_from(&from.0, entries, size)) {
+            0 => bindings::stack_trace_save(entries, size, 0),
+            len => len,
+        }
+    };
     buffer.get(..len as usize).unwrap_or(&[])
 }

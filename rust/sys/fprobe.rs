@@ -38,6 +38,29 @@ pub(crate) struct Call<'a> {
     /// Its return address. After a tail call, that is in the caller's caller.
     pub(crate) caller: usize,
     pub(crate) function: &'static str,
+    /// In an exit handler, its registers. Null otherwise.
+    returning: *mut ftrace_regs,
+}
+
+impl Call<'_> {
+    /// The caller's frame, if the call is returning.
+    pub(crate) fn frame(&self) -> Option<super::code::Frame> {
+        let mut frame = bindings::rr_frame {
+            ip: 0,
+            sp: 0,
+            fp: 0,
+        };
+        (!self.returning.is_null()).then(|| {
+            // SAFETY: A `Call` lasts only as long as its handler, whose registers these are.
+            unsafe { bindings::rr_frame_at_return(self.returning, &mut frame) };
+            super::code::Frame(frame)
+        })
+    }
+
+    /// The same call, for a function that it stands for.
+    pub(crate) fn named(&self, function: &'static str) -> Self {
+        Self { function, ..*self }
+    }
 }
 
 /// The modules that a function may be in.
@@ -175,6 +198,7 @@ impl Inner {
             recorder: inner.recorder,
             caller,
             function: inner.probe.name,
+            returning: core::ptr::null_mut(),
         };
         (inner, call)
     }
@@ -296,6 +320,7 @@ trampoline! {
 
 trampoline! {
     fn exit_only<K: Arguments, R: Value>(inner, call, regs, data) {
+        let call = Call { returning: regs, ..call };
         // SAFETY: By the invariant of `Probe`, these are the types.
         unsafe {
             if let Some(((), kept, result)) = inner.restore::<K, R, ()>(regs, data) {
@@ -307,6 +332,7 @@ trampoline! {
 
 trampoline! {
     fn exit<K: Arguments, R: Value, C: Copy>(inner, call, regs, data) {
+        let call = Call { returning: regs, ..call };
         // SAFETY: By the invariant of `Probe`, these are the types.
         unsafe {
             if let Some((carried, kept, result)) = inner.restore::<K, R, C>(regs, data) {

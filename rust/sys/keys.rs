@@ -33,6 +33,11 @@ pub(crate) fn set_levels(mask: Mask, level: Level) {
     }
 }
 
+pub(crate) fn set_stacks(on: bool) {
+    // SAFETY: It only patches branches.
+    unsafe { bindings::rr_set_stack_key(on) };
+}
+
 pub(crate) fn set_driver(on: bool) {
     // SAFETY: It only patches branches.
     unsafe { bindings::rr_set_driver_key(on) };
