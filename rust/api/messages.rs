@@ -4,6 +4,7 @@
 
 use crate::{
     engine::{
+        event::MESSAGE_MAX,
         symbols::Site,
         Category,
         Level,
@@ -12,8 +13,12 @@ use crate::{
     observe::sites,
     report,
     state,
-    sys::cpu, //
+    sys::{
+        buffer::Buffer,
+        cpu, //
+    }, //
 };
+use core::fmt::Arguments;
 
 /// # Safety
 ///
@@ -28,6 +33,23 @@ unsafe extern "C" fn rdma_reftrace_message(
 ) {
     // SAFETY: The caller promises this.
     record(message, key, caller, unsafe { super::bytes(text, len) });
+}
+
+#[no_mangle]
+extern "C" fn rdma_reftrace_message_args(
+    message: u32,
+    key: usize,
+    caller: usize,
+    args: &Arguments<'_>,
+) {
+    // Room for a newline, for one byte more than is kept to show a cut, and for a NUL.
+    let mut buffer = [0; MESSAGE_MAX + 3];
+    record(
+        message,
+        key,
+        caller,
+        Buffer::format(&mut buffer, *args).bytes(),
+    );
 }
 
 fn record(message: u32, key: usize, caller: usize, text: &[u8]) -> Option<()> {

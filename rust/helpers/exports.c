@@ -14,7 +14,9 @@
 u8 __reftrace_levels[REFTRACE_NR_CATEGORIES] __read_mostly;
 EXPORT_SYMBOL_GPL(__reftrace_levels);
 
-DEFINE_STATIC_KEY_ARRAY_FALSE(__reftrace_level_keys, REFTRACE_NR_LEVELS);
+struct static_key_false __reftrace_level_keys[REFTRACE_NR_LEVELS] = {
+	[0 ... REFTRACE_NR_LEVELS - 1] = STATIC_KEY_FALSE_INIT,
+};
 EXPORT_SYMBOL_GPL(__reftrace_level_keys);
 
 DEFINE_STATIC_KEY_FALSE(__reftrace_driver_key);
@@ -50,14 +52,12 @@ void rr_set_stack_key(bool on)
  * Gets and puts are stamped here, where the CPU, the task and the clock are an
  * instruction each. From Rust they are a call.
  */
-typedef typeof(rdma_reftrace_get) reference_fn;
-
 static __always_inline u64 deed(u32 site, int before)
 {
 	return (u64)(u32)before << 32 | site;
 }
 
-static __always_inline void stamp(reference_fn *record, const void *count, u64 what,
+static __always_inline void stamp(typeof(rdma_reftrace_get) *record, const void *count, u64 what,
 				  struct reftrace_token_state *token, u32 bits, bool by_tsc)
 {
 	unsigned long flags;
@@ -117,16 +117,6 @@ static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned lon
 			      vscnprintf(text, sizeof(text), format, args));
 }
 
-static __printf(4, 5) void message_of(u32 message, const void *count, unsigned long caller,
-				      const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vmessage(message, count, caller, format, args);
-	va_end(args);
-}
-
 static u32 packed(const struct reftrace_message *message)
 {
 	return message->category_and_level | message->line_low << 8 | message->line_high << 16;
@@ -154,7 +144,7 @@ EXPORT_SYMBOL_GPL(__reftrace_printf_on);
 
 void __reftrace_print_args(u32 message, const void *count, const void *args)
 {
-	message_of(message, count, _RET_IP_, "%pA", args);
+	rdma_reftrace_message_args(message, count, _RET_IP_, args);
 }
 EXPORT_SYMBOL_GPL(__reftrace_print_args);
 
@@ -167,22 +157,24 @@ void __reftrace_counter_add(const struct reftrace_counter_group *group, u32 id, 
 }
 EXPORT_SYMBOL_GPL(__reftrace_counter_add);
 
-EXPORT_SYMBOL_GPL(__reftrace_site_define);
-EXPORT_SYMBOL_GPL(__reftrace_site_lookup);
-EXPORT_SYMBOL_GPL(__reftrace_create);
-EXPORT_SYMBOL_GPL(__reftrace_get);
-EXPORT_SYMBOL_GPL(__reftrace_put);
-EXPORT_SYMBOL_GPL(__reftrace_add);
-EXPORT_SYMBOL_GPL(__reftrace_end);
-EXPORT_SYMBOL_GPL(__reftrace_link);
-EXPORT_SYMBOL_GPL(__reftrace_unlink);
-EXPORT_SYMBOL_GPL(__reftrace_wait_begin);
-EXPORT_SYMBOL_GPL(__reftrace_wait_end);
-EXPORT_SYMBOL_GPL(__reftrace_counters_register);
-EXPORT_SYMBOL_GPL(__reftrace_counters_read);
-EXPORT_SYMBOL_GPL(__reftrace_counters_dump);
-EXPORT_SYMBOL_GPL(__reftrace_counters_reset);
+#define EXPORT_FROM_RUST EXPORT_SYMBOL_GPL
+
+EXPORT_FROM_RUST(__reftrace_site_define);
+EXPORT_FROM_RUST(__reftrace_site_lookup);
+EXPORT_FROM_RUST(__reftrace_create);
+EXPORT_FROM_RUST(__reftrace_get);
+EXPORT_FROM_RUST(__reftrace_put);
+EXPORT_FROM_RUST(__reftrace_add);
+EXPORT_FROM_RUST(__reftrace_end);
+EXPORT_FROM_RUST(__reftrace_link);
+EXPORT_FROM_RUST(__reftrace_unlink);
+EXPORT_FROM_RUST(__reftrace_wait_begin);
+EXPORT_FROM_RUST(__reftrace_wait_end);
+EXPORT_FROM_RUST(__reftrace_counters_register);
+EXPORT_FROM_RUST(__reftrace_counters_read);
+EXPORT_FROM_RUST(__reftrace_counters_dump);
+EXPORT_FROM_RUST(__reftrace_counters_reset);
 
 #if IS_BUILTIN(CONFIG_KUNIT)
-EXPORT_SYMBOL_GPL(__reftrace_test_read);
+EXPORT_FROM_RUST(__reftrace_test_read);
 #endif

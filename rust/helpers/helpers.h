@@ -70,6 +70,8 @@ void rr_set_driver_key(bool on);
 void rr_set_stack_key(bool on);
 void rdma_reftrace_message(u32 message, const void *count, unsigned long caller,
 			   const char *text, size_t len);
+void rdma_reftrace_message_args(u32 message, const void *count, unsigned long caller,
+				const void *args);
 ssize_t __reftrace_test_read(const char *file, char *buffer, size_t size);
 
 /* params.c */

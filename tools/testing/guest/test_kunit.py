@@ -14,7 +14,8 @@ def cases(test):
         yield from cases(subtest) if subtest.subtests else [subtest]
 
 
-def test_every_suite_passes(debug_guest, monkeypatch):
+def test_every_suite_passes(boot, monkeypatch):
+    debug_guest = boot("debug", "--append", "kunit.filter_glob=rdma_reftrace_*")
     monkeypatch.syspath_prepend(kernel("debug").kdir / "tools/testing/kunit")
     parser = importlib.import_module("kunit_parser")
     printer = importlib.import_module("kunit_printer").null_printer

@@ -28,7 +28,8 @@ TIMED_OUT = 124
 # An ordinary WARNING is not here: it is how the kernel reacts to the leaks that we look for.
 KERNEL_FAULT = re.compile(
     r"BUG:|kernel BUG|Oops|Kernel panic|UBSAN:|kmemleak: \d+ new suspected"
-    r"|WARNING: (possible |inconsistent lock|suspicious RCU|bad unlock|held lock|lock held|\w+-safe)"
+    r"|WARNING: (possible |inconsistent lock|suspicious RCU|bad unlock|held lock|lock held)"
+    r"|WARNING: \w+-safe"
     r"|WARNING: .*(kernel/locking/|\[rdma_reftrace\])|INFO: trying to register non-static key"
 )
 

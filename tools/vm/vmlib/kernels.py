@@ -53,7 +53,7 @@ def release_dir(prefix: Path) -> Path:
 
 def debian_packages(series: str) -> Path:
     def fetch(target: Path) -> None:
-        command = [VM_DIR / "fetch-kernel", series, inner(target)]
+        command: list[str | Path] = [VM_DIR / "fetch-kernel", series, inner(target)]
         run_step(f"fetching Debian's {series} kernel", sandboxed(command))
 
     return cached(f"debian-{series}-{key(VM_DIR / 'fetch-kernel', toolchain())}", fetch)

@@ -36,7 +36,10 @@ def mirror(copy: Path) -> None:
     for name in set(source_files(copy)) - set(wanted):
         (copy / name).unlink()
     for name in wanted:
-        if not (copy / name).exists() or (copy / name).read_bytes() != (PROJECT / name).read_bytes():
+        if (
+            not (copy / name).exists()
+            or (copy / name).read_bytes() != (PROJECT / name).read_bytes()
+        ):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(PROJECT / name, copy / name)
 

@@ -55,7 +55,7 @@ def initramfs(kernel: Kernel) -> Path:
     script = VM_DIR / "make-initramfs"
 
     def make(target: Path) -> None:
-        command = [script, kernel.release, inner(target) / "initramfs.cpio"]
+        command: list[str | Path] = [script, kernel.release, inner(target) / "initramfs.cpio"]
         run_step("making the initramfs", sandboxed(command, mounts=kernel.mounts))
 
     inputs = key(script, VM_DIR / "guest/early-init", kernel.kdir.as_posix(), root().name)
