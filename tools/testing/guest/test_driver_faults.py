@@ -196,3 +196,24 @@ def test_a_lost_raw_pointer_is_a_leak(guest, fixed):
         assert where(one(finding.children, "held-at", tag="into_raw")) == mark(
             "rust.rs", "into-raw"
         )
+
+
+# Last, since the device can never be removed after it.
+def test_forgotten_handles_are_named_when_their_device_cannot_go(guest):
+    add = "ip link add d1 up type dummy; rdma link add rxe1 type rxe netdev d1"
+    load = "modprobe driver_faults_rust scenario=2 fixed={}; rmmod driver_faults_rust"
+    with guest.loaded("stuck_secs=1"):
+        guest.sh(f"{add}; {load.format(1)}; rdma link del rxe1; ip link del d1")
+        assert not select(guest.read("findings"), "leak")
+
+        guest.sh(f"{add}; {load.format(0)}")
+        # The core still reads the owner's name, which must have outlived the module.
+        assert "[driver_faults_" in guest.sh("rdma resource show pd dev rxe1").stdout
+        assert where(one(guest.read("holders"), "gid", claim="exact")) == mark("rust.rs", "gid")
+        guest.sh("rdma link del rxe1 &>/dev/null &")
+        (finding,) = guest.wait_for(
+            lambda: select(guest.read("findings"), "stuck", "device", state="waiting")
+        )
+    assert finding["blame"] == "driver_faults_rust"
+    holders = {where(line) for line in select(finding.children, "held-at")}
+    assert holders >= {mark("rust.rs", label) for label in ("device", "gid", "pd", "cq")}
