@@ -76,6 +76,8 @@ def test_no_source_to_make_the_metadata_from(kdir):
 def test_a_tree_with_metadata_is_used_as_it_is(kdir):
     (kdir / "rust").mkdir()
     (kdir / "rust/libkernel.rmeta").touch()
+    (kdir / "drivers/infiniband/core").mkdir(parents=True)
+    (kdir / "drivers/infiniband/core/cache.c").touch()
     result = rust_kdir(kdir)
     assert (result.returncode, result.stdout, result.stderr) == (0, f"{kdir}\n", "")
 
