@@ -193,6 +193,7 @@ impl Recorder {
             },
             born: object.born,
             died: object.is(Object::DEAD).then_some(object.died),
+            death_site: object.death_site,
             found: object.is(Object::FOUND),
             balance: Some(self.balance(object)),
             site: object.site,

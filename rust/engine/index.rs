@@ -71,21 +71,24 @@ impl Slot {
 pub(super) struct Index {
     pub(super) slots: Table<Slot>,
     buckets: Wheel<AtomicPtr<Slot>>,
+    /// Leaves as many of a hash's top bits as index the buckets.
+    shift: u32,
 }
 
 impl Index {
     pub(super) fn new(slots: u32, objects: u32) -> Result<Self, NoMemory> {
+        let buckets = Wheel::new(objects.max(2) as usize)?;
         Ok(Self {
             slots: Table::new(slots)?,
-            buckets: Wheel::new(objects as usize)?,
+            shift: u64::BITS.wrapping_sub(buckets.len().trailing_zeros()),
+            buckets,
         })
     }
 
     #[inline(always)]
     fn bucket(&self, key: usize) -> &AtomicPtr<Slot> {
-        // The high half of the product depends on all of the address's low bits.
-        let hash = (key as u64).wrapping_mul(0x61c8_8646_80b5_83eb) >> 38;
-        self.buckets.at(hash)
+        let hash = (key as u64).wrapping_mul(0x61c8_8646_80b5_83eb);
+        self.buckets.at(hash.wrapping_shr(self.shift))
     }
 
     #[inline(always)]

@@ -290,7 +290,7 @@ impl Recorder {
             let stamp = Os::stamp();
             object.set(Object::DEAD, true);
             object.set(Object::EVICTED, site.is_none());
-            object.died = stamp.time;
+            (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
             if let Some(site) = site {
                 self.record(object, &stamp, Op::Destroy, site, UNKNOWN);
             }

@@ -150,6 +150,7 @@ pub(super) struct Object {
     pub(super) account: u16,
     pub(super) born: Ticks,
     pub(super) died: Ticks,
+    pub(super) death_site: SiteId,
 }
 
 impl Object {
@@ -222,6 +223,7 @@ impl Default for Object {
             account: 0,
             born: 0,
             died: 0,
+            death_site: SiteId::NONE,
         }
     }
 }
@@ -233,6 +235,7 @@ pub(crate) struct Summary {
     pub(crate) owner: Owner,
     pub(crate) born: Ticks,
     pub(crate) died: Option<Ticks>,
+    pub(crate) death_site: SiteId,
     pub(crate) found: bool,
     /// `None` for something that is not in the ledger.
     pub(crate) balance: Option<Balance>,

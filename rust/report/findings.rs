@@ -105,6 +105,20 @@ impl Text {
         }
     }
 
+    /// The last events, newest first. The subject's death is among them.
+    fn story(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
+        let subject = &finding.facts.subject;
+        let mut events = finding.events().peekable();
+        if let Some(died) = subject.died {
+            while let Some(event) = events.next_if(|it| it.last > died) {
+                self.last_event(out, event)?;
+            }
+            write!(out, "  event {} destroy", self.time(died))?;
+            self.end_at(out, subject.death_site)?;
+        }
+        events.try_for_each(|it| self.last_event(out, it))
+    }
+
     fn finding(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
         let (facts, headline) = (&finding.facts, &finding.facts.headline);
         let (kind, category) = (headline.kind, headline.subject.category);
@@ -133,17 +147,16 @@ impl Text {
         }
         out.write_char('\n')?;
 
-        let events = |out: Out<'_>| finding.events().try_for_each(|it| self.last_event(out, it));
         if matches!(kind, Type::OverPut | Type::UseAfterDestroy) {
             self.noticed(out, facts)?;
-            events(out)?;
+            self.story(out, finding)?;
             self.holders(out, finding)?;
             self.subject(out, facts)
         } else {
             self.holders(out, finding)?;
             self.subject(out, facts)?;
             self.noticed(out, facts)?;
-            events(out)
+            self.story(out, finding)
         }
     }
 }

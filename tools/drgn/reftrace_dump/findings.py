@@ -112,9 +112,18 @@ class Finding:
         yield f"{line}{recorder.tag(site)} {recorder.at(site)}"
         yield from recorder.frames(recorder.site(site).stack, "  ")
 
+    def events(self) -> list[str]:
+        recorder, subject = self.recorder, self.facts.at("subject")
+        tallies = list(present(self.value.at("events")))
+        lines = [f"  {recorder.tally(it)}" for it in tallies]
+        if died := subject.option("died"):
+            time, site = died.number(), subject.number("death_site")
+            later = sum(it.number("last") > time for it in tallies)
+            lines.insert(later, f"  event {recorder.time(time)} destroy {recorder.at(site)}")
+        return lines
+
     def lines(self) -> Iterator[str]:
-        events = ("  " + self.recorder.tally(it) for it in present(self.value.at("events")))
-        holding, story = [*self.holders(), *self.subject()], [*self.noticed(), *events]
+        holding, story = [*self.holders(), *self.subject()], [*self.noticed(), *self.events()]
         yield self.headline()
         yield from story + holding if self.kind in NOTICED_FIRST else holding + story
 
