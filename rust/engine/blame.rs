@@ -92,6 +92,8 @@ pub(crate) struct Books {
     len: usize,
     balance: Balance,
     mixed: bool,
+    /// A module whose claims come first.
+    accused: Option<Name>,
     birth: SiteId,
     owner: Owner<u32>,
 }
@@ -103,6 +105,7 @@ impl Books {
             len: 0,
             balance: Balance::Partial,
             mixed: false,
+            accused: None,
             birth: SiteId::NONE,
             owner: Owner::default(),
         })
@@ -127,10 +130,15 @@ impl Books {
         self.balance = balance;
         self.owner = object.owner;
         self.mixed = object.is(Object::MIXED);
+        self.accused = None;
         self.birth = match object.is(Object::FOUND) {
             true => SiteId::NONE,
             false => object.site,
         };
+    }
+
+    pub(super) fn accuse(&mut self, module: Option<Name>) {
+        self.accused = module;
     }
 
     /// Settles what each site holds.
@@ -293,7 +301,7 @@ impl Books {
     /// `all_seen`, an open balance also yields the sites that look settled.
     pub(crate) fn next_claim(&mut self, refs: Option<i32>, all_seen: bool) -> Option<Claim> {
         let open = self.balance == Balance::Open;
-        let (birth, owner) = (self.birth, self.owner);
+        let (birth, owner, accused) = (self.birth, self.owner, self.accused);
         let row = self
             .rows_mut()
             .iter_mut()
@@ -310,7 +318,8 @@ impl Books {
                 let routine = open && owner == Owner::Module(row.site.module);
                 let suspect = !row.acts_for_others() && row.tally.key.site() != birth && !routine;
                 let (holds, age) = (row.held() > 0 || !open, Reverse(row.tally.since()));
-                (plausible, suspect, holds, weight, rarity, age)
+                let is_accused = row.left > 0 && accused == Some(row.site.module);
+                (is_accused, plausible, suspect, holds, weight, rarity, age)
             })?;
         row.done = true;
         let row = *row;

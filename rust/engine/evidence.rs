@@ -111,6 +111,7 @@ impl Search<'_> {
         let children = self.recorder.children(self.graph, slot);
         let count = self.recorder.open_books(&slot.object.lock(), self.books);
         self.books.settle(&self.recorder.symbols);
+        self.books.accuse(self.draft.facts.leaver);
         if count == Count::Probed {
             self.books.discount(children.references);
         }
@@ -162,7 +163,12 @@ impl Search<'_> {
         };
         let pooled = slot.object.lock().is(Object::POOLED);
         // What is wrong with a device or a GID entry is seldom a child: those are cleaned up.
-        let sites_first = category == Category::Device || count == Count::Probed || pooled;
+        let is_foreign =
+            |module| depth == 0 && self.draft.facts.subject.owner != Owner::Module(module);
+        let sites_first = category == Category::Device
+            || count == Count::Probed
+            || pooled
+            || self.draft.facts.leaver.is_some_and(is_foreign);
         let mut explained = 0;
         if sites_first {
             explained = self.sites(slot, depth, refs);
@@ -284,10 +290,14 @@ impl Recorder {
         }
         let chain = (0..=DEPTH_MAX).zip(draft.holders());
         let last = chain.take_while(|(depth, it)| it.depth == *depth).last();
-        match last.map(|(_, holder)| &holder.holding) {
+        let found = match last.map(|(_, holder)| &holder.holding) {
             Some(Holding::Child { child, .. }) => (Culprit::from(&child.owner), child.site),
             Some(Holding::Site(claim)) => at(claim.site).unwrap_or((owner.0, claim.site)),
             None => owner,
+        };
+        match facts.leaver.map(Culprit::Module) {
+            Some(leaver) if leaver != found.0 => (leaver, owner.1),
+            _ => found,
         }
     }
 

@@ -129,6 +129,8 @@ pub(crate) struct Facts {
     /// For a wait: the function that waits, and when it ended.
     pub(crate) waits_in: &'static str,
     pub(crate) ended: Option<Ticks>,
+    /// For a leak at unload, the module. Others may hold the object too, and rightly.
+    pub(super) leaver: Option<Name>,
     pub(crate) refs: Option<i32>,
     pub(crate) unexplained: i64,
     pub(crate) omitted: u32,
@@ -153,6 +155,7 @@ impl Facts {
             site: SiteId::NONE,
             waits_in: "",
             ended: None,
+            leaver: None,
             refs: None,
             unexplained: 0,
             omitted: 0,

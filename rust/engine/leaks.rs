@@ -87,9 +87,7 @@ impl Recorder {
 
             let serial = identity.serial;
             match refs {
-                Some(refs) if is_news => {
-                    self.leak(Handle { index, serial }, site, When::Removal, refs)
-                }
+                Some(refs) if is_news => self.outlived(Handle { index, serial }, site, refs),
                 Some(_) => {}
                 None => {
                     self.destroy(Handle { index, serial }, None);
@@ -100,9 +98,9 @@ impl Recorder {
         Some(())
     }
 
-    fn leak(&self, subject: Handle, site: SiteId, when: When, refs: i32) {
+    fn outlived(&self, subject: Handle, site: SiteId, refs: i32) {
         self.report(Type::Leak, subject, site, |facts| {
-            facts.headline.when = Some(when);
+            facts.headline.when = Some(When::Removal);
             facts.refs = (refs != UNKNOWN).then_some(refs);
         });
     }
@@ -210,7 +208,7 @@ impl Recorder {
             // Later slots mostly hold later objects, and children say more than their parents.
             for (subject, suspicion) in slots.rev().filter_map(|it| self.suspect(it, module, books))
             {
-                self.confirm(subject, suspicion, witness);
+                self.confirm(subject, module, suspicion, witness);
             }
         }
 
@@ -226,13 +224,22 @@ impl Recorder {
         Ok(())
     }
 
-    fn confirm(&self, subject: Handle, why: Suspicion, witness: &mut impl Witness) -> Option<()> {
+    fn confirm(
+        &self,
+        subject: Handle,
+        module: Name,
+        why: Suspicion,
+        witness: &mut impl Witness,
+    ) -> Option<()> {
         if let Suspicion::Device(claimed) = why {
             let key = self.index.lock(subject)?.0.key();
             witness.spare_references(key).filter(|it| *it >= claimed)?;
         }
         self.index.lock(subject)?.1.set(Object::LEAKED, true);
-        self.leak(subject, SiteId::NONE, When::Unload, UNKNOWN);
+        self.report(Type::Leak, subject, SiteId::NONE, |facts| {
+            facts.headline.when = Some(When::Unload);
+            facts.leaver = Some(module);
+        });
         Some(())
     }
 }
