@@ -292,6 +292,10 @@ impl Recorder {
         let last = chain.take_while(|(depth, it)| it.depth == *depth).last();
         let found = match last.map(|(_, holder)| &holder.holding) {
             Some(Holding::Child { child, .. }) => (Culprit::from(&child.owner), child.site),
+            // An open balance lists sites that look settled too. Those are nobody's fault.
+            Some(Holding::Site(claim)) if claim.unpaired == 0 => {
+                (Culprit::Module(Name::NONE), SiteId::NONE)
+            }
             Some(Holding::Site(claim)) => at(claim.site).unwrap_or((owner.0, claim.site)),
             None => owner,
         };

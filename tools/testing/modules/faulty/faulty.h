@@ -9,6 +9,7 @@
 struct scenario {
 	const char *name;
 	int (*run)(struct ib_device *dev);
+	bool deviceless;	/* it can run while the device is being removed */
 };
 
 #define SCENARIO(function) { #function, function }

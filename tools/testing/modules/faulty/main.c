@@ -104,7 +104,7 @@ static int run_scenario(void *data, u64 times)
 {
 	struct ib_device *dev = READ_ONCE(device);
 	const struct scenario *scenario = data;
-	int err = dev ? 0 : -ENODEV;
+	int err = dev || scenario->deviceless ? 0 : -ENODEV;
 
 	while (!err && times--) {
 		err = scenario->run(dev);

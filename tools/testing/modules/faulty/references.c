@@ -184,6 +184,6 @@ const struct scenario reference_scenarios[] = {
 	SCENARIO(configure_badly),
 	SCENARIO(read_port_mtu),
 	SCENARIO(open_session),
-	SCENARIO(hold_rtnl),
+	{ "hold_rtnl", hold_rtnl, .deviceless = true },
 	{}
 };
