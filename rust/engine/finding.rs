@@ -163,17 +163,13 @@ impl Facts {
     }
 
     /// Findings with one signature are repeats. No wait repeats another, as each ends by itself.
-    fn signature(&self) -> Option<(Type, Option<When>, Category, Culprit, SiteId, SiteId)> {
+    fn signature(&self) -> Option<impl PartialEq> {
         let it = &self.headline;
-        let (category, site) = (it.subject.category, self.site);
-        let signature = (
-            it.kind,
-            it.when,
-            category,
-            it.culprit,
-            it.culprit_site,
-            site,
+        let (subject, culprit) = (
+            (it.subject.category, it.subject.dev),
+            (it.culprit, it.culprit_site),
         );
+        let signature = (it.kind, it.when, subject, culprit, self.site);
         (it.kind != Type::Stuck).then_some(signature)
     }
 }

@@ -33,8 +33,15 @@ MODULE_PARM_DESC(debug_level, "Driver messages to log: off (default), error, war
 module_param_cb(stuck_secs, &ops, (void *)RR_STUCK_SECS, 0644);
 MODULE_PARM_DESC(stuck_secs, "Seconds a teardown may wait before it is reported (default: 10)");
 
+/* The greatest value means that none was given. */
 unsigned int rr_ring_kb = UINT_MAX;
-module_param_named(ring_kb, rr_ring_kb, uint, 0444);
+
+static int set_ring_kb(const char *text, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(text, param, 0, UINT_MAX - 1);
+}
+
+module_param_call(ring_kb, set_ring_kb, param_get_uint, &rr_ring_kb, 0444);
 MODULE_PARM_DESC(ring_kb, "KiB of history per category and CPU (default: 256, less past 32 CPUs)");
 
 unsigned int rr_max_objects = 1 << 20;

@@ -91,9 +91,11 @@ def test_history_is_in_time_order_and_reading_consumes_nothing(rig):
     assert times == sorted(times)
     for kind in ("qp", "srq", "mr", "mw", "ah", "cm"):
         born = select(history, kind, "create", task="healthy")
-        assert sorted(line["cpu"] for line in born) == list("000111")
+        # librdmacm makes one id of its own, to see what the kernel supports.
+        each = 4 if kind == "cm" else 3
+        assert sorted(line["cpu"] for line in born) == ["0"] * each + ["1"] * each, kind
         assert all(one(history, kind, "destroy", serial=line["serial"]) for line in born)
-        assert len({line["serial"] for line in born}) == 6
+        assert len({line["serial"] for line in born}) == 2 * each
     assert select(history, "mr") == rig.guest.read("history/mr")
     assert rig.sh(f"dd if={DEBUGFS}/history/mr bs=7").stdout == rig.guest.text("history/mr")
 

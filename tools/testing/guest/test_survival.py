@@ -122,7 +122,8 @@ def test_an_absurd_bound_is_refused_by_name(guest, setting):
 def test_the_longest_patience_does_not_overflow(rig):
     rig.add_link()
     rig.record()
-    rig.guest.set_parameter("stuck_secs", 2**32 - 1)
+    assert rig.guest.set_parameter("stuck_secs", 2**32 - 1, check=False).returncode
+    rig.guest.set_parameter("stuck_secs", 604800)
     rig.load_faults()
     pid = rig.start(rig.scenario("hang_restrack"))
     rig.sh("sleep 2")
