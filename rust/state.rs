@@ -19,7 +19,7 @@ use crate::{
     sys::{
         clock::Clock,
         global::Global, //
-    },
+    }, //
 };
 use kernel::{
     new_mutex,
@@ -27,7 +27,7 @@ use kernel::{
     sync::{
         Mutex,
         SetOnce, //
-    },
+    }, //
 };
 
 static RDMA_REFTRACE_RECORDER: Global<Recorder> = Global::new();

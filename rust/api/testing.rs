@@ -15,7 +15,7 @@ use crate::{
         state,
         State, //
     },
-    sys::buffer::Buffer,
+    sys::buffer::Buffer, //
 };
 use kernel::prelude::*;
 

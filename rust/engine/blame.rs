@@ -26,7 +26,8 @@ use super::{
         Tally,
         SITES_MAX, //
     },
-    Array, NoMemory,
+    Array,
+    NoMemory, //
 };
 use core::cmp::Reverse;
 

@@ -30,7 +30,9 @@ use super::{
         SiteId, //
     },
     tally::Tally,
-    Array, Category, NoMemory, Recorder,
+    Array,
+    NoMemory,
+    Recorder, //
 };
 
 const HOLDERS: usize = 24;

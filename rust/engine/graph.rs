@@ -9,7 +9,7 @@ use super::{
         Link,
         Stock,
         Table, //
-    },
+    }, //
 };
 
 const SPARE_OBJECTS: u32 = 8192;

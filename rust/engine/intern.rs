@@ -12,7 +12,7 @@ use core::sync::atomic::{
     Ordering::{
         Acquire,
         Release, //
-    },
+    }, //
 };
 
 /// An entry is the id of the next in its bucket, its length in bytes, and then its words. Its id

@@ -34,7 +34,12 @@ use super::{
         Key,
         Role, //
     },
-    Category, Hold, Mask, Reason, Recorder, Token,
+    Category,
+    Hold,
+    Mask,
+    Reason,
+    Recorder,
+    Token, //
 };
 
 /// An edge to the object at `key`. One to nothing that we know is left out.

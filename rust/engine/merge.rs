@@ -27,7 +27,7 @@ use super::{
         NoMemory, //
     },
     symbols::SiteId,
-    Category,
+    Category, //
 };
 
 /// One event, or a run of them.

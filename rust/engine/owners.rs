@@ -11,7 +11,7 @@ use super::{
         Link,
         Stock,
         Table, //
-    },
+    }, //
 };
 
 const SPARE: u32 = 1024;

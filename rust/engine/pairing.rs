@@ -20,7 +20,7 @@ use super::{
         Role,
         Tally, //
     },
-    Recorder,
+    Recorder, //
 };
 
 /// How many of a site's first puts on an object are paired with extra care. Later ones are too

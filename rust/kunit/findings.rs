@@ -9,7 +9,12 @@ use crate::engine::{
         Count,
         Handle, //
     },
-    Birth, Category, Hold, Mask, Parent, Wait,
+    Birth,
+    Category,
+    Hold,
+    Mask,
+    Parent,
+    Wait, //
 };
 use kernel::prelude::*;
 

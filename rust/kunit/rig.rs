@@ -17,7 +17,12 @@ use crate::{
             Site,
             SiteId, //
         },
-        Birth, Category, Config, Mask, Parent, Recorder,
+        Birth,
+        Category,
+        Config,
+        Mask,
+        Parent,
+        Recorder, //
     },
     observe::hooks::Hooks,
     state::{
@@ -27,7 +32,7 @@ use crate::{
     sys::{
         buffer::Buffer,
         cpu, //
-    },
+    }, //
 };
 use kernel::{
     new_mutex,

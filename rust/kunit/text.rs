@@ -13,7 +13,7 @@ use crate::{
     },
     report::Escaped,
     sys::buffer::Buffer,
-    Os,
+    Os, //
 };
 use core::fmt::Display;
 use kernel::prelude::*;

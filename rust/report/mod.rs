@@ -28,8 +28,8 @@ use crate::{
             Records,
             Source,
             Tree, //
-        },
-    },
+        }, //
+    }, //
 };
 use kernel::prelude::*;
 

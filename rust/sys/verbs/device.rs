@@ -112,7 +112,7 @@ impl Device {
             read!(self, attrs.max_recv_sge) as usize,
             read!(self, attrs.max_srq_sge) as usize,
         ];
-        limits.into_iter().fold(0, usize::max)
+        limits.into_iter().fold(1, usize::max)
     }
 }
 

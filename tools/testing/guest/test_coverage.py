@@ -15,7 +15,7 @@ def test_nothing_is_missing_from_debians_kernel(rig):
     hooks = select(status, "hook")
     assert {(line["state"], line["missed"]) for line in hooks} == {("attached", "0")}
     probed = rig.sh("cut -d' ' -f1 /sys/kernel/tracing/enabled_functions").stdout.split()
-    assert {line["name"] for line in hooks} <= set(probed)
+    assert {line["function" if "function" in line else "name"] for line in hooks} <= set(probed)
 
 
 def test_probes_follow_modules_through_a_reload(rig):

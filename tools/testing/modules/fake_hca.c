@@ -17,6 +17,8 @@ static int fake_query_device(struct ib_device *dev, struct ib_device_attr *attr,
 			     struct ib_udata *udata)
 {
 	attr->max_cqe = SZ_4K;
+	attr->max_send_sge = 2;
+	attr->max_recv_sge = 2;
 	attr->kernel_cap_flags = IBK_LOCAL_DMA_LKEY;
 	return 0;
 }
