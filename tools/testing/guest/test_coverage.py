@@ -37,7 +37,7 @@ def test_probes_follow_modules_through_a_reload(rig):
 
 def test_loading_before_any_other_rdma_module(rig):
     rig.sh("rdma link del rxe0; modprobe --remove rdma_ucm rdma_rxe ib_uverbs")
-    rig.record()
+    rig.record("debug_mask=all")
     assert states(rig, "rdma_cm") == {"waiting"}
     rig.sh("modprobe --all ib_uverbs rdma_ucm rdma_rxe; rdma link add rxe0 type rxe netdev d0")
     assert one(rig.guest.read("history/device"), "create")["dev"] == "rxe0"
