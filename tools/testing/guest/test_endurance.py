@@ -32,10 +32,11 @@ INJECT = """
 """
 ANY_MODULE = INJECT.format(start="0xffffffffa0000000", end="0xffffffffff000000", percent=0)
 
-pytestmark = pytest.mark.parametrize("guest", ["debug"], indirect=True)
+# Under emulation, even the short form of each takes minutes on this kernel.
+pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["debug"], indirect=True)]
 
 
-@pytest.mark.parametrize("loads", [2, pytest.param(50, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("loads", [2, 50])
 def test_reloading_under_traffic_and_readers(rig, loads):
     rig.load("healthy_ulp")
     rig.sh(
@@ -88,7 +89,7 @@ def load_with_failure(rig, nth):
     return bool(result.stderr) or "FAULT_INJECTION" in rig.sh("dmesg").stdout
 
 
-@pytest.mark.parametrize("growth", [8, pytest.param(1.03, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("growth", [8, 1.03])
 def test_an_allocation_fails_during_the_load(rig, growth):
     """Each of the first allocations in turn, then ever longer strides through the pools."""
     rig.sh(f"{ANY_MODULE}\necho 1 | tee ../fail{{slab,_page_alloc}}/verbose")
@@ -122,7 +123,7 @@ def test_allocations_fail_during_refill(rig):
     assert rig.findings() == []
 
 
-@pytest.mark.parametrize("seconds", [1, pytest.param(SOAK_SECS, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seconds", [1, SOAK_SECS])
 def test_everything_at_once(rig, seconds):
     """A round ends with rdma_rxe reloading, and now and then the recorder reloads too."""
     load = f"modprobe --first-time rdma_reftrace stuck_secs={PATIENT_SECS}"
