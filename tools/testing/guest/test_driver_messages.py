@@ -140,3 +140,13 @@ def test_counters_go_with_their_module_even_under_a_reader(guest):
             cat <&3
         """)
         assert not select(guest.read("counters"), "driver")
+
+
+def test_the_recorder_reports_its_own_errors_as_messages(guest):
+    with guest.loaded():
+        assert guest.read("history/driver") == []
+        assert guest.set_parameter("stack_mask", "qq", check=False).returncode
+        [message] = guest.read("history/driver")
+    assert (message.words[1:], message["level"]) == (["driver", "message"], "error")
+    assert message["msg"].startswith("stack_mask: unknown category 'qq'")
+    assert message.module == "rdma_reftrace"
