@@ -11,6 +11,8 @@ from .root import inner, root, sandboxed
 from .step import run_step, say
 
 KVM_TRIAL_SECS = 8
+# The MP table, which a kernel without ACPI goes by, lists one CPU for each socket.
+TWO_CPUS = "2,sockets=2"
 
 
 def machine(kernel: Kernel, *options: str) -> list[str]:
@@ -47,8 +49,8 @@ def processors(kernel: Kernel, *, icount: bool) -> list[str]:
     if icount:
         return ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-icount", "shift=0,sleep=off"]
     if kvm_works(kernel):
-        return ["-accel", "kvm", "-cpu", "host", "-smp", "2"]
-    return ["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2"]
+        return ["-accel", "kvm", "-cpu", "host", "-smp", TWO_CPUS]
+    return ["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", TWO_CPUS]
 
 
 def initramfs(kernel: Kernel) -> Path:
