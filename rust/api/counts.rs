@@ -360,9 +360,9 @@ extern "C" fn __reftrace_wait_begin(key: usize, site: u32) {
         handle: recorder.handle(key),
         subject: Identity::of(Category::Driver),
         count: key,
-        function: "",
         site: SiteId(site),
         marked: true,
+        ..Wait::default()
     });
 }
 

@@ -243,11 +243,7 @@ impl Recorder {
     /// Fills in the subject of a draft, its holders and its last events.
     fn gather(&self, graph: &Graph, slot: &Slot, draft: &mut Finding, books: &mut Books) {
         draft.facts.subject = self.summary(&slot.object.lock());
-        let refs = draft.facts.refs;
-        // The one wait on a device that is not for its count is the CM's, for its ids.
-        let is_device = draft.facts.subject.identity.category == Category::Device;
-        let is_stuck = draft.facts.headline.kind == Type::Stuck;
-        let only = (is_device && is_stuck && refs.is_none()).then_some(Category::Cm);
+        let (refs, only) = (draft.facts.refs, draft.facts.only);
         let mut search = Search {
             recorder: self,
             graph,

@@ -31,6 +31,7 @@ use super::{
     },
     tally::Tally,
     Array,
+    Category,
     NoMemory,
     Recorder, //
 };
@@ -131,6 +132,8 @@ pub(crate) struct Facts {
     /// For a wait: the function that waits, and when it ended.
     pub(crate) waits_in: &'static str,
     pub(crate) ended: Option<Ticks>,
+    /// For a wait on children of one category, that category.
+    pub(super) only: Option<Category>,
     /// For a leak at unload, the module. Others may hold the object too, and rightly.
     pub(super) leaver: Option<Name>,
     pub(crate) refs: Option<i32>,
@@ -157,6 +160,7 @@ impl Facts {
             site: SiteId::NONE,
             waits_in: "",
             ended: None,
+            only: None,
             leaver: None,
             refs: None,
             unexplained: 0,

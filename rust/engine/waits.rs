@@ -42,6 +42,8 @@ pub(crate) struct Wait {
     pub(crate) subject: Identity,
     /// Where its true count can be read for as long as the wait lasts, or zero.
     pub(crate) count: usize,
+    /// It waits for children of this category, and for no other holder.
+    pub(crate) only: Option<Category>,
     /// The function that waits, and its caller.
     pub(crate) function: &'static str,
     pub(crate) site: SiteId,
@@ -229,7 +231,7 @@ impl Recorder {
         let mut facts = Facts::new(Type::Stuck);
         facts.subject.identity = entry.wait.subject;
         (facts.noticer, facts.site) = (entry.waiter, entry.wait.site);
-        facts.waits_in = entry.wait.function;
+        (facts.waits_in, facts.only) = (entry.wait.function, entry.wait.only);
         facts.refs = (refs != UNKNOWN).then_some(refs);
         let subject = entry
             .wait

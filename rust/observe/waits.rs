@@ -50,6 +50,16 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
 ];
 
+fn wait(call: &Call<'_>, subject: Identity, handle: Option<Handle>) -> Wait {
+    Wait {
+        handle,
+        subject,
+        function: call.function,
+        site: call.site(),
+        ..Wait::default()
+    }
+}
+
 /// `count` is the address of a count that can be read until the function returns, or zero.
 pub(super) fn begin(
     call: &Call<'_>,
@@ -58,12 +68,8 @@ pub(super) fn begin(
     count: usize,
 ) -> Option<WaitId> {
     call.recorder.begin_wait(Wait {
-        handle,
-        subject,
         count,
-        function: call.function,
-        site: call.site(),
-        marked: false,
+        ..wait(call, subject, handle)
     })
 }
 
@@ -91,17 +97,23 @@ pub(super) fn end_object(call: &Call<'_>, (handle, wait): Ending, (): (), (): ()
     Some(())
 }
 
-fn on_device(call: &Call<'_>, device: &verbs::Device, count: usize) -> Option<WaitId> {
+fn on_device(call: &Call<'_>, device: &verbs::Device) -> Wait {
     let subject = device::identity(call.recorder, device);
-    begin(call, subject, call.recorder.handle(device.key()), count)
+    wait(call, subject, call.recorder.handle(device.key()))
 }
 
 fn disabling(call: &Call<'_>, (device,): (&verbs::Device,)) -> Option<WaitId> {
-    on_device(call, device, device.key())
+    call.recorder.begin_wait(Wait {
+        count: device.key(),
+        ..on_device(call, device)
+    })
 }
 
 fn cm_leaving(call: &Call<'_>, (device,): (&verbs::Device,)) -> Option<WaitId> {
-    on_device(call, device, 0)
+    call.recorder.begin_wait(Wait {
+        only: Some(Cm),
+        ..on_device(call, device)
+    })
 }
 
 fn client_leaving(call: &Call<'_>, (client,): (&Client,)) -> Option<WaitId> {
