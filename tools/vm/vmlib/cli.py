@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from .guest import Run, execute
 from .kernels import SERIES, kernel
-from .products import build_env
+from .products import build_env, start_building_the_tool
 from .root import sandboxed
 from .step import VmError, say
 
@@ -63,6 +63,7 @@ def run() -> int:
     args = options.parse_args()
     if args.vmcore and not args.command:
         options.error("--vmcore needs a COMMAND")
+    start_building_the_tool()
     return execute(
         Run(
             kernel=kernel(args.kernel),

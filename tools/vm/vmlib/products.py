@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import subprocess
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -52,11 +53,27 @@ def output_dir(kernel: Kernel) -> Path:
     return checkout_dir() / kernel.kdir.name
 
 
+def cargo_env() -> dict[str, str | Path]:
+    return {"REFTRACE_CARGO_DIR": inner(checkout_dir()) / "cargo"}
+
+
+def start_building_the_tool() -> None:
+    """Uses the CPUs that a first set-up leaves idle. `staged` waits for it, and shows any error."""
+    if (checkout_dir() / "cargo").exists():
+        return
+    copy = checkout_dir() / "source"
+    with locked(checkout_dir().name):
+        mirror(copy)
+    command = sandboxed(["nice", "make", f"-C{inner(copy)}", "tool"], env=cargo_env())
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+
+
 def build_env(kernel: Kernel) -> dict[str, str | Path]:
     return {
         "KDIR": inner(kernel.kdir),
-        "REFTRACE_CARGO_DIR": inner(checkout_dir()) / "cargo",
         "REFTRACE_OUT": inner(output_dir(kernel)),
+        **cargo_env(),
         **kernel.make_variables,
     }
 
