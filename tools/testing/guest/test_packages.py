@@ -67,10 +67,10 @@ def before(root, tmp_path_factory):
     output = tmp_path_factory.mktemp("deb")
     succeed("make", f"O={output}", "deb")
     shutil.copytree(output / "dist", root.path / "root/dist")
-    shutil.copy(root.kernel_source(), root.path / "root/source.deb")
-    root.sh("dpkg --install source.deb")
+    root.sh("apt-get update --error-on=any", online=True)
     files = root.files()
-    root.sh("apt-get install -y ./dist/*.deb || { cat /var/lib/dkms/*/*/build/make.log; false; }")
+    install = "apt-get install -y --no-install-recommends ./dist/*.deb"
+    root.sh(f"{install} || {{ cat /var/lib/dkms/*/*/build/make.log; false; }}", online=True)
     return files
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from vmlib import qemu
 from vmlib.cache import cached, key
 from vmlib.kernels import kernel
-from vmlib.root import SUITE, bootstrap, inner, sandboxed
+from vmlib.root import HOST_NETWORK_FILES, SUITE, bootstrap, inner, sandboxed
 
 from . import PROJECT
 from .sources import succeed
@@ -43,12 +43,17 @@ class CleanRoot:
         (path / "etc/apt/apt.conf.d/one-user").write_text('APT::Sandbox::User "root";\n')
         [self.release] = os.listdir(path / "usr/lib/modules")
 
-    def sh(self, script: str) -> str:
-        """Runs on the host's kernel, with no network and no power to load a module."""
+    def sh(self, script: str, *, online: bool = False) -> str:
+        """Runs on the host's kernel, with no power to load a module."""
+        network = ["--share-net"]
+        for name in HOST_NETWORK_FILES:
+            if (self.path / name[1:]).is_file():
+                network += ["--ro-bind-try", name, name]
         return succeed(
             *("bwrap", "--die-with-parent", "--unshare-all", "--uid", "0", "--gid", "0"),
             *("--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"),
             *("--bind", self.path, "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/root"),
+            *(network if online else []),
             *("--clearenv", "--setenv", "HOME", "/root", "--setenv", "PATH", "/usr/sbin:/usr/bin"),
             *("--setenv", "DEBIAN_FRONTEND", "noninteractive", "bash", "-eo", "pipefail"),
             *("-c", script),
@@ -58,18 +63,6 @@ class CleanRoot:
         return set(
             self.sh("find /boot /etc /usr /var ! -type d -o -iname '*reftrace*'").split("\n")
         )
-
-    def kernel_source(self) -> Path:
-        """The package of the kernel's own source. The archive's newest is often ahead of it."""
-        version = self.sh("dpkg-query -W -f '${Version}' linux-headers-amd64")
-        package = f"linux-source-{'.'.join(version.split('.')[:2])}={version}"
-        apt = "apt-get -o Dir::State::Lists=/tmp -o Dir::Cache=/tmp -o APT::Sandbox::User=root"
-        script = f'cd "$0"; {apt} update --error-on=any; {apt} download {package}'
-
-        def fetch(target: Path) -> None:
-            succeed(*sandboxed(["sh", "-ec", script, inner(target)]))
-
-        return next(cached(f"source-{key(package)}", fetch).glob("*.deb"))
 
     def boot(self, script: str, parameters: str) -> str:
         """Boots the root's own kernel and initramfs, with `script` as init. Returns the console."""
