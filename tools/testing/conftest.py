@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from harness.census import Census
+from harness import census
 from harness.guest import Guest
 from harness.rig import Rig
 from vmlib.kernels import SERIES
@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("census"):
-        config.pluginmanager.register(Census())
+        census.register(config)
 
 
 def refuse_skip(report: pytest.TestReport | pytest.CollectReport) -> None:
@@ -47,6 +47,13 @@ def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest
     report = yield
     refuse_skip(report)
     return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Shows the figures that tests gave to `record_property`."""
+    for report in terminalreporter.getreports("passed"):
+        for name, value in report.user_properties:
+            terminalreporter.line(f"{report.head_line}: {name}: {value}")
 
 
 def start(request: pytest.FixtureRequest, kernel: str, *options: str) -> Guest:

@@ -3,10 +3,13 @@
 TEST_PROGRAMS := $(patsubst tools/testing/programs/%.c,$(STAGE)/bin/%, \
 	$(wildcard tools/testing/programs/*.c))
 
+# How many test files run at once. A guest has two CPUs, but mostly uses one.
+TEST_JOBS ?= auto
+
 # The guests' files come first, so that a long set-up shows its progress.
 suite = tools/vm/run --kernel stock -- true </dev/null && \
 	tools/vm/run --kernel debug -- true </dev/null && \
-	tools/testing/pytest --census --verbose --durations=10 -m '$(1)' tools/testing
+	tools/testing/pytest --census --verbose --durations=10 -n $(TEST_JOBS) -m '$(1)' tools/testing
 
 .PHONY: demo test soak lint guest-test-modules
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A pytest plugin that fails a run from which tests have vanished."""
+"""Plugins for pytest that fail a run from which tests have vanished."""
 
 import ast
 from collections import Counter
@@ -19,23 +19,47 @@ def written_tests() -> Iterator[tuple[str, str]]:
                 yield name, node.name
 
 
-class Census:
+def lose(config: pytest.Config, losses: list[str]) -> None:
+    if losses:
+        report = pytest.CollectReport("census", "failed", "\n".join(losses), [])
+        config.hook.pytest_collectreport(report=report)
+
+
+class Collected:
+    """For a process that collects: each of xdist's workers, or else the only one."""
+
     def __init__(self) -> None:
-        self.collected: set[tuple[str, str]] = set()
-        self.ended: set[str] = set()
+        self.tests: set[tuple[str, str]] = set()
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self.collected.add((str(item.path.relative_to(PROJECT)), item.name.partition("[")[0]))
+        self.tests.add((str(item.path.relative_to(PROJECT)), item.name.partition("[")[0]))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        lost = Counter(written_tests()) - Counter(self.tests)
+        complaint = "{1} in {0} was not collected, or has a namesake"
+        lose(session.config, [complaint.format(*test) for test in lost])
+
+
+class Ended:
+    """For the process that hears every result."""
+
+    def __init__(self) -> None:
+        self.chosen: set[str] = set()
+        self.ended: set[str] = set()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.chosen.update(item.nodeid for item in session.items)
+
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self.chosen.update(ids)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self.ended.add(nodeid)
 
-    def losses(self, session: pytest.Session) -> Iterator[str]:
-        for path, name in Counter(written_tests()) - Counter(self.collected):
-            yield f"{name} in {path} was not collected, or has a namesake"
-        if missed := len(session.items) - len(self.ended):
-            yield f"{missed} tests did not run"
-        floor = FLOORS["pytest"][session.config.getoption("markexpr")]
+    def losses(self, config: pytest.Config) -> Iterator[str]:
+        if missed := self.chosen - self.ended:
+            yield f"{len(missed)} tests did not run"
+        floor = FLOORS["pytest"][config.getoption("markexpr")]
         if len(self.ended) < floor:
             yield f"{len(self.ended)} tests ran, but floors.toml asks for {floor}"
 
@@ -47,7 +71,10 @@ class Census:
             stop.returncode = pytest.ExitCode.INTERRUPTED
             raise
         finally:
-            if losses := "\n".join(self.losses(session)):
-                place = ("census", None, "census")
-                report = pytest.TestReport("census", place, {}, "failed", losses, "call")
-                session.config.hook.pytest_runtest_logreport(report=report)
+            lose(session.config, list(self.losses(session.config)))
+
+
+def register(config: pytest.Config) -> None:
+    config.pluginmanager.register(Collected())
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Ended())

@@ -13,19 +13,19 @@ WHOLE = "import pytest\ndef test_a(): pass\ndef test_b(): pass\n"
 
 
 @pytest.mark.parametrize(
-    ("files", "complaint"),
+    ("files", "workers", "complaint"),
     [
-        ({"test_x.py": WHOLE}, None),
-        ({"test_x.py": "def test_a(): pass"}, "floors.toml asks for 2"),
-        ({"test_x.py": WHOLE + "def test_b(): pass"}, "test_b in"),
-        ({"test_x.py": WHOLE, "tset_y.py": "def test_c(): pass"}, "test_c in"),
-        ({"test_x.py": WHOLE + "def test_c(): pytest.skip()"}, "neither skipped"),
-        ({"test_x.py": WHOLE + "def test_c(): pytest.xfail()"}, "neither skipped"),
-        ({"test_x.py": WHOLE + "def test_c(): pytest.exit('', 0)"}, "1 tests did not run"),
+        ({"test_x.py": WHOLE}, "1", None),
+        ({"test_x.py": "def test_a(): pass"}, "1", "floors.toml asks for 2"),
+        ({"test_x.py": WHOLE + "def test_b(): pass"}, "1", "test_b in"),
+        ({"test_x.py": WHOLE, "tset_y.py": "def test_c(): pass"}, "1", "test_c in"),
+        ({"test_x.py": WHOLE + "def test_c(): pytest.skip()"}, "1", "neither skipped"),
+        ({"test_x.py": WHOLE + "def test_c(): pytest.xfail()"}, "0", "neither skipped"),
+        ({"test_x.py": WHOLE + "def test_c(): pytest.exit('', 0)"}, "0", "1 tests did not run"),
     ],
     ids=["whole", "deleted", "shadowed", "misnamed", "skipped", "xfailed", "cut-short"],
 )
-def test_only_a_whole_run_passes(tmp_path, files, complaint):
+def test_only_a_whole_run_passes(tmp_path, files, workers, complaint):
     suite = tmp_path / "tools/testing"
     for name in ("testing/harness", "vm/vmlib"):
         shutil.copytree(PROJECT / "tools" / name, tmp_path / "tools" / name)
@@ -34,7 +34,7 @@ def test_only_a_whole_run_passes(tmp_path, files, complaint):
     for name, text in {**files, "floors.toml": 'pytest = {"not soak" = 2}'}.items():
         (suite / name).write_text(text)
 
-    command = [sys.executable, "-m", "pytest", "--census", "-m", "not soak"]
+    command = [sys.executable, "-m", "pytest", "--census", "-m", "not soak", "-n", workers]
     result = subprocess.run(command, cwd=suite, capture_output=True, text=True)
     assert bool(result.returncode) == bool(complaint), result.stdout
     assert (complaint or "2 passed") in result.stdout
