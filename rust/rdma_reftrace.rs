@@ -37,8 +37,6 @@ module! {
     license: "GPL",
 }
 
-const VERSION: &str = "0.1.0";
-
 /// Fields are dropped from the first to the last, and each needs those below it.
 struct Reftrace {
     _files: report::Files,

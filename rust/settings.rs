@@ -167,6 +167,6 @@ pub(crate) fn config(lock: &Locked) -> Result<Config> {
         cpus,
         ring_bytes,
         max_objects: bounded("max_objects", Some(lock.max_objects()), MAX_OBJECTS_RANGE)?,
-        origin: 0,
+        origin: lock.origin(),
     })
 }

@@ -14,6 +14,8 @@
 
 #include "private_generated.h"
 
+#define RR_VERSION "0.1.0"
+
 struct fprobe;
 struct ftrace_regs;
 
@@ -91,6 +93,7 @@ enum rr_limit {
 
 extern unsigned int rr_ring_kb, rr_max_objects;
 
+u64 rr_origin(void);
 void rr_params_lock(void);
 void rr_params_unlock(void);
 bool rr_may_log(enum rr_limit limit);

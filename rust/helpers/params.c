@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Module parameters, which Rust's module! cannot make writable, and the log's rate limits. */
 
-#include <linux/moduleparam.h>
+#include <linux/module.h>
 #include <linux/ratelimit.h>
 
 #include "helpers.h"
+#include "stamp.h"
+
+MODULE_VERSION(RR_VERSION);
 
 static int set(const char *text, const struct kernel_param *param)
 {
@@ -47,6 +50,23 @@ MODULE_PARM_DESC(ring_kb, "KiB of history per category and CPU (default: 256, le
 unsigned int rr_max_objects = 1 << 20;
 module_param_named(max_objects, rr_max_objects, uint, 0444);
 MODULE_PARM_DESC(max_objects, "Most live objects to follow (default: 1048576)");
+
+/* With these two, a test kernel gets in minutes to where a host would take years. */
+static unsigned long long origin;
+
+#if IS_BUILTIN(CONFIG_KUNIT)
+module_param_named(test_origin, origin, ullong, 0444);
+MODULE_PARM_DESC(test_origin, "Where serials and ring positions start (default: 0)");
+
+unsigned int rr_skew_secs;
+module_param_named(test_skew_secs, rr_skew_secs, uint, 0644);
+MODULE_PARM_DESC(test_skew_secs, "Seconds to add to the TSC (default: 0)");
+#endif
+
+u64 rr_origin(void)
+{
+	return origin;
+}
 
 void rr_params_lock(void)
 {

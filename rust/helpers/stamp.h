@@ -17,6 +17,7 @@
 static_assert(PID_MAX_LIMIT <= 1 << PID_BITS);
 
 DECLARE_STATIC_KEY_FALSE(rr_no_tsc);
+extern unsigned int rr_skew_secs;
 
 static __always_inline bool clock_is_tsc(void)
 {
@@ -26,7 +27,9 @@ static __always_inline bool clock_is_tsc(void)
 static __always_inline u64 tsc(void)
 {
 #ifdef CONFIG_X86_TSC
-	return rdtsc_ordered();
+	u64 skew = IS_BUILTIN(CONFIG_KUNIT) ? READ_ONCE(rr_skew_secs) : 0;
+
+	return rdtsc_ordered() + skew * tsc_khz * MSEC_PER_SEC;
 #else
 	return 0;
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Notices when probes do not fire. `sysctl kernel.ftrace_enabled=0` silences them all, and so does
-//! a fault within ftrace, and neither tells us.
+//! Notices when probes do not fire. A fault within ftrace silences them all, as
+//! `sysctl kernel.ftrace_enabled=0` does before 7.3, and neither tells us.
 
 use super::{
     Hook,

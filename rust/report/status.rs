@@ -3,6 +3,7 @@
 //! The file `status`.
 
 use super::fields::{
+    Escaped,
     Out,
     Text, //
 };
@@ -18,7 +19,10 @@ use crate::{
         sites, //
     },
     settings,
-    sys::debugfs::Records, //
+    sys::{
+        self,
+        debugfs::Records, //
+    }, //
 };
 use core::fmt;
 use kernel::prelude::*;
@@ -51,7 +55,8 @@ impl Status {
     fn totals(&self, out: Out<'_>) -> fmt::Result {
         let (text, state) = (&self.text, self.text.state);
         let recorder = state.recorder;
-        writeln!(out, "version module={} format={FORMAT}", crate::VERSION)?;
+        let version = Escaped(sys::module::OUR_VERSION.to_bytes());
+        writeln!(out, "version module={version} format={FORMAT}")?;
         let (now, loaded) = (text.time(text.now), text.time(state.clock.started()));
         writeln!(out, "clock now={now} loaded={loaded}")?;
         writeln!(

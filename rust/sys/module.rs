@@ -12,6 +12,8 @@ use kernel::{
     types::Opaque, //
 };
 
+pub(crate) const OUR_VERSION: &CStr = bindings::RR_VERSION;
+
 #[repr(transparent)]
 pub(crate) struct Module(Opaque<bindings::module>);
 

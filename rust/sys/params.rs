@@ -52,6 +52,12 @@ impl Locked {
         unsafe { bindings::rr_ring_kb = value };
     }
 
+    /// Zero, but in a test.
+    pub(crate) fn origin(&self) -> u64 {
+        // SAFETY: The lock keeps writers away.
+        unsafe { bindings::rr_origin() }
+    }
+
     pub(crate) fn max_objects(&self) -> u32 {
         // SAFETY: The lock keeps writers away.
         unsafe { bindings::rr_max_objects }

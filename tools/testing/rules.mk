@@ -7,11 +7,13 @@ TEST_PROGRAMS := $(patsubst tools/testing/programs/%.c,$(STAGE)/bin/%, \
 TEST_JOBS ?= auto
 
 # The guests' files come first, so that a long set-up shows its progress.
-suite = tools/vm/run --kernel stock -- true </dev/null && \
-	tools/vm/run --kernel debug -- true </dev/null && \
+suite = $(MAKE) -j2 ready-stock ready-debug && \
 	tools/testing/pytest --census --verbose --durations=10 -n $(TEST_JOBS) -m '$(1)' tools/testing
 
 .PHONY: demo test soak lint guest-test-modules
+
+ready-%:
+	@tools/vm/run --kernel $* -- true </dev/null
 
 demo:
 	@tools/vm/run -- tools/testing/demo </dev/null

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Probes follow the RDMA modules as they come and go, and status tells the truth about them."""
 
+import pytest
+
 from harness.lines import one, select
+from harness.resources import assert_agrees
 
 
 def states(rig, module):
@@ -35,6 +38,37 @@ def test_probes_follow_modules_through_a_reload(rig):
     rig.assert_no_finding()
 
 
+@pytest.mark.parametrize(
+    ("module", "function", "affects", "unavailable"),
+    [
+        ("rdma_rxe", "rxe_pool_get_index", "rxe", {"rxe"}),
+        ("rdma_cm", "_destroy_id", "stuck-in-it", set()),
+    ],
+    ids=["required", "optional"],
+)
+def test_a_missing_hook_costs_only_what_depends_on_it(rig, module, function, affects, unavailable):
+    """A copy of the module has the function under another name, as if it had been inlined."""
+    remove = "rdma link del rxe0; rmmod rdma_ucm rdma_cm rdma_rxe"
+    restore = "modprobe --all rdma_ucm rdma_rxe; rdma link add rxe0 type rxe netdev d0"
+    rig.sh(f"""
+        objcopy --redefine-sym {function}=inlined $(modinfo -n {module}) /tmp/copy.ko
+        {remove}; insmod /tmp/copy.ko; {restore}
+    """)
+    rig.afterwards(f"{remove}; {restore}")
+    rig.record("debug_mask=all")
+
+    status = rig.guest.read("status")
+    hook = one(status, "hook", name=function)
+    assert (hook["state"], hook["affects"]) == ("missing", affects)
+    assert {line["name"] for line in select(status, state="unavailable")} == unavailable
+    rig.sh("rping_briefly")
+    assert bool(rig.objects("rxe")) == (not unavailable)
+    assert_agrees(rig)
+    rig.assert_no_finding()
+    rig.hold("leaky mr --hold")
+    assert one(rig.findings(), "busy", "pd")["blame"] == "leaky"
+
+
 def test_loading_before_any_other_rdma_module(rig):
     rig.sh("rdma link del rxe0; modprobe --remove rdma_ucm rdma_rxe ib_uverbs")
     rig.record("debug_mask=all")
@@ -43,3 +77,28 @@ def test_loading_before_any_other_rdma_module(rig):
     assert one(rig.guest.read("history/device"), "create")["dev"] == "rxe0"
     rig.hold("leaky mw --hold")
     assert one(rig.findings(), "busy", "pd").children[0].words == ["held-by", "mw"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("guest", ["previous"], indirect=True)
+def test_probes_that_fall_silent_are_noticed_and_caught_up_with(rig):
+    """Since 7.3 the sysctl no longer turns ftrace off."""
+
+    def state():
+        return one(rig.guest.read("status"), "category", name="qp")["state"]
+
+    rig.add_link()
+    rig.record()
+    dies_unseen = rig.hold("healthy hold")
+    rig.afterwards("sysctl kernel.ftrace_enabled=1")
+    rig.sh("sysctl kernel.ftrace_enabled=0")
+    rig.guest.wait_for(lambda: state() == "unavailable")
+    rig.kill(dies_unseen)
+    born_unseen = rig.hold("healthy hold")
+
+    rig.sh("sysctl kernel.ftrace_enabled=1")
+    rig.guest.wait_for(lambda: state() == "on")
+    assert_agrees(rig)
+    assert one(rig.objects("qp"), pid=born_unseen)["found"] == "1"
+    rig.kill(born_unseen)
+    rig.assert_clean_removal()

@@ -36,6 +36,11 @@ class TestWrites:
         values = [guest.parameter(name) for name in ("stack_mask", "debug_level", "stuck_secs")]
         assert values == ["none", "off", "10"]
 
+    def test_the_module_and_the_tool_have_one_version(self, guest):
+        version = one(guest.read("status"), "version")["module"]
+        assert guest.sh("modinfo -F version rdma_reftrace").stdout.strip() == version
+        assert guest.sh("rdma-reftrace --version").stdout.split()[-1] == version
+
     def test_modes(self, guest):
         assert set(guest.sh(f"find {DEBUGFS} -type f -printf '%m\n'").stdout.split()) == {"400"}
         assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}

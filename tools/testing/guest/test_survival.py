@@ -84,8 +84,8 @@ def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
 
     log = rig.sh("dmesg | grep 'rdma_reftrace: finding'").stdout
     times = [float(time) for time in re.findall(r"^\[ *([\d.]+)\]", log, re.MULTILINE)]
-    # The kernel's usual limit is 10 lines in 5 seconds.
-    assert 0 < len(times) <= 10 * (2 + (times[-1] - times[0]) // 5)
+    # The limit is 5 lines a minute.
+    assert 0 < len(times) <= 5 * (2 + (times[-1] - times[0]) // 60)
 
 
 def test_no_file_shows_a_kernel_address(rig):
