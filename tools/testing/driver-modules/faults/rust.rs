@@ -63,6 +63,7 @@ impl kernel::Module for Faults {
     fn init(_module: &'static ThisModule) -> Result<Self> {
         ODD.register()?;
         ODD.loads.inc();
+        // Linux 7.2 gives a reference here and 7.3 a value. A pattern fits both.
         let fixed = matches!(module_parameters::fixed.value(), 1);
         match module_parameters::scenario.value() {
             1 => lose_raw_pointer(fixed)?,

@@ -19,10 +19,15 @@ struct fixture {
 	struct ib_qp *qp;
 };
 
-#define f container_of(s, struct fixture, subject)
+static struct fixture *fixture_of(struct subject *s)
+{
+	return container_of(s, struct fixture, subject);
+}
 
 static void detach(struct subject *s)
 {
+	struct fixture *f = fixture_of(s);
+
 	if (!IS_ERR_OR_NULL(f->qp))
 		ib_destroy_qp(f->qp);
 	if (!IS_ERR_OR_NULL(f->srq))
@@ -43,6 +48,7 @@ static long attach(struct subject *s)
 {
 	struct ib_srq_init_attr srq = { .attr = { .max_wr = 1, .max_sge = 1 } };
 	struct ib_qp_init_attr qp = { .qp_type = IB_QPT_RC, .cap = { 1, 1, 1, 1 } };
+	struct fixture *f = fixture_of(s);
 
 	s->ndev = dev_get_by_name(&init_net, "d0");
 	s->device = s->ndev ? ib_device_get_by_netdev(s->ndev, RDMA_DRIVER_UNKNOWN) : NULL;
@@ -93,26 +99,26 @@ static long read_both(void)
 	VOID(destroy_kref, AS_IS, reftrace_destroy(&s->kref))				\
 	VOID(destroy_atomic, AS_IS, reftrace_destroy(&s->count))			\
 	VOID(discard, AS_IS, reftrace_discard(&s->ref))					\
-	VOID(child_init, AS_IS, reftrace_refcount_init(&f->child, 1, "child"))		\
-	VALUE(child_put, AS_IS, reftrace_refcount_dec_and_test(&f->child))		\
-	VOID(link, AS_IS, reftrace_link(&f->child, &s->ref))				\
-	VOID(unlink, AS_IS, reftrace_unlink(&f->child, &s->ref))			\
-	VOID(link_to_pd, AS_IS, reftrace_link(&f->child, f->pd))			\
+	VOID(child_init, AS_IS, reftrace_refcount_init(&fixture_of(s)->child, 1, "child"))\
+	VALUE(child_put, AS_IS, reftrace_refcount_dec_and_test(&fixture_of(s)->child))	\
+	VOID(link, AS_IS, reftrace_link(&fixture_of(s)->child, &s->ref))		\
+	VOID(unlink, AS_IS, reftrace_unlink(&fixture_of(s)->child, &s->ref))		\
+	VOID(link_to_pd, AS_IS, reftrace_link(&fixture_of(s)->child, fixture_of(s)->pd))\
 	VOID(wait_begin, AS_IS, reftrace_wait_begin(&s->count))				\
 	VOID(wait_end, AS_IS, reftrace_wait_end(&s->count))				\
 	VALUE(attach, AS_IS, attach(s))							\
 	VALUE(device_count, AS_IS, refcount_read(&s->device->refcount))			\
-	VOID(pd_inc, AS_IS, reftrace_usecnt_inc(f->pd, "why"))				\
-	VOID(pd_dec, AS_IS, reftrace_usecnt_dec(f->pd, "why"))				\
-	VOID(cq_inc, AS_IS, reftrace_usecnt_inc(f->cq, "why"))				\
-	VOID(cq_dec, AS_IS, reftrace_usecnt_dec(f->cq, "why"))				\
-	VOID(srq_inc, AS_IS, reftrace_usecnt_inc(f->srq, "why"))			\
-	VOID(srq_dec, AS_IS, reftrace_usecnt_dec(f->srq, "why"))			\
-	VOID(qp_inc, AS_IS, reftrace_usecnt_inc(f->qp, &s->token, "why"))		\
-	VOID(qp_dec, AS_IS, reftrace_usecnt_dec(f->qp, &s->token))			\
+	VOID(pd_inc, AS_IS, reftrace_usecnt_inc(fixture_of(s)->pd, "why"))		\
+	VOID(pd_dec, AS_IS, reftrace_usecnt_dec(fixture_of(s)->pd, "why"))		\
+	VOID(cq_inc, AS_IS, reftrace_usecnt_inc(fixture_of(s)->cq, "why"))		\
+	VOID(cq_dec, AS_IS, reftrace_usecnt_dec(fixture_of(s)->cq, "why"))		\
+	VOID(srq_inc, AS_IS, reftrace_usecnt_inc(fixture_of(s)->srq, "why"))		\
+	VOID(srq_dec, AS_IS, reftrace_usecnt_dec(fixture_of(s)->srq, "why"))		\
+	VOID(qp_inc, AS_IS, reftrace_usecnt_inc(fixture_of(s)->qp, &s->token, "why"))	\
+	VOID(qp_dec, AS_IS, reftrace_usecnt_dec(fixture_of(s)->qp, &s->token))		\
 	VOID(err, STATEMENT, reftrace_err(REFTRACE_DRIVER, "plain %d", 7))		\
 	VOID(err_on, STATEMENT, reftrace_err_on(REFTRACE_DRIVER, &s->kref, "on %s", "it"))\
-	VOID(err_on_pd, STATEMENT, reftrace_err_on(REFTRACE_PD, f->pd, "on a PD"))	\
+	VOID(err_on_pd, STATEMENT, reftrace_err_on(REFTRACE_PD, fixture_of(s)->pd, "on a PD"))\
 	VALUE(register, AS_IS, reftrace_counters_register(kunit_c))			\
 	VOID(count_one, AS_IS, reftrace_counter_inc(kunit_c, first))			\
 	VOID(count_five, AS_IS, reftrace_counter_add(kunit_c, second, 5))		\
@@ -149,7 +155,7 @@ struct subject *subject_new(void)
 void subject_free(struct subject *s)
 {
 	detach(s);
-	kfree(f);
+	kfree(fixture_of(s));
 }
 
 static const struct call *find(const struct call *call, const char *name, size_t len)

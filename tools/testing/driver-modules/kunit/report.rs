@@ -129,6 +129,7 @@ impl Report {
         Ok(Self(text))
     }
 
+    /// Shows the text if there is any, since every caller expects none.
     pub(crate) fn is_empty(&self) -> bool {
         self.lines().for_each(|line| pr_err!("{}\n", line));
         self.0.is_empty()
