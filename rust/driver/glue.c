@@ -54,6 +54,11 @@ refcount_t *rdma_glue_device_count(struct ib_device *device)
 	return &device->refcount;
 }
 
+bool rdma_glue_device_has_verbs(struct ib_device *device)
+{
+	return device->kverbs_provider;
+}
+
 struct ib_device *rdma_glue_device_by_netdev(const char *name, bool reported)
 {
 	struct net_device *ndev = dev_get_by_name(&init_net, name);

@@ -22,6 +22,7 @@ extern "C" {
     pub(crate) fn rdma_glue_set_client_data(device: *mut c_void, data: *mut c_void);
 
     pub(crate) fn rdma_glue_device_count(device: *mut c_void) -> *mut c_void;
+    pub(crate) fn rdma_glue_device_has_verbs(device: *mut c_void) -> bool;
     pub(crate) fn rdma_glue_device_by_netdev(name: *const c_char, reported: bool) -> *mut c_void;
     pub(crate) fn rdma_glue_device_put(device: *mut c_void, reported: bool);
 

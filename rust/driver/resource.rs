@@ -11,12 +11,17 @@ use crate::{
 };
 use core::ptr;
 use kernel::{
+    bindings,
     error::from_err_ptr,
     prelude::*,
     str::CString, //
 };
 
 /// What a resource needs for as long as it exists.
+///
+/// # Invariants
+///
+/// Kernel verbs work on `device`.
 struct Owner {
     device: DeviceRef,
     /// The core keeps a pointer to its owner's name. This copy is on the heap, so that it is still
@@ -28,6 +33,14 @@ impl Owner {
     #[inline]
     #[track_caller]
     fn new(device: &Device, tag: &'static str) -> Result<Self> {
+        // The core calls a driver's verbs unchecked. It keeps a device that lacks some from its
+        // clients, but a lookup by netdev finds it all the same.
+        // SAFETY: A `Device` is usable.
+        if !unsafe { glue::rdma_glue_device_has_verbs(device.as_raw()) } {
+            // Linux 7.2's `kernel` crate has no name for this error.
+            return Err(Error::from_errno(-(bindings::EOPNOTSUPP as c_int)));
+        }
+        // INVARIANT: We have just checked it.
         Ok(Self {
             name: CString::try_from(glue::module_name())?,
             device: device.get(tag),
@@ -53,12 +66,15 @@ unsafe impl Sync for Pd {}
 
 impl Pd {
     /// Allocates a protection domain. May sleep.
+    ///
+    /// Gives `EOPNOTSUPP` if the device has no kernel verbs.
     #[inline]
     #[track_caller]
     pub fn new(device: &Device) -> Result<Self> {
         let owner = Owner::new(device, "pd")?;
         let name = owner.name.as_char_ptr();
-        // SAFETY: `owner` keeps the device and the name until the PD has been freed.
+        // SAFETY: By `owner`'s invariant the device has this verb, and `owner` keeps the device
+        // and the name until the PD has been freed.
         let pd = from_err_ptr(unsafe { glue::__ib_alloc_pd(device.as_raw(), 0, name) })?;
         Ok(Self { pd, owner })
     }
@@ -125,7 +141,8 @@ unsafe impl Sync for Cq {}
 impl Cq {
     /// Allocates a queue of at least `entries`, on completion vector 0. May sleep.
     ///
-    /// Gives `EINVAL` for no entries, or more than the device allows.
+    /// Gives `EINVAL` for no entries, or more than the device allows, and `EOPNOTSUPP` if the
+    /// device has no kernel verbs.
     #[inline]
     #[track_caller]
     pub fn new(device: &Device, entries: u32, context: PollContext) -> Result<Self> {
@@ -134,8 +151,8 @@ impl Cq {
         };
         let owner = Owner::new(device, "cq")?;
         let (name, context) = (owner.name.as_char_ptr(), context as c_uint);
-        // SAFETY: `owner` keeps the device and the name until the CQ has been freed, and `glue.c`
-        // checks the values of `PollContext`.
+        // SAFETY: By `owner`'s invariant the device has this verb, and `owner` keeps the device
+        // and the name until the CQ has been freed. `glue.c` checks the values of `PollContext`.
         let cq = from_err_ptr(unsafe {
             glue::__ib_alloc_cq(device.as_raw(), ptr::null_mut(), entries, 0, context, name)
         })?;

@@ -108,6 +108,8 @@ static long read_both(void)
 	VOID(wait_end, AS_IS, reftrace_wait_end(&s->count))				\
 	VALUE(attach, AS_IS, attach(s))							\
 	VALUE(device_count, AS_IS, refcount_read(&s->device->refcount))			\
+	VOID(hide_verbs, STATEMENT, s->device->kverbs_provider = false)			\
+	VOID(show_verbs, STATEMENT, s->device->kverbs_provider = true)			\
 	VOID(pd_inc, AS_IS, reftrace_usecnt_inc(fixture_of(s)->pd, "why"))		\
 	VOID(pd_dec, AS_IS, reftrace_usecnt_dec(fixture_of(s)->pd, "why"))		\
 	VOID(cq_inc, AS_IS, reftrace_usecnt_inc(fixture_of(s)->cq, "why"))		\

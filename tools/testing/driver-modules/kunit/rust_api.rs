@@ -2,10 +2,13 @@
 
 //! The `reftrace` crate.
 
-use crate::report::{
-    pattern,
-    Report,
-    Serial, //
+use crate::{
+    report::{
+        pattern,
+        Report,
+        Serial, //
+    },
+    subject::Subject,
 };
 use core::mem::forget;
 use kernel::{
@@ -250,6 +253,19 @@ mod tests {
             .has(pattern!("level=error|msg=\"about the CQ\"")));
         drop(handles);
         assert!(pd.ended_well()? && cq.ended_well()?);
+        Ok(())
+    }
+
+    #[test]
+    fn a_device_without_kernel_verbs_gives_no_pd_or_cq() -> Result {
+        let (subject, device) = (Subject::attached()?, DeviceRef::by_netdev(c"d0")?);
+        subject.run("hide_verbs")?;
+        let pd = Pd::new(&device).err();
+        let cq = Cq::new(&device, 8, PollContext::Softirq).err();
+        subject.run("show_verbs")?;
+        let unsupported = Error::from_errno(-(kernel::bindings::EOPNOTSUPP as c_int));
+        assert_eq!(pd, Some(unsupported));
+        assert_eq!(cq, Some(unsupported));
         Ok(())
     }
 
