@@ -53,7 +53,8 @@ impl<T: Client> Registration<T> {
     /// # Safety
     ///
     /// Only the RDMA core may call this, as the client's `add`.
-    unsafe extern "C" fn add(device: *mut c_void) -> c_int {
+    unsafe extern "C" fn add(device: *mut glue::ib_device) -> c_int {
+        let device = device.cast();
         from_result(|| {
             // SAFETY: The core holds a reference to the device during this call.
             let data = KBox::new(T::add(unsafe { Device::from_raw(device) })?, GFP_KERNEL)?;
@@ -66,7 +67,7 @@ impl<T: Client> Registration<T> {
     /// # Safety
     ///
     /// Only the RDMA core may call this, as the client's `remove`.
-    unsafe extern "C" fn remove(_device: *mut c_void, data: *mut c_void) {
+    unsafe extern "C" fn remove(_device: *mut glue::ib_device, data: *mut c_void) {
         // SAFETY: The core calls this once for each `add` that succeeded, with the box it stored.
         drop(unsafe { KBox::from_raw(data.cast::<T>()) });
     }

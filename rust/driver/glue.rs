@@ -2,12 +2,19 @@
 
 //! The functions of `glue.c`, and those of the RDMA core that need no glue.
 //!
-//! The core's structures stay opaque, so each is a `c_void` here.
+//! The core's structures stay opaque, so each is a `c_void` here, except in a callback.
 
 use kernel::{
     bindings,
     prelude::*, //
 };
+
+/// `struct ib_device`. With `CONFIG_CFI` the core checks the type of each function that it calls
+/// back, and this name is part of the type.
+#[repr(C)]
+pub(crate) struct ib_device {
+    _opaque: [u8; 0],
+}
 
 #[allow(improper_ctypes, reason = "some configurations have empty structures")]
 extern "C" {
@@ -15,8 +22,8 @@ extern "C" {
     fn rdma_glue_module_name() -> *const c_char;
 
     pub(crate) fn rdma_glue_register(
-        add: unsafe extern "C" fn(device: *mut c_void) -> c_int,
-        remove: unsafe extern "C" fn(device: *mut c_void, data: *mut c_void),
+        add: unsafe extern "C" fn(device: *mut ib_device) -> c_int,
+        remove: unsafe extern "C" fn(device: *mut ib_device, data: *mut c_void),
     ) -> c_int;
     pub(crate) fn rdma_glue_unregister();
     pub(crate) fn rdma_glue_set_client_data(device: *mut c_void, data: *mut c_void);
