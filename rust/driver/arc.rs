@@ -115,6 +115,7 @@ impl<T> Arc<T> {
     /// `shared` must come from a `KBox`, and the caller must give up one of its references.
     #[inline]
     unsafe fn adopt(shared: NonNull<Shared<T>>) -> Self {
+        // INVARIANT: The caller promises it.
         Self {
             shared,
             token: Token::default(),

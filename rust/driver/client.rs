@@ -30,8 +30,10 @@ pub trait Client: Send + Sized + 'static {
 /// which client it is for, so there cannot be a second.
 static TAKEN: Atomic<i32> = Atomic::new(0);
 
-/// Keeps a `T` for every RDMA device. Store it in the module's own structure, as with any
-/// registration: the core calls into the module until it is dropped. Dropping it may sleep.
+/// Keeps a `T` for every RDMA device. Dropping it may sleep.
+///
+/// The core calls into the module until this is dropped, so store it in the module's own
+/// structure. As with the kernel's registrations, a module that forgets one must not be unloaded.
 ///
 /// # Invariants
 ///
@@ -47,6 +49,7 @@ impl<T: Client> Registration<T> {
         // SAFETY: Having set `TAKEN`, we alone use the client, which is not registered.
         to_result(unsafe { glue::rdma_glue_register(Self::add, Self::remove) })
             .inspect_err(|_| TAKEN.store(0, Release))?;
+        // INVARIANT: We have just done both.
         Ok(Self(PhantomData))
     }
 

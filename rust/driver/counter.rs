@@ -30,6 +30,7 @@ impl<const N: usize> Group<N> {
     #[doc(hidden)]
     pub const unsafe fn new(name: &'static str, counters: &'static str) -> Self {
         let (name, counters) = if BUILT { (name, counters) } else { ("", "") };
+        // INVARIANT: The caller promises it. Without `BUILT`, nothing reads the group.
         Self(Opaque::new(abi::CounterGroup::new(name, counters)))
     }
 
@@ -44,7 +45,8 @@ impl<const N: usize> Group<N> {
 
     /// Starts counting. The group goes away when the module unloads, or fails to load. May sleep.
     ///
-    /// A second call changes nothing. Gives `EEXIST` if another group has the same name.
+    /// A second call changes nothing. Gives `EEXIST` if another group has the same name, and
+    /// `EINVAL` if this one has an empty name or more than 1024 counters.
     pub fn register(&'static self) -> Result {
         if !BUILT {
             return Ok(());

@@ -47,7 +47,8 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// A reference in the device's `refcount` must be held for all of `'a`.
+    /// `device` must point to a `struct ib_device`, and a reference in its `refcount` must be held
+    /// for all of `'a`.
     #[inline]
     pub unsafe fn from_raw<'a>(device: *mut c_void) -> &'a Self {
         // INVARIANT: The caller promises it.
@@ -124,6 +125,7 @@ impl DeviceRef {
     #[track_caller]
     unsafe fn adopt(device: NonNull<Device>, tag: &'static str, report: bool) -> Self {
         let token = Token::default();
+        // INVARIANT: The caller promises it.
         let mut this = Self { device, token };
         if report {
             let (key, site) = (Self::key(&this), Site::caller(Kind::Core, tag));

@@ -70,6 +70,7 @@ impl Gid {
             let site = Site::caller(Kind::Core, "");
             record::get(Key(attr), site, record::UNKNOWN, Some(&mut token));
         }
+        // INVARIANT: The caller promises it.
         Self {
             attr,
             token,

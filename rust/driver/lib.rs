@@ -6,8 +6,8 @@
 //! `rdma_reftrace` module. With `REFTRACE_DISABLE=1` the same API remains and reports nothing.
 //!
 //! Every reference is recorded with the file and line that took it. [`Drop`] cannot know its
-//! caller, so a drop is recorded at the line of its get; each handle has a `release` that records
-//! its own line.
+//! caller, so a drop is recorded at the line of its get; [`Arc`], [`DeviceRef`], [`Gid`] and
+//! [`InFlightGuard`] have a `release` that records its own line.
 
 mod abi;
 mod arc;

@@ -21,7 +21,7 @@ use core::{
 };
 use kernel::sync::atomic::Atomic;
 
-/// The count before an event, where it cannot be read.
+/// `__REFTRACE_UNKNOWN`: the count before an event, where it cannot be read.
 pub(crate) const UNKNOWN: i32 = i32::MIN;
 
 /// Whether the `driver` category is on.
@@ -121,6 +121,7 @@ fn or_null(token: Option<&mut Token>) -> *mut Token {
     token.map_or(ptr::null_mut(), ptr::from_mut)
 }
 
+/// Records the birth of a count that already holds `initial`.
 #[inline(always)]
 pub(crate) fn create(key: Key, site: Site, name: &str, initial: i32, token: Option<&mut Token>) {
     let (text, len) = (name.as_ptr(), name.len());

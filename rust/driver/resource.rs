@@ -76,6 +76,7 @@ impl Pd {
         // SAFETY: By `owner`'s invariant the device has this verb, and `owner` keeps the device
         // and the name until the PD has been freed.
         let pd = from_err_ptr(unsafe { glue::__ib_alloc_pd(device.as_raw(), 0, name) })?;
+        // INVARIANT: We have just made it, with `owner`'s device and name.
         Ok(Self { pd, owner })
     }
 
@@ -156,6 +157,7 @@ impl Cq {
         let cq = from_err_ptr(unsafe {
             glue::__ib_alloc_cq(device.as_raw(), ptr::null_mut(), entries, 0, context, name)
         })?;
+        // INVARIANT: We have just made it, with `owner`'s device and name.
         Ok(Self { cq, owner })
     }
 
