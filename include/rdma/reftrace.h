@@ -17,6 +17,9 @@
  * - A pointer to a &struct reftrace_token. A put releases the very get that
  *   filled the token.
  *
+ * The add and sub wrappers take only a tag. One call that changes a count by
+ * more than 1024 is not recorded, and leaves the count ``partial``.
+ *
  * Where a macro takes "an object", that is a pointer to a refcount_t, a
  * &struct kref or an atomic_t, or to a &struct ib_device, &struct ib_pd,
  * &struct ib_cq, &struct ib_srq, &struct ib_qp or &struct ib_gid_attr.

@@ -9,12 +9,35 @@
 #define _RDMA_REFTRACE_ABI_H
 
 #include <linux/jump_label.h>
+#include <linux/limits.h>
 #include <linux/percpu.h>
 #include <linux/types.h>
 
 struct module;
 
-/* Bit numbers in debug_mask. Append only. */
+/**
+ * enum reftrace_category - what an event or a message is about
+ * @REFTRACE_DEVICE: RDMA devices
+ * @REFTRACE_CONTEXT: user contexts
+ * @REFTRACE_PD: protection domains
+ * @REFTRACE_CQ: completion queues
+ * @REFTRACE_QP: queue pairs
+ * @REFTRACE_SRQ: shared receive queues
+ * @REFTRACE_MR: memory regions
+ * @REFTRACE_MW: memory windows
+ * @REFTRACE_AH: address handles
+ * @REFTRACE_XRCD: XRC domains
+ * @REFTRACE_WQ: work queues
+ * @REFTRACE_CM: connection manager ids
+ * @REFTRACE_GID: GID table entries
+ * @REFTRACE_NETDEV: the network devices under RDMA ports
+ * @REFTRACE_RXE: Soft-RoCE's own objects
+ * @REFTRACE_DRIVER: a driver's own counts
+ * @REFTRACE_COUNTERS: the data-path counters of the stock stack
+ * @REFTRACE_NR_CATEGORIES: how many there are
+ *
+ * Each is a bit number in ``debug_mask`` and has its own history. Append only.
+ */
 enum reftrace_category {
 	REFTRACE_DEVICE,
 	REFTRACE_CONTEXT,
@@ -36,6 +59,7 @@ enum reftrace_category {
 	REFTRACE_NR_CATEGORIES
 };
 
+/* The values of debug_level, which calls REFTRACE_VERBOSE "debug". */
 enum reftrace_level {
 	REFTRACE_OFF,
 	REFTRACE_ERROR,
@@ -89,6 +113,7 @@ struct reftrace_message {
 	u8 line_high;
 };
 
+/* A driver's counters. Its address names the group. */
 struct reftrace_counter_group {
 	u64 __percpu *values;		/* NULL until registered */
 	struct reftrace_str name;
@@ -112,9 +137,13 @@ extern struct static_key_false __reftrace_driver_key;
 u32 __reftrace_site_define(const struct reftrace_site *site, const void *key);
 u32 __reftrace_site_lookup(const void *key);
 
+/* In place of @before, where the caller cannot read the count. */
+#define __REFTRACE_UNKNOWN INT_MIN
+
 /*
- * An object is named by the address of its count. Report a get after the count
- * has risen and a put before it falls, while the object is sure to exist.
+ * An object is named by the address of its count, or a GID entry by that of its
+ * struct ib_gid_attr. Report a get after the count has risen and a put before it
+ * falls, while the object is sure to exist.
  * @token may be NULL. A put with a token and site 0 is placed at the token's get.
  */
 void __reftrace_create(const void *count, u32 site, int initial,

@@ -6,7 +6,8 @@
 #ifndef _RDMA_REFTRACE_COUNTER_H
 #define _RDMA_REFTRACE_COUNTER_H
 
-#include <linux/export.h>
+#include <linux/build_bug.h>
+#include <linux/init.h>
 #include <linux/percpu.h>
 #include <linux/stddef.h>
 #include <linux/string.h>
@@ -60,9 +61,11 @@ __reftrace_do_register(struct reftrace_counter_group *group)
  * reftrace_counters_register() - start counting
  * @group: the group
  *
- * The group goes away when the module unloads, or fails to load. May sleep.
+ * The group goes away when the module unloads, or fails to load. A second call
+ * changes nothing. May sleep.
  *
- * Return: 0, -EEXIST if another group has the same name, or another negative errno.
+ * Return: 0, -EEXIST if another group has the same name, -EINVAL if this one has
+ * more than 1024 counters, or another negative errno.
  */
 #define reftrace_counters_register(group) \
 	__reftrace_do_register(__reftrace_group(group))

@@ -8,7 +8,6 @@
 
 #include <linux/atomic.h>
 #include <linux/compiler.h>
-#include <linux/limits.h>
 #include <linux/percpu.h>
 #include <rdma/reftrace_abi.h>
 

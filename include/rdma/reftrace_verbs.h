@@ -143,7 +143,7 @@ __reftrace_rdma_get_gid_attr(struct ib_device *device, u32 port, int index,
 	}
 	attr = reftrace_unprobed_get_gid(device, port, index);
 	if (!IS_ERR(attr))
-		__reftrace_get(attr, __reftrace_id(place), INT_MIN, token);
+		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
 	return attr;
 }
 
@@ -184,7 +184,7 @@ __reftrace_rdma_find_gid(struct ib_device *device, const union ib_gid *gid, enum
 	}
 	attr = reftrace_unprobed_find_gid(device, gid, type, ndev);
 	if (!IS_ERR(attr))
-		__reftrace_get(attr, __reftrace_id(place), INT_MIN, token);
+		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
 	return attr;
 }
 
@@ -226,7 +226,7 @@ __reftrace_rdma_find_gid_by_port(struct ib_device *device, const union ib_gid *g
 	}
 	attr = reftrace_unprobed_find_gid_by_port(device, gid, type, port, ndev);
 	if (!IS_ERR(attr))
-		__reftrace_get(attr, __reftrace_id(place), INT_MIN, token);
+		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
 	return attr;
 }
 
@@ -258,7 +258,7 @@ __reftrace_rdma_hold_gid_attr(const struct ib_gid_attr *attr, struct reftrace_pl
 {
 	if (__reftrace_category_on(REFTRACE_GID)) {
 		reftrace_unprobed_hold_gid(attr);
-		__reftrace_get(attr, __reftrace_id(place), INT_MIN, token);
+		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
 	} else {
 		rdma_hold_gid_attr(attr);
 		__reftrace_blank(token);
@@ -285,7 +285,7 @@ __reftrace_rdma_put_gid_attr(const struct ib_gid_attr *attr, struct reftrace_pla
 			     struct reftrace_token_state *token)
 {
 	if (__reftrace_category_on(REFTRACE_GID)) {
-		__reftrace_put(attr, __reftrace_id(place), INT_MIN, token);
+		__reftrace_put(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
 		reftrace_unprobed_put_gid(attr);
 	} else {
 		rdma_put_gid_attr(attr);
