@@ -33,6 +33,10 @@ RUSTFLAGS_libreftrace.o := --crate-name=reftrace --emit=metadata=$(obj)/libreftr
 export REFTRACE_SRCROOT := $(srcroot)/
 clean-files += libreftrace.rmeta
 
+# A module of one file would become a composite of our objects alone.
+$(foreach m,$(reftrace-rust),$(if $($(m)-y)$($(m)-objs),, \
+	$(error reftrace-rust names $(m), so list its objects in $(m)-y, under other names)))
+
 reftrace-objects := $(foreach m,$(reftrace-rust),$($(m)-y) $($(m)-objs))
 reftrace-crates := $(wildcard $(addprefix $(src)/,$(reftrace-objects:.o=.rs)))
 $(foreach m,$(reftrace-rust),$(eval $(m)-y += libreftrace.o $(m).glue.o))
