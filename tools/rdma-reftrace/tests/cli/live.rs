@@ -3,12 +3,14 @@
 //! What only happens against files that change, and the streams' ends.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rdma_reftrace::format::snapshot::Part;
+use rustix::process::{kill_process, Pid, Signal};
 use serde_json::{json, Value};
 
-use crate::support::{append, edit, made_up, wait_for, Ran, Scratch};
+use crate::support::{append, edit, made_up, wait_for, Ran, Scratch, PROGRAM};
 
 #[test]
 fn no_debugfs_and_no_module_are_told_apart() {
@@ -108,4 +110,35 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_status_but_a_full_disk_is_not() {
         .open("/dev/full")
         .unwrap();
     Ran::of(scratch.command("objects --from a.snap").stdout(full)).fails_with(&["No space"]);
+}
+
+#[test]
+fn top_ends_when_its_terminal_hangs_up() {
+    let scratch = Scratch::new();
+    scratch.mount(&made_up());
+    let top = format!(
+        "stty cols 80 rows 24; echo $$ >pid; exec {PROGRAM} top --debugfs debug --sysfs sys"
+    );
+    let mut terminal = Command::new("script")
+        .args(["-qfc", &top, "screen"])
+        .env("SHELL", "/bin/sh")
+        .current_dir(scratch.path())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_for(|| scratch.read("screen").contains("OWNER"));
+    terminal.kill().unwrap();
+    terminal.wait().unwrap();
+
+    let pid = scratch.read("pid").trim().parse().unwrap();
+    let start = Instant::now();
+    // A zombie has no such link.
+    while std::fs::read_link(format!("/proc/{pid}/exe")).is_ok() {
+        if start.elapsed() > Duration::from_secs(20) {
+            kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+            panic!("top outlived its terminal");
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }

@@ -6,16 +6,17 @@ mod draw;
 mod model;
 
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{mpsc, Arc};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::ValueHint;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 use ratatui::DefaultTerminal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::model::{Model, Reading};
 use crate::filter::{self, Filter};
@@ -37,6 +38,10 @@ pub struct Args {
     once: bool,
     #[command(flatten)]
     source: Source,
+    /// Take the port counters from this copy of /sys
+    #[arg(long, value_name = "DIR", default_value = sysfs::DEFAULT, conflicts_with = "from")]
+    #[arg(value_hint = ValueHint::DirPath)]
+    sysfs: PathBuf,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -56,7 +61,7 @@ impl Reader {
                 .source
                 .capture(&[Part::Objects, Part::Findings, Part::Ports])?;
         if self.args.source.from.is_none() && !self.ports_hang {
-            match sysfs::read_patiently(Path::new(sysfs::DEFAULT)) {
+            match sysfs::read_patiently(&self.args.sysfs) {
                 Ok(ports) => drop(capture.0.insert(Part::Ports, ports)),
                 Err(_) => self.ports_hang = true,
             }
@@ -72,7 +77,8 @@ impl Reader {
 
 fn watch(terminal: &mut DefaultTerminal, mut model: Model, mut reader: Reader) -> Result<()> {
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
+    // SIGHUP must stay fatal: crossterm reads a terminal that has hung up for ever.
+    for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
     // A large ledger takes a while to read, and keys must still work meanwhile.
