@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{self, Command, ExitStatus};
+use std::process::{self, Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +14,8 @@ use std::{fs, io, thread};
 
 use anyhow::{ensure, Context, Result};
 use clap::ValueHint;
+use rustix::io::retry_on_intr;
+use rustix::process::{getpid, set_child_subreaper, wait, Pid, WaitOptions};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGQUIT};
 
@@ -101,9 +103,19 @@ impl Selection for Ours<'_> {
     }
 }
 
+/// Waits for `child`, and meanwhile does init's job for the orphans that come to us.
+fn reap_until(child: Child) -> io::Result<ExitStatus> {
+    loop {
+        let ended = retry_on_intr(|| wait(WaitOptions::empty()))?;
+        if let Some((_, status)) = ended.filter(|&(pid, _)| pid == Pid::from_child(&child)) {
+            return Ok(ExitStatus::from_raw(status.as_raw()));
+        }
+    }
+}
+
 fn execute(args: &Args) -> Result<ExitStatus> {
     // A daemon that the command leaves behind stays our descendant.
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    set_child_subreaper(Some(getpid()))?;
     // Ctrl-C ends the command, and the report still follows.
     let ended = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGQUIT] {
@@ -114,7 +126,7 @@ fn execute(args: &Args) -> Result<ExitStatus> {
     if args.report.output.format.json {
         command.stdout(io::stderr());
     }
-    let status = command.args(arguments).status();
+    let status = command.args(arguments).spawn().and_then(reap_until);
     ended.store(true, Ordering::SeqCst);
     status.with_context(|| format!("cannot run {}", program.to_string_lossy()))
 }

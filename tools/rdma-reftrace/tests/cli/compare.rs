@@ -145,3 +145,10 @@ fn run_does_not_pass_a_command_that_failed() {
         .run("run --debugfs debug -- true")
         .fails_with(&["debug_mask"]);
 }
+
+#[test]
+fn a_daemon_that_ends_under_run_is_gone() {
+    let script = "(sleep 0.1 & echo $! >pid); \
+        for _ in $(seq 100); do kill -0 $(cat pid) || exit 0; sleep 0.2; done; exit 1";
+    run(&made_up(), "", script).exits(0);
+}
