@@ -167,7 +167,7 @@ impl Filter {
         let is_ours = |name| self.scope.accepts_owner(name);
         self.accepts_place(&object)
             && self.accepts_name(&object)
-            && (is_ours(owner) || is_ours(line.get("task")) || is_ours(module(&line)))
+            && (is_ours(owner) || is_ours(line.get("task")) || is_ours(line.module()))
             && self.accepts_pid(object.pid)
             && self.accepts_age((now - time).max(0.0))
             && (self.accepts_site(line.site) || self.accepts_site(line.get("put_site")))
@@ -186,9 +186,4 @@ impl Filter {
             && block.any(&|line| self.accepts_pid(line.number("pid")))
             && block.any(&|line| self.accepts_site(line.site))
     }
-}
-
-/// The module that a line's site is in.
-pub fn module<'a>(line: &Line<'a>) -> Option<&'a str> {
-    Site::parse(line.site?).module
 }

@@ -84,7 +84,7 @@ impl<'a> Tally<'a> {
                 // To a filter, a reference belongs to the code that took it.
                 let mut held = object;
                 held.line.site = holder.site;
-                held.owner = crate::filter::module(&holder);
+                held.owner = holder.module();
                 if let Some(count) = holder.number("count").filter(|_| selection.object(&held)) {
                     self.add(side, held, None, held.site(), count);
                 }

@@ -41,7 +41,7 @@ fn as_culprit<'a>(finding: &Finding<'a>, now: f64) -> Object<'a> {
     let header = finding.block.line;
     let mut object = Object::named_by(finding.category, header);
     object.owner = header.get("blame");
-    object.line.site = finding.block.under.iter().find_map(|block| block.line.site);
+    object.line.site = finding.culprit_site();
     object.age = now - header.number("time").unwrap_or(now);
     object
 }

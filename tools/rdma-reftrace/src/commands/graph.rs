@@ -9,7 +9,6 @@ use anyhow::Result;
 
 use super::why::{claim, facts, title, Options, Printer, Stacks};
 use crate::format::block::{Block, Finding};
-use crate::format::line::Line;
 use crate::format::text::shown;
 use crate::ledger::Object;
 use crate::name::Name;
@@ -64,9 +63,8 @@ impl<W: Write> Drawing<'_, W> {
         Ok(())
     }
 
-    fn site(&self, line: &Line) -> String {
-        line.site
-            .filter(|&site| site != "?")
+    fn site(&self, site: Option<&str>) -> String {
+        site.filter(|&site| site != "?")
             .map(|site| self.view.site(site))
             .unwrap_or_default()
     }
@@ -77,7 +75,7 @@ impl<W: Write> Drawing<'_, W> {
             Some(&id) => id,
             None => self.add(
                 OBJECT,
-                &[title(node), facts(node), self.site(&node.object.line)],
+                &[title(node), facts(node), self.site(node.object.line.site)],
             )?,
         };
         self.drawn.insert(key, id);
@@ -85,7 +83,7 @@ impl<W: Write> Drawing<'_, W> {
             let (what, facts) = claim(site);
             let holder = self.add(
                 CALL_SITE,
-                &[format!("{what}: {facts}"), self.site(&site.line)],
+                &[format!("{what}: {facts}"), self.site(site.line.site)],
             )?;
             self.link(holder, id, "")?;
         }
@@ -103,7 +101,10 @@ impl<W: Write> Drawing<'_, W> {
     fn dead(&mut self, block: &Block) -> io::Result<()> {
         let object = Object::named_by(block.line.word(0), block.line);
         let title = format!("{} {}", shown(object.category), object.label());
-        let id = self.add(GONE, &[title, "destroyed".into(), self.site(&block.line)])?;
+        let id = self.add(
+            GONE,
+            &[title, "destroyed".into(), self.site(block.line.site)],
+        )?;
         self.drawn.insert((object.serial, 1), id);
         Ok(())
     }
@@ -111,11 +112,6 @@ impl<W: Write> Drawing<'_, W> {
     fn finding(&mut self, finding: &Finding) -> io::Result<()> {
         let header = finding.block.line;
         let object = Object::named_by(finding.category, header);
-        let culprit = finding
-            .block
-            .under
-            .iter()
-            .find(|block| block.line.site.is_some());
         let lines = [
             format!(
                 "finding {}: {} {}",
@@ -124,9 +120,7 @@ impl<W: Write> Drawing<'_, W> {
                 object.label()
             ),
             format!("blame {}", shown(header.get("blame").unwrap_or("-"))),
-            culprit
-                .map(|block| self.site(&block.line))
-                .unwrap_or_default(),
+            self.site(finding.culprit_site()),
         ];
         let id = self.add(FINDING, &lines)?;
         match self.drawn.get(&(object.serial, 1)) {

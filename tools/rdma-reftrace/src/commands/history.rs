@@ -97,10 +97,7 @@ pub fn run(args: &Args) -> Result<()> {
     if let Some(key) = args.group_by {
         let items = events.filter(|line| !is_gap(line)).map(|line| {
             let mut object = Object::named_by(line.word(1), line);
-            object.owner = owners
-                .of(&line)
-                .or(filter::module(&line))
-                .or(line.get("task"));
+            object.owner = owners.of(&line).or(line.module()).or(line.get("task"));
             object.age = now - line.word(0).parse().unwrap_or(now);
             (object, crate::follow::events_in(&line))
         });

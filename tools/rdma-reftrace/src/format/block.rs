@@ -2,6 +2,8 @@
 
 //! A line with indented lines under it: a finding, a stack, or an object in the graveyard.
 
+use std::iter::successors;
+
 use super::line::Line;
 
 /// Deeper lines are kept at this depth, which bounds all recursion over a block.
@@ -77,6 +79,25 @@ impl<'a> Finding<'a> {
             .into_iter()
             .filter_map(finding)
             .collect()
+    }
+
+    /// The site of the likeliest culprit, chosen as the module chose `blame`.
+    pub fn culprit_site(&self) -> Option<&'a str> {
+        let (header, mut lines) = (self.block.line, self.block.under.iter());
+        let is_placed = |block: &&Block| !block.is_frame() && block.line.site.is_some();
+        let chain = successors(Some(&self.block), |block| {
+            block.under.iter().find(is_placed)
+        });
+        let last = chain.last()?.line;
+        let suspect = last.get("owner").or(last.module());
+        if header.get("when") == Some("unload") && suspect != header.get("blame") {
+            return lines
+                .find(|block| block.line.word(0) == "object")?
+                .line
+                .site;
+        }
+        // A site whose gets all have their puts is listed, but is not at fault.
+        last.site.filter(|_| last.get("unpaired") != Some("0"))
     }
 
     /// How often it happened, the first time included.

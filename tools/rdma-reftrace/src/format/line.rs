@@ -4,6 +4,8 @@
 
 use std::str::FromStr;
 
+use super::site::Site;
+
 /// A line, split but not copied. Values are still escaped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Line<'a> {
@@ -76,6 +78,11 @@ impl<'a> Line<'a> {
 
     pub fn number<T: FromStr>(&self, key: &str) -> Option<T> {
         self.get(key)?.parse().ok()
+    }
+
+    /// The module that its site is in.
+    pub fn module(&self) -> Option<&'a str> {
+        Site::parse(self.site?).module
     }
 }
 

@@ -66,6 +66,14 @@ impl Scratch {
         scratch
     }
 
+    /// One whose `a.snap` has `lines` at the end of `part`.
+    pub fn with(part: Part, lines: &str) -> Self {
+        let (scratch, mut capture) = (Scratch::new(), made_up());
+        append(&mut capture, part, lines);
+        scratch.save("a.snap", &capture);
+        scratch
+    }
+
     pub fn path(&self) -> &Path {
         self.0.path()
     }
