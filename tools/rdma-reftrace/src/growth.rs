@@ -34,7 +34,8 @@ enum Side {
     After,
 }
 
-type Key<'a> = (&'a str, Option<&'a str>, Option<&'a str>, &'a str);
+/// The category; the device, owner and type; and the site.
+type Key<'a> = (&'a str, [Option<&'a str>; 3], &'a str);
 
 #[derive(Default)]
 struct Tally<'a>(HashMap<Key<'a>, Change<'a>>);
@@ -48,7 +49,8 @@ impl<'a> Tally<'a> {
         site: &'a str,
         n: u64,
     ) {
-        let entry = self.0.entry((object.category, object.dev, owner, site));
+        let names = [object.dev, owner, object.type_name()];
+        let entry = self.0.entry((object.category, names, site));
         let change = entry.or_insert(Change {
             object,
             site,

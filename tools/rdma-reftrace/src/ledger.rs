@@ -71,6 +71,12 @@ impl<'a> Object<'a> {
         self.line.site.unwrap_or("?")
     }
 
+    /// A driver object's type, or an rxe element's pool.
+    pub fn type_name(&self) -> Option<&'a str> {
+        self.name
+            .filter(|_| matches!(self.category, "driver" | "rxe"))
+    }
+
     /// The core keeps its shared CQs for the next client, until the device goes.
     pub fn is_pooled(&self) -> bool {
         self.category == "cq" && self.owner == Some("ib_core") && self.pid.is_none()

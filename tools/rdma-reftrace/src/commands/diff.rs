@@ -67,10 +67,10 @@ fn counts(change: &Change) -> [String; 3] {
 }
 
 fn kind(object: &Object) -> String {
-    match (object.category, object.name) {
-        ("driver" | "rxe", Some(name)) => format!("{}/{}", object.category, shown(name)),
-        _ if object.is_pooled() => "cq (pooled)".into(),
-        (category, _) => shown(category).into(),
+    match object.type_name() {
+        Some(name) => format!("{}/{}", object.category, shown(name)),
+        None if object.is_pooled() => "cq (pooled)".into(),
+        None => shown(object.category).into(),
     }
 }
 

@@ -100,6 +100,19 @@ fn references_and_findings_count_too() {
 }
 
 #[test]
+fn types_that_share_a_site_do_not_cancel_out() {
+    let later = changed(|c| edit(c, Part::Objects, "name=conn", "name=req"));
+    let report = diff(&later, "--json").exits(1).json();
+    for list in ["objects", "references"] {
+        assert_eq!(column(&report[list], "growth"), json!([1, -1]));
+        assert_eq!(
+            column(&report[list], "example"),
+            json!(["req#40", "conn#40"])
+        );
+    }
+}
+
+#[test]
 fn a_reload_is_noticed() {
     let reloaded = changed(|capture| edit(capture, Part::Status, "loaded=3.0", "loaded=4.0"));
     let ran = diff(&reloaded, "--json").exits(1);
