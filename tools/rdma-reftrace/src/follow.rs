@@ -67,7 +67,7 @@ fn remainder(line: &Line, event: &str, seq: u64, repeat: u64) -> String {
     for (key, value) in line.fields() {
         match key {
             "seq" | "repeat" | "before" => {}
-            "put_site" if is_half => {}
+            "put_site" | "stack" if is_half => {}
             "msg" => head += &format!(" msg=\"{value}\""),
             _ => head += &format!(" {key}={value}"),
         }
@@ -76,8 +76,6 @@ fn remainder(line: &Line, event: &str, seq: u64, repeat: u64) -> String {
         head += &format!(" repeat={repeat}");
     }
     head += &format!(" seq={seq} continued=1");
-    match line.get("put_site").filter(|_| is_half) {
-        Some(site) => joined(&head, Some(&site.replace("\\x20", " "))),
-        None => joined(&head, line.site),
-    }
+    let put_site = line.get("put_site").filter(|_| is_half);
+    joined(&head, put_site.or(line.site))
 }

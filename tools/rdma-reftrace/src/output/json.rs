@@ -42,7 +42,7 @@ impl View {
                 "msg" => decode(value).into(),
                 _ if value == "-" => Value::Null,
                 "parents" => value.split(',').map(number).collect(),
-                "put_site" => self.site_json(&value.replace("\\x20", " ")),
+                "put_site" => self.site_json(value),
                 _ if FLAGS.contains(&key) => (value == "1").into(),
                 _ if NUMBERS.split(' ').any(|name| name == key) => number(value),
                 _ => decode(value).into(),

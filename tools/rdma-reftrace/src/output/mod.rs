@@ -6,6 +6,7 @@ pub mod file;
 mod json;
 pub mod units;
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
@@ -23,7 +24,7 @@ use crate::format::block::Block;
 use crate::format::line::Line;
 use crate::format::site::Site;
 use crate::format::snapshot::Capture;
-use crate::format::text::{printable, shown_line};
+use crate::format::text::{escape, printable, shown_line};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -55,6 +56,16 @@ pub struct SiteFormat {
 pub struct View {
     colour: bool,
     debug_info: Option<RefCell<DebugInfo>>,
+}
+
+/// The head of a line, with the symbol in its `put_site` demangled.
+fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {
+    match line.get("put_site").map(|text| (text, Site::parse(text))) {
+        Some((text, site)) if site.offset.is_some() => {
+            line.head.replace(text, &escape(&site.to_string())).into()
+        }
+        _ => line.head.into(),
+    }
 }
 
 impl View {
@@ -106,7 +117,8 @@ impl View {
 
     /// A line as the module printed it, but with its site made readable.
     pub fn line(&self, line: &Line) -> String {
-        let head = shown_line(line.head);
+        let head = demangled_head(line);
+        let head = shown_line(&head);
         match line.site {
             Some(site) if head.is_empty() => format!("at {}", self.site(site)),
             Some(site) => format!("{head} at {}", self.site(site)),

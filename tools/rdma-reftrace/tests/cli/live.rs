@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rdma_reftrace::follow::Cursor;
 use rdma_reftrace::format::snapshot::Part;
 use rustix::process::{kill_process, Pid, Signal};
 use serde_json::{json, Value};
@@ -69,6 +70,17 @@ fn follow_appends_new_events_and_gaps_until_the_module_goes() {
         "{said}"
     );
     assert_eq!(output.status.code(), Some(2));
+}
+
+#[test]
+fn a_put_that_is_split_from_its_run_has_nothing_of_the_get() {
+    let mut cursor = Cursor::default();
+    cursor.advance("1.0 gid get before=1 stack=7 cpu=0 seq=0 at g.c:1");
+    let run = r"1.0 gid get+put before=1 stack=7 put_site=a\x20b.c:2 repeat=2 cpu=0 seq=0 at g.c:1";
+    assert_eq!(
+        cursor.advance(run)[0],
+        r"1.0 gid put cpu=0 seq=1 continued=1 at a\x20b.c:2"
+    );
 }
 
 #[test]

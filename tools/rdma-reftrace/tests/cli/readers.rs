@@ -255,3 +255,24 @@ fn a_findings_site_is_that_of_its_blame() {
         assert_eq!(drawn.contains(site), site != "?", "{drawn}");
     }
 }
+
+#[test]
+fn the_site_of_a_folded_put_is_read_like_any_other() {
+    let scratch = Scratch::with(
+        Part::History,
+        "96.0 gid get+put put_site=my\\x20ulp/conn.c:88 repeat=2 cpu=0 seq=0 at ?\n\
+         97.0 gid get+put put_site=_RNvCs1234_7my_rust4done+0x10/0x20 repeat=2 cpu=0 seq=4 at ?",
+    );
+    let events = scratch.run("history -c gid --json --from a.snap").json();
+    let site = &events["events"][0]["put_site"];
+    assert_eq!(
+        json!([site["file"], site["line"]]),
+        json!(["my ulp/conn.c", 88])
+    );
+    let text = scratch.run("history -c gid --from a.snap").out;
+    assert!(text.contains(r" put_site=my\x20ulp/conn.c:88 "), "{text}");
+    assert!(
+        text.contains(" put_site=my_rust::done+0x10/0x20 "),
+        "{text}"
+    );
+}
