@@ -99,8 +99,10 @@ impl Name {
             _ => is_same(object.name, text),
         };
         match &self.form {
+            // An object's own name may look like any of the forms.
+            _ if is_called(&self.text) && object.category != "rxe" => true,
+            Form::Word => false,
             Form::Serial(serial) => object.serial == *serial,
-            Form::Word => is_called(&self.text) && object.category != "rxe",
             Form::Path {
                 dev,
                 category,

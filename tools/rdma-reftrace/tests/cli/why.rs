@@ -65,6 +65,18 @@ fn names_are_taken_as_users_type_them() {
 }
 
 #[test]
+fn a_name_that_looks_like_a_path_or_a_number_is_found_too() {
+    let scratch = Scratch::with(
+        Part::Objects,
+        "driver name=send\\x20wq serial=60\nnetdev name=100 serial=61",
+    );
+    for (name, serial) in [("Send WQ", 60), ("100", 61)] {
+        let ran = Ran::of(scratch.command("why --json --from a.snap").arg(name)).exits(0);
+        assert_eq!(column(&ran.json()["objects"], "serial"), json!([serial]));
+    }
+}
+
+#[test]
 fn a_netdev_leads_through_its_gid_entry_to_call_sites_and_processes() {
     let netdev = &why("d0")["objects"][0];
     assert_eq!(netdev["held_at"][0]["count"], Value::Null);
