@@ -218,7 +218,10 @@ impl Printer<'_> {
             )?;
         }
         if answer.roots.is_empty() {
-            writeln!(out, "{name} has been destroyed")?;
+            match answer.dead.is_empty() {
+                true => writeln!(out, "{name} is gone, or not recorded")?,
+                false => writeln!(out, "{name} has been destroyed")?,
+            }
         }
         for block in &answer.dead {
             writeln!(out)?;

@@ -141,6 +141,17 @@ fn a_dead_object_is_explained_by_the_graveyard_and_findings() {
 }
 
 #[test]
+fn only_a_grave_proves_that_an_object_was_destroyed() {
+    assert!(ask("why req").out.starts_with("req has been destroyed\n"));
+    let scratch = Scratch::with(
+        Part::Findings,
+        "finding 3: busy srq dev=rxe0 id=1 serial=60",
+    );
+    let out = scratch.run("why srq/1 --from a.snap").exits(0).out;
+    assert!(out.starts_with("srq/1 is gone, or not recorded\n"), "{out}");
+}
+
+#[test]
 fn a_device_that_is_gone_still_shows_what_is_on_it() {
     assert_eq!(
         column(&why("rxe1")["objects"][0]["held_by"], "serial"),
