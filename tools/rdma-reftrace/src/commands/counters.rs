@@ -23,7 +23,8 @@ enum Key {
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// Add up each owner's counters over its devices, or each device's over its owners
+    /// Add up each owner's counters over its devices, or each device's over its owners; peaks are
+    /// left out
     #[arg(short, long, value_name = "KEY", ignore_case = true)]
     group_by: Option<Key>,
     #[command(flatten)]
@@ -58,9 +59,8 @@ fn sums<'a>(counters: impl Iterator<Item = Line<'a>>, dropped: &str) -> String {
     let mut sums: BTreeMap<String, u64> = BTreeMap::new();
     // The sum of peaks is not the peak of the sum.
     let is_peak = |line: &Line| {
-        line.get("name")
-            .and_then(object_count)
-            .is_some_and(|n| n.1 == "peak")
+        let count = line.get("name").and_then(object_count);
+        line.word(0) == "stack" && matches!(count, Some((_, "peak")))
     };
     for line in counters.filter(|line| !is_peak(line)) {
         let kept = line

@@ -158,6 +158,9 @@ fn counters_are_filtered_and_summed() {
         listed("counters -c qp -g owner", "counters", "value"),
         json!([9, 6])
     );
+    let scratch = Scratch::with(Part::Counters, "driver group=x name=qp_peak value=3");
+    let sums = scratch.run("counters --owner x -g owner --json --from a.snap");
+    assert_eq!(column(&sums.json()["counters"], "value"), json!([3]));
 }
 
 #[test]
