@@ -41,8 +41,8 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
     let field = |kind, key| cell(&capture.status(kind), key);
     let host = |key| cell(&capture.host(), key);
     let loaded = capture.status("clock").number("loaded").unwrap_or(0.0);
-    let bytes = capture.status("memory").number("bytes").unwrap_or(0.0);
-    let list = |items: Vec<String>| items.join(", ");
+    let bytes = capture.status("memory").number("bytes");
+    let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
 
     let (name, kernel, taken) = (host("name"), host("kernel"), host("taken"));
     writeln!(
@@ -60,7 +60,7 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
         let title = if index == 0 { "settings" } else { "" };
         writeln!(out, "{title:10}{}={}", shown(key), shown(value))?;
     }
-    let memory = units::scaled(bytes, "B");
+    let memory = bytes.map_or("-".into(), |bytes| units::scaled(bytes, "B"));
     writeln!(
         out,
         "memory    {memory} for {} objects",
@@ -76,12 +76,13 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
     let states = states
         .iter()
         .map(|(state, count)| format!("{count} {state}"));
-    writeln!(out, "hooks     {}", list(states.collect()))?;
+    let states = list(states.collect()).unwrap_or("-".into());
+    writeln!(out, "hooks     {states}")?;
     let drops = all("drop").filter(|line| is_above_zero(line, "count"));
     let drops = drops.map(|line| format!("{} {}", cell(&line, "count"), cell(&line, "reason")));
     match list(drops.collect()) {
-        drops if drops.is_empty() => writeln!(out, "drops     none"),
-        drops => writeln!(out, "drops     {}", view.paint(ALARM, drops)),
+        None => writeln!(out, "drops     none"),
+        Some(drops) => writeln!(out, "drops     {}", view.paint(ALARM, drops)),
     }
 }
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use rdma_reftrace::format::snapshot::Part;
 use serde_json::{json, Value};
 
-use crate::support::{append, ask, column, made_up, Ran, Scratch};
+use crate::support::{append, ask, column, made_up, Ran, Scratch, MADE_UP};
 
 fn listed(words: &str, list: &str, key: &str) -> Value {
     column(&ask(&format!("{words} --json")).json()[list], key)
@@ -177,6 +177,18 @@ fn status_shows_the_hooks_that_are_in_trouble() {
         json!([{"name": "rxe", "state": "off", "events": 0}])
     );
     assert_eq!(status["settings"]["stuck_secs"], 10);
+}
+
+#[test]
+fn status_makes_up_nothing_that_a_crash_dump_lacks() {
+    let scratch = Scratch::new();
+    let dumped = MADE_UP
+        .replace("bytes=20971520 ", "")
+        .replace("\nhook ", "\nx ");
+    scratch.write("b.snap", dumped);
+    let out = scratch.run("status --from b.snap").exits(0).out;
+    assert!(out.contains("\nmemory    - for 16 objects\n"), "{out}");
+    assert!(out.contains("\nhooks     -\n"), "{out}");
 }
 
 #[test]
