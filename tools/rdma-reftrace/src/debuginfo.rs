@@ -11,6 +11,7 @@ use anyhow::{ensure, Context, Result};
 use walkdir::WalkDir;
 
 use crate::format::site::Site;
+use crate::output::note;
 
 const KERNEL: &str = "vmlinux";
 
@@ -42,6 +43,12 @@ impl DebugInfo {
                 "{}: there is no such file; check the name",
                 path.display()
             );
+            if !path.is_dir() && module_of(path).is_none() {
+                note(format_args!(
+                    "{} is not used; give an uncompressed file named vmlinux or MODULE.ko",
+                    path.display()
+                ));
+            }
         }
         let probe = Command::new("addr2line").arg("--version").output();
         probe.context("cannot run addr2line; install binutils to get files and lines")?;

@@ -208,7 +208,7 @@ impl<R: BufRead> Reader<R> {
         let is_start = MAGIC.starts_with(header);
         ensure!(
             is_start || header.starts_with(MAGIC),
-            "this is not a snapshot; make one with `rdma-reftrace snapshot FILE`"
+            "this is not a snapshot; decompress it, or make one with `rdma-reftrace snapshot FILE`"
         );
         ensure!(
             !header.contains('\r'),

@@ -242,6 +242,10 @@ fn frames_get_lines_from_matching_debug_information_only() {
     let sites = column(&answer["objects"], "site");
     assert_eq!(column(&sites, "line"), json!([6, null]));
     assert!(sites[0]["text"].as_str().unwrap().ends_with("/my.c:6)"));
+
+    scratch.write("my-ulp.ko.xz", "");
+    let ran = scratch.run("objects --debug-info my-ulp.ko.xz --from b.snap");
+    assert!(ran.exits(0).err.contains("my-ulp.ko.xz is not used"));
 }
 
 #[test]

@@ -111,6 +111,7 @@ fn a_bad_file_is_refused_with_its_cause_and_a_remedy() {
     status_of("").fails_with(&["truncated"]);
     status_of(b"\x7fELF\x02\xff\n").fails_with(&["not a snapshot", "rdma-reftrace snapshot"]);
     status_of(MADE_UP.replace('\n', "\r")).fails_with(&["CR alone"]);
+    status_of(b"\x28\xb5\x2f\xfd").fails_with(&["decompress it"]);
     status_of("{}").fails_with(&["not a snapshot"]);
     status_of(MADE_UP.replace("version=1", "version=2"))
         .fails_with(&["version 2", "install a newer"]);
