@@ -19,7 +19,7 @@ use crate::follow::Cursor;
 use crate::format::line::{lines, Line};
 use crate::format::snapshot::{Capture, Part};
 use crate::ledger::Object;
-use crate::output::{note, print, print_json_list, SiteFormat, View, ALARM};
+use crate::output::{file, note, print, print_json_list, SiteFormat, View, ALARM};
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]
@@ -124,7 +124,8 @@ fn reader_stays(time: Duration) -> bool {
 }
 
 fn follow(args: &Args, mut capture: Capture) -> Result<()> {
-    let (mut out, view): (Box<dyn Write>, _) = match &args.output {
+    let path = args.output.as_deref().and_then(file::named);
+    let (mut out, view): (Box<dyn Write>, _) = match path {
         Some(path) => {
             let file = File::options()
                 .append(true)
@@ -157,7 +158,7 @@ fn follow(args: &Args, mut capture: Capture) -> Result<()> {
                 result => result.context("cannot write the output")?,
             }
         }
-        if args.output.is_some() {
+        if path.is_some() {
             std::thread::sleep(args.interval);
         } else if !reader_stays(args.interval) {
             return Ok(());

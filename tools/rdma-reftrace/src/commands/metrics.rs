@@ -279,7 +279,7 @@ pub fn run(args: &Args) -> Result<()> {
         return print_json_list("metrics", samples);
     }
     let text = metrics.text()?;
-    match &args.output {
+    match args.output.as_deref().and_then(file::named) {
         Some(path) => file::replace(path, 0o644, |out| out.write_all(text.as_bytes())),
         None => print(|out| out.write_all(text.as_bytes())),
     }

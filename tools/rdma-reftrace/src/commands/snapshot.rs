@@ -2,7 +2,7 @@
 
 //! `snapshot`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueHint;
@@ -30,8 +30,8 @@ pub fn run(args: &Args) -> Result<()> {
         Ok(ports) => drop(capture.0.insert(Part::Ports, ports)),
         Err(error) => note(format_args!("the snapshot will have no ports: {error:#}")),
     }
-    match args.file == Path::new("-") {
-        true => print(|out| capture.write(out)),
-        false => file::replace(&args.file, 0o600, |out| capture.write(out)),
+    match file::named(&args.file) {
+        Some(path) => file::replace(path, 0o600, |out| capture.write(out)),
+        None => print(|out| capture.write(out)),
     }
 }

@@ -9,6 +9,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+/// `path`, unless it is the `-` that stands for a standard stream.
+pub fn named(path: &Path) -> Option<&Path> {
+    (path != Path::new("-")).then_some(path)
+}
+
 fn fill(
     file: &File,
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,

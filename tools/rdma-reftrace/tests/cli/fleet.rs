@@ -103,6 +103,11 @@ fn the_alert_rules_pass_their_tests_and_use_metrics_that_exist() {
 }
 
 #[test]
+fn a_dash_is_standard_output() {
+    assert_eq!(ask("metrics --output -"), ask("metrics").exits(0));
+}
+
+#[test]
 fn a_finding_that_was_forgotten_still_counts() {
     let scratch = Scratch::new();
     scratch.write("b.snap", MADE_UP.replace("total=2", "total=5"));

@@ -87,7 +87,7 @@ fn a_put_that_is_split_from_its_run_has_nothing_of_the_get() {
 fn follow_ends_with_its_reader_even_when_idle() {
     let scratch = Scratch::new();
     scratch.mount(&made_up());
-    let mut follow = scratch.command("history --debugfs debug -c mr --follow --interval 1h");
+    let mut follow = scratch.command("history --debugfs debug -c mr --follow --interval 1h -o -");
     let mut child = follow.stdout(Stdio::piped()).spawn().unwrap();
     let first = BufReader::new(child.stdout.take().unwrap())
         .lines()
