@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Objects as the `objects` and `graveyard` files describe them.
+//! Objects as the `objects`, `graveyard`, `holders` and `stacks` files describe them.
 
 use std::collections::HashMap;
 
+use crate::format::block::Block;
 use crate::format::line::{known, lines, Line};
 use crate::format::text::shown;
 
@@ -129,6 +130,27 @@ impl<'a> Holders<'a> {
     /// The call sites that hold `object`, likeliest culprit first.
     pub fn of(&self, object: &Object) -> impl Iterator<Item = Line<'a>> + '_ {
         with_key(&self.0, object.serial).copied()
+    }
+}
+
+/// The blocks of `stacks`, by id.
+#[derive(Default)]
+pub struct Stacks<'a>(HashMap<&'a str, Block<'a>>);
+
+impl<'a> Stacks<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let blocks = Block::parse_all(text).into_iter();
+        Stacks(
+            blocks
+                .filter_map(|block| Some((block.line.get("id")?, block)))
+                .collect(),
+        )
+    }
+
+    /// The frames of the stack that `line` names, if it names one and that was read.
+    pub fn of(&self, line: &Line) -> Vec<&'a str> {
+        let block = line.get("stack").and_then(|id| self.0.get(id));
+        block.into_iter().flat_map(Block::frames).collect()
     }
 }
 

@@ -9,14 +9,13 @@ use anyhow::Result;
 use clap::ValueHint;
 use serde_json::{json, Value};
 
-use super::why::Stacks;
 use super::{findings, Outcome};
 use crate::filter::Filter;
 use crate::format::block::Finding;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{decode, shown};
 use crate::growth::{self, Change, Growth, Selection};
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::output::{note, print, print_json, units, SiteFormat, View};
 use crate::source::{load, Live};
 
@@ -152,7 +151,8 @@ impl Report {
                 "the module had no room for {findings}; see the kernel log"
             ));
         }
-        let (view, stacks) = (View::new(&self.output, after)?, Stacks::new(after));
+        let view = View::new(&self.output, after)?;
+        let stacks = Stacks::new(after.text(Part::Stacks));
         let frames = |change: &Change| match change.growth() > 0 {
             true => stacks.of(&change.object.line),
             false => Vec::new(),

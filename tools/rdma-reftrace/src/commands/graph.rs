@@ -7,10 +7,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::why::{claim, facts, title, Options, Printer, Stacks};
+use super::why::{claim, facts, title, Options, Printer};
 use crate::format::block::{Block, Finding};
 use crate::format::text::shown;
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::name::Name;
 use crate::output::{print, print_json, View};
 use crate::tree::{Answer, Node};

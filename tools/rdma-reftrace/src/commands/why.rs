@@ -2,7 +2,6 @@
 
 //! `why`.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anyhow::{ensure, Result};
@@ -13,7 +12,7 @@ use crate::format::block::Block;
 use crate::format::line::Line;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::shown;
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::name::Name;
 use crate::output::{print, print_json, units, SiteFormat, View, ALARM, FAINT, STRONG};
 use crate::source::Source;
@@ -53,27 +52,6 @@ impl Options {
             );
         }
         Ok(answer)
-    }
-}
-
-/// The stacks of a capture, by id.
-#[derive(Default)]
-pub struct Stacks<'a>(HashMap<&'a str, Block<'a>>);
-
-impl<'a> Stacks<'a> {
-    pub fn new(capture: &'a Capture) -> Self {
-        let blocks = Block::parse_all(capture.text(Part::Stacks)).into_iter();
-        Stacks(
-            blocks
-                .filter_map(|block| Some((block.line.get("id")?, block)))
-                .collect(),
-        )
-    }
-
-    /// The frames of the stack that `line` names, if it names one and that was read.
-    pub fn of(&self, line: &Line) -> Vec<&'a str> {
-        let block = line.get("stack").and_then(|id| self.0.get(id));
-        block.into_iter().flat_map(Block::frames).collect()
     }
 }
 
@@ -289,7 +267,7 @@ pub fn run(args: &Args) -> Result<()> {
     let view = View::new(&args.options.output, &capture)?;
     let printer = Printer {
         view,
-        stacks: Stacks::new(&capture),
+        stacks: Stacks::new(capture.text(Part::Stacks)),
     };
     match args.options.output.format.json {
         true => print_json(&printer.answer_json(&answer)),
