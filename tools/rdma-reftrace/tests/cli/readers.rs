@@ -7,7 +7,7 @@ use std::process::Command;
 use rdma_reftrace::format::snapshot::Part;
 use serde_json::{json, Value};
 
-use crate::support::{append, ask, column, made_up, Ran, Scratch};
+use crate::support::{append, ask, column, made_up, Ran, Scratch, MADE_UP};
 
 fn listed(words: &str, list: &str, key: &str) -> Value {
     column(&ask(&format!("{words} --json")).json()[list], key)
@@ -158,6 +158,9 @@ fn counters_are_filtered_and_summed() {
         listed("counters -c qp -g owner", "counters", "value"),
         json!([9, 6])
     );
+    let scratch = Scratch::with(Part::Counters, "driver group=x name=qp_peak value=3");
+    let sums = scratch.run("counters --owner x -g owner --json --from a.snap");
+    assert_eq!(column(&sums.json()["counters"], "value"), json!([3]));
 }
 
 #[test]
@@ -174,6 +177,18 @@ fn status_shows_the_hooks_that_are_in_trouble() {
         json!([{"name": "rxe", "state": "off", "events": 0}])
     );
     assert_eq!(status["settings"]["stuck_secs"], 10);
+}
+
+#[test]
+fn status_makes_up_nothing_that_a_crash_dump_lacks() {
+    let scratch = Scratch::new();
+    let dumped = MADE_UP
+        .replace("bytes=20971520 ", "")
+        .replace("\nhook ", "\nx ");
+    scratch.write("b.snap", dumped);
+    let out = scratch.run("status --from b.snap").exits(0).out;
+    assert!(out.contains("\nmemory    - for 16 objects\n"), "{out}");
+    assert!(out.contains("\nhooks     -\n"), "{out}");
 }
 
 #[test]
@@ -227,4 +242,56 @@ fn frames_get_lines_from_matching_debug_information_only() {
     let sites = column(&answer["objects"], "site");
     assert_eq!(column(&sites, "line"), json!([6, null]));
     assert!(sites[0]["text"].as_str().unwrap().ends_with("/my.c:6)"));
+
+    scratch.write("my-ulp.ko.xz", "");
+    let ran = scratch.run("objects --debug-info my-ulp.ko.xz --from b.snap");
+    assert!(ran.exits(0).err.contains("my-ulp.ko.xz is not used"));
+}
+
+#[test]
+fn a_findings_site_is_that_of_its_blame() {
+    let held = "\n  held-by gid serial=3 owner=ib_core at add_gid:1 [ib_core]\
+        \n    at frame:1\
+        \n    held-at count=3 at resolve:2 [my_ulp]\
+        \n  held-at count=1 at later:3 [my_ulp]";
+    let settled = "\n  held-at count=- unpaired=0 at settled:4 [ib_core]";
+    for (blame, holders, site) in [
+        ("my_ulp", held, "resolve:2 [my_ulp]"),
+        ("my_ulp when=unload", held, "resolve:2 [my_ulp]"),
+        ("leaver when=unload", held, "birth:5 [leaver]"),
+        ("leaver", "\n  unexplained count=1", "birth:5 [leaver]"),
+        ("-", settled, "?"),
+    ] {
+        let finding = format!(
+            "finding 3: leak netdev serial=1 blame={blame}{holders}\
+             \n  object netdev serial=1 owner=leaver at birth:5 [leaver]"
+        );
+        let scratch = Scratch::with(Part::Findings, &finding);
+        let groups = scratch.run("findings -c netdev -g site --json --from a.snap");
+        assert_eq!(groups.json()["groups"][0]["site"]["text"], site, "{blame}");
+        let dot = scratch.run("graph --from a.snap").out;
+        let drawn = dot.lines().find(|line| line.contains("finding 3")).unwrap();
+        assert_eq!(drawn.contains(site), site != "?", "{drawn}");
+    }
+}
+
+#[test]
+fn the_site_of_a_folded_put_is_read_like_any_other() {
+    let scratch = Scratch::with(
+        Part::History,
+        "96.0 gid get+put put_site=my\\x20ulp/conn.c:88 repeat=2 cpu=0 seq=0 at ?\n\
+         97.0 gid get+put put_site=_RNvCs1234_7my_rust4done+0x10/0x20 repeat=2 cpu=0 seq=4 at ?",
+    );
+    let events = scratch.run("history -c gid --json --from a.snap").json();
+    let site = &events["events"][0]["put_site"];
+    assert_eq!(
+        json!([site["file"], site["line"]]),
+        json!(["my ulp/conn.c", 88])
+    );
+    let text = scratch.run("history -c gid --from a.snap").out;
+    assert!(text.contains(r" put_site=my\x20ulp/conn.c:88 "), "{text}");
+    assert!(
+        text.contains(" put_site=my_rust::done+0x10/0x20 "),
+        "{text}"
+    );
 }

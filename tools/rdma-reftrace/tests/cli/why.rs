@@ -65,6 +65,18 @@ fn names_are_taken_as_users_type_them() {
 }
 
 #[test]
+fn a_name_that_looks_like_a_path_or_a_number_is_found_too() {
+    let scratch = Scratch::with(
+        Part::Objects,
+        "driver name=send\\x20wq serial=60\nnetdev name=100 serial=61",
+    );
+    for (name, serial) in [("Send WQ", 60), ("100", 61)] {
+        let ran = Ran::of(scratch.command("why --json --from a.snap").arg(name)).exits(0);
+        assert_eq!(column(&ran.json()["objects"], "serial"), json!([serial]));
+    }
+}
+
+#[test]
 fn a_netdev_leads_through_its_gid_entry_to_call_sites_and_processes() {
     let netdev = &why("d0")["objects"][0];
     assert_eq!(netdev["held_at"][0]["count"], Value::Null);
@@ -126,6 +138,17 @@ fn a_dead_object_is_explained_by_the_graveyard_and_findings() {
         json!([]),
         "its id has been used again"
     );
+}
+
+#[test]
+fn only_a_grave_proves_that_an_object_was_destroyed() {
+    assert!(ask("why req").out.starts_with("req has been destroyed\n"));
+    let scratch = Scratch::with(
+        Part::Findings,
+        "finding 3: busy srq dev=rxe0 id=1 serial=60",
+    );
+    let out = scratch.run("why srq/1 --from a.snap").exits(0).out;
+    assert!(out.starts_with("srq/1 is gone, or not recorded\n"), "{out}");
 }
 
 #[test]
