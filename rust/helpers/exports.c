@@ -63,7 +63,7 @@ static __always_inline void stamp(typeof(rdma_reftrace_get) *record, const void 
 	unsigned long flags;
 
 	local_irq_save(flags);
-	record(count, what, by_tsc ? tsc() : ktime_get_mono_fast_ns(), token,
+	record(count, what, by_tsc ? tsc() : nanoseconds(), token,
 	       (u64)raw_smp_processor_id() << 32 | (u32)current->pid | bits, current->comm);
 	local_irq_restore(flags);
 }

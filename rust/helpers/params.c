@@ -60,7 +60,7 @@ MODULE_PARM_DESC(test_origin, "Where serials and ring positions start (default: 
 
 unsigned int rr_skew_secs;
 module_param_named(test_skew_secs, rr_skew_secs, uint, 0644);
-MODULE_PARM_DESC(test_skew_secs, "Seconds to add to the TSC (default: 0)");
+MODULE_PARM_DESC(test_skew_secs, "Seconds to add to the clock (default: 0)");
 #endif
 
 u64 rr_origin(void)

@@ -24,12 +24,20 @@ static __always_inline bool clock_is_tsc(void)
 	return IS_ENABLED(CONFIG_X86_TSC) && !static_branch_unlikely(&rr_no_tsc);
 }
 
+static __always_inline u64 skew_secs(void)
+{
+	return IS_BUILTIN(CONFIG_KUNIT) ? READ_ONCE(rr_skew_secs) : 0;
+}
+
+static __always_inline u64 nanoseconds(void)
+{
+	return ktime_get_mono_fast_ns() + skew_secs() * NSEC_PER_SEC;
+}
+
 static __always_inline u64 tsc(void)
 {
 #ifdef CONFIG_X86_TSC
-	u64 skew = IS_BUILTIN(CONFIG_KUNIT) ? READ_ONCE(rr_skew_secs) : 0;
-
-	return rdtsc_ordered() + skew * tsc_khz * MSEC_PER_SEC;
+	return rdtsc_ordered() + skew_secs() * tsc_khz * MSEC_PER_SEC;
 #else
 	return 0;
 #endif
@@ -37,7 +45,7 @@ static __always_inline u64 tsc(void)
 
 static __always_inline u64 now(void)
 {
-	return clock_is_tsc() ? tsc() : ktime_get_mono_fast_ns();
+	return clock_is_tsc() ? tsc() : nanoseconds();
 }
 
 /* What goes above the pid in an event. */

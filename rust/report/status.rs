@@ -55,7 +55,7 @@ impl Status {
     fn totals(&self, out: Out<'_>) -> fmt::Result {
         let (text, state) = (&self.text, self.text.state);
         let recorder = state.recorder;
-        let version = Escaped(sys::module::OUR_VERSION.to_bytes());
+        let version = Escaped(sys::module::our_version());
         writeln!(out, "version module={version} format={FORMAT}")?;
         let (now, loaded) = (text.time(text.now), text.time(state.clock.started()));
         writeln!(out, "clock now={now} loaded={loaded}")?;

@@ -12,7 +12,10 @@ use kernel::{
     types::Opaque, //
 };
 
-pub(crate) const OUR_VERSION: &CStr = bindings::RR_VERSION;
+pub(crate) fn our_version() -> &'static [u8] {
+    let [text @ .., _nul] = bindings::RR_VERSION;
+    text
+}
 
 #[repr(transparent)]
 pub(crate) struct Module(Opaque<bindings::module>);

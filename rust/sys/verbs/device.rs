@@ -205,7 +205,7 @@ pub(crate) fn for_each_device(mut visit: &mut dyn FnMut(&RegisteredDevice)) -> R
             // SAFETY: This task stored `visit` below, and the core holds the device.
             unsafe { RegisteredDevice::from_ptr(device).map(&mut *visit) };
         }
-        EOPNOTSUPP.to_errno()
+        (kernel::bindings::EOPNOTSUPP as c_int).wrapping_neg()
     }
 
     // SAFETY: A client starts as zeroes.

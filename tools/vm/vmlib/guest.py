@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import qemu
+from . import host, qemu
 from .cache import CACHE, PROJECT
 from .kernels import Kernel
 from .products import staged
@@ -85,6 +85,11 @@ def dump_if_crashed(monitor: socket.socket, control: Path) -> None:
 def kernel_command_line(run: Run) -> str:
     words = "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
     words += " log_buf_len=4M clocksource=tsc tsc=reliable cryptomgr.notests"
+    if not run.icount:
+        # An emulated PIT is too uneven to calibrate against, and without ACPI there is no HPET.
+        words += f" tsc_early_khz={host.tsc_khz()}"
+        # Shorter grace periods save time, and show a use after free sooner.
+        words += " rcupdate.rcu_expedited=1"
     # The recorder's own suites take seconds, and would run at each load.
     words += " kunit.filter_glob=reftrace_*"
     return f"{words} {run.append}"

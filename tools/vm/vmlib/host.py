@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What we need from the host: a few packages, and its way to reach Debian."""
+"""What we need from the host: a few packages, its clock rate, and its way to reach Debian."""
 
 import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from .step import VmError, say
 
@@ -36,6 +37,12 @@ def require(*packages: str) -> None:
         say(f"installing host packages: {' '.join(missing)}")
         apt_get("update")
         apt_get("install", "-y", "--no-install-recommends", *missing)
+
+
+def tsc_khz() -> int:
+    """On x86, BogoMIPS are twice the TSC's MHz, whatever the speed of the moment."""
+    [bogomips, *_] = re.findall(r"^bogomips\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    return round(float(bogomips) * 500)
 
 
 def debian_mirror() -> str:
