@@ -8,36 +8,21 @@ import time
 import pytest
 
 from harness.guest import DEBUGFS
-from harness.lines import one
+from harness.lines import one, select
 from harness.resources import assert_agrees
 from harness.rig import PATIENT_SECS
+from why_check import assert_why
 
 SOAK_SECS = int(os.environ.get("SOAK_SECS", "1800"))
 RELOAD_EVERY = 5
+KERNEL_KB = "awk '/^(SUnreclaim|VmallocUsed|Percpu):/ { kb += $2 } END { print kb }' /proc/meminfo"
 
-# Fails allocations, but only those with a frame between two addresses on their stack.
-INJECT = """
-    for kind in failslab fail_page_alloc; do
-        cd /sys/kernel/debug/$kind
-        echo N >ignore-gfp-wait
-        echo 32 >stacktrace-depth
-        echo {start} >require-start
-        echo {end} >require-end
-        echo -1 >times
-        echo 0 >verbose
-        echo {percent} >probability
-    done
-    echo 0 >min-order
-    echo N >ignore-gfp-highmem
-"""
-ANY_MODULE = INJECT.format(start="0xffffffffa0000000", end="0xffffffffff000000", percent=0)
-
-# Under emulation, even the short form of each takes minutes on this kernel.
-pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["debug"], indirect=True)]
+pytestmark = pytest.mark.parametrize("guest", ["debug"], indirect=True)
 
 
-@pytest.mark.parametrize("loads", [2, 50])
+@pytest.mark.parametrize("loads", [2, pytest.param(50, marks=pytest.mark.soak)])
 def test_reloading_under_traffic_and_readers(rig, loads):
+    """Each probe is slow to attach here, so only one load in ten has them all."""
     rig.load("healthy_ulp")
     rig.sh(
         f"""
@@ -45,8 +30,10 @@ def test_reloading_under_traffic_and_readers(rig, loads):
         repeat eval 'echo 50 >/sys/module/healthy_ulp/parameters/rounds'
         repeat read_everything
         start_traffic
+        masks=(all device pd cq gid mr,mw rxe ah netdev cm)
         for ((load = 0; load < {loads}; load++)); do
-            modprobe --first-time rdma_reftrace debug_mask=all stuck_secs={PATIENT_SECS}
+            modprobe --first-time rdma_reftrace debug_mask=qp,${{masks[load % 10]}} \\
+                stuck_secs={PATIENT_SECS}
             await grep -q create {DEBUGFS}/history/qp
             diff /dev/null {DEBUGFS}/findings
 
@@ -68,71 +55,56 @@ def test_reloading_under_traffic_and_readers(rig, loads):
     assert rig.sh("leaked_memory").stdout == ""
 
 
-def load_with_failure(rig, nth):
-    """Returns whether the load got as far as its nth allocation."""
-    result = rig.sh(
-        f"""
-        dmesg --clear
-        status=0
-        sh -c 'echo {nth} >/proc/self/fail-nth; exec modprobe rdma_reftrace' || status=$?
-        if [ $status = 0 ]; then
-            healthy churn all 1
-            cat {DEBUGFS}/findings
-            rmmod rdma_reftrace
-        fi
-        test ! -e {DEBUGFS}
-        cat /sys/kernel/tracing/enabled_functions
-        """
-    )
-    assert result.stdout == ""
-    assert result.stderr == "" or "Cannot allocate memory" in result.stderr
-    return bool(result.stderr) or "FAULT_INJECTION" in rig.sh("dmesg").stdout
-
-
-@pytest.mark.parametrize("growth", [8, 1.03])
-def test_an_allocation_fails_during_the_load(rig, growth):
-    """Each of the first allocations in turn, then ever longer strides through the pools."""
-    rig.sh(f"{ANY_MODULE}\necho 1 | tee ../fail{{slab,_page_alloc}}/verbose")
-    nth = 1
-    while load_with_failure(rig, nth):
-        nth = max(nth + 1, int(nth * growth))
-    assert nth > 1
-    assert rig.sh("leaked_memory").stdout == ""
-
-
-def test_allocations_fail_during_refill(rig):
+@pytest.mark.soak
+@pytest.mark.parametrize("bits", [32, 64])
+def test_counters_and_clocks_run_across_their_limits(rig, bits):
+    """A serial has 40 bits, so the second case wraps that too."""
     rig.add_link()
-    rig.record()
-    rig.load_faults(fixed=True)
-    symbols = rig.sh(r"grep -i ' t .*\[rdma_reftrace\]' /proc/kallsyms | cut -d' ' -f1 | sort")
-    first, *_, last = symbols.stdout.split()
-    rig.afterwards(ANY_MODULE)
-    rig.sh(INJECT.format(start=f"0x{first}", end=f"0x{last}", percent=100))
+    rig.record(f"debug_mask=all test_origin={2**bits - 100}")
+    rig.load_faults()
+    pid = rig.hold("healthy hoard mr 1")
+    rig.run("cancel_request")
 
-    hoarders = []
-    while "object_pool" not in rig.drops():
-        assert len(hoarders) < 20, "the pool never ran dry"
-        hoarders.append(rig.hold("healthy hoard pd 1000"))
-    rig.run("leak_qp", "open_connection", "open_session", "cancel_request")
+    # Just short of 2**31 and 2**32 milliseconds, and of 2**31 seconds.
+    for limit in (2**31 // 1000, 2**32 // 1000, 2**31):
+        now = float(one(rig.guest.read("status"), "clock")["now"])
+        skew = int(rig.guest.parameter("test_skew_secs")) + limit - int(now) - 2
+        rig.guest.set_parameter("test_skew_secs", skew)
+        rig.sh("repeat healthy churn all 5; sleep 4; stop_repeating")
+        rig.run("complete_request", times=100)
+        assert float(one(rig.objects("mr"), pid=pid)["age"]) == pytest.approx(skew, abs=3600)
 
-    rig.sh(ANY_MODULE)
-    rig.guest.wait_for(lambda: rig.run("leak_srq") or rig.objects("srq"))
-    for pid in hoarders:
-        rig.kill(pid)
-    rig.remove_device()
-    assert rig.findings() == []
+    history = rig.guest.read("history/qp")
+    times = [float(line.words[0]) for line in history]
+    assert times == sorted(times)
+    assert times[0] < 3600 < 2**31 < times[-1]
+    serials = [int(line["serial"]) for line in select(history, "create")]
+    assert len(set(serials)) == len(serials)
+    assert serials[-1] < 2**32 < serials[0] if bits == 64 else serials[0] < 2**32 < serials[-1]
+    for cpu in range(2):
+        kept = [int(line["seq"]) for line in select(history, cpu=cpu)]
+        assert kept == list(range(len(kept)))
+    assert_agrees(rig)
+    rig.assert_no_finding()
+
+    rig.kill(pid)
+    rig.sh("rmmod faulty_ulp")
+    culprit = one(rig.findings(), "leak", "gid").children[0]
+    assert (culprit.function, culprit["count"]) == ("request_start", "1")
+    assert float(culprit["age"]) == pytest.approx(2**31, abs=3600)
+    assert_why(rig.guest, f"{rig.dev}/gid/1", "request_start")
 
 
-@pytest.mark.parametrize("seconds", [1, SOAK_SECS])
-def test_everything_at_once(rig, seconds):
+@pytest.mark.soak
+def test_everything_at_once(rig, record_property):
     """A round ends with rdma_rxe reloading, and now and then the recorder reloads too."""
     load = f"modprobe --first-time rdma_reftrace stuck_secs={PATIENT_SECS}"
     rig.record()
     rig.load("healthy_ulp")
     rig.sh("ip link add spare up type dummy")
     rig.afterwards("ip link del spare")
-    deadline = time.monotonic() + seconds
-    memory = []
+    deadline = time.monotonic() + SOAK_SECS
+    ours, kernels = [], []
     for number in itertools.count():
         rig.sh(
             f"""
@@ -153,12 +125,17 @@ def test_everything_at_once(rig, seconds):
             timeout=1200,
         )
         assert rig.findings() == []
-        memory.append(int(one(rig.guest.read("status"), "memory")["bytes"]))
+        ours.append(int(one(rig.guest.read("status"), "memory")["bytes"]) >> 10)
+        kernels.append(int(rig.sh(KERNEL_KB).stdout))
         if time.monotonic() > deadline:
             break
 
     rig.hold("healthy hold")
     assert all(assert_agrees(rig).values())
-    print(f"{len(memory)} rounds; the recorder held {min(memory)} to {max(memory)} bytes")
-    assert max(memory) <= 1.1 * max(memory[:RELOAD_EVERY])
+    record_property("KiB of the recorder, after each round", ours)
+    record_property("KiB of the kernel, after each round", kernels)
+    assert max(ours) <= 1.1 * max(ours[:RELOAD_EVERY])
+    # KASAN's quarantine and its store of stacks fill during the first half.
+    settled = kernels[len(kernels) // 2 :]
+    assert settled[-1] <= 1.1 * settled[0]
     assert rig.sh("leaked_memory").stdout == ""

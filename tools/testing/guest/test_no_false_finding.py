@@ -2,10 +2,12 @@
 """Real, healthy workloads with every category on. Each ends in the device's removal."""
 
 import re
+from collections import Counter
 
 import pytest
 
 from harness.lines import select
+from harness.rig import PATIENT_SECS
 
 ANYWHERE = [
     "rping_briefly",
@@ -49,7 +51,8 @@ def runs():
     ("guest", "driver", "path", "workload"), list(runs()), indirect=["guest"], scope="module"
 )
 def test_workload(rig, driver, path, workload):
-    rig.record("debug_mask=all")
+    """One recording spans them all, so the first failure is the one to read."""
+    rig.sh(f"modprobe rdma_reftrace debug_mask=all stuck_secs={PATIENT_SECS}")
     rig.add_link(driver, veth=path == "veth")
     rig.sh(workload)
     assert len(select(rig.guest.read("history/qp"), "create", dev=rig.dev)) > (driver == "rxe")
@@ -72,10 +75,12 @@ def suite_results(rig, files):
     indirect=["guest"],
     scope="module",
 )
-def test_rdma_cores_suite_gives_the_same_results(rig, files, fewest):
+def test_rdma_cores_suite_gives_the_same_results(rig, files, fewest, record_property):
+    rig.sh("[ ! -e /sys/module/rdma_reftrace ] || rmmod rdma_reftrace")
     rig.add_link()
     without_us = suite_results(rig, files)
     assert list(without_us.values()).count("ok") >= fewest
     rig.record("debug_mask=all")
     assert suite_results(rig, files) == without_us
     rig.assert_clean_removal()
+    record_property("results", dict(Counter(without_us.values())))

@@ -27,6 +27,8 @@ WAIT_SECS = int(os.environ.get("WAIT_SECS", "120"))
 # The first boot may have to build the kernel.
 BOOT_SECS = 3 * 3600
 
+SHOW_STATE = "ps -N --ppid 2 -o pid,stat,wchan,args; echo w >/proc/sysrq-trigger; dmesg | tail -80"
+
 T = TypeVar("T")
 
 
@@ -59,7 +61,7 @@ class Guest:
         """Runs a script in a new bash with `set -e -o pipefail`. Its `&` jobs outlive it."""
         result = self._request(script, timeout)
         if not result:
-            state = self._request("echo w >/proc/sysrq-trigger; dmesg | tail -n 120", 60)
+            state = self._request(SHOW_STATE, 60)
             raise TimeoutError(f"after {timeout} s: {script}\n{state.stdout if state else ''}")
         if check and result.returncode:
             raise AssertionError(

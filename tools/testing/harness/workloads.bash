@@ -69,26 +69,38 @@ rping_briefly() {
 	wait $!
 }
 
+# Both ends poll, and would starve the workers that move their packets.
 perftest() {
 	local program options=(--rdma_cm --CPU-freq --size 4096 --iters 50)
 	for program in ib_write_bw ib_read_bw ib_send_bw; do
-		$program -d "$RDMA_DEV" "${options[@]}" &
+		nice $program -d "$RDMA_DEV" "${options[@]}" &
 		await listening
-		as_peer $program -d "$PEER_DEV" "${options[@]}" "$ADDRESS"
+		as_peer nice $program -d "$PEER_DEV" "${options[@]}" "$ADDRESS"
 		wait $!
 	done
 }
 
-# Returns once data flows.
+# Returns once data flows. rping gives up, or stalls, if its set-up is slow.
 start_traffic() {
-	local log
+	local log port deadline
 	log=$(mktemp)
-	rping -s -a "$ADDRESS" &
-	traffic=($!)
-	await listening
-	"${peer[@]}" rping -c -a "$ADDRESS" -v >"$log" &
-	traffic+=($!)
-	await test -s "$log"
+	for port in $(shuf -n 3 -i 10000-19999); do
+		rping -s -a "$ADDRESS" -p "$port" &
+		traffic=($!)
+		await listening
+		"${peer[@]}" stdbuf -oL rping -c -a "$ADDRESS" -p "$port" -v >"$log" &
+		traffic+=($!)
+		deadline=$((SECONDS + 40))
+		while kill -0 $! && ((SECONDS < deadline)); do
+			if grep -q '^ping data' "$log"; then
+				renice 15 "${traffic[@]}" >/dev/null
+				return
+			fi
+			sleep 0.2
+		done
+		kill_traffic
+	done
+	return 1
 }
 
 kill_traffic() {
@@ -230,6 +242,7 @@ rdma_core_suite() {
 }
 
 # Runs a command again and again in the background, until the script ends.
+# It yields to the foreground, which would otherwise crawl under emulation.
 # stop_repeating fails if the command ever did.
 repeat() {
 	: "${going:=$(mktemp)}"
@@ -239,6 +252,7 @@ repeat() {
 		sleep 0.2
 	done &
 	repeaters+=($!)
+	renice 15 $! >/dev/null
 }
 
 stop_repeating() {
