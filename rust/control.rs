@@ -118,13 +118,12 @@ pub(crate) fn upkeep() -> Option<()> {
 pub(crate) fn watchdog() -> Option<()> {
     let state = state()?;
     // A wait whose end we could not hear is not stuck.
-    if state
-        .hooks
-        .try_lock()
-        .is_some_and(|it| it.hearing_changed())
-    {
-        work::request_upkeep();
-        return None;
+    if let Some(mut hooks) = state.hooks.try_lock() {
+        hooks.tick();
+        if hooks.hearing_changed() {
+            work::request_upkeep();
+            return None;
+        }
     }
     let patience = state.clock.seconds(settings::stuck_secs());
     state.recorder.watch(patience, verbs::awaited_count);

@@ -107,6 +107,7 @@ int rdma_reftrace_param_get(enum rr_param param, char *buffer, size_t size);
 bool rr_probe_arguments(struct ftrace_regs *regs, unsigned long *arguments);
 unsigned long rr_probe_result(struct ftrace_regs *regs);
 unsigned long rr_probe_address(const struct fprobe *probe);
+bool rr_probe_returns_heard(void);
 int rr_watch_modules(void);
 void rr_unwatch_modules(void);
 const char *rr_module_name(const struct module *module);

@@ -3,6 +3,7 @@
 
 #include <linux/fprobe.h>
 #include <linux/module.h>
+#include <linux/sched/signal.h>
 
 #include "helpers.h"
 
@@ -24,6 +25,18 @@ unsigned long rr_probe_result(struct ftrace_regs *regs)
 unsigned long rr_probe_address(const struct fprobe *probe)
 {
 	return probe->hlist_array->array[0].addr;
+}
+
+/* Whether every task has the stack in which ftrace keeps return addresses. */
+bool rr_probe_returns_heard(void)
+{
+	struct task_struct *process, *thread;
+
+	guard(rcu)();
+	for_each_process_thread(process, thread)
+		if (!READ_ONCE(thread->ret_stack))
+			return false;
+	return true;
 }
 
 static int module_event(struct notifier_block *block, unsigned long state, void *module)

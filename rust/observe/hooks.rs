@@ -24,7 +24,10 @@ use crate::{
     sys::{
         cpu,
         data_path::Target,
-        fprobe::Attachment,
+        fprobe::{
+            self,
+            Attachment, //
+        },
         module::Module, //
     }, //
 };
@@ -83,7 +86,15 @@ pub(crate) struct Hooks {
     wanted: Mask,
     /// Probes are attached, and do not fire.
     deaf: bool,
+    /// For how many more ticks of the watchdog we look for a task that ftrace has left out.
+    probation: u32,
 }
+
+/// A minute of ticks, in which any fork that was under way will have ended.
+const PROBATION: u32 = 120;
+
+/// What starting over takes off that. It cannot help while another tracer keeps ftrace going.
+const RESTART: u32 = PROBATION / 4;
 
 /// Adds the categories that others depend on. Devices are needed too, but not their references.
 fn with_needs(mask: Mask) -> Mask {
@@ -107,6 +118,7 @@ impl Hooks {
             by_address: KVec::new(),
             wanted: Mask::NONE,
             deaf: false,
+            probation: 0,
         })
     }
 
@@ -157,9 +169,17 @@ impl Hooks {
         self.wanted != Mask::NONE && !canary::sings()
     }
 
+    fn misses_a_task(&self) -> bool {
+        self.probation > 0 && followed() != Mask::NONE && !fprobe::every_task_is_heard()
+    }
+
     /// Whether probes have stopped firing, or started again, since the last update.
     pub(crate) fn hearing_changed(&self) -> bool {
-        self.is_deaf() != self.deaf
+        self.is_deaf() != self.deaf || self.misses_a_task()
+    }
+
+    pub(crate) fn tick(&mut self) {
+        self.probation = self.probation.saturating_sub(1);
     }
 
     /// Attaches and detaches to match `wanted`. Returns the categories that have just come on.
@@ -206,6 +226,15 @@ impl Hooks {
 
     /// Returns the categories that have just come on, which the caller must catch up with.
     pub(crate) fn want(&mut self, mask: Mask) -> Mask {
+        if self.wanted == Mask::NONE {
+            self.probation = PROBATION;
+        } else if mask != Mask::NONE && self.misses_a_task() {
+            // Ftrace looks at all tasks again only after its last probe has gone.
+            own_error!("probes missed a task that was being forked, so they start over");
+            self.probation = self.probation.saturating_sub(RESTART);
+            self.wanted = Mask::NONE;
+            self.update();
+        }
         self.wanted = with_needs(mask);
         for (_, state) in self
             .named

@@ -343,6 +343,15 @@ trampoline! {
     }
 }
 
+/// False if some task passes unseen through every probe that has an exit handler.
+///
+/// Ftrace equips the tasks that exist when the first such probe is attached, and those whose fork
+/// begins later. One that was being forked at that moment is left out for as long as it lives.
+pub(crate) fn every_task_is_heard() -> bool {
+    // SAFETY: It only walks the list of tasks, under RCU.
+    unsafe { bindings::rr_probe_returns_heard() }
+}
+
 /// A probe that is in place.
 ///
 /// # Invariants

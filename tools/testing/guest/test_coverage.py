@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.resources import assert_agrees
 
@@ -67,6 +68,21 @@ def test_a_missing_hook_costs_only_what_depends_on_it(rig, module, function, aff
     rig.assert_no_finding()
     rig.hold("leaky mr --hold")
     assert one(rig.findings(), "busy", "pd")["blame"] == "leaky"
+
+
+def test_a_task_that_ftrace_left_out_brings_no_finding(rig):
+    """Such a task shows us the birth of an MW, which is an entry probe, but not its death."""
+    rig.add_link()
+    rig.load_faults(fixed=True)
+    rig.record()
+    rig.sh(f"""
+        {rig.scenario("lose_return_stack")}
+        await grep -q 'start over' {DEBUGFS}/history/driver
+        await grep -q '^category name=mw state=on' {DEBUGFS}/status
+        exec healthy churn mw 3
+    """)
+    assert len(select(rig.guest.read("history/mw"), "destroy")) == 3
+    rig.assert_clean_removal()
 
 
 def test_loading_before_any_other_rdma_module(rig):

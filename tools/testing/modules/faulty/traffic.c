@@ -75,7 +75,17 @@ static int flush_receives(struct ib_device *dev)
 	return with_qp(dev, poll_flushed);
 }
 
+/* Makes the writer like a task that was being forked as ftrace started. */
+static int lose_return_stack(struct ib_device *dev)
+{
+	if (current->curr_ret_stack)
+		return -EBUSY;
+	WRITE_ONCE(current->ret_stack, NULL);
+	return 0;
+}
+
 const struct scenario traffic_scenarios[] = {
+	SCENARIO(lose_return_stack),
 	SCENARIO(post_work),
 	SCENARIO(flush_receives),
 	{}
