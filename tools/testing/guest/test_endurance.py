@@ -62,6 +62,7 @@ def test_counters_and_clocks_run_across_their_limits(rig, bits):
     rig.add_link()
     rig.record(f"debug_mask=all test_origin={2**bits - 100}")
     rig.load_faults()
+    rig.afterwards(rig.scenario("rescue"))
     pid = rig.hold("healthy hoard mr 1")
     rig.run("cancel_request")
 
@@ -87,12 +88,11 @@ def test_counters_and_clocks_run_across_their_limits(rig, bits):
     assert_agrees(rig)
     rig.assert_no_finding()
 
-    rig.kill(pid)
-    rig.sh("rmmod faulty_ulp")
-    culprit = one(rig.findings(), "leak", "gid").children[0]
-    assert (culprit.function, culprit["count"]) == ("request_start", "1")
-    assert float(culprit["age"]) == pytest.approx(2**31, abs=3600)
+    [holder] = [line for line in rig.guest.read("holders") if line.function == "request_start"]
+    assert (holder["count"], float(holder["age"])) == ("1", pytest.approx(2**31, abs=3600))
     assert_why(rig.guest, f"{rig.dev}/gid/1", "request_start")
+    rig.hold("leaky mr --hold")
+    assert float(one(rig.findings(), "busy", "pd", blame="leaky")["time"]) > 2**31
 
 
 @pytest.mark.soak

@@ -194,6 +194,9 @@ nvme_session() {
 	echo 1 >"$(compgen -G '/sys/class/nvme/*/reset_controller')"
 	nvme_io
 	nvme_disconnect
+	# Taking down a live port gets a lockdep report from nvmet itself, for
+	# nvmet_config_sem against the CM's handler_mutex. So the device goes first.
+	rdma link del "$RDMA_DEV"
 	nvme_unserve
 }
 
