@@ -8,7 +8,7 @@ from pathlib import Path
 from vmlib import qemu
 from vmlib.cache import cached, key
 from vmlib.kernels import kernel
-from vmlib.root import HOST_NETWORK_FILES, SUITE, bootstrap, inner, sandboxed
+from vmlib.root import SUITE, bootstrap, host_network, inner, sandboxed
 
 from . import PROJECT
 from .sources import succeed
@@ -45,15 +45,11 @@ class CleanRoot:
 
     def sh(self, script: str, *, online: bool = False) -> str:
         """Runs on the host's kernel, with no power to load a module."""
-        network = ["--share-net"]
-        for name in HOST_NETWORK_FILES:
-            if (self.path / name[1:]).is_file():
-                network += ["--ro-bind-try", name, name]
         return succeed(
             *("bwrap", "--die-with-parent", "--unshare-all", "--uid", "0", "--gid", "0"),
             *("--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"),
             *("--bind", self.path, "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/root"),
-            *(network if online else []),
+            *(["--share-net", *host_network(self.path)] if online else []),
             *("--clearenv", "--setenv", "HOME", "/root", "--setenv", "PATH", "/usr/sbin:/usr/bin"),
             *("--setenv", "DEBIAN_FRONTEND", "noninteractive", "bash", "-eo", "pipefail"),
             *("-c", script),

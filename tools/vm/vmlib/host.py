@@ -7,8 +7,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from .cache import locked
 from .step import VmError, say
 
+PACKAGES = ("bubblewrap", "debian-archive-keyring", "mmdebstrap", "python3-venv", "uidmap")
 APT_NETWORK_OPTION = re.compile(r"Acquire::(https?::|Check-|Retries|Force)\S* \".+\";")
 
 
@@ -21,22 +23,20 @@ def installed(package: str) -> bool:
     return subprocess.run(query, check=False, capture_output=True).stdout == b"installed"
 
 
-def apt_get(*arguments: str) -> None:
-    """The only place that asks for privilege."""
-    sudo = ["sudo"] if os.geteuid() else []
-    command = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments]
-    if not shutil.which(command[0]) or subprocess.run(command, check=False, stdout=2).returncode:
-        raise VmError(f"run this as root, then try again: apt-get {' '.join(arguments)}")
-
-
-def require(*packages: str) -> None:
+@locked("host")
+def install_packages() -> None:
+    """The only place that asks for privilege. It asks once, for all that any command needs."""
     if not shutil.which("apt-get"):
         raise VmError("the host must be Debian or a derivative: there is no apt-get")
-    missing = [package for package in packages if not installed(package)]
-    if missing:
-        say(f"installing host packages: {' '.join(missing)}")
-        apt_get("update")
-        apt_get("install", "-y", "--no-install-recommends", *missing)
+    missing = " ".join(package for package in PACKAGES if not installed(package))
+    if not missing:
+        return
+    say(f"installing host packages: {missing}")
+    script = f"apt-get -qq update && apt-get -qq install -y --no-install-recommends {missing}"
+    sudo = ["sudo"] if os.geteuid() else []
+    command = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script]
+    if not shutil.which(command[0]) or subprocess.run(command, check=False, stdout=2).returncode:
+        raise VmError(f"run this as root, then try again: {script}")
 
 
 def tsc_khz() -> int:

@@ -25,7 +25,6 @@ def inner(path: Path) -> Path:
 
 
 def bootstrap(target: Path, packages: Sequence[str]) -> None:
-    host.require("mmdebstrap", "debian-archive-keyring", "uidmap")
     mirror = host.debian_mirror()
     archive = target / "root.tar"
     # Going through an archive leaves every file owned by the user, not by a subordinate id.
@@ -55,7 +54,7 @@ def bootstrap(target: Path, packages: Sequence[str]) -> None:
 
 @cache
 def root() -> Path:
-    host.require("bubblewrap")
+    host.install_packages()
     packages = sorted(words(VM_DIR / "packages.list"))
     return cached(f"root-{key(SUITE, *packages)}", lambda target: bootstrap(target, packages))
 
@@ -64,6 +63,12 @@ def sources(prefix: Path) -> dict[str, Path]:
     """The mounts that add the contents of prefix/usr/src to /usr/src."""
     entries = (prefix / "usr/src").iterdir()
     return {f"/usr/src/{entry.name}": entry for entry in entries if entry.exists()}
+
+
+def host_network(top: Path) -> list[str]:
+    """The options of bwrap that let the root at `top` reach the mirror as the host does."""
+    names = (name for name in HOST_NETWORK_FILES if (top / name[1:]).is_file())
+    return [word for name in names for word in ("--ro-bind-try", name, name)]
 
 
 def sandboxed(
@@ -81,9 +86,7 @@ def sandboxed(
         line += ["--ro-bind", root() / name, f"/{name}"]
     for name in ("bin", "sbin", "lib", "lib64"):
         line += ["--symlink", f"usr/{name}", f"/{name}"]
-    for name in HOST_NETWORK_FILES:
-        if (root() / name[1:]).is_file():
-            line += ["--ro-bind-try", name, name]
+    line += host_network(root())
     line += ["--proc", "/proc", "--dev", "/dev", "--dev-bind-try", "/dev/kvm", "/dev/kvm"]
     line += ["--tmpfs", "/tmp", "--bind", CACHE, INNER_CACHE, "--ro-bind", PROJECT, PROJECT]
     line += ["--tmpfs", "/usr/src"]
