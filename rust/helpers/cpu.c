@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Locks, the clock and per-CPU data. */
+/* Locks, the clock, memory and per-CPU data. */
 
+#include <linux/kmemleak.h>
 #include <linux/mm.h>
 #include <linux/percpu.h>
 #include <linux/sched/clock.h>
@@ -109,6 +110,11 @@ unsigned int rr_cpu_ids(void)
 size_t rr_memory_bytes(void)
 {
 	return totalram_pages() << PAGE_SHIFT;
+}
+
+void rr_leak_on_purpose(const void *allocation)
+{
+	kmemleak_ignore(allocation);
 }
 
 /* Rust has no type for a per-CPU pointer, so it keeps one as a number. */

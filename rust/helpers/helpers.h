@@ -54,6 +54,7 @@ u64 rr_now(void);
 void rr_stamp(struct rr_stamp *stamp);
 unsigned int rr_cpu_ids(void);
 size_t rr_memory_bytes(void);
+void rr_leak_on_purpose(const void *allocation);
 unsigned long rr_percpu_alloc(size_t counters);
 void rr_percpu_free(unsigned long counters);
 u64 rr_percpu_sum(unsigned long counters, size_t index);
@@ -166,6 +167,8 @@ bool rr_netdev_is_leaving(const struct net_device *netdev);
 struct net_device *rr_netdev_of_notice(void *notice);
 
 /* work.c */
+
+#define RR_WATCHDOG_HZ 2
 
 void rr_work_start(void);
 void rr_work_stop(void);

@@ -173,7 +173,7 @@ pub(crate) struct Directory<'a>(*mut dentry, core::marker::PhantomData<&'a ()>);
 /// `root` is a debugfs directory that we own.
 pub(crate) struct Tree<S> {
     root: *mut dentry,
-    operations: KBox<bindings::file_operations>,
+    operations: &'static bindings::file_operations,
     _source: core::marker::PhantomData<S>,
 }
 
@@ -192,7 +192,11 @@ impl<S: Source + 'static> Tree<S> {
             release: Some(release),
             ..pin_init::zeroed()
         };
-        let operations = KBox::new(operations, GFP_KERNEL)?;
+        // They must outlive the module. The first open of a file reads them before it checks
+        // whether the file has been removed, and nothing lets us wait for that.
+        let operations = KBox::leak(KBox::new(operations, GFP_KERNEL)?);
+        // SAFETY: It points to an allocation.
+        unsafe { crate::bindings::rr_leak_on_purpose(core::ptr::from_ref(operations).cast()) };
         // SAFETY: `name` is a C string, and no parent means the top of debugfs.
         let root = unsafe { bindings::debugfs_create_dir(name.as_char_ptr(), null_mut()) };
         Ok(Self {
@@ -214,8 +218,8 @@ impl<S: Source + 'static> Tree<S> {
 
     /// The mode is 0400 because lockdown refuses to open a debugfs file with a write bit.
     pub(crate) fn file(&self, parent: Directory<'_>, name: &CStr, source: &'static S) -> Result {
-        // SAFETY: `name` is a C string and `parent` a live directory. The operations outlive the
-        // file, and expect an `S`.
+        // SAFETY: `name` is a C string and `parent` a live directory. The operations are never
+        // freed, and expect an `S`.
         from_err_ptr(unsafe {
             bindings::debugfs_create_file_full(
                 name.as_char_ptr(),
@@ -223,7 +227,7 @@ impl<S: Source + 'static> Tree<S> {
                 parent.0,
                 core::ptr::from_ref(source).cast_mut().cast(),
                 core::ptr::null(),
-                &*self.operations,
+                self.operations,
             )
         })
         .map(drop)

@@ -17,45 +17,9 @@ SOAK_SECS = int(os.environ.get("SOAK_SECS", "1800"))
 RELOAD_EVERY = 5
 KERNEL_KB = "awk '/^(SUnreclaim|VmallocUsed|Percpu):/ { kb += $2 } END { print kb }' /proc/meminfo"
 
-pytestmark = pytest.mark.parametrize("guest", ["debug"], indirect=True)
+pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["debug"], indirect=True)]
 
 
-@pytest.mark.parametrize("loads", [2, pytest.param(50, marks=pytest.mark.soak)])
-def test_reloading_under_traffic_and_readers(rig, loads):
-    """Each probe is slow to attach here, so only one load in ten has them all."""
-    rig.load("healthy_ulp")
-    rig.sh(
-        f"""
-        repeat healthy churn all 5
-        repeat eval 'echo 50 >/sys/module/healthy_ulp/parameters/rounds'
-        repeat read_everything
-        start_traffic
-        masks=(all device pd cq gid mr,mw rxe ah netdev cm)
-        for ((load = 0; load < {loads}; load++)); do
-            modprobe --first-time rdma_reftrace debug_mask=qp,${{masks[load % 10]}} \\
-                stuck_secs={PATIENT_SECS}
-            await grep -q create {DEBUGFS}/history/qp
-            diff /dev/null {DEBUGFS}/findings
-
-            # An open file pins the module, and can be read to its end after the attempt.
-            exec 3<{DEBUGFS}/history/qp 4<{DEBUGFS}/objects
-            read -r <&3
-            if rmmod rdma_reftrace; then exit 1; fi
-            cat <&3 >/dev/null
-            grep -q ^qp <&4
-            exec 3<&- 4<&-
-            unload_recorder
-        done
-        kill -0 "${{traffic[@]}}"
-        kill_traffic
-        stop_repeating
-        """,
-        timeout=300 + 120 * loads,
-    )
-    assert rig.sh("leaked_memory").stdout == ""
-
-
-@pytest.mark.soak
 @pytest.mark.parametrize("bits", [32, 64])
 def test_counters_and_clocks_run_across_their_limits(rig, bits):
     """A serial has 40 bits, so the second case wraps that too."""
@@ -95,7 +59,6 @@ def test_counters_and_clocks_run_across_their_limits(rig, bits):
     assert float(one(rig.findings(), "busy", "pd", blame="leaky")["time"]) > 2**31
 
 
-@pytest.mark.soak
 def test_everything_at_once(rig, record_property):
     """A round ends with rdma_rxe reloading, and now and then the recorder reloads too."""
     load = f"modprobe --first-time rdma_reftrace stuck_secs={PATIENT_SECS}"

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Loading and unloading on the debug kernel, whose checkers fail the run if they object."""
+
+import pytest
+
+from harness.guest import DEBUGFS
+from harness.rig import PATIENT_SECS
+
+pytestmark = pytest.mark.parametrize("guest", ["debug"], indirect=True)
+
+
+def test_a_file_is_opened_for_the_first_time_after_the_unload(rig):
+    """The mount holds its dentry, as an open that races with rmmod does."""
+    rig.record("debug_mask=none")
+    rig.sh(f"touch /tmp/held; mount --bind {DEBUGFS}/holders /tmp/held; rmmod rdma_reftrace")
+    rig.afterwards("umount /tmp/held")
+    assert "No such file" in rig.sh("cat /tmp/held", check=False).stderr
+
+
+@pytest.mark.parametrize("loads", [2, pytest.param(50, marks=pytest.mark.soak)])
+def test_reloading_under_traffic_and_readers(rig, loads):
+    """Each probe is slow to attach here, so only one load in ten has them all."""
+    rig.load("healthy_ulp")
+    rig.sh(
+        f"""
+        repeat healthy churn all 5
+        repeat eval 'echo 50 >/sys/module/healthy_ulp/parameters/rounds'
+        repeat read_everything
+        start_traffic
+        masks=(all device pd cq gid mr,mw rxe ah netdev cm)
+        for ((load = 0; load < {loads}; load++)); do
+            modprobe --first-time rdma_reftrace debug_mask=qp,${{masks[load % 10]}} \\
+                stuck_secs={PATIENT_SECS}
+            await grep -q create {DEBUGFS}/history/qp
+            diff /dev/null {DEBUGFS}/findings
+
+            # An open file pins the module, and can be read to its end after the attempt.
+            exec 3<{DEBUGFS}/history/qp 4<{DEBUGFS}/objects
+            read -r <&3
+            if rmmod rdma_reftrace; then exit 1; fi
+            cat <&3 >/dev/null
+            grep -q ^qp <&4
+            exec 3<&- 4<&-
+            unload_recorder
+        done
+        kill -0 "${{traffic[@]}}"
+        kill_traffic
+        stop_repeating
+        """,
+        timeout=300 + 120 * loads,
+    )
+    assert rig.sh("leaked_memory").stdout == ""
