@@ -105,8 +105,8 @@ pub(crate) fn upkeep() -> Option<()> {
     if observe::take_renames() {
         state.recorder.follow_renames();
     }
-    let hearing_changed = state.hooks.lock().hearing_changed();
-    if hearing_changed && params::locked(apply).is_err() {
+    let outdated = state.hooks.lock().take_outdated();
+    if outdated && params::locked(apply).is_err() {
         own_error!("no memory to catch up");
     }
     if observe::followed().has(Category::Counters) {
@@ -118,12 +118,9 @@ pub(crate) fn upkeep() -> Option<()> {
 pub(crate) fn watchdog() -> Option<()> {
     let state = state()?;
     // A wait whose end we could not hear is not stuck.
-    if let Some(mut hooks) = state.hooks.try_lock() {
-        hooks.tick();
-        if hooks.hearing_changed() {
-            work::request_upkeep();
-            return None;
-        }
+    if state.hooks.try_lock().is_some_and(|mut it| it.listen()) {
+        work::request_upkeep();
+        return None;
     }
     let patience = state.clock.seconds(settings::stuck_secs());
     state.recorder.watch(patience, verbs::awaited_count);

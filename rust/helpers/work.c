@@ -6,7 +6,7 @@
 
 #include "helpers.h"
 
-#define WATCHDOG_PERIOD (HZ / 2)
+#define WATCHDOG_PERIOD (HZ / RR_WATCHDOG_HZ)
 
 static unsigned long requested;
 

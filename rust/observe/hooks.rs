@@ -28,7 +28,8 @@ use crate::{
             self,
             Attachment, //
         },
-        module::Module, //
+        module::Module,
+        work, //
     }, //
 };
 use core::sync::atomic::Ordering::Relaxed;
@@ -88,10 +89,12 @@ pub(crate) struct Hooks {
     deaf: bool,
     /// For how many more ticks of the watchdog we look for a task that ftrace has left out.
     probation: u32,
+    /// The watchdog has found that the probes need an update.
+    outdated: bool,
 }
 
 /// A minute of ticks, in which any fork that was under way will have ended.
-const PROBATION: u32 = 120;
+const PROBATION: u32 = 60 * work::WATCHDOG_HZ;
 
 /// What starting over takes off that. It cannot help while another tracer keeps ftrace going.
 const RESTART: u32 = PROBATION / 4;
@@ -119,6 +122,7 @@ impl Hooks {
             wanted: Mask::NONE,
             deaf: false,
             probation: 0,
+            outdated: false,
         })
     }
 
@@ -173,13 +177,17 @@ impl Hooks {
         self.probation > 0 && followed() != Mask::NONE && !fprobe::every_task_is_heard()
     }
 
-    /// Whether probes have stopped firing, or started again, since the last update.
-    pub(crate) fn hearing_changed(&self) -> bool {
-        self.is_deaf() != self.deaf || self.misses_a_task()
+    /// A tick of the watchdog. Returns whether probes have stopped firing, or started again, since
+    /// the last update.
+    pub(crate) fn listen(&mut self) -> bool {
+        self.probation = self.probation.saturating_sub(1);
+        self.outdated = self.is_deaf() != self.deaf || self.misses_a_task();
+        self.outdated
     }
 
-    pub(crate) fn tick(&mut self) {
-        self.probation = self.probation.saturating_sub(1);
+    /// What `listen` last found, once.
+    pub(crate) fn take_outdated(&mut self) -> bool {
+        core::mem::take(&mut self.outdated)
     }
 
     /// Attaches and detaches to match `wanted`. Returns the categories that have just come on.

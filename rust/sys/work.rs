@@ -7,6 +7,9 @@ use crate::{
     control, //
 };
 
+/// Ticks of the watchdog in a second.
+pub(crate) const WATCHDOG_HZ: u32 = bindings::RR_WATCHDOG_HZ;
+
 /// While this exists, the watchdog ticks and upkeep is done on request.
 pub(crate) struct Workers(());
 
