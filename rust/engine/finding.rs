@@ -220,6 +220,8 @@ pub(super) struct Store {
     /// The kernel's findings, then the processes'. A free one has the number zero.
     kept: Array<Finding>,
     made: u64,
+    /// `busy` findings and their repeats, kept or not.
+    refusals: u64,
     /// Where the next finding is put together.
     pub(super) draft: Finding,
     pub(super) books: Books,
@@ -236,6 +238,9 @@ impl Store {
     pub(super) fn file(&mut self) -> Filed {
         let signature = self.draft.facts.signature();
         let provoked = self.draft.facts.headline.provoked;
+        if self.draft.facts.headline.kind == Type::Busy {
+            self.refusals = self.refusals.saturating_add(1);
+        }
         let shelf = match provoked {
             true => self.kept.get_mut(KERNEL_FINDINGS..),
             false => self.kept.get_mut(..KERNEL_FINDINGS),
@@ -276,6 +281,7 @@ impl Findings {
         let store = Store {
             kept: Array::try_new(KERNEL_FINDINGS + USER_FINDINGS, |_| Finding::new())?,
             made: 0,
+            refusals: 0,
             draft: Finding::new()?,
             books: Books::new()?,
         };
@@ -308,5 +314,10 @@ impl Recorder {
         let store = self.findings.lock();
         let kept = store.kept.iter().filter(|it| it.number() != 0);
         (store.made, kept.count())
+    }
+
+    /// How many destroys have been refused. It never falls, though the store forgets.
+    pub(crate) fn refusals(&self) -> u64 {
+        self.findings.lock().refusals
     }
 }

@@ -78,7 +78,11 @@ impl Status {
             recorder.live_objects()
         )?;
         let (total, stored) = recorder.finding_counts();
-        writeln!(out, "findings total={total} stored={stored}")
+        let refusals = recorder.refusals();
+        writeln!(
+            out,
+            "findings total={total} stored={stored} refusals={refusals}"
+        )
     }
 
     fn category(&self, out: Out<'_>, category: Category) -> fmt::Result {

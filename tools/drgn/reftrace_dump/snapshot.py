@@ -22,12 +22,13 @@ MAGIC = "rdma-reftrace snapshot"
 def status(recorder: Recorder, version: str) -> Iterator[str]:
     value = recorder.value
     shown = ",".join(filter(recorder.is_shown, recorder.categories)) or "none"
-    made = value.at("findings", "__0").locked().number("made")
+    store = value.at("findings", "__0").locked()
+    made, refusals = store.number("made"), store.number("refusals")
     yield f"version module={version} format=1"
     yield f"clock now={seconds(recorder.now)} loaded={recorder.time(0)}"
     yield f"settings debug_mask={shown} max_objects={value.number('config', 'max_objects')}"
     yield f"memory objects={value.at('graph', '__0').locked().number('live')}"
-    yield f"findings total={made} stored={len(kept(recorder))}"
+    yield f"findings total={made} stored={len(kept(recorder))} refusals={refusals}"
     events: Counter[str] = Counter()
     for category, _, ring in rings(recorder):
         events[category] += events_in(ring)

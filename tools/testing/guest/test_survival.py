@@ -69,18 +69,21 @@ def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
     write = f"{NOBODY} sh -c 'echo none >{PARAMETERS}/debug_mask'"
     assert "Permission denied" in rig.sh(write, check=False).stderr
 
-    # Each name makes a finding of its own.
-    attempts = 2 * PROCESS_STORE
+    # Each name makes a finding of its own. The first has a repeat when it is pushed out.
+    attempts = PROCESS_STORE + 8
     rig.sh(f"""
         dmesg --clear
         RDMA_DEV=rxe0 {NOBODY} bash -c '
             cd $(mktemp -d)
+            leaky mr; leaky mr
             for name in $(seq {attempts}); do ln -s /usr/local/bin/leaky $name; ./$name mr; done
             true'
     """)
     findings = rig.findings()
     assert (len(findings), findings[0]) == (1 + PROCESS_STORE, first)
     assert findings[-1]["blame"] == str(attempts)
+    metrics = rig.sh("rdma-reftrace metrics").stdout.splitlines()
+    assert f'rdma_reftrace_findings_total{{type="busy"}} {1 + 2 + attempts}' in metrics
 
     log = rig.sh("dmesg | grep 'rdma_reftrace: finding'").stdout
     times = [float(time) for time in re.findall(r"^\[ *([\d.]+)\]", log, re.MULTILINE)]

@@ -180,13 +180,19 @@ fn add_findings(metrics: &mut Metrics, capture: &Capture) {
     // Every type starts at 0, or increase() would miss its first finding.
     let zeros = FINDING_TYPES.map(|kind| (kind, 0));
     // The module makes room for a process's refusal by forgetting the oldest one.
-    let number = |key| capture.status("findings").number(key).unwrap_or(0u64);
-    let forgotten = ("busy", number("total").saturating_sub(number("stored")));
+    let totals = capture.status("findings");
+    let number = |key| totals.number(key).unwrap_or(0u64);
+    let busy = findings.iter().filter(|f| f.kind == "busy");
+    let forgotten = match totals.number::<u64>("refusals") {
+        Some(refusals) => refusals.saturating_sub(busy.map(Finding::occurrences).sum()),
+        // An older module says only how many it forgot, without their repeats.
+        None => number("total").saturating_sub(number("stored")),
+    };
     for (kind, times) in findings
         .iter()
         .map(|f| (f.kind, f.occurrences()))
         .chain(zeros)
-        .chain([forgotten])
+        .chain([("busy", forgotten)])
     {
         let help = "Findings, with their repeats.";
         metrics.add(
