@@ -7,7 +7,7 @@ import pytest
 
 from harness.guest import DEBUGFS
 
-pytestmark = pytest.mark.parametrize("guest", ["debug"], indirect=True)
+pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["debug"], indirect=True)]
 
 
 def inject(start=0, end=0, times=0):
@@ -51,7 +51,6 @@ def points_of_loading(rig):
     return [(name, int(address, 16)) for name, address in points]
 
 
-@pytest.mark.soak
 def test_an_allocation_fails_during_the_load(rig, record_property):
     points = points_of_loading(rig)
     assert len(points) > 20
