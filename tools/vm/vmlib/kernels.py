@@ -90,7 +90,9 @@ def debug_kernel() -> Kernel:
 
         def make(title: str, *goals: str) -> None:
             jobs = f"-j{len(os.sched_getaffinity(0))}"
-            run_step(title, sandboxed(["make", "-C", inner(tree), "LLVM=1", jobs, *goals]))
+            # Looking for things to warn about is a sixth of clang's time.
+            options = (jobs, "LLVM=1", "KCFLAGS=-w")
+            run_step(title, sandboxed(["make", "-C", inner(tree), *options, *goals]))
 
         make("configuring the debug kernel", f"KCONFIG_ALLCONFIG={fragment}", "allnoconfig")
         if dropped := set(wanted) - set((tree / ".config").read_text().splitlines()):
