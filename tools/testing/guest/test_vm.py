@@ -25,7 +25,7 @@ def test_run_passes_on_arguments_streams_files_and_status(vm, tmp_path):
     data = bytes(range(256)) * 1000
     script = """
         cat; printf '[%s]' "$@" >&2; cp in out
-        { id -u; ls /sys/class/net; rdma link; ip -4 -o address show d0; } >facts
+        { id -u; nproc; ls /sys/class/net; rdma link; ip -4 -o address show d0; } >facts
         modprobe --dry-run --first-time rdma_reftrace && exit 7
     """
     result = vm("run", "--", "sh", "-c", script, "sh", "a 'b'", "", "$c", stdin=data)
@@ -33,8 +33,8 @@ def test_run_passes_on_arguments_streams_files_and_status(vm, tmp_path):
     assert result.stdout == data
     assert result.stderr.endswith(b"[a 'b'][][$c]")
     assert (tmp_path / "out").read_text() == "from the host"
-    user, *netdevs, link, address = (tmp_path / "facts").read_text().splitlines()
-    assert (user, netdevs) == ("0", ["d0", "lo"])
+    user, cpus, *netdevs, link, address = (tmp_path / "facts").read_text().splitlines()
+    assert (user, cpus, netdevs) == ("0", "2", ["d0", "lo"])
     assert "rxe0/1 state ACTIVE" in link
     assert "192.0.2.1/24" in address
 

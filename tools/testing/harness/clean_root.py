@@ -74,6 +74,6 @@ class CleanRoot:
             *qemu.share("root", inner(self.path), writable=True),
             *("-kernel", f"{inner(self.path)}/boot/vmlinuz-{self.release}"),
             *("-initrd", f"{inner(self.path)}/boot/initrd.img-{self.release}"),
-            *("-append", f"{words} init=/root/init {parameters}"),
+            *("-append", f"{words} {qemu.BOOT_ON_ONE_CPU} init=/root/init {parameters}"),
         ]
         return succeed(*sandboxed(command))

@@ -88,6 +88,8 @@ def kernel_command_line(run: Run) -> str:
     if not run.icount:
         # An emulated PIT is too uneven to calibrate against, and without ACPI there is no HPET.
         words += f" tsc_early_khz={host.tsc_khz()}"
+        # guest/early-init starts the other.
+        words += f" {qemu.BOOT_ON_ONE_CPU}"
         # Shorter grace periods save time, and show a use after free sooner.
         words += " rcupdate.rcu_expedited=1"
     # The recorder's own suites take seconds, and would run at each load.

@@ -13,6 +13,9 @@ from .step import run_step, say
 KVM_TRIAL_SECS = 8
 # The MP table, which a kernel without ACPI goes by, lists one CPU for each socket.
 TWO_CPUS = "2,sockets=2"
+# For the kernel's command line. Setting up PCI changes the memory map, and QEMU can then abort
+# in iotlb_to_section if another emulated CPU is running.
+BOOT_ON_ONE_CPU = "maxcpus=1"
 
 
 def machine(kernel: Kernel, *options: str) -> list[str]:
