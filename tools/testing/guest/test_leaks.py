@@ -41,7 +41,9 @@ def faulty(rig):
     return rig
 
 
-buried = pytest.mark.parametrize("buried", [False, True], ids=["alone", "buried"])
+buried = pytest.mark.parametrize(
+    "buried", [pytest.param(False, marks=pytest.mark.soak), True], ids=["alone", "buried"]
+)
 
 
 @buried

@@ -24,11 +24,9 @@ ROCE_ONLY = ["pingpong"]
 
 QUICK = {
     "stock-rxe-loopback-nvme_session",
-    "stock-rxe-loopback-nfs_session",
     "stock-rxe-loopback-change_addresses",
     "stock-rxe-loopback-remove_device_in_use",
     "stock-rxe-veth-kill_mid_traffic",
-    "debug-rxe-loopback-remove_netdev_in_use",
     "debug-siw-loopback-rping_briefly",
 }
 
