@@ -29,7 +29,7 @@ def test_reloading_under_traffic_and_readers(rig, loads):
         start_traffic
         masks=(all device pd cq gid mr,mw rxe ah netdev cm)
         for ((load = 0; load < {loads}; load++)); do
-            modprobe --first-time rdma_reftrace debug_mask=qp,${{masks[load % 10]}} \\
+            modprobe --first-time rdma_reftrace debug_mask=qp,driver,${{masks[load % 10]}} \\
                 stuck_secs={PATIENT_SECS}
             await grep -q create {DEBUGFS}/history/qp
             diff /dev/null {DEBUGFS}/findings
@@ -39,7 +39,8 @@ def test_reloading_under_traffic_and_readers(rig, loads):
             read -r <&3
             if rmmod rdma_reftrace; then exit 1; fi
             cat <&3 >/dev/null
-            grep -q ^qp <&4
+            # The ledger is empty while the probes start over, which a fork can bring about.
+            grep -q ^qp <&4 || grep -q 'start over' {DEBUGFS}/history/driver
             exec 3<&- 4<&-
             unload_recorder
         done
