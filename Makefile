@@ -3,6 +3,7 @@
 # The entry points. Kbuild says how the module itself is built.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+KERNEL_RELEASE = $(shell cut -sd'"' -f2 '$(KDIR)/include/generated/utsrelease.h')
 OUT := $(abspath $(or $(O),.))
 
 # O names our output folder. To Kbuild it would name the kernel's.
@@ -26,12 +27,14 @@ rust-analyzer:
 		$(OUT)/rust-project.json
 
 # This needs no Rust metadata, so root does not have to make its own. A distribution's
-# configuration asks for signing with a key that it does not ship.
+# configuration asks for signing with a key that it does not ship. Debian's headers
+# have no System.map, without which Kbuild skips depmod.
 modules_install:
 	+@key=$$(sed -n 's/^CONFIG_MODULE_SIG_KEY="\(.*\)"$$/\1/p' '$(KDIR)/.config'); \
 	case $$key in /* | pkcs11:*) ;; *) [ -f '$(KDIR)'/"$$key" ] || unsigned=1 ;; esac; \
 	$(MAKE) -C '$(KDIR)' M=$(CURDIR) $(if $(filter-out $(CURDIR),$(OUT)),MO=$(OUT)) \
 		$${unsigned:+CONFIG_MODULE_SIG_ALL=} $@
+	$(if $(INSTALL_MOD_PATH),,depmod $(KERNEL_RELEASE))
 
 clean:
 	find $(OUT) \( -name .git -o -name target \) -prune -o -type f \( -name '*.o' \

@@ -7,9 +7,8 @@ INSTALL_MOD_DIR ?= updates
 
 PKG_DIR := tools/packaging
 PKG_VERSION = $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' tools/rdma-reftrace/Cargo.toml)
-PKG_RELEASE = $(shell cut -sd'"' -f2 '$(KDIR)/include/generated/utsrelease.h')
 PKG_ROOT = $(or $(INSTALL_MOD_PATH),$(DESTDIR))
-PKG_MODULE = $(PKG_ROOT)/lib/modules/$(PKG_RELEASE)/$(INSTALL_MOD_DIR)/rdma_reftrace
+PKG_MODULE = $(PKG_ROOT)/lib/modules/$(KERNEL_RELEASE)/$(INSTALL_MOD_DIR)/rdma_reftrace
 PKG_SHARE = $(DESTDIR)$(PREFIX)/share
 PKG_HOOKS = /etc/initramfs-tools/hooks
 PKG_OPTIONS = $(DESTDIR)/etc/modprobe.d/rdma-reftrace.conf
@@ -54,7 +53,7 @@ uninstall:
 	rm -rf $(PKG_SHARE)/rdma-reftrace
 	@if cmp -s $(PKG_DIR)/modprobe.conf $(PKG_OPTIONS); then rm $(PKG_OPTIONS); \
 	elif [ -e $(PKG_OPTIONS) ]; then echo 'Keeping $(PKG_OPTIONS), which you have edited.'; fi
-	$(if $(PKG_ROOT),,depmod $(PKG_RELEASE))
+	$(if $(PKG_ROOT),,depmod $(KERNEL_RELEASE))
 
 deb:
 	@mkdir -p $(OUT)/dist

@@ -165,3 +165,12 @@ def test_purging_leaves_nothing(root, before):
     assert [name for name in root.files() ^ before if not name.startswith(theirs)] == []
     assert "reftrace" not in in_initramfs(root)
     assert "reftrace" not in root.sh(f"cat /lib/modules/{root.release}/modules.dep")
+
+
+def test_modprobe_finds_what_make_installs(root):
+    """It reuses the checkout that was built above, now that DKMS's module has gone."""
+    make = f"make -C checkout KDIR=/lib/modules/{root.release}/build"
+    root.sh(f"{make} install")
+    assert "updates/rdma_reftrace.ko" in root.sh(f"modprobe -S {root.release} -D rdma_reftrace")
+    root.sh(f"{make} uninstall")
+    assert "reftrace" not in root.sh(f"cat /lib/modules/{root.release}/modules.dep")
