@@ -122,7 +122,6 @@ def test_a_flood_loses_only_its_own_events_and_counts_them(rig):
 def test_stack_mask_adds_stacks_to_gets(rig):
     rig.record()
     rig.load_faults()
-    rig.afterwards(rig.scenario("rescue"))
 
     rig.run("open_session")
     rig.guest.set_parameter("stack_mask", "gid")
