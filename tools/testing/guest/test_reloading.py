@@ -40,7 +40,10 @@ def test_reloading_under_traffic_and_readers(rig, loads):
             if rmmod rdma_reftrace; then exit 1; fi
             cat <&3 >/dev/null
             # The ledger is empty while the probes start over, which a fork can bring about.
-            grep -q ^qp <&4 || grep -q 'start over' {DEBUGFS}/history/driver
+            if ! grep -q ^qp <&4; then
+                grep -q 'start over' {DEBUGFS}/history/driver
+                await grep -q ^qp {DEBUGFS}/objects
+            fi
             exec 3<&- 4<&-
             unload_recorder
         done
