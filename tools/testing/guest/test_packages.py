@@ -79,6 +79,28 @@ def installed(root, before):
     return root
 
 
+@pytest.fixture(scope="module")
+def make(installed):
+    """Builds a checkout, and returns the command that runs make in it.
+
+    The root has no cargo, so the package's program stands in for make tool.
+    """
+    checkout = installed.path / "root/checkout"
+    for name in source_files(PROJECT):
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, checkout / name)
+    command = f"make -C checkout KDIR=/lib/modules/{installed.release}/build"
+    installed.sh(f"{command} -j2")
+    installed.sh("install -Dt checkout/tools/rdma-reftrace/target/release /usr/bin/rdma-reftrace")
+    return command
+
+
+@pytest.fixture(scope="module")
+def purged(installed):
+    installed.sh("apt-get purge -y rdma-reftrace rdma-reftrace-dkms")
+    return installed
+
+
 def in_initramfs(root):
     return root.sh(f"lsinitramfs /boot/initrd.img-{root.release}")
 
@@ -139,38 +161,30 @@ def test_recording_from_the_initramfs(installed):
     assert "rdma_reftrace " in (home / "modules-after-rxe").read_text()
 
 
-def test_make_install_and_uninstall(installed):
-    """The root has no cargo, so the package's program stands in for make tool."""
-    checkout = installed.path / "root/checkout"
-    for name in source_files(PROJECT):
-        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(PROJECT / name, checkout / name)
-    make = f"make -C checkout KDIR=/lib/modules/{installed.release}/build DESTDIR=/root/staged"
-    installed.sh(f"{make} -j2")
-    assert [it.name for it in checkout.rglob("*.ko")] == ["rdma_reftrace.ko"]
+def test_make_install_and_uninstall(installed, make):
+    built = (installed.path / "root/checkout").rglob("*.ko")
+    assert [it.name for it in built] == ["rdma_reftrace.ko"]
 
-    installed.sh("install -Dt checkout/tools/rdma-reftrace/target/release /usr/bin/rdma-reftrace")
-    assert "SIGN" not in installed.sh(f"{make} install")
+    assert "SIGN" not in installed.sh(f"{make} DESTDIR=/root/staged install")
     files = installed.sh("find staged -type f -printf '%f\\n'").split()
     wanted = "rdma_reftrace.ko.xz rdma_reftrace.symvers rdma-reftrace.8 rdma-reftrace.conf lib.rs"
     assert set(wanted.split()) <= set(files)
-    installed.sh(f"{make} uninstall")
+    installed.sh(f"{make} DESTDIR=/root/staged uninstall")
     assert installed.sh("find staged -type f ! -name 'modules.*'") == ""
 
 
-def test_purging_leaves_nothing(root, before):
-    root.sh("apt-get purge -y rdma-reftrace rdma-reftrace-dkms")
+def test_purging_leaves_nothing(purged, before):
     # The logs, the package cache and the signing key belong to apt and DKMS.
     theirs = ("/var/log/", "/var/cache/apt/", "/var/lib/dkms/mok.")
-    assert [name for name in root.files() ^ before if not name.startswith(theirs)] == []
-    assert "reftrace" not in in_initramfs(root)
-    assert "reftrace" not in root.sh(f"cat /lib/modules/{root.release}/modules.dep")
+    assert [name for name in purged.files() ^ before if not name.startswith(theirs)] == []
+    assert "reftrace" not in in_initramfs(purged)
+    assert "reftrace" not in purged.sh(f"cat /lib/modules/{purged.release}/modules.dep")
 
 
-def test_modprobe_finds_what_make_installs(root):
-    """It reuses the checkout that was built above, now that DKMS's module has gone."""
-    make = f"make -C checkout KDIR=/lib/modules/{root.release}/build"
-    root.sh(f"{make} install")
-    assert "updates/rdma_reftrace.ko" in root.sh(f"modprobe -S {root.release} -D rdma_reftrace")
-    root.sh(f"{make} uninstall")
-    assert "reftrace" not in root.sh(f"cat /lib/modules/{root.release}/modules.dep")
+def test_modprobe_finds_what_make_installs(make, purged):
+    """DKMS's module has to have gone, or modprobe could find that."""
+    purged.sh(f"{make} install")
+    found = purged.sh(f"modprobe -S {purged.release} -D rdma_reftrace")
+    assert "updates/rdma_reftrace.ko" in found
+    purged.sh(f"{make} uninstall")
+    assert "reftrace" not in purged.sh(f"cat /lib/modules/{purged.release}/modules.dep")
