@@ -60,7 +60,11 @@ def test_workload(rig, driver, path, workload):
 def suite_results(rig, files):
     output = rig.sh(f"rdma_core_suite {files}", timeout=3600).stdout
     pattern = r"^test\w+ \((\S+)\).*?\.\.\. .*?\b(ok|skipped|FAIL|ERROR)\b"
-    return dict(re.findall(pattern, output, re.MULTILINE | re.DOTALL))
+    results = dict(re.findall(pattern, output, re.MULTILINE | re.DOTALL))
+    # This one shrinks a CQ without waiting for its sends, which rxe completes later. It fails
+    # now and then with no recorder loaded, so it is run but its result is not compared.
+    results.pop("tests.test_cq.CQTest.test_resize_cq", None)
+    return results
 
 
 @pytest.mark.parametrize(
