@@ -13,3 +13,6 @@ guest-samples: guest-module
 
 # The modules that test the same APIs.
 include tools/testing/driver-modules/rules.mk
+
+# The samples as they were released.
+include tools/testing/released/rules.mk
