@@ -3,6 +3,7 @@
 //! The host tests. They are one program, because each program takes seconds to link.
 
 mod compare;
+mod debuginfo;
 mod exercise;
 mod fleet;
 mod live;

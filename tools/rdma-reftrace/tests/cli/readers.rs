@@ -2,12 +2,10 @@
 
 //! The listings: their filters, groups and JSON.
 
-use std::process::Command;
-
 use rdma_reftrace::format::snapshot::Part;
 use serde_json::{json, Value};
 
-use crate::support::{append, ask, column, made_up, Ran, Scratch, MADE_UP};
+use crate::support::{ask, column, made_up, Scratch, MADE_UP};
 
 fn listed(words: &str, list: &str, key: &str) -> Value {
     column(&ask(&format!("{words} --json")).json()[list], key)
@@ -203,49 +201,6 @@ fn top_fits_80_columns() {
     assert_eq!(words("my_ulp"), "my_ulp 7 0 1 1 4 - - 1 1m20s");
     assert_eq!(words("2 over-put"), "2 over-put req#39 my_ulp 28.0s");
     assert!(out.lines().all(|line| line.chars().count() <= 80));
-}
-
-#[test]
-fn frames_get_lines_from_matching_debug_information_only() {
-    let scratch = Scratch::new();
-    let source = "void g(void);\nvoid first(void) { g(); }\n\
-        __attribute__((section(\".init.text\"))) void start(void)\n{\n\tg();\n}\n";
-    scratch.write("my.c", source);
-    let mut compile = Command::new("cc");
-    Ran::of(
-        compile
-            .args(["-g", "-c", "my.c", "-o", "my-ulp.ko"])
-            .current_dir(scratch.path()),
-    )
-    .exits(0);
-    let symbols = Ran::of(
-        Command::new("nm")
-            .args(["-S", "my-ulp.ko"])
-            .current_dir(scratch.path()),
-    );
-    let symbol = symbols
-        .out
-        .lines()
-        .find(|line| line.ends_with("start"))
-        .unwrap();
-    let size = u64::from_str_radix(symbol.split(' ').nth(1).unwrap(), 16).unwrap();
-
-    let mut capture = made_up();
-    for (serial, claimed) in [(70, size), (71, size + 0x100)] {
-        let line = format!("wq serial={serial} at start+{size:#x}/{claimed:#x} [my_ulp]");
-        append(&mut capture, Part::Objects, &line);
-    }
-    scratch.save("b.snap", &capture);
-    let answer = scratch
-        .run("objects -c wq --debug-info . --json --from b.snap")
-        .json();
-    let sites = column(&answer["objects"], "site");
-    assert_eq!(column(&sites, "line"), json!([6, null]));
-    assert!(sites[0]["text"].as_str().unwrap().ends_with("/my.c:6)"));
-
-    scratch.write("my-ulp.ko.xz", "");
-    let ran = scratch.run("objects --debug-info my-ulp.ko.xz --from b.snap");
-    assert!(ran.exits(0).err.contains("my-ulp.ko.xz is not used"));
 }
 
 #[test]

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Finds the file and line of a frame, in the debug information of the kernel and its modules.
+
+mod dwarf;
+mod elf;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{ensure, Result};
+use walkdir::WalkDir;
+
+use self::elf::ElfFile;
+use crate::format::site::Site;
+use crate::output::note;
+
+const KERNEL: &str = "vmlinux";
+
+/// A source file and a line in it.
+type Place = (String, u32);
+
+pub struct DebugInfo {
+    /// For each module, the files that may describe it, best first.
+    paths: HashMap<String, Vec<PathBuf>>,
+    /// The files that were opened; `None` for one that has no readable debug information.
+    files: HashMap<PathBuf, Option<ElfFile>>,
+    known: HashMap<(String, String, u64, u64), Option<Place>>,
+}
+
+/// The module that a file of this name would be, or `vmlinux`.
+fn module_of(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?;
+    let name = name.strip_suffix(".debug").unwrap_or(name);
+    match name.strip_suffix(".ko") {
+        Some(module) => Some(module.replace('-', "_")),
+        None => (name == KERNEL || name.starts_with("vmlinux-")).then(|| KERNEL.into()),
+    }
+}
+
+impl DebugInfo {
+    /// Searches `given`, then where distributions put the files of the kernel `release`.
+    pub fn new(given: &[PathBuf], release: Option<&str>) -> Result<Self> {
+        for path in given {
+            ensure!(
+                path.exists(),
+                "{}: there is no such file; check the name",
+                path.display()
+            );
+            if !path.is_dir() && module_of(path).is_none() {
+                note(format_args!(
+                    "{} is not used; give an uncompressed file named vmlinux or MODULE.ko",
+                    path.display()
+                ));
+            }
+        }
+
+        let release = release.filter(|release| !release.contains('/'));
+        let usual = [
+            "/usr/lib/debug/boot/vmlinux-",
+            "/usr/lib/debug/lib/modules/",
+            "/lib/modules/",
+        ];
+        let usual = usual
+            .iter()
+            .filter_map(|start| Some(format!("{start}{}", release?).into()));
+        let mut paths: HashMap<String, Vec<PathBuf>> = HashMap::new();
+        for top in given.iter().cloned().chain(usual) {
+            for entry in WalkDir::new(top).sort_by_file_name().into_iter().flatten() {
+                if let Some(module) = module_of(entry.path()) {
+                    paths.entry(module).or_default().push(entry.into_path());
+                }
+            }
+        }
+        Ok(DebugInfo {
+            paths,
+            files: HashMap::new(),
+            known: HashMap::new(),
+        })
+    }
+
+    pub fn locate(&mut self, site: &Site) -> Option<Place> {
+        let (symbol, (offset, size)) = (site.symbol?, site.offset?);
+        let module = site.module.unwrap_or(KERNEL);
+        let place = self
+            .known
+            .entry((module.into(), symbol.into(), offset, size))
+            .or_insert_with(|| {
+                self.paths.get(module)?.iter().find_map(|path| {
+                    let file = self
+                        .files
+                        .entry(path.clone())
+                        .or_insert_with(|| ElfFile::open(path));
+                    file.as_ref()?.locate(symbol, offset, size)
+                })
+            });
+        place.clone()
+    }
+}
