@@ -37,11 +37,11 @@ pub fn write_all(view: &View, out: &mut impl Write, findings: &[Finding]) -> io:
     })
 }
 
-fn as_culprit<'a>(finding: &Finding<'a>, now: f64) -> Object<'a> {
+fn as_culprit<'a>(finding: &'a Finding, now: f64) -> Object<'a> {
     let header = finding.block.line;
     let mut object = Object::named_by(finding.category, header);
     object.owner = header.get("blame");
-    object.line.site = finding.culprit_site();
+    object.line.site = Some(&finding.blame_site);
     object.age = now - header.number("time").unwrap_or(now);
     object
 }

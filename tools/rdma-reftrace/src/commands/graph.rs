@@ -120,7 +120,7 @@ impl<W: Write> Drawing<'_, W> {
                 object.label()
             ),
             format!("blame {}", shown(header.get("blame").unwrap_or("-"))),
-            self.site(finding.culprit_site()),
+            self.site(Some(&finding.blame_site)),
         ];
         let id = self.add(FINDING, &lines)?;
         match self.drawn.get(&(object.serial, 1)) {

@@ -2,9 +2,11 @@
 
 //! A line with indented lines under it: a finding, a stack, or an object in the graveyard.
 
-use std::iter::successors;
+use std::borrow::Cow;
 
-use super::line::Line;
+use super::line::{known, Line};
+use super::migration::blame_site_in_release_0_1;
+use super::text::decode;
 
 /// Deeper lines are kept at this depth, which bounds all recursion over a block.
 const MAX_DEPTH: usize = 32;
@@ -60,6 +62,8 @@ pub struct Finding<'a> {
     pub number: u64,
     pub kind: &'a str,
     pub category: &'a str,
+    /// The site that the module blames, as it would follow `at` on a line; `?` if there is none.
+    pub blame_site: Cow<'a, str>,
     pub block: Block<'a>,
 }
 
@@ -68,10 +72,15 @@ impl<'a> Finding<'a> {
         let finding = |block: Block<'a>| {
             let line = Some(block.line).filter(|line| line.word(0) == "finding")?;
             let number = line.word(1).strip_suffix(':')?.parse().ok()?;
+            let blame_site = match line.fields().find(|&(key, _)| key == "blame_site") {
+                Some((_, value)) => decode(known(value).unwrap_or("?")),
+                None => blame_site_in_release_0_1(&block).unwrap_or("?").into(),
+            };
             Some(Finding {
                 number,
                 kind: line.word(2),
                 category: line.word(3),
+                blame_site,
                 block,
             })
         };
@@ -79,25 +88,6 @@ impl<'a> Finding<'a> {
             .into_iter()
             .filter_map(finding)
             .collect()
-    }
-
-    /// The site of the likeliest culprit, chosen as the module chose `blame`.
-    pub fn culprit_site(&self) -> Option<&'a str> {
-        let (header, mut lines) = (self.block.line, self.block.under.iter());
-        let is_placed = |block: &&Block| !block.is_frame() && block.line.site.is_some();
-        let chain = successors(Some(&self.block), |block| {
-            block.under.iter().find(is_placed)
-        });
-        let last = chain.last()?.line;
-        let suspect = last.get("owner").or(last.module());
-        if header.get("when") == Some("unload") && suspect != header.get("blame") {
-            return lines
-                .find(|block| block.line.word(0) == "object")?
-                .line
-                .site;
-        }
-        // A site whose gets all have their puts is listed, but is not at fault.
-        last.site.filter(|_| last.get("unpaired") != Some("0"))
     }
 
     /// How often it happened, the first time included.

@@ -4,6 +4,7 @@
 
 pub mod block;
 pub mod line;
+mod migration;
 pub mod site;
 pub mod snapshot;
 pub mod text;

@@ -98,6 +98,7 @@ impl View {
         let mut value = self.object_json(&Object::named_by(finding.category, finding.block.line));
         value["number"] = finding.number.into();
         value["type"] = finding.kind.into();
+        value["blame_site"] = self.site_json(&finding.blame_site);
         value["lines"] = self.under_json(&finding.block);
         value
     }

@@ -24,7 +24,7 @@ use crate::format::block::Block;
 use crate::format::line::Line;
 use crate::format::site::Site;
 use crate::format::snapshot::Capture;
-use crate::format::text::{escape, printable, shown_line};
+use crate::format::text::{decode, escape, printable, shown_line};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -58,13 +58,16 @@ pub struct View {
     debug_info: Option<RefCell<DebugInfo>>,
 }
 
-/// The head of a line, with the symbol in its `put_site` demangled.
+/// The head of a line, with the symbol in its `put_site` or `blame_site` demangled.
 fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {
-    match line.get("put_site").map(|text| (text, Site::parse(text))) {
-        Some((text, site)) if site.offset.is_some() => {
-            line.head.replace(text, &escape(&site.to_string())).into()
-        }
-        _ => line.head.into(),
+    let Some(value) = line.get("put_site").or_else(|| line.get("blame_site")) else {
+        return line.head.into();
+    };
+    let text = decode(value);
+    let site = Site::parse(&text);
+    match site.offset {
+        Some(_) => line.head.replace(value, &escape(&site.to_string())).into(),
+        None => line.head.into(),
     }
 }
 

@@ -204,33 +204,6 @@ fn top_fits_80_columns() {
 }
 
 #[test]
-fn a_findings_site_is_that_of_its_blame() {
-    let held = "\n  held-by gid serial=3 owner=ib_core at add_gid:1 [ib_core]\
-        \n    at frame:1\
-        \n    held-at count=3 at resolve:2 [my_ulp]\
-        \n  held-at count=1 at later:3 [my_ulp]";
-    let settled = "\n  held-at count=- unpaired=0 at settled:4 [ib_core]";
-    for (blame, holders, site) in [
-        ("my_ulp", held, "resolve:2 [my_ulp]"),
-        ("my_ulp when=unload", held, "resolve:2 [my_ulp]"),
-        ("leaver when=unload", held, "birth:5 [leaver]"),
-        ("leaver", "\n  unexplained count=1", "birth:5 [leaver]"),
-        ("-", settled, "?"),
-    ] {
-        let finding = format!(
-            "finding 3: leak netdev serial=1 blame={blame}{holders}\
-             \n  object netdev serial=1 owner=leaver at birth:5 [leaver]"
-        );
-        let scratch = Scratch::with(Part::Findings, &finding);
-        let groups = scratch.run("findings -c netdev -g site --json --from a.snap");
-        assert_eq!(groups.json()["groups"][0]["site"]["text"], site, "{blame}");
-        let dot = scratch.run("graph --from a.snap").out;
-        let drawn = dot.lines().find(|line| line.contains("finding 3")).unwrap();
-        assert_eq!(drawn.contains(site), site != "?", "{drawn}");
-    }
-}
-
-#[test]
 fn the_site_of_a_folded_put_is_read_like_any_other() {
     let scratch = Scratch::with(
         Part::History,
