@@ -5,16 +5,32 @@
 CARGO ?= cargo
 PREFIX ?= /usr/local
 
+# To build for another machine, set CARGO_TARGET to its Rust target, such as
+# aarch64-unknown-linux-gnu. CLI_LINKER is that machine's C compiler.
+CLI_LINKER ?= $(subst -unknown-,-,$(CARGO_TARGET))-gcc
+CLI_CROSS = $(if $(CARGO_TARGET),--target $(CARGO_TARGET) \
+	--config 'target.$(CARGO_TARGET).linker="$(CLI_LINKER)"')
+
 CLI_DIR := tools/rdma-reftrace
 CLI_TARGET := $(if $(REFTRACE_CARGO_DIR),$(REFTRACE_CARGO_DIR)/cli,$(OUT)/$(CLI_DIR)/target)
-CLI := $(CLI_TARGET)/release/rdma-reftrace
+CLI := $(CLI_TARGET)/$(addsuffix /,$(CARGO_TARGET))static/rdma-reftrace
+CLI_SOURCES := $(addprefix $(CLI_DIR)/,Cargo.toml Cargo.lock rules.mk) \
+	$(shell find $(CLI_DIR)/src -name '*.rs')
 CLI_OPTIONS := --locked --manifest-path $(CLI_DIR)/Cargo.toml --target-dir $(CLI_TARGET)
 CLI_SHARE := $(DESTDIR)$(PREFIX)/share
 
 .PHONY: tool tool_install bench-tool guest-tool
 
-tool:
-	+@$(CARGO) build --release $(CLI_OPTIONS)
+tool: $(CLI)
+
+# The program is linked statically, so that it starts whatever C library the host has.
+# Only the last step gets the flag, so the dependencies are shared with cargo test. That
+# links a dynamic program into release/, which is why this one has a folder of its own.
+$(CLI): $(CLI_SOURCES)
+	@mkdir -p $(@D)
+	+@$(CARGO) rustc --release $(CLI_OPTIONS) $(CLI_CROSS) --bin rdma-reftrace -- \
+		-C target-feature=+crt-static --emit link=$@.new
+	@mv $@.new $@
 
 # Like modules_install, this builds nothing, so that root needs no cargo.
 tool_install:

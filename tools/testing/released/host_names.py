@@ -77,10 +77,10 @@ def c_names() -> set[str]:
 
 
 def make_targets() -> set[str]:
-    """Those that `make help` lists and that have a recipe."""
+    """Those that `make help` lists and that have a prerequisite or a recipe."""
     listed = re.findall(r"^([a-z]\S*)  +", succeed("make", "help"), re.M)
     database = succeed("make", "--print-data-base", "help")
-    rules = re.findall(r"^([\w-]+):.*\n(?:#.*\n)*\t", database, re.M)
+    rules = re.findall(r"^([\w-]+):(?: \S|\n(?:#.*\n)*\t)", database, re.M)
     return set(listed) & set(rules)
 
 
