@@ -1,44 +1,109 @@
 # SPDX-License-Identifier: GPL-2.0
+#
+# The module is one Rust object and the C helpers. Documentation/design.rst says why the
+# object can be built in two ways. FREESTANDING=1 asks for the second where both would work.
 
-helpers := $(addprefix rust/helpers/,cpu.o exports.o params.o probe.o stack.o task.o trace.o verbs.o work.o)
+helpers := cpu dump exports files hook_fprobe hook_kprobe layout lock log memory modules \
+	params stack task trace verbs work
+
+has-metadata := $(and $(CONFIG_RUST),$(wildcard $(objtree)/rust/libkernel.rmeta))
+packaged-object := $(wildcard $(src)/freestanding/$(SRCARCH).o_shipped)
+rust-for-linux := $(if $(FREESTANDING)$(packaged-object),,$(has-metadata))
 
 obj-m := rdma_reftrace.o
-rdma_reftrace-y := rust/rdma_reftrace.o $(helpers)
+rdma_reftrace-y := $(helpers:%=rust/helpers/%.o)
+ifdef rust-for-linux
+rdma_reftrace-y += rust/rdma_reftrace.o
+else
+helpers += entry
+rdma_reftrace-y += rust/helpers/entry.o rust/freestanding_object.o
+rdma_reftrace-$(CONFIG_X86_64) += rust/helpers/thunks.o
+OBJECT_FILES_NON_STANDARD_thunks.o := y
+endif
 
 ccflags-y := -I$(src)/include -I$(src)/rust/helpers -I$(obj)
+ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11)
+# For tests: use the hooks of an older kernel.
+ccflags-y += $(if $(REFTRACE_NO_FPROBE),-DREFTRACE_NO_FPROBE)
 
 # These run inside probe handlers.
 ccflags-remove-y := $(CC_FLAGS_FTRACE)
+# Every hook passes through these, whose only arrays are copies of registers.
+CFLAGS_rust/helpers/hook_fprobe.o := -fno-stack-protector
+CFLAGS_rust/helpers/hook_kprobe.o := -fno-stack-protector
 
-targets += private_generated.h bindings_generated.rs
+include $(src)/include/rdma_dir.mk
+
+# modpost and clean read this file too, and would take the first rule for their goal.
+ifneq ($(filter %/Makefile.build,$(MAKEFILE_LIST)),)
+
+features := $(shell sed -n 's/^.ifdef TRY_//p' $(src)/rust/helpers/features.c)
+targets += private_generated.h features_generated.h $(features:%=%_generated.h)
 
 quiet_cmd_private = GEN     $@
-      cmd_private = $(CONFIG_SHELL) $< $(srctree) > $@
+      cmd_private = $(CONFIG_SHELL) $< '$(RDMA_DIR)' > $@
 
-$(obj)/private_generated.h: $(src)/scripts/private-types FORCE
+$(obj)/private_generated.h: $(src)/scripts/private-types \
+		$(wildcard $(RDMA_DIR)/drivers/infiniband/core/cache.c) FORCE
 	$(call if_changed,private)
 
-bindgen-target-x86 := x86_64-linux-gnu
-bindgen-target-arm64 := aarch64-linux-gnu
+quiet_cmd_feature = TRY     $*
+      cmd_feature = if $(CC) $(filter-out -Wp$(comma)%,$(c_flags)) -DTRY_$* -fsyntax-only $< \
+	2>/dev/null; then echo '$(pound)define HAVE_$*'; fi > $@
 
-# libclang does not know all of GCC's flags. These are the ones that shape a type.
-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
-	-include $(srctree)/include/linux/compiler_types.h \
-	$(filter -D% -std=% -fms-% -funsigned-char -fshort-wchar,$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS)) \
-	--target=$(bindgen-target-$(SRCARCH)) -w -fno-builtin -DMODULE -D__BINDGEN__ \
-	-DKBUILD_MODNAME='"rdma_reftrace"'
+$(features:%=$(obj)/%_generated.h): $(obj)/%_generated.h: $(src)/rust/helpers/features.c \
+		$(obj)/private_generated.h $(objtree)/include/generated/autoconf.h FORCE
+	$(call if_changed,feature)
 
-quiet_cmd_bindgen = BINDGEN $@
-      cmd_bindgen = $(BINDGEN) $< -o $@ \
-	$(shell grep -v '^$(pound)' $(src)/rust/bindings/parameters) -- $(bindgen-cflags)
+quiet_cmd_features = GEN     $@
+      cmd_features = cat $(real-prereqs) > $@
 
-$(obj)/bindings_generated.rs: $(src)/rust/bindings/bindings.h $(obj)/private_generated.h FORCE
-	$(call if_changed_dep,bindgen)
+$(obj)/features_generated.h: $(features:%=$(obj)/%_generated.h) FORCE
+	$(call if_changed,features)
 
-$(addprefix $(obj)/,$(helpers)): $(obj)/private_generated.h
+$(helpers:%=$(obj)/rust/helpers/%.o): $(obj)/features_generated.h
+
+ifdef rust-for-linux
+
+targets += bindings_generated.rs
+
+quiet_cmd_bindings = BINDGEN $@
+      cmd_bindings = BINDGEN='$(BINDGEN)' $(CONFIG_SHELL) $< $(SRCARCH) $@
+
+$(obj)/bindings_generated.rs: $(src)/scripts/bindings $(src)/include/rdma/reftrace_types.h \
+		$(addprefix $(src)/rust/helpers/,bindings.h helpers.h layout.h) FORCE
+	$(call if_changed,bindings)
+
 $(obj)/rust/rdma_reftrace.o: $(obj)/bindings_generated.rs
 
 # Kbuild's pattern rule would make these again, in the kernel's tree, at every build.
 $(wildcard $(abspath $(objtree))/rust/kernel/generated_*.rs): ;
 
 export REFTRACE_BINDINGS := $(abspath $(obj)/bindings_generated.rs)
+
+else
+
+ifdef packaged-object
+rust-object := $(packaged-object)
+else
+rust-folder := $(abspath $(or $(FREESTANDING_DIR),$(obj)/freestanding))
+rust-object := $(rust-folder)/$(SRCARCH).o
+
+# None of the kernel's variables is meant for it.
+$(rust-object): FORCE
+	$(Q)MAKEFLAGS= $(MAKE) -s -f $(src)/scripts/freestanding.mk SRCARCH=$(SRCARCH) \
+		FOLDER=$(rust-folder) RUSTC='$(or $(RUSTC),rustc)' BINDGEN='$(or $(BINDGEN),bindgen)'
+endif
+
+# objtool makes the unwinder's tables, and lists the thunks for the kernel to patch.
+# Kbuild's own rule for a shipped object leaves it out. Older kernels' command lacks the ';'.
+quiet_cmd_rust_object = COPY    $@
+      cmd_rust_object = cp $< $@ $(if $(filter-out ;,$(firstword $(cmd_objtool))),;) $(cmd_objtool)
+
+targets += rust/freestanding_object.o
+
+$(obj)/rust/freestanding_object.o: $(rust-object) FORCE
+	$(call if_changed,rust_object)
+
+endif
+endif

@@ -11,35 +11,39 @@ MAKEOVERRIDES := $(filter-out O=%,$(MAKEOVERRIDES))
 unexport O
 MAKEFLAGS += --no-print-directory
 
-# $(call kbuild,SOURCE,OUTPUT) is Kbuild, in a tree that has the Rust metadata for KDIR.
-kbuild = tree=$$(scripts/rust-kdir '$(KDIR)') && rustc=$$(scripts/rust-kdir --rustc '$(KDIR)') && \
-	$(MAKE) -C "$$tree" RUSTC="$$rustc" M=$(abspath $(1)) \
-	$(if $(filter-out $(abspath $(1)),$(2)),MO=$(2))
+# Kbuild runs in the kernel's tree, so it needs a whole path.
+ifneq ($(RDMA_DIR),)
+override RDMA_DIR := $(abspath $(RDMA_DIR))
+MAKEOVERRIDES := $(filter-out RDMA_DIR=%,$(MAKEOVERRIDES))
+export RDMA_DIR
+endif
+
+# $(call kbuild,SOURCE,OUTPUT) is Kbuild for the modules in a folder.
+kbuild = MAKE='$(MAKE)' scripts/kbuild '$(KDIR)' $(abspath $(1)) $(2)
 
 .PHONY: modules modules_install rust-analyzer clean help
 
 modules:
+	@scripts/check-kernel '$(KDIR)' '$(RDMA_DIR)'
 	+@$(call kbuild,.,$(OUT)) $@
 
 rust-analyzer:
-	+@$(call kbuild,.,$(OUT)) $@
+	+@tree=$$(scripts/rust-kdir '$(KDIR)') && MAKE='$(MAKE)' scripts/kbuild "$$tree" $(CURDIR) $(OUT) $@
 	@sed -i 's|"RUST_MODFILE"|"REFTRACE_BINDINGS": "$(OUT)/bindings_generated.rs", &|' \
 		$(OUT)/rust-project.json
 
-# This needs no Rust metadata, so root does not have to make its own. A distribution's
-# configuration asks for signing with a key that it does not ship. Debian's headers
-# have no System.map, without which Kbuild skips depmod.
+# A distribution's configuration asks for signing with a key that it does not ship.
+# Debian's headers have no System.map, without which Kbuild skips depmod.
 modules_install:
 	+@key=$$(sed -n 's/^CONFIG_MODULE_SIG_KEY="\(.*\)"$$/\1/p' '$(KDIR)/.config'); \
 	case $$key in /* | pkcs11:*) ;; *) [ -f '$(KDIR)'/"$$key" ] || unsigned=1 ;; esac; \
-	$(MAKE) -C '$(KDIR)' M=$(CURDIR) $(if $(filter-out $(CURDIR),$(OUT)),MO=$(OUT)) \
-		$${unsigned:+CONFIG_MODULE_SIG_ALL=} $@
+	$(call kbuild,.,$(OUT)) $${unsigned:+CONFIG_MODULE_SIG_ALL=} $@
 	$(if $(INSTALL_MOD_PATH),,depmod $(KERNEL_RELEASE))
 
 clean:
 	find $(OUT) \( -name .git -o -name target \) -prune -o -type f \( -name '*.o' \
 		-o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' -o -name '*.rmeta' \
-		-o -name '*_generated.*' -o -name '.*.cmd' -o -name '.*.d' \
+		-o -name '*.rlib' -o -name '*_generated.*' -o -name '.*.cmd' -o -name '.*.d' \
 		-o -name Module.symvers -o -name modules.order \) -exec rm -f {} +
 
 help:
@@ -50,6 +54,8 @@ help:
 	@echo 'install          install the module, the tool, the driver API and the boot files'
 	@echo 'uninstall        remove them'
 	@echo 'deb              build the Debian packages, in dist/'
+	@echo 'rpm              build the RPM packages, in dist/'
+	@echo 'dist             build the DKMS archive and the static tool, in dist/'
 	@echo 'samples          build the sample drivers'
 	@echo 'rust-analyzer    write rust-project.json'
 	@echo 'clean            remove what was built'
@@ -57,10 +63,11 @@ help:
 	@echo 'lint             check the style of the code and the manual'
 	@echo 'test             lint, then run the host, KUnit and guest tests'
 	@echo 'soak             run the long tests'
-	@echo 'bench            run the benchmarks; BENCH_JSON=FILE keeps the figures'
+	@echo 'bench            run the benchmarks; KERNEL picks the guest, BENCH_JSON=FILE keeps the figures'
 	@echo 'bench-tool       time the tool on a large snapshot'
 	@echo
 	@echo 'KDIR is the kernel build tree and O the output folder.'
+	@echo 'RDMA_DIR is an RDMA stack that replaces the one in the kernel.'
 	@echo 'PREFIX (/usr/local) and DESTDIR say where to install.'
 	@echo 'LLVM, ARCH, CROSS_COMPILE, V, W and INSTALL_MOD_PATH go to Kbuild.'
 

@@ -7,8 +7,11 @@
 #
 # REFTRACE_DISABLE=1	leave only the plain calls, and no dependency on rdma_reftrace
 # REFTRACE_DEBUG=1	compile in the data-path messages
+# RDMA_DIR=...		build against another RDMA stack
 
 ccflags-y += -I$(REFTRACE_DIR)/include
+
+include $(REFTRACE_DIR)/include/rdma_dir.mk
 
 ifeq ($(REFTRACE_DISABLE),1)
 ccflags-y += -DREFTRACE_DISABLE

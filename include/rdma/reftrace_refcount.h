@@ -10,6 +10,13 @@
 #include <linux/refcount.h>
 #include <rdma/reftrace_report.h>
 
+/* For the compiler's lock checking. Kernels that lack it have another __cond_acquires(), or none. */
+#ifdef __no_context_analysis
+#define __reftrace_locks_if_true(lock) __cond_acquires(true, lock)
+#else
+#define __reftrace_locks_if_true(lock)
+#endif
+
 static __always_inline void
 __reftrace_refcount_init(refcount_t *r, int n, const char *type, struct reftrace_place *place,
 			 struct reftrace_token_state *token)
@@ -167,7 +174,7 @@ __reftrace_refcount_dec_if_one(refcount_t *r, struct reftrace_place *place,
 static __always_inline __must_check bool
 __reftrace_refcount_dec_and_lock(refcount_t *r, spinlock_t *lock, struct reftrace_place *place,
 				 struct reftrace_token_state *token)
-	__cond_acquires(true, lock)
+	__reftrace_locks_if_true(lock)
 {
 	__reftrace_before_put(&r->refs, place, token);
 	return __reftrace_after_put(&r->refs, refcount_dec_and_lock(r, lock), place);
@@ -189,7 +196,7 @@ static __always_inline __must_check bool
 __reftrace_refcount_dec_and_lock_irqsave(refcount_t *r, spinlock_t *lock, unsigned long *flags,
 					 struct reftrace_place *place,
 					 struct reftrace_token_state *token)
-	__cond_acquires(true, lock)
+	__reftrace_locks_if_true(lock)
 {
 	__reftrace_before_put(&r->refs, place, token);
 	return __reftrace_after_put(&r->refs, refcount_dec_and_lock_irqsave(r, lock, flags), place);
@@ -212,7 +219,7 @@ static __always_inline __must_check bool
 __reftrace_refcount_dec_and_mutex_lock(refcount_t *r, struct mutex *lock,
 				       struct reftrace_place *place,
 				       struct reftrace_token_state *token)
-	__cond_acquires(true, lock)
+	__reftrace_locks_if_true(lock)
 {
 	__reftrace_before_put(&r->refs, place, token);
 	return __reftrace_after_put(&r->refs, refcount_dec_and_mutex_lock(r, lock), place);
@@ -291,7 +298,7 @@ __reftrace_kref_put(struct kref *kref, void (*release)(struct kref *kref),
 static __always_inline int
 __reftrace_kref_put_lock(struct kref *kref, void (*release)(struct kref *kref), spinlock_t *lock,
 			 struct reftrace_place *place, struct reftrace_token_state *token)
-	__cond_acquires(true, lock)
+	__reftrace_locks_if_true(lock)
 {
 	if (__reftrace_refcount_dec_and_lock(&kref->refcount, lock, place, token)) {
 		release(kref);
@@ -317,7 +324,7 @@ static __always_inline int
 __reftrace_kref_put_mutex(struct kref *kref, void (*release)(struct kref *kref),
 			  struct mutex *lock, struct reftrace_place *place,
 			  struct reftrace_token_state *token)
-	__cond_acquires(true, lock)
+	__reftrace_locks_if_true(lock)
 {
 	if (__reftrace_refcount_dec_and_mutex_lock(&kref->refcount, lock, place, token)) {
 		release(kref);

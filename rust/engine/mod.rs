@@ -3,7 +3,8 @@
 //! The recorder itself: the ledger of objects, their history, and the findings drawn from them.
 //!
 //! It makes no kernel call and knows no C type, so it also builds on the host for tests. All that
-//! it needs from outside is a [`Platform`].
+//! it needs from outside is `os::platform`. Its layers import one way:
+//! `verdict → ledger → history → base`.
 //!
 //! # Locks
 //!
@@ -22,70 +23,52 @@
 //! No C code touches the engine's memory, so it uses the atomics of `core`. Those compile to single
 //! instructions where the kernel crate's are calls, and loom can check them.
 
-pub(crate) mod accounts;
-pub(crate) mod blame;
-mod category;
-mod checks;
-mod drops;
-pub(crate) mod event;
-mod evidence;
-pub(crate) mod finding;
-mod graph;
+mod base;
 mod history;
-mod index;
-pub(crate) mod inspect;
-mod intern;
-mod leaks;
-mod lifecycle;
-mod lock;
-mod mask;
-pub(crate) mod merge;
-pub(crate) mod object;
-mod owners;
-mod pairing;
-pub(crate) mod platform;
+mod ledger;
 mod recorder;
-mod references;
-pub(crate) mod ring;
-mod storage;
-pub(crate) mod symbols;
-pub(crate) mod tally;
-pub(crate) mod traffic;
-mod waits;
+mod verdict;
 
 pub(crate) use self::{
-    category::{
-        Category,
-        Level, //
+    base::{
+        coverage,
+        drops::Reason,
+        event,
+        kinds::Category,
+        level::Level,
+        mask::{
+            Mask,
+            MaskError, //
+        },
+        symbols,
+        text, //
     },
-    checks::Ending,
-    drops::Reason,
-    graph::Hold,
-    leaks::Witness,
-    lifecycle::{
-        Birth,
-        Parent, //
+    history::merge,
+    ledger::{
+        graph::Hold,
+        lifecycle::{
+            Birth,
+            Parent, //
+        },
+        object,
+        references::Token,
+        sink::EventSink,
+        tally,
+        traffic,
+        Config, //
     },
-    mask::{
-        Mask,
-        MaskError, //
-    },
-    platform::Platform,
-    recorder::{
-        Config,
-        Recorder, //
-    },
-    references::Token,
-    storage::{
-        Array,
-        NoMemory, //
-    },
-    waits::{
-        Wait,
-        WaitId, //
+    recorder::Recorder,
+    verdict::{
+        blame,
+        checks::Ending,
+        finding,
+        inspect,
+        leaks::DeviceCounts,
+        waits::{
+            Wait,
+            WaitId, //
+        }, //
     }, //
 };
-
-fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
-    sizes.into_iter().fold(0, usize::saturating_add)
-}
+#[cfg(loom)]
+pub(crate) use history::ring;

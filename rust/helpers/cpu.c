@@ -1,57 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Locks, the clock, memory and per-CPU data. */
+/* The running CPU, and the clock. */
 
-#include <linux/kmemleak.h>
-#include <linux/mm.h>
-#include <linux/percpu.h>
+#include <linux/delay.h>
+#include <linux/sched.h>
 #include <linux/sched/clock.h>
-#include <linux/spinlock.h>
 
-#include "helpers.h"
+#include "glue.h"
 #include "stamp.h"
+
+static_assert(TASK_COMM_LEN >= RR_COMM_LEN);
 
 DEFINE_STATIC_KEY_FALSE(rr_no_tsc);
 
-void rr_lock_init(raw_spinlock_t *lock, unsigned int class)
-{
-	static const char *const names[RR_LOCK_CLASSES] __maybe_unused = {
-		"reftrace_waits", "reftrace_findings", "reftrace_graph", "reftrace_leaf",
-	};
-	static struct lock_class_key keys[RR_LOCK_CLASSES] __maybe_unused;
-
-	raw_spin_lock_init(lock);
-	lockdep_set_class_and_name(lock, &keys[class], names[class]);
-}
-
-unsigned long rr_lock(raw_spinlock_t *lock)
-{
-	unsigned long flags;
-
-	raw_spin_lock_irqsave(lock, flags);
-	return flags;
-}
-
-void rr_unlock(raw_spinlock_t *lock, unsigned long flags)
-{
-	raw_spin_unlock_irqrestore(lock, flags);
-}
-
-#ifdef CONFIG_DEBUG_LOCK_ALLOC
-void rr_note_object_lock(bool taken)
-{
-	static struct lock_class_key key;
-	static struct lockdep_map map = {
-		.name = "reftrace_object",
-		.key = &key,
-		.wait_type_inner = LD_WAIT_SPIN,
-	};
-
-	if (taken)
-		spin_acquire(&map, 0, 0, _RET_IP_);
-	else
-		spin_release(&map, _RET_IP_);
-}
-#endif
+struct rr_clock rr_clock __read_mostly;
 
 unsigned long rr_irq_save(void)
 {
@@ -76,17 +37,22 @@ void rr_relax(void)
 	cond_resched();
 }
 
-void rr_clock_init(struct rr_clock *clock)
+void rr_sleep(unsigned int millis)
 {
-	clock->khz = NSEC_PER_MSEC;
+	fsleep(millis * USEC_PER_MSEC);
+}
+
+void rr_clock_init(void)
+{
+	rr_clock.khz = NSEC_PER_MSEC;
 #ifdef CONFIG_X86_TSC
 	if (tsc_khz && !check_tsc_unstable())
-		clock->khz = tsc_khz;
+		rr_clock.khz = tsc_khz;
 	else
 		static_branch_enable(&rr_no_tsc);
 #endif
-	clock->ticks = now();
-	clock->log_ns = local_clock();
+	rr_clock.ticks = now();
+	rr_clock.log_ns = local_clock();
 }
 
 u64 rr_now(void)
@@ -105,37 +71,4 @@ void rr_stamp(struct rr_stamp *stamp)
 unsigned int rr_cpu_ids(void)
 {
 	return nr_cpu_ids;
-}
-
-size_t rr_memory_bytes(void)
-{
-	return totalram_pages() << PAGE_SHIFT;
-}
-
-void rr_leak_on_purpose(const void *allocation)
-{
-	kmemleak_ignore(allocation);
-}
-
-/* Rust has no type for a per-CPU pointer, so it keeps one as a number. */
-unsigned long rr_percpu_alloc(size_t counters)
-{
-	return (unsigned long)__alloc_percpu_gfp(size_mul(counters, sizeof(u64)), __alignof__(u64),
-						 GFP_KERNEL | __GFP_NOWARN);
-}
-
-void rr_percpu_free(unsigned long counters)
-{
-	free_percpu((u64 __percpu *)counters);
-}
-
-u64 rr_percpu_sum(unsigned long counters, size_t index)
-{
-	u64 __percpu *counter = (u64 __percpu *)counters + index;
-	u64 sum = 0;
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(*per_cpu_ptr(counter, cpu));
-	return sum;
 }

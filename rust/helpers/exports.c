@@ -3,9 +3,8 @@
 
 #include <linux/export.h>
 #include <linux/percpu.h>
-#include <linux/sprintf.h>
 
-#include "helpers.h"
+#include "glue.h"
 #include "stamp.h"
 
 /* More than the engine keeps, so that it can tell a message which it must cut. */
@@ -33,6 +32,11 @@ static void set_key(struct static_key_false *key, bool on)
 		static_branch_disable(key);
 }
 
+void rr_set_level(enum reftrace_category category, enum reftrace_level level)
+{
+	WRITE_ONCE(__reftrace_levels[category], level);
+}
+
 void rr_set_level_key(enum reftrace_level level, bool on)
 {
 	set_key(&__reftrace_level_keys[level], on);
@@ -52,7 +56,7 @@ void rr_set_stack_key(bool on)
  * Gets and puts are stamped here, where the CPU, the task and the clock are an
  * instruction each. From Rust they are a call.
  */
-static __always_inline u64 deed(u32 site, int before)
+static __always_inline u64 site_count(u32 site, int before)
 {
 	return (u64)(u32)before << 32 | site;
 }
@@ -89,23 +93,23 @@ static noinline void unusual(const void *count, u64 what, bool is_get,
 static __always_inline bool is_usual(void)
 {
 	return !static_branch_unlikely(&stack_key) && clock_is_tsc() &&
-	       likely(!(preempt_count() & INTERRUPT_MASK));
+	       likely(!in_some_interrupt());
 }
 
 void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
 	if (is_usual())
-		stamp(rdma_reftrace_get, count, deed(site, before), token, 0, true);
+		stamp(rdma_reftrace_get, count, site_count(site, before), token, 0, true);
 	else
-		unusual(count, deed(site, before), true, token);
+		unusual(count, site_count(site, before), true, token);
 }
 
 void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
 	if (is_usual())
-		stamp(rdma_reftrace_put, count, deed(site, before), token, 0, true);
+		stamp(rdma_reftrace_put, count, site_count(site, before), token, 0, true);
 	else
-		unusual(count, deed(site, before), false, token);
+		unusual(count, site_count(site, before), false, token);
 }
 
 static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned long caller,
@@ -142,11 +146,21 @@ void __reftrace_printf_on(const struct reftrace_message *message, const void *co
 }
 EXPORT_SYMBOL_GPL(__reftrace_printf_on);
 
+#ifdef CONFIG_RUST
+/*
+ * A Rust driver shares its core library with the kernel, and perhaps not with us. So
+ * the kernel formats @args, through the conversion that it has for Rust's own messages.
+ */
 void __reftrace_print_args(u32 message, const void *count, const void *args)
 {
-	rdma_reftrace_message_args(message, count, _RET_IP_, args);
+	static const char rust_arguments[] = "%pA";
+	char text[TEXT_MAX];
+
+	rdma_reftrace_message(message, count, _RET_IP_, text,
+			      scnprintf(text, sizeof(text), rust_arguments, args));
 }
 EXPORT_SYMBOL_GPL(__reftrace_print_args);
+#endif
 
 void __reftrace_counter_add(const struct reftrace_counter_group *group, u32 id, u64 amount)
 {

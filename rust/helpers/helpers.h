@@ -1,36 +1,39 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Glue for the macros and inline functions that Rust cannot reach.
+ * All that the Rust code knows of the kernel, together with layout.h.
+ *
+ * One Rust object has to run on every kernel, so nothing here may depend on a
+ * kernel header or on the configuration. C files include glue.h instead.
  *
  * rr_*() are written in C and called from Rust; rdma_reftrace_*() the other way round.
  */
 #ifndef _REFTRACE_HELPERS_H
 #define _REFTRACE_HELPERS_H
 
-#include <linux/netdevice.h>
-#include <rdma/ib_verbs.h>
-#include <rdma/rdma_cm.h>
-#include <rdma/reftrace_abi.h>
+#define RR_VERSION "0.2.0"
 
-#include "private_generated.h"
+struct ib_device;
+struct module;
+struct mutex;
+struct net_device;
+struct rr_hook;
+struct seq_file;
+struct task_struct;
 
-#define RR_VERSION "0.1.0"
-
-struct fprobe;
-struct ftrace_regs;
-
-/* Where a caller will go on, once the call returns. */
+/* Where a caller will go on, once the call returns. @sp is zero if only @ip is known. */
 struct rr_frame {
 	unsigned long ip, sp, fp;
 };
 
 /* cpu.c */
 
+#define RR_COMM_LEN 16
+
 struct rr_stamp {
 	u64 time;
 	u32 cpu;
 	u32 task;	/* the pid, and from bit 22: 1 in a softirq, 2 or 3 in a hardirq */
-	u8 comm[TASK_COMM_LEN];
+	u8 comm[RR_COMM_LEN];
 };
 
 struct rr_clock {
@@ -39,25 +42,27 @@ struct rr_clock {
 	u32 khz;
 };
 
-#define RR_LOCK_CLASSES 4
+extern struct rr_clock rr_clock;
 
-void rr_lock_init(raw_spinlock_t *lock, unsigned int class);
-unsigned long rr_lock(raw_spinlock_t *lock);
-void rr_unlock(raw_spinlock_t *lock, unsigned long flags);
-void rr_note_object_lock(bool taken);
 unsigned long rr_irq_save(void);
 void rr_irq_restore(unsigned long flags);
 bool rr_in_nmi(void);
 void rr_relax(void);
-void rr_clock_init(struct rr_clock *clock);
+void rr_sleep(unsigned int millis);
+void rr_clock_init(void);
 u64 rr_now(void);
 void rr_stamp(struct rr_stamp *stamp);
 unsigned int rr_cpu_ids(void);
-size_t rr_memory_bytes(void);
-void rr_leak_on_purpose(const void *allocation);
-unsigned long rr_percpu_alloc(size_t counters);
-void rr_percpu_free(unsigned long counters);
-u64 rr_percpu_sum(unsigned long counters, size_t index);
+
+/* dump.c */
+
+void rr_dump_write(const char *text, size_t len);
+int rdma_reftrace_dump(const char *path);
+
+/* entry.c */
+
+int rdma_reftrace_start(void);
+void rdma_reftrace_stop(void);
 
 /* exports.c */
 
@@ -68,14 +73,115 @@ void rdma_reftrace_put(const void *count, u64 what, u64 time, struct reftrace_to
 void rdma_reftrace_stacked(bool is_get, const void *count, u64 what,
 			   struct reftrace_token_state *token, const struct rr_frame *caller);
 void rdma_reftrace_nmi(struct reftrace_token_state *token);
+void rr_set_level(enum reftrace_category category, enum reftrace_level level);
 void rr_set_level_key(enum reftrace_level level, bool on);
 void rr_set_driver_key(bool on);
 void rr_set_stack_key(bool on);
 void rdma_reftrace_message(u32 message, const void *count, unsigned long caller,
 			   const char *text, size_t len);
-void rdma_reftrace_message_args(u32 message, const void *count, unsigned long caller,
-				const void *args);
-ssize_t __reftrace_test_read(const char *file, char *buffer, size_t size);
+long __reftrace_test_read(const char *file, char *buffer, size_t size);
+
+/* files.c */
+
+int rr_files_create(void);
+int rr_files_add(bool in_history, const char *name, const void *file);
+void rr_files_remove(void);
+bool rr_files_write(struct seq_file *seq, const char *text, size_t len);
+void *rdma_reftrace_file_open(const void *file);
+int rdma_reftrace_file_seek(void *reader, long long position);
+void rdma_reftrace_file_show(void *reader, struct seq_file *seq);
+void rdma_reftrace_file_close(void *reader);
+
+/* hook_fprobe.c or hook_kprobe.c */
+
+#define RR_ARGUMENTS 4
+#define RR_HOOK_DATA_MAX 104
+
+/*
+ * Handlers run with preemption off, and never in NMI context. With an @exit, the
+ * two share @data_size bytes, and it runs only if @entry returned true.
+ */
+struct rr_handlers {
+	const void *context;
+	bool (*entry)(const void *context, const struct rr_frame *caller,
+		      const unsigned long *arguments, void *data);
+	void (*exit)(const void *context, const struct rr_frame *caller, unsigned long result,
+		     void *data);
+	size_t data_size;
+};
+
+extern const bool rr_hooks_use_fprobe;
+
+int rr_hook_attach(struct rr_hook **hook, const struct rr_handlers *handlers, const char *name,
+		   unsigned long address);
+void rr_hook_detach(struct rr_hook *hook);
+unsigned long rr_hook_missed(const struct rr_hook *hook);
+bool rr_hooks_see_every_task(void);
+
+/* lock.c */
+
+#define RR_LOCK_CLASSES 4
+#define RR_MUTEX_CLASSES 2
+
+/* Room for a raw_spinlock_t, with every debugging option on. */
+struct rr_lock {
+	u64 words[12];
+};
+
+void rr_lock_init(struct rr_lock *lock, unsigned int class);
+unsigned long rr_lock(struct rr_lock *lock);
+void rr_unlock(struct rr_lock *lock, unsigned long flags);
+void rr_note_object_lock(bool taken);
+void rr_spin(const void *taken);
+struct mutex *rr_mutex_new(unsigned int class);
+void rr_mutex_free(struct mutex *mutex);
+void rr_mutex_lock(struct mutex *mutex);
+bool rr_mutex_try_lock(struct mutex *mutex);
+void rr_mutex_unlock(struct mutex *mutex);
+void rr_rcu_lock(void);
+void rr_rcu_unlock(void);
+void rr_wait_for_handlers(void);
+void rr_wait_for_tasks(void);
+
+/* log.c */
+
+enum rr_limit {
+	RR_LIMIT_FINDINGS,
+	RR_LIMIT_PROVOKED,
+	RR_LIMIT_MESSAGES,
+};
+
+enum rr_severity {
+	RR_LOG_ERROR,
+	RR_LOG_WARNING,
+	RR_LOG_INFO,
+};
+
+bool rr_may_log(enum rr_limit limit);
+void rr_log(enum rr_severity severity, const char *line);
+
+/* memory.c */
+
+void *rr_allocate(size_t size, size_t align);
+void rr_free(void *memory);
+size_t rr_memory_bytes(void);
+unsigned long rr_percpu_alloc(size_t counters);
+void rr_percpu_free(unsigned long counters);
+u64 rr_percpu_sum(unsigned long counters, size_t index);
+size_t rr_copy_name(char *to, unsigned long from, size_t size);
+bool rr_peek(void *to, unsigned long from, size_t size);
+
+/* modules.c */
+
+int rr_watch_modules(void);
+void rr_unwatch_modules(void);
+struct module *rr_module_get(const char *name);
+void rr_module_put(struct module *module);
+const char *rr_module_name(const struct module *module);
+bool rr_module_has(const struct module *module, unsigned long address);
+unsigned long rr_module_function(const struct module *module, const char *name);
+void rdma_reftrace_module_loading(struct module *module, bool has_run);
+void rdma_reftrace_module_leaving(struct module *module);
 
 /* params.c */
 
@@ -86,85 +192,59 @@ enum rr_param {
 	RR_STUCK_SECS,
 };
 
-enum rr_limit {
-	RR_LIMIT_FINDINGS,
-	RR_LIMIT_PROVOKED,
-	RR_LIMIT_MESSAGES,
-};
-
 extern unsigned int rr_ring_kb, rr_max_objects;
 
 u64 rr_origin(void);
 void rr_params_lock(void);
 void rr_params_unlock(void);
-bool rr_may_log(enum rr_limit limit);
 int rdma_reftrace_param_set(enum rr_param param, const char *text);
 int rdma_reftrace_param_get(enum rr_param param, char *buffer, size_t size);
 
-/* probe.c */
-
-#define RR_ARGUMENTS 4
-
-bool rr_probe_arguments(struct ftrace_regs *regs, unsigned long *arguments);
-unsigned long rr_probe_result(struct ftrace_regs *regs);
-unsigned long rr_probe_address(const struct fprobe *probe);
-bool rr_probe_returns_heard(void);
-int rr_watch_modules(void);
-void rr_unwatch_modules(void);
-const char *rr_module_name(const struct module *module);
-bool rr_module_has(const struct module *module, unsigned long address);
-void rdma_reftrace_module_event(struct module *module, bool coming);
-
 /* stack.c */
 
-void rr_frame_at_return(struct ftrace_regs *regs, struct rr_frame *frame);
+/* Room for a function's name, its offset, its size and its module. */
+#define RR_SYMBOL_LEN 704
+
+size_t rr_symbol(char *text, unsigned long address);
 unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries, unsigned int size);
+unsigned int rr_stack(unsigned long *entries, unsigned int size);
 
 /* task.c */
 
 struct rr_process {
 	u32 pid;
 	u32 netns;
-	u8 comm[TASK_COMM_LEN];
+	u8 comm[RR_COMM_LEN];
 };
 
 void rr_process(struct task_struct *task, struct rr_process *process, char *cgroup, size_t size);
-size_t rr_copy_name(char *to, const char *from, size_t size);
-bool rr_peek(u8 *to, unsigned long from, size_t size);
 
 /* trace.c */
 
+extern bool rr_tracing_events;
+
+bool rr_tracing_messages(void);
 void rr_trace_event(const char *category, const char *event, u64 serial, const char *line);
 void rr_trace_message(const char *category, const char *level, u64 serial, const char *line);
 void rr_trace_finding(const char *category, const char *type, u64 number, const char *line);
 
 /* verbs.c */
 
-struct rr_data_path {
-	unsigned long post_send, post_recv, post_srq_recv, poll_cq, req_notify_cq;
-};
+typedef void rr_visit_fn(unsigned long object, void *context);
 
-typedef void rr_resource_fn(struct rdma_restrack_entry *resource, void *context);
-
+int rr_devices(rr_visit_fn *visit, void *context);
 const char *rr_device_driver(const struct ib_device *device);
-void rr_device_data_path(const struct ib_device *device, struct rr_data_path *path);
-struct ib_device *rr_device_of(struct device *device);
 unsigned int rr_device_clients(struct ib_device *device);
 u32 rr_device_first_port(const struct ib_device *device);
 u32 rr_device_last_port(const struct ib_device *device);
 struct net_device *rr_device_netdev(struct ib_device *device, u32 port);
-void rr_device_resources(struct ib_device *device, enum rdma_restrack_type type,
-			 rr_resource_fn *visit, void *context);
-struct rdma_restrack_entry *rr_device_resource(struct ib_device *device,
-					       enum rdma_restrack_type type, u32 id);
-struct ib_gid_table_entry *rr_device_gid(struct ib_device *device, u32 port, u32 index);
-void rr_device_gids(struct ib_device *device, u32 port,
-		    void (*visit)(struct ib_gid_table_entry *entry, void *context), void *context);
-const char *rr_netdev_name(const struct net_device *netdev);
-int rr_netdev_index(const struct net_device *netdev);
+unsigned long rr_device_gid_table(struct ib_device *device, u32 port, u32 *len);
+void rr_resources(unsigned long list, rr_visit_fn *visit, void *context);
+unsigned long rr_resource(unsigned long list, u32 id);
+bool rr_resource_is_hidden(unsigned long resource);
 int rr_netdev_refs(const struct net_device *netdev);
 bool rr_netdev_is_leaving(const struct net_device *netdev);
-struct net_device *rr_netdev_of_notice(void *notice);
+void rr_call_harmless_functions(void);
 
 /* work.c */
 

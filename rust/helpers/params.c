@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Module parameters, which Rust's module! cannot make writable, and the log's rate limits. */
+/* Module parameters, which Rust's module! cannot make writable. */
 
 #include <linux/module.h>
-#include <linux/ratelimit.h>
 
-#include "helpers.h"
+#include "glue.h"
 #include "stamp.h"
 
 MODULE_VERSION(RR_VERSION);
@@ -41,7 +40,7 @@ unsigned int rr_ring_kb = UINT_MAX;
 
 static int set_ring_kb(const char *text, const struct kernel_param *param)
 {
-	return param_set_uint_minmax(text, param, 0, UINT_MAX - 1);
+	return param_set_uint(text, param) ?: rr_ring_kb == UINT_MAX ? -EINVAL : 0;
 }
 
 module_param_call(ring_kb, set_ring_kb, param_get_uint, &rr_ring_kb, 0444);
@@ -76,18 +75,4 @@ void rr_params_lock(void)
 void rr_params_unlock(void)
 {
 	kernel_param_unlock(THIS_MODULE);
-}
-
-bool rr_may_log(enum rr_limit limit)
-{
-	static DEFINE_RATELIMIT_STATE(findings, 5 * HZ, 10);
-	static DEFINE_RATELIMIT_STATE(provoked, 60 * HZ, 5);
-	static DEFINE_RATELIMIT_STATE(messages, 5 * HZ, 50);
-	static struct ratelimit_state *const states[] = {
-		[RR_LIMIT_FINDINGS] = &findings,
-		[RR_LIMIT_PROVOKED] = &provoked,
-		[RR_LIMIT_MESSAGES] = &messages,
-	};
-
-	return ___ratelimit(states[limit], KBUILD_MODNAME);
 }

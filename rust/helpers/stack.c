@@ -1,53 +1,92 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Stacks that start at a caller. The ORC unwinder takes about a thousand
- * instructions a frame, and stack_trace_save() spends half of them on ours.
- */
+/* Return addresses: finding them, and naming them. */
 
 #include <linux/ftrace.h>
+#include <linux/hash.h>
+#include <linux/kallsyms.h>
+#include <linux/module.h>
 #include <linux/stacktrace.h>
-#ifdef CONFIG_UNWINDER_ORC
+#ifdef CONFIG_X86_64
 #include <asm/unwind.h>
 #endif
 
-#include "helpers.h"
+#include "glue.h"
 
-#if defined(CONFIG_X86_64) && defined(CONFIG_UNWINDER_ORC)
+static_assert(KSYM_SYMBOL_LEN <= RR_SYMBOL_LEN);
 
-void rr_frame_at_return(struct ftrace_regs *regs, struct rr_frame *frame)
+/* Writes "function+0xoffset/0xsize [module]", and returns its length. */
+size_t rr_symbol(char *text, unsigned long address)
 {
-	frame->ip = ftrace_regs_get_instruction_pointer(regs);
-	frame->sp = ftrace_regs_get_stack_pointer(regs);
-	frame->fp = ftrace_regs_get_frame_pointer(regs);
+	return sprint_symbol(text, address);
 }
 
+unsigned int rr_stack(unsigned long *entries, unsigned int size)
+{
+	return stack_trace_save(entries, size, 0);
+}
+
+#ifdef NOTE_RETURNS
+
+#define RETURN_BITS 10
+
+/*
+ * Each is the low half of a stack pointer above that of a return address, so that it
+ * is written at once. All code is in the top 2 GiB. A collision only ends a stack early.
+ */
+static u64 returns[1 << RETURN_BITS];
+
+static unsigned long noted_return(unsigned long slot)
+{
+	u64 note = READ_ONCE(returns[hash_long(slot, RETURN_BITS)]);
+
+	return note >> 32 == (u32)slot ? (long)(s32)note : 0;
+}
+
+void rr_note_return(unsigned long slot, unsigned long address)
+{
+	/* After a tail call from another hooked function, the first note has the true address. */
+	if (!address || !noted_return(slot) || address >= MODULES_VADDR)
+		WRITE_ONCE(returns[hash_long(slot, RETURN_BITS)], (u64)slot << 32 | (u32)address);
+}
+
+/* Puts the true address in place of a kretprobe's, which is in the kernel's own text. */
+static void see_through_kretprobe(struct unwind_state *state)
+{
+#ifdef CONFIG_UNWINDER_ORC
+	if (state->ip < MODULES_VADDR)
+		state->ip = noted_return(state->sp) ?: state->ip;
+#endif
+}
+
+#elif defined(CONFIG_X86_64)
+
+static void see_through_kretprobe(struct unwind_state *state)
+{
+}
+
+#endif
+
+/*
+ * The stack from @frame on, or nothing if it cannot start there. The ORC unwinder takes
+ * about a thousand instructions a frame, and rr_stack() spends half of them on ours.
+ */
 unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries, unsigned int size)
 {
+	unsigned int len = 0;
+#ifdef CONFIG_X86_64
 	struct pt_regs regs = { .ip = frame->ip, .sp = frame->sp, .bp = frame->fp, .cs = __KERNEL_CS };
 	unsigned long address = frame->ip;
 	struct unwind_state state;
-	unsigned int len = 0;
 
+	if (!frame->sp)
+		return 0;
 	for (unwind_start(&state, current, &regs, NULL); address && len < size;) {
 		entries[len++] = address;
 		if (len > 1)
 			unwind_next_frame(&state);
+		see_through_kretprobe(&state);
 		address = unwind_get_return_address(&state);
 	}
+#endif
 	return len;
 }
-
-#else
-
-void rr_frame_at_return(struct ftrace_regs *regs, struct rr_frame *frame)
-{
-	*frame = (struct rr_frame){};
-}
-
-/* Other unwinders are cheap, and the caller takes a whole stack. */
-unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries, unsigned int size)
-{
-	return 0;
-}
-
-#endif

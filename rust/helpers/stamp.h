@@ -5,13 +5,13 @@
 
 #include <linux/jump_label.h>
 #include <linux/preempt.h>
+#include <linux/sched.h>
 #include <linux/threads.h>
 #include <linux/timekeeping.h>
 #ifdef CONFIG_X86_TSC
 #include <asm/tsc.h>
 #endif
 
-#define INTERRUPT_MASK (NMI_MASK | HARDIRQ_MASK | SOFTIRQ_OFFSET)
 #define PID_BITS 22
 
 static_assert(PID_MAX_LIMIT <= 1 << PID_BITS);
@@ -48,12 +48,18 @@ static __always_inline u64 now(void)
 	return clock_is_tsc() ? tsc() : nanoseconds();
 }
 
+/* PREEMPT_RT counts softirqs in the task, and irq_count() knows where. */
+static __always_inline bool in_some_interrupt(void)
+{
+	return irq_count() & (NMI_MASK | HARDIRQ_MASK | SOFTIRQ_OFFSET);
+}
+
 /* What goes above the pid in an event. */
 static __always_inline u32 interrupt_bits(void)
 {
-	if (likely(!(preempt_count() & INTERRUPT_MASK)))
+	if (likely(!in_some_interrupt()))
 		return 0;
-	return (in_hardirq() ? 2 : 1) << PID_BITS;
+	return (hardirq_count() ? 2 : 1) << PID_BITS;
 }
 
 #endif /* _REFTRACE_STAMP_H */

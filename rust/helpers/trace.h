@@ -7,20 +7,24 @@
 
 #include <linux/tracepoint.h>
 
+/* __assign_str() takes one argument on some kernels, and two on others. */
+#define RR_ASSIGN(field) strscpy(__get_str(field), field, __get_dynamic_array_len(field))
+
 /* Each has fields to filter on, and in "text" the rest of its line in debugfs. */
 
-TRACE_EVENT(reftrace_event,
+TRACE_EVENT_FN(reftrace_event,
 	TP_PROTO(const char *category, const char *event, u64 serial, const char *text),
 	TP_ARGS(category, event, serial, text),
 	TP_STRUCT__entry(__string(category, category)
 			 __string(event, event)
 			 __field(u64, serial)
 			 __string(text, text)),
-	TP_fast_assign(__assign_str(category);
-		       __assign_str(event);
+	TP_fast_assign(RR_ASSIGN(category);
+		       RR_ASSIGN(event);
 		       __entry->serial = serial;
-		       __assign_str(text);),
-	TP_printk("%s %s%s", __get_str(category), __get_str(event), __get_str(text))
+		       RR_ASSIGN(text);),
+	TP_printk("%s %s%s", __get_str(category), __get_str(event), __get_str(text)),
+	events_wanted, events_unwanted
 );
 
 TRACE_EVENT(reftrace_message,
@@ -30,10 +34,10 @@ TRACE_EVENT(reftrace_message,
 			 __string(level, level)
 			 __field(u64, serial)
 			 __string(text, text)),
-	TP_fast_assign(__assign_str(category);
-		       __assign_str(level);
+	TP_fast_assign(RR_ASSIGN(category);
+		       RR_ASSIGN(level);
 		       __entry->serial = serial;
-		       __assign_str(text);),
+		       RR_ASSIGN(text);),
 	TP_printk("%s %s%s", __get_str(category), __get_str(level), __get_str(text))
 );
 
@@ -44,10 +48,10 @@ TRACE_EVENT(reftrace_finding,
 			 __string(type, type)
 			 __field(u64, number)
 			 __string(text, text)),
-	TP_fast_assign(__assign_str(category);
-		       __assign_str(type);
+	TP_fast_assign(RR_ASSIGN(category);
+		       RR_ASSIGN(type);
 		       __entry->number = number;
-		       __assign_str(text);),
+		       RR_ASSIGN(text);),
 	TP_printk("finding %llu: %s %s%s", __entry->number, __get_str(type), __get_str(category),
 		  __get_str(text))
 );

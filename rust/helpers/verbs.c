@@ -2,26 +2,56 @@
 /* The parts of RDMA and network devices that lie behind inline code, locks or RCU. */
 
 #include <linux/module.h>
+#include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
 
-#include "helpers.h"
+#include "glue.h"
+
+/* A client's add() is given no context, so visits take turns with this. */
+static DEFINE_MUTEX(visit_mutex);
+static struct {
+	struct task_struct *task;
+	rr_visit_fn *visit;
+	void *context;
+} visitor;
+
+static int visit_device(struct ib_device *device)
+{
+	/* A device that registers meanwhile calls from its own task. Probes see that one. */
+	if (READ_ONCE(visitor.task) == current)
+		visitor.visit((unsigned long)device, visitor.context);
+	return -EOPNOTSUPP;
+}
+
+/* May sleep. The core shows its devices only to clients, so this is one that declines each. */
+int rr_devices(rr_visit_fn *visit, void *context)
+{
+	struct ib_client *client = kzalloc(sizeof(*client), GFP_KERNEL);
+	int error;
+
+	if (!client)
+		return -ENOMEM;
+	client->name = KBUILD_MODNAME;
+	client->add = visit_device;
+	client->no_kverbs_req = 1;
+
+	mutex_lock(&visit_mutex);
+	visitor.visit = visit;
+	visitor.context = context;
+	WRITE_ONCE(visitor.task, current);
+	error = ib_register_client(client);
+	WRITE_ONCE(visitor.task, NULL);
+	mutex_unlock(&visit_mutex);
+
+	if (!error)
+		ib_unregister_client(client);
+	kfree(client);
+	return error;
+}
 
 const char *rr_device_driver(const struct ib_device *device)
 {
 	return device->ops.owner ? device->ops.owner->name : "";
-}
-
-void rr_device_data_path(const struct ib_device *device, struct rr_data_path *path)
-{
-	path->post_send = (unsigned long)device->ops.post_send;
-	path->post_recv = (unsigned long)device->ops.post_recv;
-	path->post_srq_recv = (unsigned long)device->ops.post_srq_recv;
-	path->poll_cq = (unsigned long)device->ops.poll_cq;
-	path->req_notify_cq = (unsigned long)device->ops.req_notify_cq;
-}
-
-struct ib_device *rr_device_of(struct device *device)
-{
-	return container_of(device, struct ib_device, dev);
 }
 
 /* Each holds one reference. The core marks those that are attached with XA_MARK_1. */
@@ -31,9 +61,10 @@ unsigned int rr_device_clients(struct ib_device *device)
 	XA_STATE(state, &device->client_data, 0);
 	void *data;
 
-	guard(rcu)();
+	rcu_read_lock();
 	xas_for_each_marked(&state, data, ULONG_MAX, XA_MARK_1)
 		clients += data != XA_RETRY_ENTRY;
+	rcu_read_unlock();
 	return clients;
 }
 
@@ -53,17 +84,25 @@ struct net_device *rr_device_netdev(struct ib_device *device, u32 port)
 	return device->port_data ? rcu_dereference_raw(device->port_data[port].netdev) : NULL;
 }
 
-/* @visit runs under the lock that keeps the resource from being deleted. May sleep. */
-void rr_device_resources(struct ib_device *device, enum rdma_restrack_type type,
-			 rr_resource_fn *visit, void *context)
+/* The address of a port's private GID table, or zero; and how many slots it should have. */
+unsigned long rr_device_gid_table(struct ib_device *device, u32 port, u32 *len)
 {
-	struct xarray *resources = &device->res[type].xa;
-	struct rdma_restrack_entry *resource;
+	if (!device->port_data || port < rdma_start_port(device) || port > rdma_end_port(device))
+		return 0;
+	*len = device->port_data[port].immutable.gid_tbl_len;
+	return (unsigned long)device->port_data[port].cache.gid;
+}
+
+/* @visit runs under the lock that keeps the resource from being deleted. May sleep. */
+void rr_resources(unsigned long list, rr_visit_fn *visit, void *context)
+{
+	struct xarray *resources = (struct xarray *)list;
 	unsigned long id;
+	void *resource;
 
 	xa_lock(resources);
 	xa_for_each(resources, id, resource) {
-		visit(resource, context);
+		visit((unsigned long)resource, context);
 		xa_unlock(resources);
 		cond_resched();
 		xa_lock(resources);
@@ -71,48 +110,18 @@ void rr_device_resources(struct ib_device *device, enum rdma_restrack_type type,
 	xa_unlock(resources);
 }
 
-struct rdma_restrack_entry *rr_device_resource(struct ib_device *device,
-					       enum rdma_restrack_type type, u32 id)
+unsigned long rr_resource(unsigned long list, u32 id)
 {
-	return xa_load(&device->res[type].xa, id);
+	return (unsigned long)xa_load((struct xarray *)list, id);
 }
 
-static struct ib_gid_table *gid_table(struct ib_device *device, u32 port)
+bool rr_resource_is_hidden(unsigned long resource)
 {
-	return device->port_data && rdma_is_port_valid(device, port) ?
-		       device->port_data[port].cache.gid : NULL;
-}
-
-/* For a caller that keeps the table from changing. */
-struct ib_gid_table_entry *rr_device_gid(struct ib_device *device, u32 port, u32 index)
-{
-	struct ib_gid_table *table = gid_table(device, port);
-
-	return table && index < table->sz ? table->data_vec[index] : NULL;
-}
-
-/* May sleep. */
-void rr_device_gids(struct ib_device *device, u32 port,
-		    void (*visit)(struct ib_gid_table_entry *entry, void *context), void *context)
-{
-	struct ib_gid_table *table = gid_table(device, port);
-
-	if (!table)
-		return;
-	guard(mutex)(&table->lock);
-	for (int index = 0; index < table->sz; index++)
-		if (table->data_vec[index])
-			visit(table->data_vec[index], context);
-}
-
-const char *rr_netdev_name(const struct net_device *netdev)
-{
-	return netdev->name;
-}
-
-int rr_netdev_index(const struct net_device *netdev)
-{
-	return netdev->ifindex;
+#ifdef HAVE_RESTRACK_NO_TRACK
+	return ((struct rdma_restrack_entry *)resource)->no_track;
+#else
+	return false;
+#endif
 }
 
 int rr_netdev_refs(const struct net_device *netdev)
@@ -122,12 +131,14 @@ int rr_netdev_refs(const struct net_device *netdev)
 
 bool rr_netdev_is_leaving(const struct net_device *netdev)
 {
-	u8 state = READ_ONCE(netdev->reg_state);
+	int state = netdev->reg_state;
 
 	return state == NETREG_UNREGISTERING || state == NETREG_UNREGISTERED;
 }
 
-struct net_device *rr_netdev_of_notice(void *notice)
+/* They only look up a string, and the compiler knows it, so their results must seem used. */
+void rr_call_harmless_functions(void)
 {
-	return netdev_notifier_info_to_dev(notice);
+	barrier_data(ib_wc_status_msg(IB_WC_SUCCESS));
+	barrier_data(ib_event_msg(IB_EVENT_CQ_ERR));
 }

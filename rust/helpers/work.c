@@ -4,11 +4,16 @@
 #include <linux/irq_work.h>
 #include <linux/workqueue.h>
 
-#include "helpers.h"
+#include "glue.h"
+
+#ifndef HAVE_SYSTEM_DFL_WQ
+#define system_dfl_wq system_unbound_wq
+#endif
 
 #define WATCHDOG_PERIOD (HZ / RR_WATCHDOG_HZ)
 
 static unsigned long requested;
+static bool stopping;
 
 static void upkeep(struct work_struct *work)
 {
@@ -20,7 +25,8 @@ static DECLARE_WORK(upkeep_work, upkeep);
 
 static void kick(struct irq_work *work)
 {
-	queue_work(system_dfl_wq, &upkeep_work);
+	if (!READ_ONCE(stopping))
+		queue_work(system_dfl_wq, &upkeep_work);
 }
 
 static DEFINE_IRQ_WORK(kick_work, kick);
@@ -42,8 +48,11 @@ void rr_work_start(void)
 /* Nothing may request upkeep after this. */
 void rr_work_stop(void)
 {
-	disable_delayed_work_sync(&watchdog_work);
-	disable_work_sync(&upkeep_work);
+	cancel_delayed_work_sync(&watchdog_work);
+	WRITE_ONCE(stopping, true);
+	irq_work_sync(&kick_work);
+	cancel_work_sync(&upkeep_work);
+	/* The last upkeep may have asked for another. */
 	irq_work_sync(&kick_work);
 }
 

@@ -48,9 +48,10 @@ mod tests {
         assert!(rig.shows("findings", []));
 
         for _ in 0..3 {
-            rig.refused(pd, rig.at("free"), 1, true);
+            rig.checks().refused(pd, rig.at("free"), 1, true);
         }
-        let head = "finding 1: busy pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=2";
+        let head = "finding 1: busy pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=2 \
+                    blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, HELD_BY_MR, PD, NOTICED]));
         Ok(())
     }
@@ -59,12 +60,13 @@ mod tests {
     fn a_pd_with_a_child_is_freed_in_use() -> Result {
         let rig = Rig::new()?;
         let pd = unused_pd(&rig)?;
-        rig.check_uses(pd, rig.at("free"), || 0);
+        rig.checks().check_uses(pd, rig.at("free"), || 0);
         assert!(rig.shows("findings", []));
 
         child(&rig, Category::Mr, Hold::Once)?;
-        rig.check_uses(pd, rig.at("free"), || 1);
-        let head = "finding 1: freed-in-use pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0";
+        rig.checks().check_uses(pd, rig.at("free"), || 1);
+        let head = "finding 1: freed-in-use pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
+                    blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, HELD_BY_MR, PD, NOTICED]));
         Ok(())
     }
@@ -75,12 +77,13 @@ mod tests {
         let pd = rig.add(1, Category::Pd, &[])?;
         let mr = child(&rig, Category::Mr, Hold::Once)?;
         rig.set_dying(mr, true);
-        rig.check_uses(pd, rig.at("free"), || 1);
+        rig.checks().check_uses(pd, rig.at("free"), || 1);
         assert!(rig.shows("findings", []));
 
         rig.destroy(mr, Some(rig.at("free")));
-        rig.check_uses(pd, rig.at("free"), || 1);
-        let head = "finding 1: miscount pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0";
+        rig.checks().check_uses(pd, rig.at("free"), || 1);
+        let head = "finding 1: miscount pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
+                    blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, "  unexplained count=1", PD, NOTICED]));
         Ok(())
     }
@@ -98,13 +101,14 @@ mod tests {
             site: rig.at("free"),
             ..Wait::default()
         };
-        rig.end_wait(rig.begin_wait(wait).ok_or(ENOMEM)?);
-        rig.watch(0, |_| Some(1));
+        rig.watchdog()
+            .end_wait(rig.watchdog().begin_wait(wait).ok_or(ENOMEM)?);
+        rig.watchdog().watch(0, |_| Some(1));
         assert!(rig.shows("findings", []));
 
         rig.get(1, rig.at("leak"), 0, None);
-        let id = rig.begin_wait(wait).ok_or(ENOMEM)?;
-        rig.watch(0, |_| Some(1));
+        let id = rig.watchdog().begin_wait(wait).ok_or(ENOMEM)?;
+        rig.watchdog().watch(0, |_| Some(1));
         let lines = |head| {
             [
             head,
@@ -116,12 +120,12 @@ mod tests {
         ]
         };
         let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    state=waiting";
+                    state=waiting blame_site=*";
         assert!(rig.shows("findings", lines(head)));
 
-        rig.end_wait(id);
+        rig.watchdog().end_wait(id);
         let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    state=ended waited=*";
+                    state=ended waited=* blame_site=*";
         assert!(rig.shows("findings", lines(head)));
         Ok(())
     }
@@ -130,7 +134,10 @@ mod tests {
     fn an_object_that_outlives_its_device_is_a_leak() -> Result {
         let rig = Rig::new()?;
         let site = rig.at("free");
-        let remove = || rig.check_removal(1, Mask::VERBS, site, |_, _| Some(UNKNOWN));
+        let remove = || {
+            rig.checks()
+                .check_removal(1, Mask::VERBS, site, |_, _| Some(UNKNOWN))
+        };
         rig.add(1, Category::Device, &[])?;
         rig.destroy(child(&rig, Category::Cq, Hold::Member)?, Some(site));
         remove();
@@ -139,7 +146,8 @@ mod tests {
         child(&rig, Category::Cq, Hold::Member)?;
         remove();
         let lines = [
-            "finding 1: leak cq dev=dev0 id=2 serial=3 blame=ulp when=removal time=* repeats=0",
+            "finding 1: leak cq dev=dev0 id=2 serial=3 blame=ulp when=removal time=* repeats=0 \
+             blame_site=*",
             "  object cq dev=dev0 id=2 serial=3 owner=ulp born=* age=* balance=exact \
              at make+0x1/0x2 [ulp]",
             NOTICED,

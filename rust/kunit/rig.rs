@@ -3,11 +3,8 @@
 //! A private recorder, and short ways to drive it and to read it.
 
 use crate::{
-    api::{
-        counters::Groups,
-        testing, //
-    },
     engine::{
+        finding::FindingSink,
         object::{
             Handle,
             Identity,
@@ -20,31 +17,61 @@ use crate::{
         Birth,
         Category,
         Config,
+        EventSink,
+        Level,
         Mask,
         Parent,
         Recorder, //
     },
-    observe::hooks::Hooks,
-    state::{
-        state,
-        State, //
+    os::{
+        cpu,
+        error,
+        platform::Buffer, //
     },
-    sys::{
-        buffer::Buffer,
-        cpu, //
+    report::{
+        DriverCounter,
+        File,
+        Probes,
+        Settings,
+        Sources, //
     }, //
 };
 use kernel::{
-    new_mutex,
     prelude::*,
-    str::BStr,
-    sync::SetOnce, //
+    str::BStr, //
 };
 
-/// The state borrows the recorder, so it is dropped first.
 pub(super) struct Rig {
-    state: KBox<State>,
     recorder: KBox<Recorder>,
+}
+
+/// Nothing of a test goes to the log or to tracepoints.
+struct Silent;
+
+impl EventSink for Silent {}
+impl FindingSink for Silent {}
+
+impl Sources for Rig {
+    fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+
+    fn settings(&self) -> Settings {
+        Settings {
+            debug_mask: Mask::ALL,
+            stack_mask: Mask::NONE,
+            debug_level: Level::Off,
+            stuck_secs: 1,
+        }
+    }
+
+    fn probes(&self) -> error::Result<Probes> {
+        Ok(Probes::default())
+    }
+
+    fn driver_counters(&self, _: usize, _: &mut dyn FnMut(DriverCounter<'_>)) -> bool {
+        false
+    }
 }
 
 impl core::ops::Deref for Rig {
@@ -65,17 +92,7 @@ fn small_recorder() -> Result<KBox<Recorder>> {
         max_objects: 16,
         origin: 0,
     };
-    Ok(place.write(Recorder::new(config).map_err(|_| ENOMEM)?))
-}
-
-/// Reports are written for the live state, which is static.
-///
-/// # Safety
-///
-/// The result is not used once `value` has gone.
-unsafe fn forever<T>(value: &T) -> &'static T {
-    // SAFETY: The caller promises this.
-    unsafe { core::ptr::NonNull::from(value).as_ref() }
+    Ok(place.write(Recorder::new(config, &Silent).map_err(|_| ENOMEM)?))
 }
 
 /// Whether the words are the same, except that a wanted one may end in `*`.
@@ -95,20 +112,9 @@ fn matches(line: &[u8], wanted: &str) -> bool {
 impl Rig {
     pub(super) fn new() -> Result<Self> {
         let recorder = small_recorder()?;
-        recorder.show(Mask::ALL);
-        recorder.cover(Mask::ALL);
-        // SAFETY: Only the state keeps this reference, and the box is dropped after it.
-        let borrowed = unsafe { forever(&*recorder) };
-        let hooks = Hooks::new(borrowed)?;
-        let state = State {
-            recorder: borrowed,
-            clock: state().ok_or(ENODEV)?.clock,
-            traffic: SetOnce::new(),
-            hooks: KBox::pin_init(new_mutex!(hooks), GFP_KERNEL)?,
-            groups: KBox::pin_init(new_mutex!(Groups::default()), GFP_KERNEL)?,
-        };
-        let state = KBox::new(state, GFP_KERNEL)?;
-        Ok(Self { state, recorder })
+        recorder.coverage.shown.set(Mask::ALL);
+        recorder.coverage.cover(Mask::ALL);
+        Ok(Self { recorder })
     }
 
     /// It reads `function+0x1/0x2 [ulp]`.
@@ -148,14 +154,12 @@ impl Rig {
             return false;
         };
         let mut text = Buffer::new(&mut bytes);
-        // SAFETY: `read` keeps nothing once it has returned.
-        let state = unsafe { forever(&*self.state) };
-        let read = testing::read(state, path.as_bytes(), &mut text);
+        let read = File::at(path.as_bytes()).map(|it| it.write(self, &mut text));
 
         let lines = text.bytes().split_inclusive(|it| *it == b'\n');
         let mut rest = lines.clone().map(|it| it.strip_suffix(b"\n"));
         let fits = |wanted| rest.next().flatten().is_some_and(|it| matches(it, wanted));
-        let same = read.is_ok() && wanted.into_iter().all(fits) && rest.next().is_none();
+        let same = read == Some(Ok(())) && wanted.into_iter().all(fits) && rest.next().is_none();
         if !same {
             lines.for_each(|line| pr_err!("{}: {}\n", path, BStr::from_bytes(line)));
         }

@@ -5,15 +5,17 @@
 use super::rig::Rig;
 use crate::{
     engine::{
+        text::Escaped,
         Category,
         Level,
         Mask,
-        MaskError,
-        Platform, //
+        MaskError, //
     },
-    report::Escaped,
-    sys::buffer::Buffer,
-    Os, //
+    os::platform::{
+        Buffer,
+        Os,
+        Platform, //
+    }, //
 };
 use core::fmt::Display;
 use kernel::prelude::*;

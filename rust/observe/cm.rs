@@ -8,6 +8,7 @@ use super::{
         Parents, //
     },
     waits,
+    Call,
     Hook, //
 };
 use crate::{
@@ -15,13 +16,10 @@ use crate::{
         Category::*,
         Hold, //
     },
-    sys::{
-        fprobe::Call,
+    rdma::{
         functions::*,
-        verbs::{
-            CmId,
-            Verb, //
-        }, //
+        CmId,
+        Verb, //
     }, //
 };
 
@@ -41,7 +39,7 @@ pub(super) const HOOKS: &[Hook] = &[
 ];
 
 fn created(call: &Call<'_>, (): (), id: &CmId) -> Option<()> {
-    Verb::Cm(id).enter(call.recorder, Maker::Listed(id.resource()?), Some(call))
+    Verb::Cm(id).enter(call, Maker::Listed(id.resource()?), Some(call))
 }
 
 fn given_qp(call: &Call<'_>, (id,): (&CmId,), _: i32) -> Option<()> {

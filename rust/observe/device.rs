@@ -6,7 +6,9 @@ use super::{
     gid,
     netdev,
     traffic,
+    Call,
     Hook,
+    Observer,
     PROBED, //
 };
 use crate::{
@@ -23,25 +25,20 @@ use crate::{
         },
         Birth,
         Category,
-        Recorder,
-        Witness, //
+        DeviceCounts, //
     },
-    sys::{
+    os::{
         cpu,
-        fprobe::Call,
-        functions::*,
-        verbs::{
-            for_each_device,
-            Device,
-            DeviceNode, //
-        },
         work, //
+    },
+    rdma::{
+        for_each_device,
+        functions::*,
+        Device,
+        DeviceNode, //
     }, //
 };
-use core::sync::atomic::{
-    AtomicBool,
-    Ordering::Relaxed, //
-};
+use core::sync::atomic::Ordering::Relaxed;
 
 const DEVICE: &[Category] = &[Category::Device];
 
@@ -57,48 +54,40 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(DEVICE, ib_unregister_device_and_put.on_entry(put)),
 ];
 
-/// A device has been renamed, and its objects have not been told.
-static RENAMED: AtomicBool = AtomicBool::new(false);
-
-pub(crate) fn take_renames() -> bool {
-    RENAMED.swap(false, Relaxed)
+pub(super) fn name(observer: &Observer, device: &Device) -> Name {
+    observer.recorder.name(device.name(&mut [0; 64]))
 }
 
-pub(super) fn name(recorder: &Recorder, device: &Device) -> Name {
-    recorder.name(device.name(&mut [0; 64]))
-}
-
-pub(super) fn identity(recorder: &Recorder, device: &Device) -> Identity {
+pub(super) fn identity(observer: &Observer, device: &Device) -> Identity {
     Identity {
-        dev: name(recorder, device),
+        dev: name(observer, device),
         id: Some(device.index()),
         ..Identity::of(Category::Device)
     }
 }
 
-fn enter(recorder: &Recorder, device: &Device, call: Option<&Call<'_>>) -> Option<()> {
-    recorder.create(Birth {
+fn enter(observer: &Observer, device: &Device, call: Option<&Call<'_>>) -> Option<()> {
+    observer.recorder.create(Birth {
         key: device.key(),
-        identity: identity(recorder, device),
-        owner: Owner::Module(recorder.name(device.driver())),
+        identity: identity(observer, device),
+        owner: Owner::Module(observer.recorder.name(device.driver())),
         count: Count::Open,
         site: call.map_or(SiteId::NONE, Call::site),
         stack: call.map_or(StackId::NONE, Call::stack),
         found: call.is_none(),
         ..Birth::default()
     });
-    traffic::watch_device(device);
-    netdev::follow_ports(recorder, device)
+    traffic::watch_device(observer, device);
+    netdev::follow_ports(observer, device)
 }
 
-pub(super) fn find(recorder: &Recorder, device: &Device) {
-    enter(recorder, device, None);
+pub(super) fn find(observer: &Observer, device: &Device) {
+    enter(observer, device, None);
 }
 
 fn registering(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
-    super::followed()
-        .has(Category::Device)
-        .then(|| enter(call.recorder, device, Some(call)))?
+    call.follows(Category::Device)
+        .then(|| enter(call, device, Some(call)))?
 }
 
 fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {
@@ -110,34 +99,29 @@ fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {
 }
 
 fn renamed(call: &Call<'_>, (device,): (&Device,), _: i32) -> Option<()> {
-    let name = name(call.recorder, device);
+    let name = name(call, device);
     call.recorder.relabel(device.key(), |it| it.dev = name)?;
-    RENAMED.store(true, Relaxed);
+    call.renamed.store(true, Relaxed);
     work::request_upkeep();
     Some(())
 }
 
 fn got(call: &Call<'_>, (): (), device: &Device) -> Option<()> {
-    let (site, before) = (
-        call.reference_site(Category::Device)?,
+    call.get(
+        Category::Device,
+        device.key(),
         device.refs().wrapping_sub(1),
-    );
-    call.recorder
-        .get(device.key(), site, before, None)
-        .then_some(())
+    )
 }
 
 fn put(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
-    let site = call.reference_site(Category::Device)?;
-    call.recorder
-        .put(device.key(), site, device.refs(), None)
-        .then_some(())
+    call.put(Category::Device, device.key(), device.refs())
 }
 
-/// The running RDMA stack, as a witness to what an unloading module left.
-pub(crate) struct Stack;
+/// Asks the running RDMA stack about what an unloading module seems to have left.
+pub(crate) struct LiveDevices;
 
-impl Witness for Stack {
+impl DeviceCounts for LiveDevices {
     fn settle(&mut self) {
         cpu::sleep_millis(300);
     }
@@ -145,7 +129,7 @@ impl Witness for Stack {
     /// The least of a few looks, since each packet in flight holds a reference for a moment.
     fn spare_references(&mut self, key: usize) -> Option<i64> {
         let mut least = None;
-        for_each_device(&mut |device| {
+        for_each_device(|device| {
             let looks = (0..16).filter(|_| device.key() == key).map(|_| {
                 cpu::sleep_millis(2);
                 device.spare_refs()

@@ -4,10 +4,11 @@
 
 use super::{
     device,
-    followed,
     netdev,
     verb::Parents,
-    Hook, //
+    Call,
+    Hook,
+    Observer, //
 };
 use crate::{
     engine::{
@@ -25,23 +26,21 @@ use crate::{
         Birth,
         Category,
         Hold,
-        Mask,
-        Recorder, //
+        Mask, //
     },
-    sys::{
-        buffer::Buffer,
-        fprobe::Call,
+    os::{
+        platform::Buffer,
+        sync::Rcu, //
+    },
+    rdma::{
         functions::*,
-        verbs::{
-            Gid,
-            GidTemplate,
-            GidWork,
-            LockedGidTable,
-            ReleasedDevice, //
-        }, //
+        Gid,
+        GidTemplate,
+        GidWork,
+        LockedGidTable,
+        ReleasedDevice, //
     }, //
 };
-use kernel::sync::rcu;
 
 const GID: &[Category] = &[Category::Gid];
 
@@ -64,33 +63,36 @@ pub(super) const HOOKS: &[Hook] = &[
 /// `refs` is its count before the event at hand. What that holds beyond the table's reference was
 /// taken before we looked.
 #[cold]
-fn enter(recorder: &Recorder, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> Option<()> {
-    let device = gid.device().filter(|_| followed().has(Category::Gid))?;
+fn enter(observer: &Observer, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> Option<()> {
+    let device = gid.device().filter(|_| observer.follows(Category::Gid))?;
     let mut parents = Parents::new();
     parents.add(Some(device.key()), Hold::Member);
     let netdev = gid
-        .netdev(&rcu::read_lock())
-        .and_then(|it| netdev::adopt(recorder, it, device));
+        .netdev(&Rcu::lock())
+        .and_then(|it| netdev::adopt(observer, it, device));
     parents.add(netdev.map(|it| it.key), Hold::Once);
 
     // Another CPU may have used it already, and so have entered it.
-    if recorder.handle(gid.key()).is_some() {
+    if observer.recorder.handle(gid.key()).is_some() {
         return parents
             .all()
             .iter()
-            .try_for_each(|it| recorder.link(gid.key(), *it));
+            .try_for_each(|it| observer.recorder.link(gid.key(), *it));
     }
     let mut name = [0; 64];
-    let name = Buffer::format(&mut name, format_args!("{}/{}", gid.port(), gid.address()));
+    let name = Buffer::format(
+        &mut name,
+        format_args!("{}/{}", gid.port(), gid.ip_address()),
+    );
     let birth = Birth {
         key: gid.key(),
         identity: Identity {
-            dev: device::name(recorder, device),
+            dev: device::name(observer, device),
             id: Some(gid.index()),
-            name: recorder.passing_name(name.bytes()),
+            name: observer.recorder.transient_name(name.bytes()),
             ..Identity::of(Category::Gid)
         },
-        owner: Owner::Module(recorder.name(b"ib_core")),
+        owner: Owner::Module(observer.recorder.name(b"ib_core")),
         count: Count::Probed,
         initial: refs.saturating_sub(gid.is_in_table().into()).max(0) as u32,
         site: call.map_or(SiteId::NONE, Call::site),
@@ -99,13 +101,13 @@ fn enter(recorder: &Recorder, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> 
         found: call.is_none(),
         ..Birth::default()
     };
-    recorder.create(birth).map(drop)
+    observer.recorder.create(birth).map(drop)
 }
 
-pub(super) fn find(recorder: &Recorder, gid: &Gid) {
+pub(super) fn find(observer: &Observer, gid: &Gid) {
     // One that has no references is waiting to be freed, by work that may be past our hook.
     if gid.refs() > 0 {
-        enter(recorder, gid, gid.refs(), None);
+        enter(observer, gid, gid.refs(), None);
     }
 }
 
@@ -113,7 +115,7 @@ fn added(call: &Call<'_>, ((), template): ((), &GidTemplate), status: i32) -> Op
     let gid = template
         .entry()
         .filter(|it| status == 0 && it.is_in_table())?;
-    enter(call.recorder, gid, 1, Some(call))
+    enter(call, gid, 1, Some(call))
 }
 
 type Slot<'a> = (&'a LockedGidTable, u32, (), u32);
@@ -124,7 +126,7 @@ type Deletion = (Handle, usize, bool);
 fn deleting(call: &Call<'_>, (table, port, (), index): Slot<'_>) -> Option<Deletion> {
     let gid = table.entry(port, index)?;
     call.recorder.reparent(gid.key(), Category::Netdev, &[])?;
-    let has_netdev = gid.netdev(&rcu::read_lock()).is_some();
+    let has_netdev = gid.netdev(&Rcu::lock()).is_some();
     Some((
         call.recorder.handle(gid.key())?,
         gid.key(),
@@ -157,10 +159,11 @@ fn got(call: &Call<'_>, (): (), gid: &Gid) -> Option<()> {
 #[inline(always)]
 fn get(call: &Call<'_>, gid: &Gid, before: i32) -> Option<()> {
     let site = call.reference_site(Category::Gid)?;
-    let mut tries = 0..2;
-    while !call.recorder.get(gid.key(), site, before, None) {
-        tries.next()?;
-        enter(call.recorder, gid, before, None)?;
+    if !call.recorder.get(gid.key(), site, before, None) {
+        enter(call, gid, before, None)?;
+        if !call.recorder.get(gid.key(), site, before, None) {
+            call.lose_event(Category::Gid);
+        }
     }
     Some(())
 }
@@ -172,6 +175,7 @@ fn put(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {
     if before == 1 && gid.is_in_table() {
         let handle = call.recorder.handle(gid.key())?;
         call.recorder
+            .checks()
             .wrong_count(handle, Type::OverPut, site, before);
     }
     Some(())
@@ -179,10 +183,13 @@ fn put(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {
 
 /// The tables are about to be freed, so an entry that is still held is leaked for good.
 pub(super) fn check_release(call: &Call<'_>, device: &ReleasedDevice) {
-    let fixtures = Mask::of(&[Category::Gid, Category::Rxe]);
-    call.recorder
-        .check_removal(device.key(), fixtures, call.site(), |identity, key| {
+    call.recorder.checks().check_removal(
+        device.key(),
+        Mask::FIXTURES,
+        call.site(),
+        |identity, key| {
             let gid = device.leftover_gid(key, identity.id?)?;
             Some(gid.refs()).filter(|refs| *refs > 0)
-        });
+        },
+    );
 }

@@ -3,101 +3,66 @@
 //! Keeps the right probes attached, as the mask changes and modules come and go.
 
 use super::{
-    all_hooks,
-    canary,
-    followed,
-    traffic::{
-        BY_ADDRESS,
-        TARGETS, //
-    },
+    hook_state::State,
+    self_test::probes_fire,
+    traffic::BY_ADDRESS,
     Hook,
-    FOLLOWED,
+    Observer,
     PROBED, //
 };
 use crate::{
     engine::{
+        coverage::{
+            HookStatus,
+            Obstacle, //
+        },
         Category,
         Mask,
-        Recorder, //
+        Reason, //
     },
-    own_error,
-    sys::{
+    os::{
         cpu,
-        data_path::Target,
-        fprobe::{
-            self,
-            Attachment, //
-        },
+        error::Result,
+        hook::every_task_is_seen,
         module::Module,
+        platform::List,
         work, //
+    },
+    rdma::{
+        data_path::Target,
+        Private, //
     }, //
 };
-use core::sync::atomic::Ordering::Relaxed;
-use kernel::prelude::*;
 
-enum State {
-    Off,
-    Attached(Attachment),
-    /// The kernel has no such function, or has not loaded its module.
-    NotFound,
-    Failed,
-}
+/// The categories that cannot do without each private layout.
+const NEEDING: [(Private, Mask); 3] = [
+    (Private::ResourceLists, Mask::VERBS),
+    (Private::GidTables, Mask::of(&[Category::Gid])),
+    (Private::CmIds, Mask::of(&[Category::Cm])),
+];
 
-impl State {
-    fn of(result: Result<Attachment>, name: &str) -> Self {
-        match result {
-            Ok(attachment) => Self::Attached(attachment),
-            Err(error) if error == ENOENT => Self::NotFound,
-            Err(error) => {
-                own_error!("cannot probe {name}: error {}", error.to_errno());
-                Self::Failed
-            }
-        }
-    }
+/// A fork that was under way when the first probe was attached ends within a minute. The watchdog
+/// looks for its task at each of that many ticks.
+const FORK_CHECKS: u32 = 60 * work::WATCHDOG_HZ;
 
-    fn is_attached(&self) -> bool {
-        matches!(self, Self::Attached(_))
-    }
-
-    fn missed(&self) -> usize {
-        match self {
-            Self::Attached(attachment) => attachment.missed(),
-            _ => 0,
-        }
-    }
-}
-
-/// How a hook stands, for `status`.
-#[derive(Clone, Copy)]
-pub(crate) struct HookStatus {
-    pub(crate) name: &'static str,
-    /// Its module, or the address of a function that is probed by address.
-    pub(crate) module: Result<&'static str, usize>,
-    pub(crate) state: &'static str,
-    pub(crate) missed: usize,
-    /// For one that is lacking: what it would add, or else the categories that need it.
-    pub(crate) affects: Option<Result<&'static str, Mask>>,
-}
+/// Starting over cannot help while another tracer keeps ftrace going. So each restart uses up this
+/// many of the checks, and there are four at most.
+const CHECKS_PER_RESTART: u32 = FORK_CHECKS / 4;
 
 pub(crate) struct Hooks {
-    recorder: &'static Recorder,
-    named: KVec<(&'static Hook, State)>,
-    by_address: KVec<(Target, State)>,
+    named: List<(&'static Hook, State)>,
+    by_address: List<(Target, State)>,
     /// What the user asked for, and what that needs.
     wanted: Mask,
+    /// Categories that may have missed a death, and so have to be forgotten and found again.
+    stale: Mask,
     /// Probes are attached, and do not fire.
-    deaf: bool,
-    /// For how many more ticks of the watchdog we look for a task that ftrace has left out.
-    probation: u32,
+    silent: bool,
+    /// How many more times the watchdog looks for a task that ftrace has left out.
+    fork_checks: u32,
     /// The watchdog has found that the probes need an update.
     outdated: bool,
 }
-
-/// A minute of ticks, in which any fork that was under way will have ended.
-const PROBATION: u32 = 60 * work::WATCHDOG_HZ;
-
-/// What starting over takes off that. It cannot help while another tracer keeps ftrace going.
-const RESTART: u32 = PROBATION / 4;
 
 /// Adds the categories that others depend on. Devices are needed too, but not their references.
 fn with_needs(mask: Mask) -> Mask {
@@ -110,138 +75,147 @@ fn with_needs(mask: Mask) -> Mask {
 }
 
 impl Hooks {
-    pub(crate) fn new(recorder: &'static Recorder) -> Result<Self> {
-        let mut named = KVec::new();
-        for hook in all_hooks() {
-            named.push((hook, State::Off), GFP_KERNEL)?;
+    pub(super) fn new(hooks: impl Iterator<Item = &'static Hook>) -> Result<Self> {
+        let mut named = List::default();
+        for hook in hooks {
+            named.push((hook, State::Off))?;
         }
         Ok(Self {
-            recorder,
             named,
-            by_address: KVec::new(),
+            by_address: List::default(),
             wanted: Mask::NONE,
-            deaf: false,
-            probation: 0,
+            stale: Mask::NONE,
+            silent: false,
+            fork_checks: 0,
             outdated: false,
         })
     }
 
-    /// A module is there if any of its functions is. We cannot ask the kernel.
-    fn is_loaded(&self, hook: &Hook) -> bool {
-        let host = hook.probe.host;
-        let mut siblings = self.named.iter().filter(|(it, _)| it.probe.host == host);
-        host.built_in
-            || host.modules == ["ib_core"]
-            || siblings.any(|(_, state)| matches!(state, State::Attached(_) | State::Failed))
-    }
-
-    /// Whether a hook that should be attached is not, while its function may be running.
-    fn is_lacking(&self, hook: &Hook, state: &State) -> bool {
-        match state {
-            State::Failed => true,
-            State::NotFound => self.is_loaded(hook),
-            State::Off | State::Attached(_) => false,
-        }
-    }
-
-    /// The categories that would give wrong answers, for want of a hook. One that the kernel has
-    /// and we could not attach counts even if optional, since then its function does run.
-    pub(crate) fn unavailable(&self) -> Mask {
-        let lacking = self.named.iter().filter(|(hook, state)| {
-            matches!(state, State::Failed) || (hook.adds.is_none() && self.is_lacking(hook, state))
+    /// What would make which categories give wrong answers. An optional hook counts too if its
+    /// function does run.
+    pub(crate) fn obstacles(&self) -> impl Iterator<Item = (Mask, Obstacle)> + '_ {
+        let obstacle = |mask, why, what| (mask, Obstacle { why, what });
+        let layouts = NEEDING.into_iter().filter(|it| it.0.is_refuted());
+        let hooks = self.named.iter().filter(|(hook, state)| {
+            state.is_blind() || (hook.adds.is_none() && matches!(state, State::Missing))
         });
-        let unheard = if self.deaf { PROBED } else { Mask::NONE };
-        lacking.fold(unheard, |mask, (hook, _)| mask.with(hook.serves))
+        layouts
+            .map(move |(layout, mask)| obstacle(mask, "layout", layout.name()))
+            .chain(
+                hooks
+                    .map(move |(hook, state)| obstacle(hook.serves, state.name(), hook.probe.name)),
+            )
+            .chain(self.silent.then(|| obstacle(PROBED, "silent", "probes")))
     }
 
-    fn attach(hook: &Hook, recorder: &'static Recorder) -> State {
-        let (probe, host) = (&hook.probe, hook.probe.host);
-        let mut result = Err(ENOENT);
-        if host.built_in {
-            result = Attachment::by_name(probe, recorder, None);
-        } else {
-            for module in host.modules {
-                if result.as_ref().is_err_and(|error| *error == ENOENT) {
-                    result = Attachment::by_name(probe, recorder, Some(module));
-                }
-            }
+    /// The categories that probes can follow, of those that are wanted.
+    fn possible(&self) -> Mask {
+        match self
+            .obstacles()
+            .fold(self.wanted, |mask, it| mask.without(it.0))
+        {
+            Mask::NONE => Mask::NONE,
+            mask => mask.with(Mask::of(&[Category::Device])),
         }
-        State::of(result, probe.name)
     }
 
-    fn is_deaf(&self) -> bool {
-        self.wanted != Mask::NONE && !canary::sings()
+    fn is_silent(&self, observer: &Observer) -> bool {
+        self.wanted != Mask::NONE && !probes_fire(observer)
     }
 
     fn misses_a_task(&self) -> bool {
-        self.probation > 0 && followed() != Mask::NONE && !fprobe::every_task_is_heard()
+        self.fork_checks > 0 && self.possible() != Mask::NONE && !every_task_is_seen()
     }
 
-    /// A tick of the watchdog. Returns whether probes have stopped firing, or started again, since
-    /// the last update.
-    pub(crate) fn listen(&mut self) -> bool {
-        self.probation = self.probation.saturating_sub(1);
-        self.outdated = self.is_deaf() != self.deaf || self.misses_a_task();
-        self.outdated
+    /// Accounts for the calls that the kernel has missed. Returns whether the ledger may now hold
+    /// what it should not, so that the settings have to be applied again.
+    pub(crate) fn review(&mut self, observer: &Observer) -> bool {
+        let coverage = &observer.recorder.coverage;
+        for (hook, state) in self.named.iter_mut() {
+            let missed = state.take_missed();
+            if missed != 0 {
+                coverage.missed(hook.serves, Reason::MissedCall, missed);
+            }
+            // Without its device, nothing else would be in its place.
+            if missed != 0 && hook.probe.acts_on_entry() {
+                self.stale = self
+                    .stale
+                    .with(hook.serves.without(Mask::of(&[Category::Device])));
+            }
+        }
+        for (_, state) in self.by_address.iter_mut() {
+            coverage.drops.add(Reason::DataPath, state.take_missed());
+        }
+        self.outdated || self.stale != Mask::NONE || self.possible() != coverage.followed.get()
     }
 
-    /// What `listen` last found, once.
-    pub(crate) fn take_outdated(&mut self) -> bool {
-        core::mem::take(&mut self.outdated)
+    /// A tick of the watchdog. Returns as `review` does, or that probes have stopped firing, or
+    /// have started again.
+    pub(crate) fn tick(&mut self, observer: &Observer) -> bool {
+        self.fork_checks = self.fork_checks.saturating_sub(1);
+        self.outdated = self.is_silent(observer) != self.silent || self.misses_a_task();
+        self.review(observer)
     }
 
-    /// Attaches and detaches to match `wanted`. Returns the categories that have just come on.
-    fn update(&mut self) -> Mask {
+    /// Attaches and detaches to match `wanted`.
+    fn update(&mut self, observer: &'static Observer, loading: Option<&Module>) {
+        let (recorder, coverage) = (observer.recorder, &observer.recorder.coverage);
         for (hook, state) in self.named.iter_mut() {
             if hook.serves.meets(self.wanted) && matches!(state, State::Off) {
-                *state = Self::attach(hook, self.recorder);
+                *state = State::attach(hook, observer, loading);
             }
         }
 
-        let deaf = self.is_deaf();
-        if deaf && !self.deaf {
-            own_error!("probes do not fire: is kernel.ftrace_enabled set?");
+        let silent = self.is_silent(observer);
+        if silent && !self.silent {
+            recorder.own_error(format_args!(
+                "probes do not fire: is kernel.ftrace_enabled set?"
+            ));
         }
-        self.deaf = deaf;
+        self.silent = silent;
 
-        let (old, mut new) = (followed(), self.wanted.without(self.unavailable()));
-        if new != Mask::NONE {
-            new = new.with(Mask::of(&[Category::Device]));
-        }
-        let (off, on) = (old.without(new), new.without(old));
-        self.recorder.uncover(off);
-        FOLLOWED.store(new.bits(), Relaxed);
-        self.recorder.cover(on);
+        let (old, new) = (coverage.followed.get(), self.possible());
+        let kept = old.within(new).without(core::mem::take(&mut self.stale));
+        let off = old.without(kept);
+        coverage
+            .caught_up
+            .set(coverage.caught_up.get().within(kept));
+        coverage.uncover(off);
+        coverage.followed.set(kept);
 
         // A wait whose hook is about to go would never be seen to end.
         for (hook, state) in self.named.iter_mut() {
             if !hook.serves.meets(self.wanted) && !matches!(state, State::Off) {
                 *state = State::Off;
-                self.recorder
+                recorder
+                    .watchdog()
                     .end_waits(|wait| wait.function == hook.probe.name);
             }
         }
         if !new.has(Category::Counters) {
-            self.by_address.clear();
-            TARGETS.forget(None);
+            self.by_address = List::default();
+            observer.data_path.forget(None);
         }
         if off != Mask::NONE {
             cpu::wait_for_handlers();
-            self.recorder.forget(off);
+            recorder.forget(off);
         }
-        on
+        coverage.followed.set(new);
+        coverage.cover(new.without(kept));
     }
 
-    /// Returns the categories that have just come on, which the caller must catch up with.
-    pub(crate) fn want(&mut self, mask: Mask) -> Mask {
+    /// Makes probes follow `mask`. The caller must then catch up with what has come on.
+    pub(crate) fn want(&mut self, observer: &'static Observer, mask: Mask) {
+        self.outdated = false;
         if self.wanted == Mask::NONE {
-            self.probation = PROBATION;
+            self.fork_checks = FORK_CHECKS;
         } else if mask != Mask::NONE && self.misses_a_task() {
             // Ftrace looks at all tasks again only after its last probe has gone.
-            own_error!("probes missed a task that was being forked, so they start over");
-            self.probation = self.probation.saturating_sub(RESTART);
+            let why = "probes missed a task that was being forked, so they start over";
+            observer.recorder.own_error(format_args!("{why}"));
+            self.fork_checks = self.fork_checks.saturating_sub(CHECKS_PER_RESTART);
             self.wanted = Mask::NONE;
-            self.update();
+            self.update(observer, None);
         }
         self.wanted = with_needs(mask);
         for (_, state) in self
@@ -251,20 +225,20 @@ impl Hooks {
         {
             *state = State::Off;
         }
-        self.update()
+        self.update(observer, None);
     }
 
     /// Probes the data path's functions that have been seen since the last call.
-    pub(crate) fn attach_data_path(&mut self) {
-        for target in TARGETS
-            .iter()
-            .filter(|_| followed().has(Category::Counters))
-        {
+    pub(crate) fn attach_data_path(&mut self, observer: &'static Observer) {
+        let targets = observer.data_path.iter();
+        for target in targets.filter(|_| observer.follows(Category::Counters)) {
             if self.by_address.iter().all(|(known, _)| *known != target) {
-                let attachment = target.attach(BY_ADDRESS, self.recorder);
-                let state = State::of(attachment, target.operation());
-                if self.by_address.push((target, state), GFP_KERNEL).is_err() {
-                    own_error!("no memory to probe {}", target.operation());
+                let name = target.operation();
+                let state = State::of(target.attach(BY_ADDRESS, observer), name, observer);
+                if self.by_address.push((target, state)).is_err() {
+                    observer
+                        .recorder
+                        .own_error(format_args!("no memory to probe {name}"));
                 }
             }
         }
@@ -275,60 +249,54 @@ impl Hooks {
         hosts.any(|it| it.as_bytes() == module.name())
     }
 
-    /// It has not run yet, so there is nothing of its to catch up with.
-    pub(crate) fn module_coming(&mut self, module: &Module) {
+    /// It has made no object yet, so there is nothing of its to catch up with.
+    pub(crate) fn module_loading(&mut self, observer: &'static Observer, module: &Module) {
         let mut any = false;
         for (hook, state) in self.named.iter_mut() {
-            if Self::is_host(hook, module) && !state.is_attached() {
+            if Self::is_host(hook, module) && state.attachment().is_none() {
                 (*state, any) = (State::Off, true);
             }
         }
         if any {
-            self.update();
+            // Catching up is left to upkeep, and so is what would need it.
+            let stale = core::mem::take(&mut self.stale);
+            self.update(observer, Some(module));
+            self.stale = stale;
         }
     }
 
-    pub(crate) fn module_going(&mut self, module: &Module) {
-        for (_, state) in self.named.iter_mut() {
-            if matches!(state, State::Attached(it) if module.contains(it.address())) {
-                *state = State::NotFound;
+    pub(crate) fn module_leaving(&mut self, observer: &Observer, module: &Module) {
+        for (hook, state) in self.named.iter_mut() {
+            let goes = match state.attachment() {
+                Some(attachment) => attachment.is_in(module),
+                None => Self::is_host(hook, module) && !matches!(state, State::Off),
+            };
+            if goes {
+                *state = State::Waiting;
             }
         }
-        TARGETS.forget(Some(module));
+        Private::forget_those_of(module.name());
+        observer.data_path.forget(Some(module));
         self.by_address
             .retain(|(target, _)| !module.contains(target.address()));
     }
 
     pub(crate) fn status(&self) -> impl Iterator<Item = HookStatus> + '_ {
-        let word = |state: &State, lacking| match state {
-            State::Off => "off",
-            State::Attached(_) => "attached",
-            State::NotFound if lacking => "missing",
-            State::NotFound => "waiting",
-            State::Failed => "failed",
-        };
-        let named = self.named.iter().map(move |(hook, state)| {
-            let lacking = self.is_lacking(hook, state);
-            let adds = hook.adds.filter(|_| !matches!(state, State::Failed));
+        let named = self.named.iter().map(|(hook, state)| {
+            let module = hook.probe.host.modules.first().copied().unwrap_or("-");
+            let affects = match state {
+                State::Missing => Some(hook.adds.ok_or(hook.serves)),
+                _ => state.is_blind().then_some(Err(hook.serves)),
+            };
             HookStatus {
-                name: hook.probe.name,
-                module: Ok(hook.probe.host.modules.first().copied().unwrap_or("-")),
-                state: word(state, lacking),
-                missed: state.missed(),
-                affects: lacking.then_some(adds.ok_or(hook.serves)),
+                affects,
+                ..state.status(hook.probe.name, Ok(module))
             }
         });
-        Iterator::chain(
-            named,
-            self.by_address
-                .iter()
-                .map(move |(target, state)| HookStatus {
-                    name: target.operation(),
-                    module: Err(target.address()),
-                    state: word(state, true),
-                    missed: state.missed(),
-                    affects: (!state.is_attached()).then_some(Ok("its-counters")),
-                }),
-        )
+        let by_address = self.by_address.iter().map(|(target, state)| HookStatus {
+            affects: (state.name() != "attached").then_some(Ok("its-counters")),
+            ..state.status(target.operation(), Err(target.address()))
+        });
+        named.chain(by_address)
     }
 }

@@ -2,16 +2,16 @@
 
 //! Probes on the unmodified RDMA stack: which functions are hooked, and the event that each makes.
 
-mod canary;
 mod cm;
 mod device;
 mod gid;
-pub(crate) mod hooks;
+mod hook_state;
+mod hooks;
 mod netdev;
 mod restrack;
 mod rxe;
-pub(crate) mod sites;
-pub(crate) mod traffic;
+mod self_test;
+mod traffic;
 mod untracked;
 mod uses;
 mod verb;
@@ -19,36 +19,55 @@ mod waits;
 
 use crate::{
     engine::{
+        object::Handle,
+        symbols::{
+            SiteId,
+            StackId, //
+        },
         Category,
         Mask,
+        Reason,
         Recorder, //
     },
-    sys::{
-        fprobe::Probe,
-        verbs::for_each_device, //
+    os::{
+        error::Result,
+        hook,
+        platform::Boxed,
+        sync::{
+            Mutex,
+            MutexClass, //
+        }, //
+    },
+    rdma::{
+        data_path::Targets,
+        for_each_device, //
     }, //
 };
 use core::sync::atomic::{
-    AtomicU32,
+    AtomicBool,
+    AtomicU8,
     Ordering::Relaxed, //
 };
-use kernel::prelude::*;
+use hooks::Hooks;
 
-pub(crate) use device::{
-    take_renames,
-    Stack, //
-};
+pub(crate) use device::LiveDevices;
+pub(crate) use waits::awaited_count;
 
 /// Every category that probes can see.
-pub(crate) const PROBED: Mask = Mask::ALL.without(Mask::of(&[Category::Driver]));
+const PROBED: Mask = Mask::ALL.without(Mask::of(&[Category::Driver]));
+
+type Call<'a> = hook::Call<'a, Observer>;
+type Probe = hook::Probe<Observer>;
 
 /// A probe, and what it is for.
-pub(crate) struct Hook {
-    pub(crate) probe: Probe,
+struct Hook {
+    probe: Probe,
     /// It is attached while any of these is wanted.
-    pub(crate) serves: Mask,
+    serves: Mask,
     /// What is lost on a kernel that lacks it. `None` if that is the categories themselves.
-    pub(crate) adds: Option<&'static str>,
+    adds: Option<&'static str>,
+    /// Whether this kernel has any use for it.
+    applies: fn() -> bool,
 }
 
 impl Hook {
@@ -58,24 +77,28 @@ impl Hook {
             probe,
             serves: Mask::of(serves),
             adds: None,
+            applies: || true,
         }
     }
 
     const fn optional(serves: &[Category], adds: &'static str, probe: Probe) -> Self {
         Self {
-            probe,
-            serves: Mask::of(serves),
             adds: Some(adds),
+            ..Self::required(serves, probe)
         }
     }
 
     const fn serving(self, serves: Mask) -> Self {
         Self { serves, ..self }
     }
+
+    const fn only_if(self, applies: fn() -> bool) -> Self {
+        Self { applies, ..self }
+    }
 }
 
 static FAMILIES: [&[Hook]; 11] = [
-    canary::HOOKS,
+    self_test::HOOKS,
     device::HOOKS,
     netdev::HOOKS,
     gid::HOOKS,
@@ -88,22 +111,106 @@ static FAMILIES: [&[Hook]; 11] = [
     traffic::HOOKS,
 ];
 
-pub(crate) fn all_hooks() -> impl Iterator<Item = &'static Hook> + Clone {
-    FAMILIES.iter().copied().flatten()
+/// The probes, and all that their handlers work with.
+pub(crate) struct Observer {
+    recorder: &'static Recorder,
+    pub(crate) hooks: Mutex<Hooks>,
+    data_path: Boxed<Targets>,
+    /// A device has been renamed, and its objects have not been told.
+    renamed: AtomicBool,
+    /// A bit for each of the self-test's probes that has fired.
+    fired: AtomicU8,
 }
 
-/// The categories whose objects probes put in the ledger. One hook can serve several.
-static FOLLOWED: AtomicU32 = AtomicU32::new(0);
+impl Observer {
+    pub(crate) fn new(recorder: &'static Recorder) -> Result<Self> {
+        let hooks = FAMILIES.iter().copied().flatten();
+        Ok(Self {
+            recorder,
+            hooks: Mutex::new(
+                MutexClass::Hooks,
+                Hooks::new(hooks.filter(|it| (it.applies)()))?,
+            )?,
+            data_path: Boxed::new(|| Ok(Targets::new()))?,
+            renamed: AtomicBool::new(false),
+            fired: AtomicU8::new(0),
+        })
+    }
 
-pub(crate) fn followed() -> Mask {
-    Mask::from_bits(FOLLOWED.load(Relaxed))
+    /// Whether probes put such objects in the ledger. One hook can serve several categories.
+    #[inline(always)]
+    fn follows(&self, category: Category) -> bool {
+        self.recorder.coverage.followed.has(category)
+    }
+
+    /// The live object at `key`, for an event that is lost if there is none.
+    fn subject(&self, category: Category, key: usize) -> Option<Handle> {
+        let handle = self.recorder.handle(key);
+        if handle.is_none() {
+            self.lose_event(category);
+        }
+        handle
+    }
+
+    /// Counts an event on an object that the ledger should have had, and has not.
+    #[cold]
+    fn lose_event(&self, category: Category) {
+        if self.recorder.coverage.is_caught_up(category) {
+            self.recorder.coverage.drops.count(Reason::UnknownObject);
+        }
+    }
+
+    /// Adds the objects that are there already. May sleep, and takes the core's device lock.
+    pub(crate) fn catch_up(&self) -> Result {
+        let followed = self.recorder.coverage.followed.get();
+        for_each_device(|it| {
+            device::find(self, it);
+            it.for_each_gid(|entry| gid::find(self, entry));
+            restrack::find_all(self, it);
+        })?;
+        self.recorder.coverage.caught_up.set(followed);
+        Ok(())
+    }
+
+    /// Gives objects the present names of their devices, if one has changed. May sleep.
+    pub(crate) fn follow_renames(&self) {
+        if self.renamed.swap(false, Relaxed) {
+            self.recorder.follow_renames();
+        }
+    }
 }
 
-/// Adds the objects that are there already. May sleep, and takes the core's device lock.
-pub(crate) fn catch_up(recorder: &Recorder) -> Result {
-    for_each_device(&mut |it| {
-        device::find(recorder, it);
-        it.for_each_gid(&mut |entry| gid::find(recorder, entry));
-        restrack::find_all(recorder, it);
-    })
+impl Call<'_> {
+    #[inline(always)]
+    fn site(&self) -> SiteId {
+        self.recorder.site_at(self.caller.ip)
+    }
+
+    fn stack(&self) -> StackId {
+        self.recorder.caller_stack(self.caller)
+    }
+
+    /// The site of a get or a put, unless a wrapper reports that.
+    #[inline(always)]
+    fn reference_site(&self, category: Category) -> Option<SiteId> {
+        let site = self.recorder.unwrapped_site_at(self.caller.ip)?;
+        Some(match self.recorder.coverage.stacked.has(category) {
+            true => self.recorder.with_stack(site, self.stack()),
+            false => site,
+        })
+    }
+
+    /// Records a get of an object that should be in the ledger.
+    #[inline(always)]
+    fn get(&self, category: Category, key: usize, before: i32) -> Option<()> {
+        let site = self.reference_site(category)?;
+        (!self.recorder.get(key, site, before, None)).then(|| self.lose_event(category))
+    }
+
+    /// Records a put of an object that should be in the ledger.
+    #[inline(always)]
+    fn put(&self, category: Category, key: usize, before: i32) -> Option<()> {
+        let site = self.reference_site(category)?;
+        (!self.recorder.put(key, site, before, None)).then(|| self.lose_event(category))
+    }
 }

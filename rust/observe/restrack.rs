@@ -3,14 +3,15 @@
 //! The objects that the core lists: contexts, PDs, CQs, QPs, SRQs, MRs and bound CM ids.
 
 use super::{
-    followed,
     verb::{
         end_destroy,
         Maker,
         Parents, //
     },
     waits,
-    Hook, //
+    Call,
+    Hook,
+    Observer, //
 };
 use crate::{
     engine::{
@@ -21,20 +22,17 @@ use crate::{
         },
         Hold,
         Mask,
-        Recorder,
         WaitId, //
     },
-    sys::{
-        fprobe::Call,
+    os::module::Pinned,
+    rdma::{
+        self,
         functions::*,
-        verbs::{
-            self,
-            ClosingDevice,
-            RegisteredDevice,
-            Resource,
-            ResourceList,
-            Verb, //
-        }, //
+        ClosingDevice,
+        RegisteredDevice,
+        Resource,
+        ResourceList,
+        Verb, //
     }, //
 };
 
@@ -52,6 +50,12 @@ const LISTED: &[Category] = &[Context, Pd, Cq, Srq, Qp, Mr, Cm];
 
 /// Kernels that lack these delete in one step.
 const TWO_STEP: &[Category] = &[Pd, Cq, Srq, Qp];
+
+const MOVES: &str = "moves-between-pds";
+
+fn moves_are_announced() -> bool {
+    Pinned::find("ib_core").is_some_and(|it| it.function("rdma_restrack_sync").is_some())
+}
 
 pub(super) const HOOKS: &[Hook] = &[
     // On return, because that is when it has its id.
@@ -83,9 +87,17 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::optional(
         &[Mr],
-        "moves-between-pds",
-        rdma_restrack_sync.on_entry(moved),
-    ),
+        MOVES,
+        rdma_restrack_sync.on_entry(|call, (it,)| moved(call, it.object()?)),
+    )
+    .only_if(moves_are_announced),
+    // Every command of every process ends here, so it is hooked only where there is no other way.
+    Hook::optional(
+        &[Mr],
+        MOVES,
+        rdma_lookup_put_uobject.on_entry(|call, (it, mode)| moved(call, it.changed(mode)?)),
+    )
+    .only_if(|| !moves_are_announced()),
     Hook::required(&[], rdma_restrack_clean.on_entry(closing)).serving(Mask::VERBS),
     Hook::optional(&[Qp], "edges-to-gids", ib_modify_qp.on_return(modified)),
     Hook::optional(
@@ -97,24 +109,22 @@ pub(super) const HOOKS: &[Hook] = &[
 
 fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
     let object = resource.object().filter(|_| resource.is_valid())?;
-    object.enter(call.recorder, Maker::Listed(resource), Some(call))
+    object.enter(call, Maker::Listed(resource), Some(call))
 }
 
-pub(super) fn find_all(recorder: &Recorder, device: &RegisteredDevice) {
-    for (_, list) in LISTS.into_iter().filter(|it| followed().has(it.0)) {
-        device.for_each_resource(list, &mut |resource| {
+pub(super) fn find_all(observer: &Observer, device: &RegisteredDevice) {
+    for (_, list) in LISTS.into_iter().filter(|it| observer.follows(it.0)) {
+        device.for_each_resource(list, |resource| {
             if let Some(object) = resource.object() {
-                object.enter(recorder, Maker::Listed(resource), None);
+                object.enter(observer, Maker::Listed(resource), None);
             }
         });
     }
 }
 
 fn deleting(call: &Call<'_>, (resource,): (&Resource,)) -> Option<waits::Ending> {
-    let object = resource
-        .object()
-        .filter(|it| followed().has(it.category()))?;
-    let handle = object.handle(call.recorder);
+    let object = resource.object().filter(|it| call.follows(it.category()))?;
+    let handle = object.handle(call);
     let wait = resource
         .is_valid()
         .then(|| waits::on_object(call, object.category(), handle));
@@ -131,45 +141,43 @@ fn draining(call: &Call<'_>, (resource,): (&Resource,)) -> Option<WaitId> {
 }
 
 fn committed(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
-    let handle = resource.object()?.handle(call.recorder)?;
+    let handle = resource.object()?.handle(call)?;
     call.recorder.destroy(handle, Some(call.site()));
     Some(())
 }
 
 fn aborted(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
-    let handle = resource.object()?.handle(call.recorder)?;
+    let handle = resource.object()?.handle(call)?;
     call.recorder.set_dying(handle, false).then_some(())
 }
 
-fn moved(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
-    let Verb::Mr(mr) = resource.object()? else {
-        return None;
-    };
+fn moved(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
+    let mr = Some(object).filter(|it| matches!(it, Verb::Mr(_)))?;
     let mut parents = Parents::new();
-    parents.add(mr.pd().map(verbs::Pd::key), Hold::Once);
+    parents.add(mr.pd().map(rdma::Pd::key), Hold::Once);
     call.recorder.reparent(mr.key(), Pd, parents.all())
 }
 
-fn modified(call: &Call<'_>, (qp,): (&verbs::Qp,), _: i32) -> Option<()> {
+fn modified(call: &Call<'_>, (qp,): (&rdma::Qp,), _: i32) -> Option<()> {
     let mut parents = Parents::new();
     parents.add_gids(qp);
-    followed()
-        .has(Gid)
+    call.follows(Gid)
         .then(|| call.recorder.reparent(qp.key(), Gid, parents.all()))?
 }
 
 /// All clients have been told to let go, and have said that they did.
 fn closing(call: &Call<'_>, (device,): (&ClosingDevice,)) -> Option<()> {
-    let recorder = call.recorder;
-    recorder.check_removal(device.key(), Mask::VERBS, call.site(), |identity, key| {
-        let list = LISTS.iter().find(|it| it.0 == identity.category);
-        match list.zip(identity.id) {
-            // Where the core has its own list, we report nothing that the list does not confirm.
-            Some(((_, list), id)) => {
-                let object = device.leftover(*list, id)?.object()?;
-                (object.key() == key).then(|| object.usecnt())
+    call.recorder
+        .checks()
+        .check_removal(device.key(), Mask::VERBS, call.site(), |identity, key| {
+            let list = LISTS.iter().find(|it| it.0 == identity.category);
+            match list.zip(identity.id) {
+                // Where the core has its own list, we report nothing that the list does not confirm.
+                Some(((_, list), id)) => {
+                    let object = device.leftover(*list, id)?.object()?;
+                    (object.key() == key).then(|| object.usecnt().unwrap_or(UNKNOWN))
+                }
+                None => Some(UNKNOWN),
             }
-            None => Some(UNKNOWN),
-        }
-    })
+        })
 }

@@ -4,9 +4,10 @@
 
 use super::{
     device,
-    followed,
     waits,
-    Hook, //
+    Call,
+    Hook,
+    Observer, //
 };
 use crate::{
     engine::{
@@ -22,13 +23,11 @@ use crate::{
         Birth,
         Category,
         Hold,
-        Parent,
-        Recorder, //
+        Parent, //
     },
-    sys::{
-        fprobe::Call,
+    rdma::{
         functions::*,
-        verbs::RxeElement, //
+        RxeElement, //
     }, //
 };
 
@@ -51,21 +50,23 @@ pub(super) const HOOKS: &[Hook] = &[
 /// With no `call`, it was there before we looked.
 #[cold]
 fn enter(
-    recorder: &Recorder,
+    observer: &Observer,
     element: &RxeElement,
     refs: i32,
     call: Option<&Call<'_>>,
 ) -> Option<()> {
-    let device = element.device().filter(|_| followed().has(Category::Rxe))?;
+    let device = element
+        .device()
+        .filter(|_| observer.follows(Category::Rxe))?;
     let birth = Birth {
         key: element.key(),
         identity: Identity {
-            dev: device::name(recorder, device),
+            dev: device::name(observer, device),
             id: Some(element.index()),
-            name: recorder.name(element.pool_name()?),
+            name: observer.recorder.name(element.pool_name(&mut [0; 16])),
             ..Identity::of(Category::Rxe)
         },
-        owner: Owner::Module(recorder.name(device.driver())),
+        owner: Owner::Module(observer.recorder.name(device.driver())),
         count: Count::Probed,
         initial: refs.max(0) as u32,
         site: call.map_or(SiteId::NONE, Call::site),
@@ -78,11 +79,11 @@ fn enter(
         partial: call.is_none(),
         ..Birth::default()
     };
-    recorder.create(birth).map(drop)
+    observer.recorder.create(birth).map(drop)
 }
 
 fn added(call: &Call<'_>, ((), element): ((), &RxeElement), status: i32) -> Option<()> {
-    (status == 0).then(|| enter(call.recorder, element, 1, Some(call)))?
+    (status == 0).then(|| enter(call, element, 1, Some(call)))?
 }
 
 fn cleaning(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<waits::Ending> {
@@ -100,7 +101,7 @@ fn got(call: &Call<'_>, element: &RxeElement) -> Option<()> {
         element.refs().wrapping_sub(1),
     );
     if !call.recorder.get(element.key(), site, before, None) {
-        enter(call.recorder, element, before, None)?;
+        enter(call, element, before, None)?;
         call.recorder.get(element.key(), site, before, None);
     }
     Some(())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The objects that the core keeps no list of: MWs, AHs, XRCDs and WQs.
+//! The objects that the core keeps no list of: MWs, AHs, XRCDs and WQs, and on older kernels SRQs.
 
 use super::{
     uses::destroying,
@@ -9,6 +9,7 @@ use super::{
         Maker,
         Parents, //
     },
+    Call,
     Hook, //
 };
 use crate::{
@@ -17,14 +18,11 @@ use crate::{
         Category::*,
         Hold, //
     },
-    sys::{
-        fprobe::Call,
+    rdma::{
+        self,
         functions::*,
-        verbs::{
-            self,
-            Uobject,
-            Verb, //
-        }, //
+        Uobject,
+        Verb, //
     }, //
 };
 
@@ -48,7 +46,11 @@ pub(super) const HOOKS: &[Hook] = &[
         rdma_destroy_ah_user.around(|call, (it,)| Verb::Ah(it).begin_destroy(call), end_destroy),
     ),
     Hook::optional(&[Ah], "edges-to-gids", rdma_modify_ah.on_return(modified)),
-    Hook::required(&[Xrcd], ib_alloc_xrcd_user.on_return(xrcd_born)),
+    Hook::required(
+        &[Xrcd],
+        ib_alloc_xrcd_user
+            .on_return(|call, ((), (), udata), it| born(call, Verb::Xrcd(it), Maker::of(udata))),
+    ),
     Hook::required(
         &[Xrcd],
         ib_dealloc_xrcd_user.around(
@@ -67,10 +69,28 @@ pub(super) const HOOKS: &[Hook] = &[
             end_destroy,
         ),
     ),
+    Hook::required(
+        &[Srq],
+        ib_create_srq_user
+            .on_return(|call, ((), (), (), udata), it| born(call, Verb::Srq(it), Maker::of(udata))),
+    )
+    .only_if(srqs_are_unlisted),
+    Hook::required(
+        &[Srq],
+        ib_destroy_srq_user.around(
+            |call, (it, user)| dying(call, Verb::Srq(it), user),
+            end_destroy,
+        ),
+    )
+    .only_if(srqs_are_unlisted),
 ];
 
+fn srqs_are_unlisted() -> bool {
+    !rdma::Srq::is_listed()
+}
+
 fn born(call: &Call<'_>, object: Verb<'_>, maker: Maker<'_>) -> Option<()> {
-    object.enter(call.recorder, maker, Some(call))
+    object.enter(call, maker, Some(call))
 }
 
 fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
@@ -80,21 +100,13 @@ fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
     born(call, object, Maker::RunningProcess)
 }
 
-fn xrcd_born(call: &Call<'_>, ((), (), udata): ((), (), usize), xrcd: &verbs::Xrcd) -> Option<()> {
-    let maker = match udata {
-        0 => Maker::Kernel,
-        _ => Maker::RunningProcess,
-    };
-    born(call, Verb::Xrcd(xrcd), maker)
-}
-
 fn dying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Handle> {
     destroying(call, object, udata);
     object.begin_destroy(call)
 }
 
-fn modified(call: &Call<'_>, (ah,): (&verbs::Ah,), _: i32) -> Option<()> {
+fn modified(call: &Call<'_>, (ah,): (&rdma::Ah,), _: i32) -> Option<()> {
     let mut parents = Parents::new();
-    parents.add(ah.gid().map(verbs::Gid::key), Hold::Once);
+    parents.add(ah.gid().map(rdma::Gid::key), Hold::Once);
     call.recorder.reparent(ah.key(), Gid, parents.all())
 }

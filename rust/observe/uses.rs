@@ -2,21 +2,21 @@
 
 //! Destroying what is still in use, and shares of pooled CQs.
 
-use super::Hook;
+use super::{
+    Call,
+    Hook, //
+};
 use crate::{
     engine::{
         event::UNKNOWN,
         symbols::is_core,
         Category::*, //
     },
-    sys::{
-        fprobe::Call,
+    rdma::{
+        self,
         functions::*,
-        verbs::{
-            self,
-            Destroyed,
-            Verb, //
-        }, //
+        Destroyed,
+        Verb, //
     }, //
 };
 
@@ -48,7 +48,8 @@ pub(super) const HOOKS: &[Hook] = &[
         &[Srq],
         CHECKS,
         ib_destroy_srq_user.on_entry(|call, (it, user)| destroying(call, Verb::Srq(it), user)),
-    ),
+    )
+    .only_if(rdma::Srq::is_listed),
     Hook::optional(&[Cq], CHECKS, ib_free_cq.on_entry(freeing)),
     Hook::required(&[Cq], ib_cq_pool_get.on_return(shared)),
     Hook::required(&[Cq], ib_cq_pool_put.on_entry(returned)),
@@ -56,9 +57,13 @@ pub(super) const HOOKS: &[Hook] = &[
 
 fn tried(call: &Call<'_>, (handle, reason): (&Destroyed, u32), status: i32) -> Option<()> {
     let object = handle.refused(reason, status)?;
-    let subject = object.handle(call.recorder)?;
-    call.recorder
-        .refused(subject, call.site(), object.usecnt(), true);
+    let subject = call.subject(object.category(), object.key())?;
+    call.recorder.checks().refused(
+        subject,
+        call.site(),
+        object.usecnt().unwrap_or(UNKNOWN),
+        true,
+    );
     Some(())
 }
 
@@ -67,35 +72,37 @@ pub(super) fn destroying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Opt
     if udata != 0 {
         return None;
     }
-    let subject = object.handle(call.recorder)?;
-    let usecnt = object.usecnt();
+    let usecnt = object.usecnt()?;
+    let subject = match usecnt {
+        0 => object.handle(call),
+        _ => call.subject(object.category(), object.key()),
+    }?;
     // The core frees a kernel client's PD whatever its count, and refuses the rest.
     if usecnt != 0 && !matches!(object, Verb::Pd(_)) {
-        call.recorder.refused(subject, call.site(), usecnt, false);
+        call.recorder
+            .checks()
+            .refused(subject, call.site(), usecnt, false);
     }
     // The others' counts include things that we do not follow, such as multicast groups.
     let explicable = matches!(object, Verb::Pd(_) | Verb::Cq(_) | Verb::Srq(_));
     explicable.then(|| {
         call.recorder
-            .check_uses(subject, call.site(), || object.usecnt())
+            .checks()
+            .check_uses(subject, call.site(), || object.usecnt().unwrap_or(usecnt))
     })?
 }
 
-fn freeing(call: &Call<'_>, (cq,): (&verbs::Cq,)) -> Option<()> {
+fn freeing(call: &Call<'_>, (cq,): (&rdma::Cq,)) -> Option<()> {
     // When the core fails to free a pooled CQ, the device is going, and the leak check says more.
     let is_the_cores = is_core(cq.resource()?.module(&mut [0; 64]));
     (!is_the_cores).then(|| destroying(call, Verb::Cq(cq), 0))?
 }
 
-fn shared(call: &Call<'_>, (): (), cq: &verbs::Cq) -> Option<()> {
+fn shared(call: &Call<'_>, (): (), cq: &rdma::Cq) -> Option<()> {
     call.recorder.set_pooled(cq.key());
-    call.recorder
-        .get(cq.key(), call.reference_site(Cq)?, UNKNOWN, None)
-        .then_some(())
+    call.get(Cq, cq.key(), UNKNOWN)
 }
 
-fn returned(call: &Call<'_>, (cq,): (&verbs::Cq,)) -> Option<()> {
-    call.recorder
-        .put(cq.key(), call.reference_site(Cq)?, UNKNOWN, None)
-        .then_some(())
+fn returned(call: &Call<'_>, (cq,): (&rdma::Cq,)) -> Option<()> {
+    call.put(Cq, cq.key(), UNKNOWN)
 }

@@ -4,12 +4,12 @@
 
 use super::{
     device,
-    followed,
-    traffic, //
+    traffic,
+    Call,
+    Observer, //
 };
 use crate::{
     engine::{
-        event::UNKNOWN,
         object::{
             Handle,
             Identity,
@@ -26,19 +26,15 @@ use crate::{
         Birth,
         Category,
         Hold,
-        Parent,
-        Recorder, //
+        Parent, //
     },
-    sys::{
-        fprobe::Call,
-        verbs::{
-            self,
-            Device,
-            Pd,
-            Qp,
-            Resource,
-            Verb, //
-        }, //
+    rdma::{
+        self,
+        Device,
+        Pd,
+        Qp,
+        Resource,
+        Verb, //
     }, //
 };
 
@@ -96,7 +92,17 @@ pub(super) enum Maker<'a> {
     Kernel,
 }
 
-impl<'a> Verb<'a> {
+impl Maker<'_> {
+    /// A verb's `udata` is null when a kernel client is asking.
+    pub(super) fn of(udata: usize) -> Self {
+        match udata {
+            0 => Self::Kernel,
+            _ => Self::RunningProcess,
+        }
+    }
+}
+
+impl Verb<'_> {
     pub(super) fn category(self) -> Category {
         match self {
             Self::Context(_) => Category::Context,
@@ -113,54 +119,10 @@ impl<'a> Verb<'a> {
         }
     }
 
-    fn key_and_device(self) -> (usize, Option<&'a Device>) {
-        match self {
-            Self::Context(it) => (it.key(), it.device()),
-            Self::Pd(it) => (it.key(), it.device()),
-            Self::Cq(it) => (it.key(), it.device()),
-            Self::Qp(it) => (it.key(), it.device()),
-            Self::Srq(it) => (it.key(), it.device()),
-            Self::Mr(it) => (it.key(), it.device()),
-            Self::Mw(it) => (it.key(), it.device()),
-            Self::Ah(it) => (it.key(), it.device()),
-            Self::Xrcd(it) => (it.key(), it.device()),
-            Self::Wq(it) => (it.key(), it.device()),
-            Self::Cm(it) => (it.key(), it.device()),
-        }
-    }
-
-    pub(super) fn key(self) -> usize {
-        self.key_and_device().0
-    }
-
-    pub(super) fn handle(self, recorder: &Recorder) -> Option<Handle> {
-        followed()
-            .has(self.category())
-            .then(|| recorder.handle(self.key()))?
-    }
-
-    pub(super) fn usecnt(self) -> i32 {
-        match self {
-            Self::Pd(it) => it.usecnt(),
-            Self::Cq(it) => it.usecnt(),
-            Self::Qp(it) => it.usecnt(),
-            Self::Srq(it) => it.usecnt(),
-            Self::Xrcd(it) => it.usecnt(),
-            Self::Wq(it) => it.usecnt(),
-            _ => UNKNOWN,
-        }
-    }
-
-    fn pd(self) -> Option<&'a Pd> {
-        match self {
-            Self::Qp(it) if !it.is_xrc_target() => it.pd(),
-            Self::Srq(it) => it.pd(),
-            Self::Mr(it) => it.pd(),
-            Self::Mw(it) => it.pd(),
-            Self::Ah(it) => it.pd(),
-            Self::Wq(it) => it.pd(),
-            _ => None,
-        }
+    pub(super) fn handle(self, observer: &Observer) -> Option<Handle> {
+        observer
+            .follows(self.category())
+            .then(|| observer.recorder.handle(self.key()))?
     }
 
     fn id(self, maker: Maker<'_>) -> Option<u32> {
@@ -182,9 +144,8 @@ impl<'a> Verb<'a> {
         };
         parents.add(device.map(Device::key), on_device);
         parents.add(self.pd().map(Pd::key), Hold::Once);
+        parents.add(self.context_key(), Hold::Uncounted);
         match self {
-            Self::Pd(pd) => parents.add(pd.context_key(), Hold::Uncounted),
-            Self::Cq(cq) => parents.add(cq.context_key(), Hold::Uncounted),
             Self::Qp(qp) if !qp.is_xrc_target() => {
                 for cq in qp.cqs() {
                     parents.add(cq.map(|it| it.key()), Hold::Once);
@@ -208,9 +169,9 @@ impl<'a> Verb<'a> {
     }
 
     /// The module that a kernel object is for, looking past the core.
-    fn client(self, recorder: &Recorder, maker: Maker<'_>, stack: StackId) -> Name {
-        let name_in = |resource: &Resource| recorder.name(resource.module(&mut [0; 64]));
-        let is_client = |name: &Name| !is_core(recorder.symbols.text(*name));
+    fn client(self, observer: &Observer, maker: Maker<'_>, stack: StackId) -> Name {
+        let name_in = |resource: &Resource| observer.recorder.name(resource.module(&mut [0; 64]));
+        let is_client = |name: &Name| !is_core(observer.recorder.symbols.text(*name));
         // An MR or an SRQ is listed under its PD's name, whoever made it.
         let own = match (self, maker) {
             (Self::Mr(_) | Self::Srq(_), _) => None,
@@ -225,10 +186,11 @@ impl<'a> Verb<'a> {
             (Some(core), None) => core,
             (_, Some(core)) if !is_client(&core) => core,
             _ => {
-                let mut frames = recorder
+                let mut frames = observer
+                    .recorder
                     .symbols
                     .frames(stack)
-                    .map(|it| recorder.symbols.site(it));
+                    .map(|it| observer.recorder.symbols.site(it));
                 let caller = frames.find(|it| !it.is(Site::CORE)).map(|it| it.module);
                 let named = |name: &Name| *name != Name::NONE;
                 caller
@@ -243,51 +205,56 @@ impl<'a> Verb<'a> {
     /// Puts it in the ledger. With no `call`, it was there before we looked.
     pub(super) fn enter(
         self,
-        recorder: &Recorder,
+        observer: &Observer,
         maker: Maker<'_>,
         call: Option<&Call<'_>>,
     ) -> Option<()> {
         let category = self.category();
-        if !followed().has(category) {
+        if !observer.follows(category) {
             return None;
         }
-        let (key, device) = self.key_and_device();
+        let (key, device) = (self.key(), self.device());
         let identity = Identity {
-            dev: device.map_or(Name::NONE, |it| device::name(recorder, it)),
+            dev: device.map_or(Name::NONE, |it| device::name(observer, it)),
             id: self.id(maker),
             ..Identity::of(category)
         };
         let parents = self.parents(device);
         if let Self::Cq(cq) = self {
-            traffic::watch_cq(cq);
+            traffic::watch_cq(observer, cq);
         }
 
         // A CM id is listed only when it is bound. Anything can be met again by a later catch-up.
         let may_be_known = call.is_none() || (category == Category::Cm && identity.id.is_some());
-        if may_be_known && recorder.handle(key).is_some() {
+        if may_be_known && observer.recorder.handle(key).is_some() {
             for parent in parents.all() {
-                recorder.link(key, *parent);
+                observer.recorder.link(key, *parent);
             }
-            return recorder.relabel(key, |it| (it.dev, it.id) = (identity.dev, identity.id));
+            return observer
+                .recorder
+                .relabel(key, |it| (it.dev, it.id) = (identity.dev, identity.id));
         }
 
         let stack = call.map_or(StackId::NONE, Call::stack);
         let mut site = call.map_or(SiteId::NONE, Call::site);
         let mut process = Process::default();
-        let owner = match maker {
+        let user = match maker {
             Maker::Listed(resource) if resource.is_user() => {
-                resource.process(&mut process);
+                Some(resource.process(&mut process.cgroup))
+            }
+            Maker::RunningProcess => Some(rdma::current_process(&mut process.cgroup)),
+            _ => None,
+        };
+        let owner = match user {
+            Some(user) => {
+                (process.pid, process.netns, process.comm) = (user.pid, user.netns, user.comm);
                 Owner::Process(&process)
             }
-            Maker::RunningProcess => {
-                verbs::current_process(&mut process);
-                Owner::Process(&process)
-            }
-            _ => {
-                let client = self.client(recorder, maker, stack);
-                let mut frames = recorder.symbols.frames(stack);
+            None => {
+                let client = self.client(observer, maker, stack);
+                let mut frames = observer.recorder.symbols.frames(stack);
                 site = frames
-                    .find(|it| recorder.symbols.site(*it).module == client)
+                    .find(|it| observer.recorder.symbols.site(*it).module == client)
                     .unwrap_or(site);
                 Owner::Module(client)
             }
@@ -303,12 +270,12 @@ impl<'a> Verb<'a> {
             partial: call.is_none(),
             ..Birth::default()
         };
-        recorder.create(birth).map(drop)
+        observer.recorder.create(birth).map(drop)
     }
 
     /// Its destruction begins. The function at hand frees it, so what ends it is the handle.
     pub(super) fn begin_destroy(self, call: &Call<'_>) -> Option<Handle> {
-        let handle = self.handle(call.recorder)?;
+        let handle = self.handle(call)?;
         call.recorder.set_dying(handle, true);
         Some(handle)
     }

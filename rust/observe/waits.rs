@@ -4,6 +4,7 @@
 
 use super::{
     device,
+    Call,
     Hook, //
 };
 use crate::{
@@ -19,15 +20,13 @@ use crate::{
         Wait,
         WaitId, //
     },
-    sys::{
-        fprobe::Call,
+    os::memory,
+    rdma::{
+        self,
         functions::*,
-        verbs::{
-            self,
-            Client,
-            IbCmId,
-            MadAgent, //
-        }, //
+        Client,
+        IbCmId,
+        MadAgent, //
     }, //
 };
 
@@ -67,7 +66,7 @@ pub(super) fn begin(
     handle: Option<Handle>,
     count: usize,
 ) -> Option<WaitId> {
-    call.recorder.begin_wait(Wait {
+    call.recorder.watchdog().begin_wait(Wait {
         count,
         ..wait(call, subject, handle)
     })
@@ -82,7 +81,7 @@ pub(super) fn on_object(
 }
 
 pub(super) fn end(call: &Call<'_>, wait: WaitId, (): (), (): ()) -> Option<()> {
-    call.recorder.end_wait(wait);
+    call.recorder.watchdog().end_wait(wait);
     Some(())
 }
 
@@ -91,26 +90,26 @@ pub(super) type Ending = (Option<Handle>, Option<WaitId>);
 
 pub(super) fn end_object(call: &Call<'_>, (handle, wait): Ending, (): (), (): ()) -> Option<()> {
     if let Some(wait) = wait {
-        call.recorder.end_wait(wait);
+        call.recorder.watchdog().end_wait(wait);
     }
     call.recorder.destroy(handle?, Some(call.site()));
     Some(())
 }
 
-fn on_device(call: &Call<'_>, device: &verbs::Device) -> Wait {
-    let subject = device::identity(call.recorder, device);
+fn on_device(call: &Call<'_>, device: &rdma::Device) -> Wait {
+    let subject = device::identity(call, device);
     wait(call, subject, call.recorder.handle(device.key()))
 }
 
-fn disabling(call: &Call<'_>, (device,): (&verbs::Device,)) -> Option<WaitId> {
-    call.recorder.begin_wait(Wait {
+fn disabling(call: &Call<'_>, (device,): (&rdma::Device,)) -> Option<WaitId> {
+    call.recorder.watchdog().begin_wait(Wait {
         count: device.key(),
         ..on_device(call, device)
     })
 }
 
-fn cm_leaving(call: &Call<'_>, (device,): (&verbs::Device,)) -> Option<WaitId> {
-    call.recorder.begin_wait(Wait {
+fn cm_leaving(call: &Call<'_>, (device,): (&rdma::Device,)) -> Option<WaitId> {
+    call.recorder.watchdog().begin_wait(Wait {
         only: Some(Cm),
         ..on_device(call, device)
     })
@@ -126,7 +125,7 @@ fn client_leaving(call: &Call<'_>, (client,): (&Client,)) -> Option<WaitId> {
 
 fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
     let subject = Identity {
-        dev: device::name(call.recorder, id.device()?),
+        dev: device::name(call, id.device()?),
         ..Identity::of(Cm)
     };
     begin(call, subject, None, 0)
@@ -135,9 +134,20 @@ fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
 fn agent_leaving(call: &Call<'_>, (agent,): (&MadAgent,)) -> Option<WaitId> {
     let qp = agent.qp()?;
     let subject = Identity {
-        dev: device::name(call.recorder, qp.device()?),
+        dev: device::name(call, qp.device()?),
         id: Some(qp.number()),
         ..Identity::of(Qp)
     };
     begin(call, subject, None, 0)
+}
+
+/// The true count of a wait, or `None` if that shows the wait to be over.
+pub(crate) fn awaited_count(wait: &Wait) -> Option<i32> {
+    if wait.subject.category == Netdev {
+        // SAFETY: The engine calls us with the table of waits locked. The probe on `free_netdev`
+        // takes that lock to end the wait, so the netdev has not been freed.
+        return Some(unsafe { rdma::Netdev::awaited_refs(wait.count) }).filter(|refs| *refs > 0);
+    }
+    // A driver that forgets to end its wait must not bring the host down.
+    memory::peek(wait.count).map(i32::from_ne_bytes)
 }

@@ -2,22 +2,41 @@
 
 //! The file `counters`.
 
-use super::fields::{
-    Escaped,
-    Out,
-    Text,
-    With, //
+use super::{
+    fields::{
+        Out,
+        Text,
+        With, //
+    },
+    Records,
+    Sources, //
 };
 use crate::{
     engine::{
         symbols::Name,
-        traffic::METRICS,
+        text::Escaped,
         Category, //
     },
-    observe::traffic::describe,
-    sys::debugfs::Records, //
+    rdma::metrics::{
+        self,
+        describe, //
+    }, //
 };
 use core::fmt;
+
+/// One of a driver's counters. It shows as its line.
+pub(crate) struct DriverCounter<'a> {
+    pub(crate) group: &'a [u8],
+    pub(crate) name: &'a [u8],
+    pub(crate) value: u64,
+}
+
+impl fmt::Display for DriverCounter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (group, name) = (Escaped(self.group), Escaped(self.name));
+        write!(f, "driver group={group} name={name} value={}", self.value)
+    }
+}
 
 /// A record is one driver's group, or one account of the stock stack.
 enum Place {
@@ -26,30 +45,33 @@ enum Place {
     Account(u16),
 }
 
-pub(super) struct Counters {
-    text: Text,
+pub(super) struct Counters<'a> {
+    text: Text<'a>,
+    sources: &'a dyn Sources,
     place: Place,
 }
 
-impl Counters {
-    pub(super) fn new(text: Text) -> Self {
-        let place = Place::Start;
-        Self { text, place }
+impl<'a> Counters<'a> {
+    pub(super) fn new(sources: &'a dyn Sources) -> Self {
+        let (text, place) = (Text::now(&sources.recorder().symbols), Place::Start);
+        Self {
+            text,
+            sources,
+            place,
+        }
     }
 
     fn group(&self, out: Out<'_>, index: usize) -> fmt::Result {
-        let groups = self.text.state.groups.lock();
-        let group = groups.get(index).ok_or(fmt::Error)?;
-        for (name, value) in group.counters() {
-            let (group, name) = (Escaped(group.name()), Escaped(name));
-            writeln!(out, "driver group={group} name={name} value={value}")?;
-        }
-        Ok(())
+        let mut result = Ok(());
+        self.sources.driver_counters(index, &mut |counter| {
+            result = result.and_then(|()| writeln!(out, "{counter}"))
+        });
+        result
     }
 
     fn account(&self, out: Out<'_>, number: u16) -> fmt::Result {
-        let state = self.text.state;
-        let account = state.recorder.accounts.get(number).ok_or(fmt::Error)?;
+        let recorder = self.sources.recorder();
+        let account = recorder.accounts.get(number).ok_or(fmt::Error)?;
         let owner = match account.owner() {
             Name::NONE => Escaped(b"user"),
             module => self.text.name(module),
@@ -58,13 +80,13 @@ impl Counters {
         let lead = With(|out| write!(out, "stack dev={dev} owner={owner} name="));
 
         for category in Category::ALL {
-            let population = account.population(category).filter(|it| it.is_used());
-            for (what, value) in population.iter().flat_map(|it| it.values()) {
+            let counts = account.counts(category).filter(|it| it.is_used());
+            for (what, value) in counts.iter().flat_map(|it| it.values()) {
                 writeln!(out, "{lead}{}_{what} value={value}", category.name())?;
             }
         }
-        let traffic = state.traffic.as_ref();
-        let sums = (0..METRICS).filter_map(|it| Some((it, traffic?.sum(number, it)?)));
+        let traffic = recorder.traffic.get();
+        let sums = (0..metrics::COUNT).filter_map(|it| Some((it, traffic?.sum(number, it)?)));
         for (metric, value) in sums.filter(|(_, value)| *value != 0) {
             match describe(metric) {
                 Some((name, Some((key, kind)))) => {
@@ -78,17 +100,17 @@ impl Counters {
     }
 }
 
-impl Records for Counters {
+impl Records for Counters<'_> {
     fn advance(&mut self) -> bool {
-        let state = self.text.state;
+        let recorder = self.sources.recorder();
         self.place = match self.place {
             Place::Start => Place::Group(0),
             Place::Group(index) => Place::Group(index.saturating_add(1)),
             Place::Account(number) => Place::Account(number.saturating_add(1)),
         };
         match self.place {
-            Place::Group(index) if state.groups.lock().get(index).is_some() => true,
-            Place::Account(number) => state.recorder.accounts.get(number).is_some(),
+            Place::Group(index) if self.sources.driver_counters(index, &mut |_| {}) => true,
+            Place::Account(number) => recorder.accounts.get(number).is_some(),
             _ => {
                 self.place = Place::Account(0);
                 self.advance()

@@ -5,26 +5,28 @@
 use crate::{
     engine::{
         blame::Claim,
-        event::{
-            Stamp,
-            UNKNOWN, //
-        },
+        event::UNKNOWN,
         object::{
             Identity,
             Owner,
             Summary, //
         },
-        platform::Ticks,
         symbols::{
             Name,
             SiteId,
             StackId,
             Symbols, //
         },
-        tally::Tally, //
+        tally::Tally,
+        text::Escaped, //
     },
-    state::State,
-    sys::clock::Clock, //
+    os::{
+        clock,
+        platform::{
+            Stamp,
+            Ticks, //
+        }, //
+    }, //
 };
 use core::fmt::{
     self,
@@ -35,40 +37,6 @@ use core::fmt::{
 };
 
 pub(super) type Out<'a> = &'a mut dyn Write;
-
-/// Text from outside, made safe to be a field's value.
-pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
-
-/// The same for the inside of quotes, where spaces and `=` are harmless.
-pub(super) struct Quoted<'a>(pub(super) &'a [u8]);
-
-fn escape(f: &mut Formatter<'_>, text: &[u8], also_plain: &[u8]) -> Result {
-    for &byte in text {
-        match byte.is_ascii_graphic() && !b"\\\"=".contains(&byte) || also_plain.contains(&byte) {
-            true => f.write_char(byte.into())?,
-            false => write!(f, "\\x{byte:02x}")?,
-        }
-    }
-    Ok(())
-}
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        match self.0 {
-            b"" => f.write_str("-"),
-            b"-" => f.write_str("\\x2d"),
-            text => escape(f, text, b""),
-        }
-    }
-}
-
-impl Display for Quoted<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        f.write_char('"')?;
-        escape(f, self.0, b" =")?;
-        f.write_char('"')
-    }
-}
 
 /// A value, or `-`.
 pub(super) struct Maybe<T>(pub(super) Option<T>);
@@ -95,39 +63,35 @@ const NANOS: u64 = 1_000_000_000;
 
 /// What it takes to put names and times into words.
 #[derive(Clone, Copy)]
-pub(super) struct Text {
-    pub(super) state: &'static State,
+pub(super) struct Text<'a> {
+    pub(super) symbols: &'a Symbols,
     /// The moment that ages are measured to.
     pub(super) now: Ticks,
 }
 
-impl Text {
-    pub(super) fn now(state: &'static State) -> Self {
-        let now = Clock::now();
-        Self { state, now }
+impl<'a> Text<'a> {
+    pub(super) fn now(symbols: &'a Symbols) -> Self {
+        let now = clock::now();
+        Self { symbols, now }
     }
 
-    pub(super) fn symbols(&self) -> &'static Symbols {
-        &self.state.recorder.symbols
-    }
-
-    pub(super) fn name(&self, name: Name) -> Escaped<'static> {
-        Escaped(self.symbols().text(name))
+    pub(super) fn name(&self, name: Name) -> Escaped<'a> {
+        Escaped(self.symbols.text(name))
     }
 
     pub(super) fn time(&self, time: Ticks) -> impl Display {
-        let nanos = self.state.clock.log_time(time);
+        let nanos = clock::log_time(time);
         With(move |out| write!(out, "{}.{:09}", nanos / NANOS, nanos % NANOS))
     }
 
     pub(super) fn span(&self, from: Ticks, to: Ticks) -> impl Display {
-        let millis = self.state.clock.span(from, to) / 1_000_000;
+        let millis = clock::span(from, to) / 1_000_000;
         With(move |out| write!(out, "{}.{:03}", millis / 1000, millis % 1000))
     }
 
     /// A site without its module, and with no space.
     pub(super) fn place(&self, id: SiteId) -> impl Display + '_ {
-        let site = self.symbols().site(id);
+        let site = self.symbols.site(id);
         With(move |out| match site {
             _ if id == SiteId::NONE => out.write_str("?"),
             _ if site.is_source() => write!(out, "{}:{}", self.name(site.file), site.place),
@@ -144,8 +108,13 @@ impl Text {
 
     /// It must be last on its line.
     pub(super) fn site(&self, out: Out<'_>, id: SiteId) -> Result {
-        let site = self.symbols().site(id);
-        write!(out, " at {}", self.place(id))?;
+        out.write_str(" at ")?;
+        self.bare_site(out, id)
+    }
+
+    pub(super) fn bare_site(&self, out: Out<'_>, id: SiteId) -> Result {
+        let site = self.symbols.site(id);
+        write!(out, "{}", self.place(id))?;
         if site.is_source() && site.function != Name::NONE {
             write!(out, " {}", self.name(site.function))?;
         }
@@ -162,7 +131,7 @@ impl Text {
 
     /// Whole lines.
     pub(super) fn frames(&self, out: Out<'_>, indent: &str, stack: StackId) -> Result {
-        self.symbols().frames(stack).try_for_each(|frame| {
+        self.symbols.frames(stack).try_for_each(|frame| {
             out.write_str(indent)?;
             self.end_at(out, frame)
         })
@@ -176,7 +145,7 @@ impl Text {
     }
 
     pub(super) fn tag(&self, out: Out<'_>, site: SiteId) -> Result {
-        match self.symbols().site(site).tag {
+        match self.symbols.site(site).tag {
             Name::NONE => Ok(()),
             tag => write!(out, " tag={}", self.name(tag)),
         }
@@ -260,7 +229,7 @@ impl Text {
             write!(out, " unpaired={}", claim.unpaired)?;
         }
         self.tag(out, claim.site)?;
-        self.stack(out, self.symbols().site(claim.site).stack)?;
+        self.stack(out, self.symbols.site(claim.site).stack)?;
         self.end_at(out, claim.site)
     }
 

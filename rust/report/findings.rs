@@ -2,10 +2,12 @@
 
 //! The file `findings`.
 
-use super::fields::{
-    Escaped,
-    Out,
-    Text, //
+use super::{
+    fields::{
+        Out,
+        Text, //
+    },
+    Records, //
 };
 use crate::{
     engine::{
@@ -18,12 +20,16 @@ use crate::{
             Holding,
             Type, //
         },
-        symbols::StackId, //
+        symbols::StackId,
+        text::{
+            Escaped,
+            Escaping, //
+        },
+        Recorder, //
     },
-    sys::debugfs::Records, //
+    os::error::Result, //
 };
 use core::fmt;
-use kernel::prelude::*;
 
 /// Enough for the frames of the deepest holder.
 const SPACES: &str = "            ";
@@ -33,7 +39,7 @@ fn indent(depth: u8, extra: usize) -> &'static str {
     SPACES.get(..len).unwrap_or(SPACES)
 }
 
-impl Text {
+impl Text<'_> {
     /// The fields that a finding's first line shares with its line in the log.
     pub(super) fn headline(&self, out: Out<'_>, headline: &Headline) -> fmt::Result {
         self.identity(out, &headline.subject)?;
@@ -59,7 +65,7 @@ impl Text {
             Holding::Site(claim) => {
                 out.write_str("held-at")?;
                 self.claim(out, claim)?;
-                self.symbols().site(claim.site).stack
+                self.symbols.site(claim.site).stack
             }
         };
         let stack = if with_stack { stack } else { StackId::NONE };
@@ -74,7 +80,7 @@ impl Text {
         }
         self.tag(out, facts.site)?;
         self.end_at(out, facts.site)?;
-        self.frames(out, indent(0, 3), self.symbols().site(facts.site).stack)
+        self.frames(out, indent(0, 3), self.symbols.site(facts.site).stack)
     }
 
     fn subject(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
@@ -145,6 +151,8 @@ impl Text {
             None if kind == Type::Stuck => out.write_str(" state=waiting")?,
             None => {}
         }
+        out.write_str(" blame_site=")?;
+        self.bare_site(&mut Escaping(out), headline.culprit_site)?;
         out.write_char('\n')?;
 
         if matches!(kind, Type::OverPut | Type::UseAfterDestroy) {
@@ -161,29 +169,27 @@ impl Text {
     }
 }
 
-pub(super) struct Findings {
-    text: Text,
+pub(super) struct Findings<'a> {
+    text: Text<'a>,
+    recorder: &'a Recorder,
     number: u64,
     finding: Finding,
 }
 
-impl Findings {
-    pub(super) fn new(text: Text) -> Result<Self> {
+impl<'a> Findings<'a> {
+    pub(super) fn new(recorder: &'a Recorder) -> Result<Self> {
         Ok(Self {
-            text,
+            text: Text::now(&recorder.symbols),
+            recorder,
             number: 0,
-            finding: Finding::new().map_err(|_| ENOMEM)?,
+            finding: Finding::new()?,
         })
     }
 }
 
-impl Records for Findings {
+impl Records for Findings<'_> {
     fn advance(&mut self) -> bool {
-        let next = self
-            .text
-            .state
-            .recorder
-            .finding_after(self.number, &mut self.finding);
+        let next = self.recorder.findings.after(self.number, &mut self.finding);
         self.text.now = self.finding.facts.time;
         next.map(|next| self.number = next).is_some()
     }

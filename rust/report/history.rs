@@ -2,11 +2,13 @@
 
 //! The files in `history`.
 
-use super::fields::{
-    Maybe,
-    Out,
-    Quoted,
-    Text, //
+use super::{
+    fields::{
+        Maybe,
+        Out,
+        Text, //
+    },
+    Records, //
 };
 use crate::{
     engine::{
@@ -21,15 +23,16 @@ use crate::{
             Merge,
             Run, //
         },
+        text::Quoted,
         Category,
-        Mask, //
+        Mask,
+        Recorder, //
     },
-    sys::debugfs::Records, //
+    os::error::Result, //
 };
 use core::fmt;
-use kernel::prelude::*;
 
-impl Text {
+impl Text<'_> {
     /// What an event says of its object, and of itself.
     pub(super) fn event(
         &self,
@@ -58,21 +61,21 @@ impl Text {
         }
         self.before(out, record.value)?;
         self.tag(out, record.site)?;
-        self.stack(out, self.symbols().site(record.site).stack)
+        self.stack(out, self.symbols.site(record.site).stack)
     }
 }
 
-pub(super) struct History {
-    text: Text,
+pub(super) struct History<'a> {
+    text: Text<'a>,
     merge: Merge,
     started: bool,
 }
 
-impl History {
-    pub(super) fn new(text: Text, mask: Mask) -> Result<Self> {
+impl<'a> History<'a> {
+    pub(super) fn new(recorder: &'a Recorder, mask: Mask) -> Result<Self> {
         Ok(Self {
-            merge: text.state.recorder.history.read(mask).map_err(|_| ENOMEM)?,
-            text,
+            merge: recorder.history.read(mask)?,
+            text: Text::now(&recorder.symbols),
             started: false,
         })
     }
@@ -103,7 +106,7 @@ impl History {
     }
 }
 
-impl Records for History {
+impl Records for History<'_> {
     fn advance(&mut self) -> bool {
         if core::mem::replace(&mut self.started, true) {
             self.merge.advance();

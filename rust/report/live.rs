@@ -10,170 +10,131 @@ use super::fields::{
 use crate::{
     engine::{
         event::{
-            Record,
-            MESSAGE_MAX, //
+            MessageInfo,
+            Record, //
         },
-        finding::Headline,
-        symbols::{
-            Site,
-            SiteId, //
+        finding::{
+            FindingSink,
+            Headline, //
         },
+        symbols::Symbols,
         Category,
+        EventSink,
         Level, //
     },
-    settings,
-    state,
-    sys::{
-        buffer::Buffer,
-        log::Limit,
+    os::{
+        log::{
+            self,
+            Limit,
+            Severity, //
+        },
         trace::{
             self,
             Point, //
         }, //
     }, //
 };
-use core::{
-    fmt,
-    panic::Location, //
+use core::sync::atomic::{
+    AtomicU8,
+    Ordering::Relaxed, //
 };
-use kernel::prelude::*;
 
-#[cold]
-#[inline(never)]
-pub(crate) fn trace_event(category: Category, record: Record) -> Option<()> {
-    let text = Text::now(state()?);
-    let line = With(|out: Out<'_>| {
-        text.event(out, category, &record, &[])?;
-        text.site(out, record.site)
-    });
-    trace::emit(
-        Point::Event,
-        category,
-        record.op.name(),
-        record.label.serial,
-        format_args!("{line}"),
-    );
-    Some(())
+pub(crate) struct Live {
+    /// The least severe message that goes to the log.
+    level: AtomicU8,
 }
 
-/// One line, and never a `WARN`, so that a host with `panic_on_warn` stays up.
-pub(crate) fn announce(headline: &Headline) -> Option<()> {
-    let text = Text::now(state()?);
-    let (number, kind, category) = (
-        headline.number,
-        headline.kind.name(),
-        headline.subject.category,
-    );
-    let line = With(|out: Out<'_>| {
-        text.headline(out, headline)?;
-        text.site(out, headline.culprit_site)
-    });
-    trace::emit(
-        Point::Finding,
-        category,
-        kind,
-        number,
-        format_args!("{line}"),
-    );
-
-    let limit = match headline.provoked {
-        true => Limit::Provoked,
-        false => Limit::Findings,
-    };
-    let category = category.name();
-    match number {
-        _ if !limit.allows() => {}
-        0 => pr_warn!(
-            "{}\n",
-            format_args!("no room to keep a finding: {kind} {category}{line}")
-        ),
-        _ => pr_warn!(
-            "{}\n",
-            format_args!("finding {number}: {kind} {category}{line}")
-        ),
+impl Live {
+    pub(crate) const fn new() -> Self {
+        Self {
+            level: AtomicU8::new(Level::Off as u8),
+        }
     }
-    Some(())
+
+    pub(crate) fn level(&self) -> Level {
+        Level::from_number(self.level.load(Relaxed).into()).unwrap_or(Level::Off)
+    }
+
+    pub(crate) fn set_level(&self, level: Level) {
+        self.level.store(level as u8, Relaxed);
+    }
 }
 
-/// Records a message, and passes it on to the log if `debug_level` says so.
-pub(crate) fn message(
-    category: Category,
-    level: Level,
-    site: SiteId,
-    key: usize,
-    words: &[u8],
-) -> Option<()> {
-    let text = Text::now(state().filter(|it| it.recorder.shown().has(category))?);
-    let record = text
-        .state
-        .recorder
-        .message(category, level, site, key, words);
-    let line = With(|out: Out<'_>| {
-        text.event(
-            out,
-            category,
-            &record,
-            words.get(..MESSAGE_MAX).unwrap_or(words),
-        )?;
-        text.site(out, site)
-    });
-    if trace::messages_wanted() {
+impl EventSink for Live {
+    fn event(&self, symbols: &Symbols, category: Category, record: &Record) {
+        let text = Text::now(symbols);
+        let line = With(|out: Out<'_>| {
+            text.event(out, category, record, &[])?;
+            text.site(out, record.site)
+        });
         trace::emit(
-            Point::Message,
-            category,
-            level.name(),
+            Point::Event,
+            category.name(),
+            record.op.name(),
             record.label.serial,
             format_args!("{line}"),
         );
     }
-    if level <= settings::debug_level() && Limit::Messages.allows() {
-        let line = With(|out: Out<'_>| writeln!(out, "{} {}{line}", category.name(), level.name()));
-        match level {
-            Level::Off | Level::Error => pr_err!("{}", format_args!("{line}")),
-            Level::Warn => pr_warn!("{}", format_args!("{line}")),
-            Level::Info | Level::Debug => pr_info!("{}", format_args!("{line}")),
+
+    fn message(&self, symbols: &Symbols, category: Category, record: &Record, words: &[u8]) {
+        let (text, level) = (Text::now(symbols), MessageInfo::unpack(record.value).level);
+        let line = With(|out: Out<'_>| {
+            text.event(out, category, record, words)?;
+            text.site(out, record.site)
+        });
+        if trace::messages_wanted() {
+            trace::emit(
+                Point::Message,
+                category.name(),
+                level.name(),
+                record.label.serial,
+                format_args!("{line}"),
+            );
+        }
+        if level <= self.level() && Limit::Messages.allows() {
+            let severity = match level {
+                Level::Off | Level::Error => Severity::Error,
+                Level::Warn => Severity::Warning,
+                Level::Info | Level::Debug => Severity::Info,
+            };
+            log::print(
+                severity,
+                format_args!("{} {}{line}", category.name(), level.name()),
+            );
         }
     }
-    Some(())
 }
 
-/// Reports an error of our own, as a driver would, in the `driver` category.
-#[macro_export]
-macro_rules! own_error {
-    ($($text:tt)+) => {{
-        $crate::report::live::own_error(::core::format_args!($($text)+));
-    }};
-}
+impl FindingSink for Live {
+    /// One line, and never a `WARN`, so that a host with `panic_on_warn` stays up.
+    fn announce(&self, symbols: &Symbols, headline: &Headline) {
+        let text = Text::now(symbols);
+        let (kind, category) = (headline.kind.name(), headline.subject.category.name());
+        let line = With(|out: Out<'_>| {
+            text.headline(out, headline)?;
+            text.site(out, headline.culprit_site)
+        });
+        trace::emit(
+            Point::Finding,
+            category,
+            kind,
+            headline.number,
+            format_args!("{line}"),
+        );
 
-#[cold]
-#[track_caller]
-pub(crate) fn own_error(words: fmt::Arguments<'_>) -> Option<()> {
-    let recorder = state()?.recorder;
-    let location = Location::caller();
-    let file = location
-        .file()
-        .rsplit_once("/rust/")
-        .map_or(location.file(), |it| it.1);
-    let site = recorder.site(&Site {
-        module: recorder.name(b"rdma_reftrace"),
-        file: recorder.name(file.as_bytes()),
-        place: location.line(),
-        ..Site::default()
-    });
-    let mut buffer = [0; MESSAGE_MAX + 2];
-    message(
-        Category::Driver,
-        Level::Error,
-        site,
-        0,
-        Buffer::format(&mut buffer, words).bytes(),
-    )
-}
-
-/// An error that the user is waiting to hear, so it goes to the log whatever `debug_level` is.
-#[track_caller]
-pub(crate) fn refusal(words: fmt::Arguments<'_>) {
-    if own_error(words).is_none() || settings::debug_level() == Level::Off {
-        pr_err!("{}\n", words);
+        let limit = match headline.provoked {
+            true => Limit::Provoked,
+            false => Limit::Findings,
+        };
+        let lead = With(|out: Out<'_>| match headline.number {
+            0 => out.write_str("no room to keep a finding"),
+            number => write!(out, "finding {number}"),
+        });
+        if limit.allows() {
+            log::print(
+                Severity::Warning,
+                format_args!("{lead}: {kind} {category}{line}"),
+            );
+        }
     }
 }

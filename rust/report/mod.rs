@@ -6,32 +6,52 @@ mod counters;
 mod fields;
 mod findings;
 mod history;
-pub(crate) mod live;
+mod live;
 mod objects;
 mod status;
-
-pub(crate) use fields::Escaped;
 
 use crate::{
     engine::{
         inspect::Among,
         Category,
-        Mask, //
+        Mask,
+        Recorder, //
     },
-    state::{
-        state,
-        State, //
-    },
-    sys::{
-        buffer::Buffer,
-        debugfs::{
-            Records,
-            Source,
-            Tree, //
-        }, //
+    os::{
+        debugfs::Folder,
+        error::Result, //
     }, //
 };
-use kernel::prelude::*;
+use core::fmt;
+
+pub(crate) use counters::DriverCounter;
+pub(crate) use live::Live;
+pub(crate) use status::{
+    Probes,
+    Settings, //
+};
+
+/// What the files are made from.
+pub(crate) trait Sources: Sync {
+    fn recorder(&self) -> &Recorder;
+
+    fn settings(&self) -> Settings;
+
+    /// May sleep.
+    fn probes(&self) -> Result<Probes>;
+
+    /// Visits the counters of one of the drivers' groups. Returns false past the last. May sleep.
+    fn driver_counters(&self, group: usize, visit: &mut dyn FnMut(DriverCounter<'_>)) -> bool;
+}
+
+/// One pass over a file's records.
+pub(crate) trait Records {
+    /// Moves to the next record, or at first to the first. Returns false at the end. May sleep.
+    fn advance(&mut self) -> bool;
+
+    /// May be called more than once for a record.
+    fn show(&self, out: &mut dyn fmt::Write) -> fmt::Result;
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum File {
@@ -43,14 +63,14 @@ pub(crate) enum File {
     History(Mask),
 }
 
-pub(crate) static TOP: [(&CStr, File); 7] = [
-    (c"objects", File::Objects(Among::Live)),
-    (c"holders", File::Objects(Among::Held)),
-    (c"graveyard", File::Objects(Among::Dead)),
-    (c"stacks", File::Stacks),
-    (c"findings", File::Findings),
-    (c"counters", File::Counters),
-    (c"status", File::Status),
+static TOP: [(&str, File); 7] = [
+    ("objects", File::Objects(Among::Live)),
+    ("holders", File::Objects(Among::Held)),
+    ("graveyard", File::Objects(Among::Dead)),
+    ("stacks", File::Stacks),
+    ("findings", File::Findings),
+    ("counters", File::Counters),
+    ("status", File::Status),
 ];
 
 static ALL_HISTORY: File = File::History(Mask::ALL);
@@ -66,47 +86,70 @@ static HISTORIES: [File; Category::COUNT] = {
     files
 };
 
-impl Source for File {
-    fn open(&self) -> Result<KBox<dyn Records>> {
-        self.records(state().ok_or(ENODEV)?)
-    }
-}
-
 impl File {
-    pub(crate) fn records(&self, state: &'static State) -> Result<KBox<dyn Records>> {
-        fn boxed(records: Result<impl Records + 'static>) -> Result<KBox<dyn Records>> {
-            Ok(KBox::new(records?, GFP_KERNEL)?)
-        }
-        let text = fields::Text::now(state);
-        match *self {
-            Self::Objects(among) => boxed(objects::Objects::new(text, among)),
-            Self::Stacks => boxed(Ok(objects::Stacks::new(text))),
-            Self::Findings => boxed(findings::Findings::new(text)),
-            Self::Counters => boxed(Ok(counters::Counters::new(text))),
-            Self::Status => boxed(status::Status::new(text)),
-            Self::History(mask) => boxed(history::History::new(text, mask)),
-        }
+    /// Every file, with its folder and its name.
+    pub(crate) fn all() -> impl Iterator<Item = (Folder, &'static str, &'static Self)> {
+        let top = TOP.iter().map(|(name, file)| (Folder::Top, *name, file));
+        let histories = Category::ALL
+            .into_iter()
+            .map(Category::name)
+            .zip(&HISTORIES);
+        let histories = histories.chain([("all", &ALL_HISTORY)]);
+        top.chain(histories.map(|(name, file)| (Folder::History, name, file)))
+    }
+
+    /// The file at `path` within our directory.
+    pub(crate) fn at(path: &[u8]) -> Option<Self> {
+        let wanted = match path.strip_prefix(b"history/") {
+            Some(name) => (Folder::History, name),
+            None => (Folder::Top, path),
+        };
+        Self::all()
+            .find(|it| (it.0, it.1.as_bytes()) == wanted)
+            .map(|it| *it.2)
+    }
+
+    pub(crate) fn open(self, sources: &dyn Sources) -> Result<Pass<'_>> {
+        let recorder = sources.recorder();
+        Ok(Pass(match self {
+            Self::Objects(among) => Any::Objects(objects::Objects::new(recorder, among)?),
+            Self::Stacks => Any::Stacks(objects::Stacks::new(recorder)),
+            Self::Findings => Any::Findings(findings::Findings::new(recorder)?),
+            Self::Counters => Any::Counters(counters::Counters::new(sources)),
+            Self::Status => Any::Status(status::Status::new(sources)?),
+            Self::History(mask) => Any::History(history::History::new(recorder, mask)?),
+        }))
+    }
+
+    /// Writes the whole file. May sleep.
+    pub(crate) fn write(self, sources: &dyn Sources, out: &mut dyn fmt::Write) -> Result {
+        let mut pass = self.open(sources)?;
+        while pass.records().advance() && pass.records().show(out).is_ok() {}
+        Ok(())
     }
 }
 
-/// Our files in debugfs, which go when this is dropped.
-pub(crate) struct Files {
-    _tree: Tree<File>,
+/// A pass over any of the files.
+pub(crate) struct Pass<'a>(Any<'a>);
+
+enum Any<'a> {
+    Objects(objects::Objects<'a>),
+    Stacks(objects::Stacks<'a>),
+    Findings(findings::Findings<'a>),
+    Counters(counters::Counters<'a>),
+    Status(status::Status<'a>),
+    History(history::History<'a>),
 }
 
-impl Files {
-    pub(crate) fn create(module: &'static ThisModule) -> Result<Self> {
-        let tree = Tree::new(c"rdma_reftrace", module)?;
-        for (name, file) in &TOP {
-            tree.file(tree.root(), name, file)?;
+impl Pass<'_> {
+    pub(crate) fn records(&mut self) -> &mut dyn Records {
+        match &mut self.0 {
+            Any::Objects(it) => it,
+            Any::Stacks(it) => it,
+            Any::Findings(it) => it,
+            Any::Counters(it) => it,
+            Any::Status(it) => it,
+            Any::History(it) => it,
         }
-        let history = tree.directory(c"history")?;
-        tree.file(history, c"all", &ALL_HISTORY)?;
-        for (category, file) in Category::ALL.iter().zip(&HISTORIES) {
-            let mut name = [0; 16];
-            let name = Buffer::format(&mut name, format_args!("{}", category.name()));
-            tree.file(history, name.c_str(), file)?;
-        }
-        Ok(Self { _tree: tree })
     }
 }

@@ -2,9 +2,12 @@
 
 //! The files that show the ledger: `objects`, `holders`, `graveyard` and `stacks`.
 
-use super::fields::{
-    Out,
-    Text, //
+use super::{
+    fields::{
+        Out,
+        Text, //
+    },
+    Records, //
 };
 use crate::{
     engine::{
@@ -13,45 +16,47 @@ use crate::{
             Among,
             Inspector, //
         },
-        symbols::StackId, //
+        symbols::StackId,
+        Recorder, //
     },
-    sys::debugfs::Records, //
+    os::error::Result, //
 };
 use core::fmt;
-use kernel::prelude::*;
 
 /// How much of a dead object's story is told.
 const LAST_EVENTS: usize = 12;
 
-pub(super) struct Objects {
-    text: Text,
+pub(super) struct Objects<'a> {
+    text: Text<'a>,
+    recorder: &'a Recorder,
     among: Among,
     inspector: Inspector,
     claim: Option<Claim>,
 }
 
-impl Objects {
-    pub(super) fn new(text: Text, among: Among) -> Result<Self> {
+impl<'a> Objects<'a> {
+    pub(super) fn new(recorder: &'a Recorder, among: Among) -> Result<Self> {
         Ok(Self {
-            text,
+            text: Text::now(&recorder.symbols),
+            recorder,
             among,
-            inspector: Inspector::new(among).map_err(|_| ENOMEM)?,
+            inspector: Inspector::new(among)?,
             claim: None,
         })
     }
 }
 
-impl Records for Objects {
+impl Records for Objects<'_> {
     fn advance(&mut self) -> bool {
         loop {
             if self.among == Among::Held {
-                self.claim = self.inspector.books.next_claim(None, false);
+                self.claim = self.inspector.worksheet.next_claim(None, false);
             }
             if self.claim.is_some() {
                 return true;
             }
-            let found = self.inspector.advance(self.text.state.recorder);
-            self.text = Text::now(self.text.state);
+            let found = self.inspector.advance(self.recorder);
+            self.text = Text::now(self.text.symbols);
             if !found || self.among != Among::Held {
                 return found;
             }
@@ -80,26 +85,26 @@ impl Records for Objects {
         }
         text.stack(out, object.stack)?;
         text.end_at(out, object.site)?;
-        let mut events = self.inspector.books.events().take(LAST_EVENTS);
+        let mut events = self.inspector.worksheet.events().take(LAST_EVENTS);
         events.try_for_each(|it| text.last_event(out, &it))
     }
 }
 
-pub(super) struct Stacks {
-    text: Text,
+pub(super) struct Stacks<'a> {
+    text: Text<'a>,
     stack: StackId,
 }
 
-impl Stacks {
-    pub(super) fn new(text: Text) -> Self {
-        let stack = StackId::NONE;
+impl<'a> Stacks<'a> {
+    pub(super) fn new(recorder: &'a Recorder) -> Self {
+        let (text, stack) = (Text::now(&recorder.symbols), StackId::NONE);
         Self { text, stack }
     }
 }
 
-impl Records for Stacks {
+impl Records for Stacks<'_> {
     fn advance(&mut self) -> bool {
-        let next = self.text.symbols().stack_after(self.stack);
+        let next = self.text.symbols.stack_after(self.stack);
         next.map(|next| self.stack = next).is_some()
     }
 

@@ -2,99 +2,133 @@
 
 //! The file `status`.
 
-use super::fields::{
-    Escaped,
-    Out,
-    Text, //
+use super::{
+    fields::{
+        Out,
+        Text, //
+    },
+    Records,
+    Sources, //
 };
 use crate::{
     engine::{
+        coverage::{
+            HookStatus,
+            Obstacle, //
+        },
+        text::Escaped,
         Category,
+        Level,
         Mask,
-        Reason, //
+        Reason,
+        Recorder, //
     },
-    observe::{
-        self,
-        hooks::HookStatus,
-        sites, //
-    },
-    settings,
-    sys::{
-        self,
-        debugfs::Records, //
+    os::{
+        clock,
+        error::Result,
+        hook,
+        module,
+        platform::List, //
     }, //
 };
 use core::fmt;
-use kernel::prelude::*;
 
 /// It rises only if a file changes in a way that an older reader would misread.
 const FORMAT: u32 = 1;
 
-pub(super) struct Status {
-    text: Text,
-    hooks: KVec<HookStatus>,
-    unavailable: Mask,
+/// The parameters that can change while the module runs.
+pub(crate) struct Settings {
+    pub(crate) debug_mask: Mask,
+    pub(crate) stack_mask: Mask,
+    pub(crate) debug_level: Level,
+    pub(crate) stuck_secs: u32,
+}
+
+/// How the probes stand at one moment.
+#[derive(Default)]
+pub(crate) struct Probes {
+    pub(crate) hooks: List<HookStatus>,
+    /// Each keeps some categories from being followed.
+    pub(crate) obstacles: List<(Mask, Obstacle)>,
+}
+
+pub(super) struct Status<'a> {
+    text: Text<'a>,
+    recorder: &'a Recorder,
+    settings: Settings,
+    probes: Probes,
     done: bool,
 }
 
-impl Status {
-    pub(super) fn new(text: Text) -> Result<Self> {
-        let table = text.state.hooks.lock();
-        let mut hooks = KVec::new();
-        table
-            .status()
-            .try_for_each(|it| hooks.push(it, GFP_KERNEL))?;
+impl<'a> Status<'a> {
+    pub(super) fn new(sources: &'a dyn Sources) -> Result<Self> {
         Ok(Self {
-            text,
-            hooks,
-            unavailable: table.unavailable(),
+            probes: sources.probes()?,
+            text: Text::now(&sources.recorder().symbols),
+            recorder: sources.recorder(),
+            settings: sources.settings(),
             done: false,
         })
     }
 
     fn totals(&self, out: Out<'_>) -> fmt::Result {
-        let (text, state) = (&self.text, self.text.state);
-        let recorder = state.recorder;
-        let version = Escaped(sys::module::our_version());
+        let (text, recorder, settings) = (&self.text, self.recorder, &self.settings);
+        let version = Escaped(module::our_version());
         writeln!(out, "version module={version} format={FORMAT}")?;
-        let (now, loaded) = (text.time(text.now), text.time(state.clock.started()));
+        let (now, loaded) = (text.time(text.now), text.time(clock::started()));
         writeln!(out, "clock now={now} loaded={loaded}")?;
         writeln!(
             out,
             "settings debug_mask={} stack_mask={} debug_level={} stuck_secs={} ring_kb={} \
              max_objects={}",
-            settings::debug_mask(),
-            settings::stack_mask(),
-            settings::debug_level().name(),
-            settings::stuck_secs(),
+            settings.debug_mask,
+            settings.stack_mask,
+            settings.debug_level.name(),
+            settings.stuck_secs,
             recorder.history.ring_bytes() / 1024,
             recorder.config.max_objects,
         )?;
-        let traffic = state.traffic.as_ref().map_or(0, |it| it.bytes());
-        let bytes = recorder.bytes().saturating_add(traffic);
+        let bytes = recorder.bytes();
         writeln!(
             out,
             "memory bytes={bytes} objects={}",
             recorder.live_objects()
         )?;
-        let (total, stored) = recorder.finding_counts();
-        let refusals = recorder.refusals();
+        let (total, stored) = recorder.findings.counts();
+        let refusals = recorder.findings.refusals();
         writeln!(
             out,
             "findings total={total} stored={stored} refusals={refusals}"
-        )
+        )?;
+        let code = if cfg!(CONFIG_RUST) {
+            "rust-for-linux"
+        } else {
+            "freestanding"
+        };
+        let hooks = if hook::uses_fprobe() {
+            "fprobe"
+        } else {
+            "kprobes"
+        };
+        writeln!(out, "build code={code} hooks={hooks}")
     }
 
     fn category(&self, out: Out<'_>, category: Category) -> fmt::Result {
-        let recorder = self.text.state.recorder;
-        let state = match recorder.shown().has(category) {
-            true if self.unavailable.has(category) => "unavailable",
+        let coverage = &self.recorder.coverage;
+        let obstacle = self.probes.obstacles.iter().find(|it| it.0.has(category));
+        let obstacle = obstacle.filter(|_| coverage.shown.has(category));
+        let state = match coverage.shown.has(category) {
+            true if obstacle.is_some() => "unavailable",
             true => "on",
-            false if observe::followed().has(category) => "needed",
+            false if coverage.followed.has(category) => "needed",
             false => "off",
         };
-        let (name, events) = (category.name(), recorder.history.events(category));
-        writeln!(out, "category name={name} state={state} events={events}")
+        let (name, events) = (category.name(), self.recorder.history.events(category));
+        write!(out, "category name={name} state={state} events={events}")?;
+        match obstacle {
+            Some((_, Obstacle { why, what })) => writeln!(out, " why={why} what={what}"),
+            None => writeln!(out),
+        }
     }
 
     fn hook(&self, out: Out<'_>, hook: &HookStatus) -> fmt::Result {
@@ -102,10 +136,7 @@ impl Status {
         match hook.module {
             Ok(module) => out.write_str(module)?,
             Err(address) => {
-                let site = self
-                    .text
-                    .symbols()
-                    .site(sites::at(self.text.state.recorder, address));
+                let site = self.text.symbols.site(self.recorder.site_at(address));
                 let (module, function) =
                     (self.text.name(site.module), self.text.name(site.function));
                 write!(out, "{module} function={function}")?;
@@ -120,7 +151,7 @@ impl Status {
     }
 }
 
-impl Records for Status {
+impl Records for Status<'_> {
     fn advance(&mut self) -> bool {
         !core::mem::replace(&mut self.done, true)
     }
@@ -130,9 +161,12 @@ impl Records for Status {
         Category::ALL
             .into_iter()
             .try_for_each(|it| self.category(out, it))?;
-        self.hooks.iter().try_for_each(|it| self.hook(out, it))?;
+        self.probes
+            .hooks
+            .iter()
+            .try_for_each(|it| self.hook(out, it))?;
         Reason::ALL.into_iter().try_for_each(|reason| {
-            let count = self.text.state.recorder.drops.get(reason);
+            let count = self.recorder.coverage.drops.get(reason);
             writeln!(out, "drop reason={} count={count}", reason.name())
         })
     }

@@ -11,6 +11,10 @@
 #include <linux/slab.h>
 #include <rdma/reftrace.h>
 
+#ifndef kzalloc_obj
+#define kzalloc_obj(object) kzalloc(sizeof(object), GFP_KERNEL)
+#endif
+
 #define MAX_ROUTES 16
 
 #define SAMPLE_COUNTERS(X) X(sessions) X(routes) X(failed_lookups)

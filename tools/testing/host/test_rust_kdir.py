@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""scripts/rust-kdir refuses a kernel or compiler that will not do, in one sentence."""
+"""The build refuses a kernel or a compiler that will not do, in one sentence."""
 
 import os
 import subprocess
@@ -8,7 +8,8 @@ import pytest
 
 from harness import PROJECT
 
-OPTIONS = ("RUST", "FPROBE", "STACKDEPOT", "DEBUG_FS", "KALLSYMS", "INFINIBAND")
+NEEDED = ("MODULES", "SYSFS", "DEBUG_FS", "KALLSYMS", "STACKTRACE", "INFINIBAND")
+OPTIONS = ("RUST", "X86_64", "KRETPROBES", *NEEDED)
 VERSION = "rustc 1.85.1 (the kernel's)"
 
 
@@ -49,11 +50,44 @@ def assert_refused(result, status, *texts):
     assert [text for text in (*texts, ": install ") if text not in sentence] == []
 
 
-@pytest.mark.parametrize("option", OPTIONS)
-def test_a_kernel_that_lacks_an_option(kdir, option):
+def without(kdir, option):
     config = kdir / ".config"
     config.write_text(config.read_text().replace(f"CONFIG_{option}=y\n", ""))
-    assert_refused(rust_kdir(kdir), 77, f"without CONFIG_{option}:", "backports")
+    return kdir
+
+
+def check_kernel(*arguments):
+    result = run(arguments[0], ["scripts/check-kernel", *arguments])
+    assert result.stdout == ""
+    assert len(result.stderr.splitlines()) == (result.returncode != 0)
+    return result.returncode, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [
+        *((option, f"without CONFIG_{option}.") for option in NEEDED),
+        ("KRETPROBES", "without CONFIG_KPROBES."),
+        ("X86_64", "neither x86-64 nor arm64."),
+    ],
+)
+def test_a_kernel_that_lacks_an_option(kdir, option, reason):
+    status, sentence = check_kernel(without(kdir, option))
+    assert status == 77
+    assert reason in sentence
+
+
+def test_the_recorder_needs_no_rust_but_a_rust_driver_does(kdir):
+    assert check_kernel(without(kdir, "RUST")) == (0, "")
+    assert_refused(rust_kdir(kdir), 77, "without CONFIG_RUST,", "backports")
+
+
+@pytest.mark.parametrize(("result", "status"), [("int", 0), ("void", 77)])
+def test_another_stack_stands_in_for_the_kernels_unless_it_is_too_old(kdir, result, status):
+    header = kdir / "vendor/include/rdma/ib_verbs.h"
+    header.parent.mkdir(parents=True)
+    header.write_text(f"{result} ib_dealloc_pd_user(struct ib_pd *pd, struct ib_udata *udata);\n")
+    assert check_kernel(without(kdir, "INFINIBAND"), kdir / "vendor")[0] == status
 
 
 def test_no_headers(kdir):
@@ -76,15 +110,13 @@ def test_no_source_to_make_the_metadata_from(kdir):
 def test_a_tree_with_metadata_is_used_as_it_is(kdir):
     (kdir / "rust").mkdir()
     (kdir / "rust/libkernel.rmeta").touch()
-    (kdir / "drivers/infiniband/core").mkdir(parents=True)
-    (kdir / "drivers/infiniband/core/cache.c").touch()
     result = rust_kdir(kdir)
     assert (result.returncode, result.stdout, result.stderr) == (0, f"{kdir}\n", "")
 
 
 def test_make_stops_at_the_sentence(kdir):
-    result = run(kdir, ["make", f"KDIR={kdir}"], "rustc 1.99.0")
+    result = run(without(kdir, "DEBUG_FS"), ["make", f"KDIR={kdir}"])
     sentence, makes_own = result.stderr.splitlines()
     assert result.returncode == 2
-    assert "rustc 1.99.0" in sentence
+    assert "CONFIG_DEBUG_FS" in sentence
     assert makes_own.startswith("make: ***")

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """make lint. Each check is a test, so that one run reports them all."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from harness import PROJECT
 from harness.sources import cargo, crates, in_build_root, sources, stable_crates, succeed
+from lint import layers
 from vmlib.cache import CACHE
 from vmlib.kernels import kernel
 from vmlib.products import staged
@@ -15,8 +17,10 @@ VENV = PROJECT / "tools/testing/venv"
 PYTHON = sources("*.py", interpreter="python3")
 
 # X-macro lists cannot meet the first three, nor prototypes for Rust the fourth, nor a
-# test that a lock is held the last.
-UNMEETABLE = "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP"
+# test that a lock is held the fifth, nor a header that includes none the last.
+UNMEETABLE = (
+    "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP,NEW_TYPEDEFS"
+)
 
 
 def test_every_file_has_a_licence():
@@ -25,6 +29,40 @@ def test_every_file_has_a_licence():
 
     patterns = ("*.[ch]", "*.rs", "*.py", "*.rst", "*.mk", "*.toml", "*Kbuild", "*Makefile")
     assert [name for name in sources(*patterns, interpreter=r"\w+") if not licensed(name)] == []
+
+
+def test_imports_run_one_way():
+    names = [name for name in sources("rust/*/*.rs") if not name.startswith("rust/driver/")]
+    code = {name.removeprefix("rust/"): (PROJECT / name).read_text() for name in names}
+    assert [fault for name in code for fault in layers.faults(name, code[name])] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("os/work.rs", "use crate::{\n    os::cpu,\n    module::control, //\n};"),
+        ("engine/base/lock.rs", "use super::super::ledger::Ledger;"),
+        ("engine/ledger/mod.rs", "fn f() { crate::engine::verdict::g() }"),
+        ("engine/recorder.rs", "use crate::os::{platform::{Os, Ticks}, clock};"),
+        ("api/counts.rs", "use crate::report::Live;"),
+        ("observe/gid.rs", "static SEEN: AtomicBool = AtomicBool::new(false);"),
+        ("report/live.rs", "use kernel::prelude::*;"),
+    ],
+)
+def test_a_breach_of_the_layers_is_caught(name, code):
+    assert len(layers.faults(name, code)) == 1
+
+
+def test_the_copies_of_the_table_of_kinds_agree():
+    def names(file, start, pattern):
+        text = (PROJECT / file).read_text().partition(start)[2].partition("\n}")[0]
+        return [name.lower() for name in re.findall(pattern, text, re.MULTILINE)]
+
+    table = names("rust/engine/base/kinds.rs", "\nkinds! {", r'= "(\w+)"')
+    header = names("include/rdma/reftrace_types.h", "enum reftrace_category {", r"REFTRACE_(\w+),")
+    crate = names("rust/driver/message.rs", "pub enum Category {", r"^ +(\w+),")
+    assert table
+    assert header == crate == table
 
 
 def test_rustfmt():

@@ -5,15 +5,23 @@
 //! It also holds the engine to the kernel's rules: locks nest in order, and nothing that may sleep
 //! runs under one.
 
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "some of it serves only the kernel"
+)]
+#[path = "../../../../rust/os/platform/mod.rs"]
+pub mod platform;
+
 use crate::{
     engine::{
-        event::{Comm, Record, Stamp, Task},
-        finding::Headline,
-        platform::{LockClass, Ticks},
-        Category, Platform, Recorder,
+        finding::{FindingSink, Headline},
+        symbols::Symbols,
+        EventSink,
     },
     spin::Spin,
 };
+use platform::{Comm, LockClass, Platform, Stamp, Task, Ticks};
 use std::{alloc::Layout, cell::Cell, ptr::NonNull};
 
 thread_local! {
@@ -110,10 +118,12 @@ unsafe impl Platform for Os {
     fn request_refill() {
         REFILL_WANTED.set(true);
     }
+}
 
-    fn trace(_: &Recorder, _: Category, _: &Record) {}
+impl EventSink for Os {}
 
-    fn announce(_: &Recorder, _: &Headline) {
+impl FindingSink for Os {
+    fn announce(&self, _: &Symbols, _: &Headline) {
         assert_unlocked();
         ANNOUNCED.set(ANNOUNCED.get() + 1);
     }

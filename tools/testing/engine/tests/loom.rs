@@ -19,7 +19,6 @@ use engine::{
     symbols::{Name, SiteId},
     Category,
 };
-use os::Os;
 use std::sync::Arc;
 
 /// An operation on the object with a serial.

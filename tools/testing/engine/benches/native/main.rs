@@ -16,7 +16,6 @@ use engine::{
     symbols::{Site, SiteId},
     Birth, Category, Config, Hold, Mask, Parent, Reason, Recorder,
 };
-use os::Os;
 use std::{sync::Barrier, thread, time::Instant};
 
 const PAIRS: usize = 400_000;
@@ -31,9 +30,9 @@ fn recorder(cpus: u32) -> Box<Recorder> {
         max_objects: 1 << 20,
         origin: 0,
     };
-    let recorder = Recorder::new(config).unwrap();
-    recorder.show(Mask::DEFAULT);
-    recorder.cover(Mask::DEFAULT);
+    let recorder = Recorder::new(config, &crate::os::Os).unwrap();
+    recorder.coverage.shown.set(Mask::DEFAULT);
+    recorder.coverage.cover(Mask::DEFAULT);
     Box::new(recorder)
 }
 
@@ -112,7 +111,9 @@ fn rate(recorder: &Recorder, sites: u32, threads: &[&[usize]]) -> f64 {
         (PAIRS * threads.len()) as f64 / time.as_secs_f64()
     };
     let best = (0..RUNS).map(run).fold(0.0, f64::max);
-    assert!(Reason::ALL.iter().all(|it| recorder.drops.get(*it) == 0));
+    assert!(Reason::ALL
+        .iter()
+        .all(|it| recorder.coverage.drops.get(*it) == 0));
     best
 }
 

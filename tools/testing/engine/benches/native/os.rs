@@ -2,15 +2,23 @@
 
 //! A platform that costs what the kernel's does, but for turning interrupts off.
 
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "some of it serves only the kernel"
+)]
+#[path = "../../../../../rust/os/platform/mod.rs"]
+pub mod platform;
+
 use crate::{
     engine::{
-        event::{Comm, Record, Stamp, Task},
-        finding::Headline,
-        platform::{LockClass, Ticks},
-        Category, Platform, Recorder,
+        finding::{FindingSink, Headline},
+        symbols::Symbols,
+        EventSink,
     },
     spin::Spin,
 };
+use platform::{Comm, LockClass, Platform, Stamp, Task, Ticks};
 use std::{alloc::Layout, cell::Cell, ptr::NonNull};
 
 thread_local! {
@@ -75,11 +83,12 @@ unsafe impl Platform for Os {
     fn relax() {}
 
     fn request_refill() {}
+}
 
-    #[inline(always)]
-    fn trace(_: &Recorder, _: Category, _: &Record) {}
+impl EventSink for Os {}
 
-    fn announce(_: &Recorder, _: &Headline) {
+impl FindingSink for Os {
+    fn announce(&self, _: &Symbols, _: &Headline) {
         panic!("the benchmark's traffic is healthy");
     }
 }

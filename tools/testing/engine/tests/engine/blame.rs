@@ -86,7 +86,7 @@ fn check(
             if claims != holders {
                 misses.push(format!("overlap {overlap}: {claims:?}, not {holders:?}"));
             }
-            rig.end(1, rig.at("free"), 0, Ending::Discard);
+            rig.checks().end(1, rig.at("free"), 0, Ending::Discard);
         });
         assert_eq!(rig.verdicts(), []);
     }

@@ -144,7 +144,7 @@ fn max_objects_refuses_a_child_and_spoils_its_parents_balance() {
     let mut balances = Vec::new();
     rig.each(Among::Live, |it| balances.extend(it.summary.balance));
     assert_eq!(balances[..2], [Balance::Partial, Balance::Exact]);
-    rig.check_uses(handles[0], rig.at("free"), || 1);
+    rig.checks().check_uses(handles[0], rig.at("free"), || 1);
     assert_eq!(rig.verdicts(), []);
 
     rig.destroy(handles[1], Some(rig.at("free")));
@@ -181,7 +181,7 @@ fn accounts_follow_births_deaths_and_forgetting() {
     let handles = [1, 2, 3].map(|key| rig.object(key, Category::Cq, &[]));
     let pd = rig.object(4, Category::Pd, &[]);
     rig.destroy(handles[0], Some(rig.at("destroy")));
-    let cqs = rig.accounts.get(1).unwrap().population(Category::Cq);
+    let cqs = rig.accounts.get(1).unwrap().counts(Category::Cq);
     let values = || cqs.unwrap().values().map(|it| it.1);
     assert_eq!(values(), [3, 1, 2, 3]);
     rig.forget(Mask::of(&[Category::Cq]));

@@ -23,5 +23,3 @@ mod rig;
 mod stress;
 mod verdicts;
 mod waits;
-
-use os::Os;

@@ -19,7 +19,7 @@ fn any_allocation_at_start_may_fail() {
     let config = Config { cpus: 1, ..CONFIG };
     let refusals = (0..).take_while(|allowance| {
         ALLOWANCE.set(*allowance);
-        let refused = Recorder::new(config).is_err();
+        let refused = Recorder::new(config, &crate::os::Os).is_err();
         assert_eq!(ALLOCATED.get(), 0);
         refused
     });
@@ -85,7 +85,7 @@ fn empty_pools_drop_births_and_cause_no_finding() {
         rig.put(key, put, 2, None);
     }
     assert!(kept < 10_000);
-    assert_eq!(rig.drops.get(Reason::ObjectPool), 10_000 - kept);
+    assert_eq!(rig.coverage.drops.get(Reason::ObjectPool), 10_000 - kept);
     assert_eq!(rig.verdicts(), []);
 }
 
@@ -110,7 +110,7 @@ fn too_many_sites_make_a_balance_partial_and_cause_no_finding() {
     for before in (1..=SITES_MAX as i32 + 1).rev() {
         rig.put(1, rig.at("put"), before, None);
     }
-    rig.end(1, rig.at("put"), 0, Ending::Zero);
+    rig.checks().end(1, rig.at("put"), 0, Ending::Zero);
     assert_eq!(rig.verdicts(), []);
 }
 

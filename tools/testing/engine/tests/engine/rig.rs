@@ -58,9 +58,9 @@ impl Rig {
     }
 
     pub fn with(config: Config) -> Self {
-        let recorder = Recorder::new(config).unwrap();
-        recorder.show(Mask::ALL);
-        recorder.cover(Mask::ALL);
+        let recorder = Recorder::new(config, &crate::os::Os).unwrap();
+        recorder.coverage.shown.set(Mask::ALL);
+        recorder.coverage.cover(Mask::ALL);
         Self(Box::new(recorder))
     }
 
@@ -128,7 +128,7 @@ impl Rig {
     pub fn claims(&self) -> Vec<Claim> {
         let mut claims = Vec::new();
         self.each(Among::Held, |it| {
-            claims.extend(std::iter::from_fn(|| it.books.next_claim(None, false)));
+            claims.extend(std::iter::from_fn(|| it.worksheet.next_claim(None, false)));
         });
         claims
     }
@@ -137,7 +137,7 @@ impl Rig {
         let mut number = 0;
         let next = || {
             let mut finding = Finding::new().unwrap();
-            number = self.finding_after(number, &mut finding)?;
+            number = self.findings.after(number, &mut finding)?;
             Some(finding)
         };
         std::iter::from_fn(next).collect()
@@ -150,7 +150,7 @@ impl Rig {
     }
 
     pub fn dropped(&self) -> Vec<(Reason, u64)> {
-        let counts = Reason::ALL.map(|it| (it, self.drops.get(it)));
+        let counts = Reason::ALL.map(|it| (it, self.coverage.drops.get(it)));
         counts.into_iter().filter(|it| it.1 != 0).collect()
     }
 }

@@ -29,7 +29,7 @@ fn write(rig: &Rig, cpu: u32) {
         rig.counted(own);
         assert!(rig.put(SHARED, put, 3, Some(&mut token)));
         assert!(rig.put(own, put, 1, None));
-        rig.end(own, free, 0, Ending::Zero);
+        rig.checks().end(own, free, 0, Ending::Zero);
         rig.destroy(mr, Some(free));
         assert!(rig.put(SHARED, put, 2, None));
         rig.message(Category::Driver, Level::Info, put, 0, &[7; 60]);
@@ -72,7 +72,7 @@ fn nothing_is_lost_or_found_under_contention() {
             read(rig);
         }
     });
-    rig.check_uses(pd, rig.at("free"), || 0);
+    rig.checks().check_uses(pd, rig.at("free"), || 0);
     assert_eq!((rig.verdicts(), rig.dropped()), (vec![], vec![]));
     assert_eq!(rig.claims().iter().map(|it| it.unpaired).sum::<u64>(), 1);
     assert_eq!(rig.history.events(Category::Driver), 1 + 3 * ROUNDS * 8);

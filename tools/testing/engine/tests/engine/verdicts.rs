@@ -7,7 +7,7 @@ use crate::{
         finding::{Holding, Type},
         object::{Count, Owner},
         symbols::SiteId,
-        Birth, Category, Ending, Mask, Reason, Token, Witness,
+        Birth, Category, DeviceCounts, Ending, Mask, Reason, Token,
     },
     os::{ANNOUNCED, CPU, PID},
     rig::{for_seeds, once, Rig},
@@ -81,6 +81,7 @@ impl<'a> Program<'a> {
             self.release(0, &mut reference);
         }
         self.rig
+            .checks()
             .end(1, self.rig.at("free"), self.count, Ending::Destroy);
     }
 }
@@ -94,7 +95,7 @@ fn no_correct_program_gets_a_finding() {
         let claimed: u64 = rig.claims().iter().map(|it| it.unpaired).sum();
         assert_eq!(claimed, program.count as u64);
         program.finish();
-        assert_eq!(rig.finding_counts().0, 0);
+        assert_eq!(rig.findings.counts().0, 0);
     });
     assert_eq!(rig.dropped(), []);
 }
@@ -105,11 +106,11 @@ fn a_gap_in_the_recording_causes_no_finding_and_no_exact_claim() {
     for_seeds(500, |rng| {
         let mut program = Program::new(&rig);
         program.run(rng);
-        rig.uncover(DRIVER);
+        rig.coverage.uncover(DRIVER);
         program.unseen = true;
         program.run(rng);
         program.unseen = false;
-        rig.cover(DRIVER);
+        rig.coverage.cover(DRIVER);
         program.run(rng);
         assert!(rig.claims().iter().all(|it| !it.exact));
         program.finish();
@@ -172,7 +173,7 @@ fn a_get_after_the_last_put_is_a_use_after_destroy() {
     let (put, late) = (rig.at("put"), rig.at("late"));
     rig.counted(1);
     rig.put(1, put, 1, None);
-    rig.end(1, put, 0, Ending::Zero);
+    rig.checks().end(1, put, 0, Ending::Zero);
     // A live count at that address is a successor's.
     assert!(!rig.get(1, late, 1, None));
     assert_eq!(rig.verdicts(), []);
@@ -195,7 +196,7 @@ fn a_pd_is_judged_by_its_children_and_its_true_count() {
         for _ in 0..children {
             rig.set_dying(rig.object(2, Category::Mr, &[once(1)]), dying);
         }
-        rig.check_uses(pd, rig.at("free"), || usecnt);
+        rig.checks().check_uses(pd, rig.at("free"), || usecnt);
         assert_eq!(rig.verdicts().first().map(|it| it.0), verdict);
     }
 }
@@ -207,7 +208,7 @@ fn a_refusal_blames_the_end_of_the_chain_and_accounts_for_every_child() {
     (10..110).for_each(|key| _ = rig.object(key, Category::Ah, &[once(1)]));
     rig.object(2, Category::Mr, &[once(1)]);
     rig.object(3, Category::Mw, &[once(2)]);
-    rig.refused(pd, rig.at("free"), 103, false);
+    rig.checks().refused(pd, rig.at("free"), 103, false);
     assert_eq!(rig.verdicts(), [(Type::Busy, rig.at("mw"))]);
 
     let finding = &rig.findings()[0];
@@ -223,7 +224,10 @@ fn a_refusal_blames_the_end_of_the_chain_and_accounts_for_every_child() {
 fn a_full_store_keeps_the_kernels_first_findings_and_processes_last() {
     let rig = Rig::new();
     let pd = rig.object(1, Category::Pd, &[]);
-    let refuse = |line, provoked| rig.refused(pd, rig.tagged("ulp", "free", line, ""), 1, provoked);
+    let refuse = |line, provoked| {
+        rig.checks()
+            .refused(pd, rig.tagged("ulp", "free", line, ""), 1, provoked)
+    };
     (0..100).for_each(|line| refuse(line, true));
     (0..130).for_each(|line| refuse(line, false));
     let line = |site| rig.symbols.site(site).place;
@@ -235,7 +239,7 @@ fn a_full_store_keeps_the_kernels_first_findings_and_processes_last() {
 
 struct Idle;
 
-impl Witness for Idle {
+impl DeviceCounts for Idle {
     fn settle(&mut self) {}
 
     fn spare_references(&mut self, _: usize) -> Option<i64> {
@@ -254,8 +258,8 @@ fn a_module_that_unloads_answers_only_for_what_it_left() {
     let pd = rig.create(birth).unwrap();
     rig.object(2, Category::Cq, &[]);
     rig.destroy(pd, Some(rig.at("free")));
-    rig.check_unload(other, &mut Idle).unwrap();
+    rig.module_left(other, &mut Idle).unwrap();
     assert_eq!(rig.verdicts(), []);
-    rig.check_unload(rig.name(b"ulp"), &mut Idle).unwrap();
+    rig.module_left(rig.name(b"ulp"), &mut Idle).unwrap();
     assert_eq!(rig.verdicts(), [(Type::Leak, rig.at("cq"))]);
 }

@@ -11,7 +11,7 @@ use crate::{
 const PATIENCE: u64 = 1_000_000;
 
 fn wait_for(rig: &Rig, key: usize) -> Option<WaitId> {
-    rig.begin_wait(Wait {
+    rig.watchdog().begin_wait(Wait {
         handle: rig.handle(key),
         count: key,
         ..Wait::default()
@@ -20,7 +20,7 @@ fn wait_for(rig: &Rig, key: usize) -> Option<WaitId> {
 
 fn watch_after(rig: &Rig, ticks: u64) {
     CLOCK.set(CLOCK.get() + ticks);
-    rig.watch(PATIENCE, |_| Some(1));
+    rig.watchdog().watch(PATIENCE, |_| Some(1));
 }
 
 #[test]
@@ -35,31 +35,32 @@ fn an_overdue_wait_is_reported_once_and_then_its_end() {
     assert_eq!(rig.verdicts(), [(Type::Stuck, rig.at("driver"))]);
     assert_eq!(rig.findings()[0].facts.ended, None);
     let now = CLOCK.get();
-    rig.end_wait(wait);
+    rig.watchdog().end_wait(wait);
     assert_eq!(rig.findings()[0].facts.ended, Some(now));
 }
 
 #[test]
 fn a_wait_that_is_over_is_not_reported() {
     let rig = Rig::new();
-    rig.end_wait(wait_for(&rig, 1).unwrap());
+    rig.watchdog().end_wait(wait_for(&rig, 1).unwrap());
     wait_for(&rig, 2);
-    rig.end_wait_on(2, None);
+    rig.watchdog().end_wait_on(2, None);
     wait_for(&rig, 3);
     CLOCK.set(CLOCK.get() + PATIENCE);
-    rig.watch(PATIENCE, |it| (it.count != 3).then_some(1));
+    rig.watchdog()
+        .watch(PATIENCE, |it| (it.count != 3).then_some(1));
     assert_eq!(rig.verdicts(), []);
-    assert!(!rig.is_awaited(3));
+    assert!(!rig.watchdog().is_awaited(3));
 }
 
 #[test]
 fn an_old_id_does_not_end_the_wait_that_took_its_place() {
     let rig = Rig::new();
     let old = wait_for(&rig, 1).unwrap();
-    rig.end_wait(old);
+    rig.watchdog().end_wait(old);
     wait_for(&rig, 2);
-    rig.end_wait(old);
-    assert!(rig.is_awaited(2));
+    rig.watchdog().end_wait(old);
+    assert!(rig.watchdog().is_awaited(2));
 }
 
 #[test]

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the rest of the engine is made of: storage, locks, symbols, categories and events.
+
+pub(crate) mod coverage;
+pub(super) mod drops;
+pub(crate) mod event;
+mod intern;
+pub(super) mod kinds;
+pub(super) mod level;
+pub(super) mod lock;
+pub(super) mod mask;
+pub(super) mod named;
+pub(super) mod storage;
+pub(crate) mod symbols;
+pub(crate) mod text;
+
+pub(super) fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
+    sizes.into_iter().fold(0, usize::saturating_add)
+}

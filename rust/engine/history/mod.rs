@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings of all categories and CPUs.
+
+pub(crate) mod merge;
+pub(crate) mod ring;
+
+use super::base::{
+    event::{
+        Label,
+        Op,
+        PackedStamp,
+        Record,
+        SiteCount, //
+    },
+    kinds::Category,
+    mask::Mask, //
+};
+use crate::os::platform::{
+    Array,
+    Comm,
+    NoMemory,
+    Os,
+    Platform, //
+};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::Relaxed, //
+};
+use merge::Merge;
+use ring::{
+    Ring,
+    SLOT_BYTES, //
+};
+
+pub(crate) struct History {
+    /// By CPU, then by category.
+    rings: Array<Ring>,
+    slots: usize,
+    /// When each category last had a message. No run is folded across one.
+    barriers: [AtomicU64; Category::COUNT],
+}
+
+impl History {
+    /// Rounds `ring_bytes` down to a power of two.
+    pub(super) fn new(cpus: u32, ring_bytes: usize, origin: u64) -> Result<Self, NoMemory> {
+        let slots = 1usize.wrapping_shl((ring_bytes / SLOT_BYTES).checked_ilog2().unwrap_or(0));
+        let rings = (cpus as usize).saturating_mul(Category::COUNT);
+        Ok(Self {
+            rings: Array::try_new(rings, |_| {
+                Os::relax();
+                Ring::new(slots, origin)
+            })?,
+            slots,
+            barriers: Default::default(),
+        })
+    }
+
+    #[inline(always)]
+    fn ring(&self, category: Category, cpu: u32) -> Option<&Ring> {
+        let first = (cpu as usize).wrapping_mul(Category::COUNT);
+        self.rings.get(first.wrapping_add(category as usize))
+    }
+
+    #[inline(always)]
+    fn barrier(&self, category: Category) -> impl Fn() -> u64 + '_ {
+        move || {
+            self.barriers
+                .get(category as usize)
+                .map_or(0, |it| it.load(Relaxed))
+        }
+    }
+
+    /// The caller has had this CPU to itself since it made the record's stamp.
+    pub(super) fn push(&self, category: Category, record: &Record) {
+        if let Some(ring) = self.ring(category, record.stamp.cpu) {
+            ring.push(record, self.barrier(category));
+        }
+    }
+
+    /// As `push`, from the event's parts.
+    #[inline(always)]
+    pub(super) fn write(
+        &self,
+        category: Category,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+        label: &Label,
+        op: Op,
+        site_count: SiteCount,
+    ) {
+        if let Some(ring) = self.ring(category, stamp.cpu()) {
+            ring.write(stamp, label, op, site_count, self.barrier(category));
+        }
+    }
+
+    /// As for `push`.
+    pub(super) fn push_message(&self, category: Category, record: &Record, text: &[u8]) {
+        if let Some(barrier) = self.barriers.get(category as usize) {
+            barrier.fetch_max(record.stamp.time, Relaxed);
+        }
+        if let Some(ring) = self.ring(category, record.stamp.cpu) {
+            ring.push_message(record, text);
+        }
+    }
+
+    fn rings(&self, mask: Mask) -> impl Iterator<Item = (Category, u32, &Ring)> + Clone {
+        (0..=u32::MAX)
+            .zip(self.rings.chunks(Category::COUNT))
+            .flat_map(|(cpu, rings)| {
+                let named = Category::ALL.into_iter().zip(rings);
+                named.map(move |(category, ring)| (category, cpu, ring))
+            })
+            .filter(move |(category, ..)| mask.has(*category))
+    }
+
+    /// Copies the history of some categories as it is now. May sleep.
+    pub(crate) fn read(&self, mask: Mask) -> Result<Merge, NoMemory> {
+        Merge::new(self.rings(mask))
+    }
+
+    pub(crate) fn events(&self, category: Category) -> u64 {
+        let rings = self.rings(Mask::of(&[category]));
+        rings.fold(0, |sum, (.., ring)| sum.wrapping_add(ring.events()))
+    }
+
+    pub(crate) fn ring_bytes(&self) -> usize {
+        self.slots.saturating_mul(SLOT_BYTES)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let slots = self.ring_bytes().saturating_mul(self.rings.len());
+        slots.saturating_add(self.rings.bytes())
+    }
+}

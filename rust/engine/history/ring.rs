@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The overwrite ring of one category on one CPU.
+//!
+//! It has one writer at a time, which never waits. Readers copy it, and then discard whatever the
+//! writer may have overwritten meanwhile.
+
+use crate::{
+    engine::base::{
+        event::{
+            Label,
+            Op,
+            PackedStamp,
+            Record,
+            SiteCount,
+            Words,
+            PAIRED,
+            TEXT,
+            TEXT_BYTES, //
+        },
+        storage::MaskedArray,
+        symbols::SITE_BITS, //
+    },
+    os::platform::{
+        Array,
+        Comm,
+        NoMemory,
+        Ticks, //
+    }, //
+};
+#[cfg(not(loom))]
+use core::sync::atomic;
+#[cfg(loom)]
+use loom::sync::atomic;
+
+use atomic::{
+    fence,
+    AtomicU64,
+    Ordering::{
+        Acquire,
+        Relaxed,
+        Release, //
+    }, //
+};
+
+pub(super) const SLOT_BYTES: usize = core::mem::size_of::<Words>();
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Slot(Words<AtomicU64>);
+
+#[repr(align(64))]
+pub(crate) struct Ring {
+    /// The one at `head` is being written, so one fewer can be read.
+    slots: MaskedArray<Slot>,
+    /// How many slots have been written, counted from `origin`.
+    head: AtomicU64,
+    /// How many events have been taken, counted from `origin`.
+    events: AtomicU64,
+    origin: u64,
+    run: Run,
+}
+
+/// What the writer remembers in order to fold. Nobody else looks at it.
+#[derive(Default)]
+struct Run {
+    /// The object and the task in the newest slot.
+    who: AtomicU64,
+    /// The action in the newest slot, and above it the one before.
+    recent: AtomicU64,
+    /// While the newest line is a run: the action that extends it, and above it the one after that.
+    expected: AtomicU64,
+    /// The position of the slot for the expected action, and its XOR with that for the next.
+    target: AtomicU64,
+    flip: AtomicU64,
+    began: AtomicU64,
+}
+
+/// A reader's copy of a ring.
+pub(crate) struct Copy {
+    slots: Array<Words>,
+    /// The slots before this one were never used, or were overwritten while we copied.
+    first: usize,
+    /// The `seq` that follows the last slot's events.
+    pub(super) end: u64,
+    pub(crate) origin: u64,
+}
+
+impl Copy {
+    pub(crate) fn slots(&self) -> &[Words] {
+        self.slots.get(self.first..).unwrap_or(&[])
+    }
+}
+
+impl Ring {
+    pub(crate) fn new(slots: usize, origin: u64) -> Result<Self, NoMemory> {
+        Ok(Self {
+            slots: MaskedArray::new(slots)?,
+            head: AtomicU64::new(origin),
+            events: AtomicU64::new(origin),
+            origin,
+            run: Run::default(),
+        })
+    }
+
+    #[inline(always)]
+    fn slot(&self, position: u64) -> &Words<AtomicU64> {
+        &self.slots.at(position).0
+    }
+
+    #[inline(always)]
+    fn append(&self, seq: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
+        let head = self.head.load(Relaxed);
+        let slot = self.slot(head);
+        // A reader that sees any of these stores must also see the `head` that disowned the slot.
+        fence(Release);
+        slot.seq.store(seq, Relaxed);
+        slot.what.store(what, Relaxed);
+        for (to, from) in slot.body.iter().zip(body()) {
+            to.store(from, Relaxed);
+        }
+        self.head.store(head.wrapping_add(1), Release);
+    }
+
+    /// Records an event. It is not folded into a line that began by the time in `barrier`.
+    pub(crate) fn push(&self, record: &Record, barrier: impl Fn() -> Ticks) {
+        let site_count = SiteCount::new(record.site, record.value);
+        self.write(
+            &PackedStamp::of(&record.stamp),
+            &record.label,
+            record.op,
+            site_count,
+            barrier,
+        );
+    }
+
+    /// As `push`, from the event's parts.
+    #[inline(always)]
+    pub(crate) fn write(
+        &self,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+        label: &Label,
+        op: Op,
+        site_count: SiteCount,
+        barrier: impl Fn() -> Ticks,
+    ) {
+        let (run, who, what) = (&self.run, label.who(stamp.task()), site_count.what(op));
+        if matches!(op, Op::Get | Op::Put) && who == run.who.load(Relaxed) {
+            let expected = run.expected.load(Relaxed);
+            if what as u32 == expected as u32 && run.began.load(Relaxed) > barrier() {
+                let target = run.target.load(Relaxed);
+                self.slot(target).body[1].store(stamp.time, Relaxed);
+                run.target.store(target ^ run.flip.load(Relaxed), Relaxed);
+                run.expected.store(expected.rotate_left(32), Relaxed);
+                return self.count_event();
+            }
+            let recent = run.recent.load(Relaxed);
+            let repeats = what as u32 == recent as u32;
+            let pairs = op == Op::Get && what as u32 == (recent >> 32) as u32;
+            if repeats || pairs {
+                return self.write_repeat(&label.body(stamp), what, barrier());
+            }
+        }
+        self.write_new(who, what, || label.body(stamp));
+    }
+
+    #[inline(always)]
+    fn write_new(&self, who: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
+        let run = &self.run;
+        run.who.store(who, Relaxed);
+        run.recent.store(
+            run.recent.load(Relaxed) << 32 | u64::from(what as u32),
+            Relaxed,
+        );
+        run.expected.store(0, Relaxed);
+        self.append(self.events.load(Relaxed), what, body);
+        self.count_event();
+    }
+
+    /// An event like a recent one, which may begin a run.
+    #[cold]
+    #[inline(never)]
+    fn write_repeat(&self, body: &[u64; 6], what: u64, barrier: Ticks) {
+        match self.begin_run(what as u32, body[0], barrier) {
+            true => self.count_event(),
+            false => self.write_new(body[2], what, || *body),
+        }
+    }
+
+    #[inline(always)]
+    fn count_event(&self) {
+        self.events
+            .store(self.events.load(Relaxed).wrapping_add(1), Release);
+    }
+
+    /// Makes a run of the newest slot, or of the get and the put in the newest two, if `action`
+    /// repeats it for the first time.
+    fn begin_run(&self, action: u32, time: Ticks, barrier: Ticks) -> bool {
+        let (run, seq) = (&self.run, self.events.load(Relaxed));
+        let newest = self.head.load(Relaxed).wrapping_sub(1);
+        let last = self.slot(newest).what.load(Relaxed);
+        let first = match last as u32 == action {
+            true => newest,
+            false => newest.wrapping_sub(1),
+        };
+        let slot = self.slot(first);
+        let is_pair = || {
+            last as u32 >> SITE_BITS == Op::Put as u32
+                && slot.what.load(Relaxed) as u32 == action
+                && slot.body[2].load(Relaxed) == run.who.load(Relaxed)
+                && seq.wrapping_sub(slot.seq.load(Relaxed)) == 2
+        };
+        let began = slot.body[0].load(Relaxed);
+        if began <= barrier || !(first == newest || is_pair()) {
+            return false;
+        }
+        if first != newest {
+            self.slot(newest).what.store(last | PAIRED, Relaxed);
+        }
+        slot.body[1].store(time, Relaxed);
+        run.expected
+            .store(u64::from(action) << 32 | u64::from(last as u32), Relaxed);
+        run.target.store(newest, Relaxed);
+        run.flip.store(newest ^ first, Relaxed);
+        run.began.store(began, Relaxed);
+        true
+    }
+
+    /// Records a message. Its text goes first, so that a reader never sees it without.
+    pub(crate) fn push_message(&self, record: &Record, text: &[u8]) {
+        for piece in text.chunks(TEXT_BYTES) {
+            let mut body = [0; 6];
+            for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
+                *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
+            }
+            self.append(self.events.load(Relaxed), TEXT, || body);
+        }
+        self.push(record, || 0);
+    }
+
+    pub(crate) fn events(&self) -> u64 {
+        self.events.load(Relaxed).wrapping_sub(self.origin)
+    }
+
+    /// May sleep.
+    pub(crate) fn copy(&self) -> Result<Copy, NoMemory> {
+        let readable = self.slots.len().saturating_sub(1);
+        let room = if self.events() == 0 { 0 } else { readable };
+        // Allocating can take longer than a busy writer takes to lap the ring, so it comes first.
+        let mut slots = Array::new(room, Words::default)?;
+
+        let events = match room {
+            0 => self.origin,
+            _ => self.events.load(Acquire),
+        };
+        let head = self.head.load(Acquire);
+        let start = head.wrapping_sub(room as u64);
+        let unused = (room as u64).saturating_sub(head.wrapping_sub(self.origin)) as usize;
+        // Newest first, away from the writer's way round.
+        for (offset, to) in slots.iter_mut().enumerate().skip(unused).rev() {
+            let from = self.slot(start.wrapping_add(offset as u64));
+            to.seq = from.seq.load(Relaxed);
+            to.what = from.what.load(Relaxed);
+            for (to, from) in to.body.iter_mut().zip(&from.body) {
+                *to = from.load(Relaxed);
+            }
+        }
+        fence(Acquire);
+        let written = self.head.load(Relaxed).wrapping_sub(start);
+        let first = unused.max(written.saturating_sub(readable as u64) as usize);
+
+        // `events` lags `head` while a slot is being added.
+        let end = match slots.get(first..).and_then(<[Words]>::last) {
+            Some(last) if last.what & TEXT != 0 => last.seq,
+            Some(last) if events.wrapping_sub(last.seq) as i64 <= 0 => last.seq.wrapping_add(1),
+            _ => events,
+        };
+        Ok(Copy {
+            slots,
+            first,
+            end,
+            origin: self.origin,
+        })
+    }
+}

@@ -1,0 +1,366 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Births, deaths, and changes of name or parent.
+
+use super::{
+    graph::{
+        Edge,
+        Graph,
+        Hold, //
+    },
+    index::Slot,
+    object::{
+        Count,
+        Handle,
+        Identity,
+        Object,
+        Owner,
+        Process, //
+    },
+    references::Token,
+    tally::{
+        Key,
+        Role, //
+    },
+    Ledger, //
+};
+use crate::{
+    engine::base::{
+        drops::Reason,
+        event::{
+            Op,
+            SERIAL_BITS,
+            UNKNOWN, //
+        },
+        kinds::Category,
+        mask::Mask,
+        symbols::{
+            Name,
+            SiteId,
+            StackId, //
+        }, //
+    },
+    os::platform::{
+        Os,
+        Platform, //
+    }, //
+};
+
+/// An edge to the object at `key`. One to nothing that we know is left out.
+#[derive(Clone, Copy)]
+pub(crate) struct Parent {
+    pub(crate) key: usize,
+    pub(crate) hold: Hold,
+}
+
+#[derive(Default)]
+pub(crate) struct Birth<'a> {
+    /// The address of its count if it has one, so that wrappers and probes agree on it.
+    pub(crate) key: usize,
+    pub(crate) identity: Identity,
+    pub(crate) owner: Owner<&'a Process>,
+    pub(crate) count: Count,
+    /// References that it starts with. They are its birth site's, or nobody's if it was `found`.
+    pub(crate) initial: u32,
+    pub(crate) token: Option<&'a mut Token>,
+    pub(crate) site: SiteId,
+    pub(crate) stack: StackId,
+    pub(crate) parents: &'a [Parent],
+    /// It was there before we looked, and may be in the ledger already.
+    pub(crate) found: bool,
+    /// Somebody may hold it whom we cannot know of.
+    pub(crate) partial: bool,
+}
+
+impl Ledger {
+    pub(crate) fn create(&self, birth: Birth<'_>) -> Option<Handle> {
+        let graph = &mut *self.graph.lock();
+        if let Some((index, slot)) = self.index.find(graph, birth.key) {
+            let object = slot.object.lock();
+            let serial = object.label.serial;
+            if birth.found && object.is_live() {
+                return Some(Handle { index, serial });
+            }
+            self.index.remove(graph, index, slot);
+            // The hook that ends a dying object runs after its memory is freed.
+            if !object.is(Object::DEAD | Object::DYING) {
+                let expected = object.is(Object::FOUND);
+                drop(object);
+                self.bury(graph, index, None);
+                if !expected {
+                    self.coverage.drops.count(Reason::MissedDeath);
+                }
+            }
+        }
+
+        let room = graph.live < self.config.max_objects && birth.key != 0;
+        let Some((index, slot)) = room.then(|| graph.slots.take(&self.index.slots)).flatten()
+        else {
+            self.coverage.drops.count(Reason::ObjectPool);
+            for parent in birth.parents {
+                self.make_partial(graph, parent.key);
+            }
+            return None;
+        };
+        graph.live = graph.live.wrapping_add(1);
+        graph.serial = (graph.serial.wrapping_add(1) & ((1 << SERIAL_BITS) - 1)).max(1);
+        let serial = graph.serial;
+        for parent in birth.parents {
+            self.link_to(graph, (index, slot), *parent);
+        }
+
+        let object = &mut *slot.object.lock();
+        let stamp = Os::stamp();
+        object.set_identity(&Identity {
+            serial,
+            ..birth.identity
+        });
+        (object.count, object.born) = (birth.count, stamp.time);
+        (object.site, object.stack) = (birth.site, birth.stack);
+        object.set(Object::FOUND, birth.found);
+        object.set(Object::PARTIAL, birth.partial);
+        object.owner = match birth.owner {
+            Owner::Module(name) => Owner::Module(name),
+            Owner::Process(process) => {
+                Owner::Process(graph.owners.get(&self.owners, process).unwrap_or_else(|| {
+                    self.coverage.drops.count(Reason::OwnerPool);
+                    0
+                }))
+            }
+        };
+        self.open_account(graph, object, true);
+        if birth.initial != 0 {
+            let site = if birth.found {
+                SiteId::NONE
+            } else {
+                birth.site
+            };
+            let role = birth.token.map_or(Role::Get, |token| {
+                *token = Token::new(serial, site);
+                Role::TokenGet
+            });
+            object.last_get = Key::new(site, role);
+            if let Some(tally) = self.tally(object, object.last_get) {
+                tally.get(&stamp, 0, birth.initial);
+            }
+        }
+        self.index.insert(graph, index, slot, birth.key);
+        let op = if birth.found { Op::Found } else { Op::Create };
+        self.record(object, &stamp, op, birth.site, UNKNOWN);
+        Some(Handle { index, serial })
+    }
+
+    fn open_account(&self, graph: &mut Graph, object: &mut Object, is_new: bool) {
+        if !Mask::VERBS.has(object.category) || object.dev == Name::NONE || object.account != 0 {
+            return;
+        }
+        let owner = match object.owner {
+            Owner::Module(name) => name,
+            Owner::Process(_) => Name::NONE,
+        };
+        object.account = self.accounts.open(graph, object.dev, owner).unwrap_or(0);
+        let account = self.accounts.get(object.account);
+        match account.and_then(|it| it.counts(object.category)) {
+            Some(counts) => counts.arrive(graph, is_new && !object.is(Object::FOUND)),
+            None => self.coverage.drops.count(Reason::Accounts),
+        }
+    }
+
+    fn close_account(&self, graph: &mut Graph, object: &mut Object, destroyed: bool) {
+        let account = self.accounts.get(core::mem::take(&mut object.account));
+        if let Some(counts) = account.and_then(|it| it.counts(object.category)) {
+            counts.leave(graph, destroyed);
+        }
+    }
+
+    fn make_partial(&self, graph: &Graph, key: usize) {
+        if let Some((_, slot)) = self.index.find(graph, key) {
+            slot.object.lock().set(Object::PARTIAL, true);
+        }
+    }
+
+    fn link_to(&self, graph: &mut Graph, child: (u32, &Slot), parent: Parent) {
+        let found = self.index.find(graph, parent.key);
+        let Some(found) = found.filter(|(_, slot)| slot.object.lock().is_live()) else {
+            return;
+        };
+        if self.edges.link(graph, child, found, parent.hold).is_none() {
+            self.coverage.drops.count(Reason::EdgePool);
+            self.make_partial(graph, parent.key);
+        }
+    }
+
+    fn unlink_where(&self, graph: &mut Graph, child: &Slot, unwanted: impl Fn(&Edge) -> bool) {
+        while let Some(parent) = self
+            .edges
+            .unlink(graph, &self.index.slots, child, &unwanted)
+        {
+            self.free_if_unused(graph, parent);
+        }
+    }
+
+    /// Adds an edge, unless the child has it or has too many.
+    pub(crate) fn link(&self, child: usize, parent: Parent) -> Option<()> {
+        const PARENTS_MAX: usize = 16;
+
+        let graph = &mut *self.graph.lock();
+        let child = self.index.find(graph, child)?;
+        let (target, _) = self.index.find(graph, parent.key)?;
+        let mut edges = self.edges.parents(graph, child.1);
+        let known = target == child.0 || edges.any(|edge| edge.parent.get() == target);
+        drop(edges);
+        if self.edges.parents(graph, child.1).count() >= PARENTS_MAX {
+            self.coverage.drops.count(Reason::EdgePool);
+        } else if !known && child.1.object.lock().is_live() {
+            self.link_to(graph, child, parent);
+        }
+        Some(())
+    }
+
+    pub(crate) fn unlink(&self, child: usize, parent: usize) -> Option<()> {
+        let graph = &mut *self.graph.lock();
+        let (_, child) = self.index.find(graph, child)?;
+        let (parent, _) = self.index.find(graph, parent)?;
+        self.unlink_where(graph, child, |edge| edge.parent.get() == parent);
+        Some(())
+    }
+
+    /// Replaces a child's edges to objects of `category`.
+    pub(crate) fn reparent(&self, key: usize, category: Category, to: &[Parent]) -> Option<()> {
+        let graph = &mut *self.graph.lock();
+        let child = self.index.find(graph, key)?;
+        self.unlink_where(graph, child.1, |edge| {
+            let parent = self.index.slots.get(edge.parent.get());
+            parent.is_some_and(|it| it.object.lock().category == category)
+        });
+        for parent in to {
+            self.link_to(graph, child, *parent);
+        }
+        Some(())
+    }
+
+    /// Changes how an object is named, but for its serial and category.
+    pub(crate) fn relabel(&self, key: usize, change: impl FnOnce(&mut Identity)) -> Option<()> {
+        let graph = &mut *self.graph.lock();
+        let (_, slot) = self.index.find(graph, key)?;
+        let object = &mut *slot.object.lock();
+        let mut identity = object.identity();
+        change(&mut identity);
+        object.set_identity(&identity);
+        self.open_account(graph, object, true);
+        Some(())
+    }
+
+    /// Gives every object the present name of its device. May sleep.
+    pub(crate) fn follow_renames(&self) {
+        self.sweep(|graph, _, slot| {
+            let device = self.edges.parents(graph, slot).find_map(|edge| {
+                let parent = self.index.slots.get(edge.parent.get())?.object.lock();
+                (parent.category == Category::Device).then_some(parent.dev)
+            });
+            let object = &mut *slot.object.lock();
+            let stale = |dev: &Name| *dev != object.dev && object.category != Category::Driver;
+            if let Some(dev) = device.filter(stale) {
+                self.close_account(graph, object, false);
+                object.set_identity(&Identity {
+                    dev,
+                    ..object.identity()
+                });
+                self.open_account(graph, object, false);
+            }
+        });
+    }
+
+    /// Says that an object's destruction has begun, or has been called off. Returns whether that
+    /// is a change.
+    pub(crate) fn set_dying(&self, handle: Handle, dying: bool) -> bool {
+        self.index.lock(handle).is_some_and(|(_, mut object)| {
+            let was = object.is(Object::DYING);
+            object.set(Object::DYING, dying);
+            was != dying
+        })
+    }
+
+    /// Moves an object to the graveyard. With no `site`, nobody saw it die.
+    pub(crate) fn destroy(&self, handle: Handle, site: Option<SiteId>) {
+        let graph = &mut *self.graph.lock();
+        if self.index.lock(handle).is_some() {
+            self.bury(graph, handle.index, site);
+        }
+    }
+
+    pub(crate) fn bury(&self, graph: &mut Graph, index: u32, site: Option<SiteId>) -> Option<()> {
+        let slot = self.index.slots.get(index)?;
+        let is_driver = {
+            let object = &mut *slot.object.lock();
+            if !object.is_live() {
+                return None;
+            }
+            let stamp = Os::stamp();
+            object.set(Object::DEAD, true);
+            object.set(Object::EVICTED, site.is_none());
+            (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
+            if let Some(site) = site {
+                self.record(object, &stamp, Op::Destroy, site, UNKNOWN);
+            }
+            self.close_account(graph, object, site.is_some());
+            // Only wrappers can tell us of a use after this, so only their objects stay hashed.
+            if object.category != Category::Driver || site.is_none() {
+                self.index.remove(graph, index, slot);
+            }
+            object.category == Category::Driver
+        };
+        graph.live = graph.live.wrapping_sub(1);
+        self.unlink_where(graph, slot, |_| true);
+        if site.is_none() {
+            return self.free_if_unused(graph, index);
+        }
+
+        let graveyard = graph.graveyards.get_mut(usize::from(is_driver))?;
+        let oldest = graveyard.push(&self.index.slots, index)?;
+        let slot = self.index.slots.get(oldest)?;
+        let mut object = slot.object.lock();
+        object.set(Object::EVICTED, true);
+        self.index.remove(graph, oldest, slot);
+        drop(object);
+        self.free_if_unused(graph, oldest)
+    }
+
+    fn free_if_unused(&self, graph: &mut Graph, index: u32) -> Option<()> {
+        let slot = self.index.slots.get(index)?;
+        if slot.children.get() != 0 {
+            return None;
+        }
+        let mut object = slot.object.lock();
+        if object.is(Object::EVICTED) {
+            let old = core::mem::take(&mut *object);
+            self.tallies.give(old.tallies);
+            if let Owner::Process(owner) = old.owner {
+                graph.owners.put(&self.owners, owner);
+            }
+            graph.slots.give(index, slot);
+        }
+        Some(())
+    }
+
+    /// Visits every live object, taking the graph lock anew for each. May sleep.
+    pub(crate) fn sweep(&self, mut visit: impl FnMut(&mut Graph, u32, &Slot)) {
+        let high = self.graph.lock().slots.high();
+        for (index, slot) in (1..=high).filter_map(|it| Some((it, self.index.slots.get(it)?))) {
+            Os::relax();
+            let graph = &mut *self.graph.lock();
+            if slot.object.lock().is_live() {
+                visit(graph, index, slot);
+            }
+        }
+    }
+
+    /// Drops the objects whose deaths we will no longer see. May sleep.
+    pub(crate) fn forget_objects(&self, mask: Mask) {
+        self.sweep(|graph, index, slot| {
+            if mask.has(slot.object.lock().category) {
+                self.bury(graph, index, None);
+            }
+        });
+    }
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ledger: every live object, its parents, and what each call site has done to it.
+//!
+//! It reaches no verdict. An event that cannot be right comes back as a [`references::Fault`].
+
+pub(crate) mod accounts;
+pub(super) mod graph;
+pub(super) mod index;
+pub(super) mod lifecycle;
+pub(crate) mod object;
+mod owners;
+mod pairing;
+pub(super) mod references;
+pub(super) mod sink;
+mod sites;
+pub(super) mod summary;
+pub(crate) mod tally;
+pub(crate) mod traffic;
+
+use super::{
+    base::{
+        coverage::Coverage,
+        kinds::Category,
+        lock::{
+            Guard,
+            Lock,
+            ObjectGuard, //
+        },
+        storage::Table,
+        symbols::Symbols,
+        total, //
+    },
+    history::History, //
+};
+use crate::os::platform::{
+    Boxed,
+    LockClass,
+    NoMemory,
+    OnceBox, //
+};
+use accounts::Accounts;
+use graph::{
+    Edges,
+    Graph,
+    GRAVES, //
+};
+use index::Index;
+use object::{
+    Handle,
+    Object, //
+};
+use sink::EventSink;
+use tally::TallyPool;
+use traffic::Traffic;
+
+/// A QP can name a device, a PD, two CQs, an SRQ and two GID entries.
+const EDGES_PER_OBJECT: u32 = 7;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Config {
+    /// One more than the highest CPU number.
+    pub(crate) cpus: u32,
+    pub(crate) ring_bytes: usize,
+    pub(crate) max_objects: u32,
+    /// Where serials and ring positions start. Tests put it just below where they wrap.
+    pub(crate) origin: u64,
+}
+
+/// The graph lock, on cache lines that gets and puts never read.
+#[repr(align(64))]
+pub(super) struct GraphLock(Lock<Graph>);
+
+impl GraphLock {
+    pub(super) fn lock(&self) -> Guard<'_, Graph> {
+        self.0.lock()
+    }
+}
+
+/// The larger parts are boxed, since it is made on a kernel stack.
+pub(crate) struct Ledger {
+    pub(crate) config: Config,
+    pub(crate) coverage: Coverage,
+    pub(crate) symbols: Symbols,
+    pub(crate) history: History,
+    pub(crate) accounts: Accounts,
+    /// Made when the `counters` category is first turned on.
+    pub(crate) traffic: OnceBox<Traffic>,
+    pub(super) index: Index,
+    pub(super) edges: Edges,
+    pub(super) graph: Boxed<GraphLock>,
+    owners: Table<owners::Entry>,
+    tallies: Boxed<TallyPool>,
+    sink: &'static dyn EventSink,
+}
+
+impl Ledger {
+    /// May sleep. The pools are empty until [`Self::refill`].
+    pub(super) fn new(config: Config, sink: &'static dyn EventSink) -> Result<Self, NoMemory> {
+        let slots = config.max_objects.saturating_add(GRAVES * 2);
+        let graph = || Lock::new(LockClass::Graph, Graph::new(config.origin));
+        Ok(Self {
+            config,
+            coverage: Coverage::new()?,
+            symbols: Symbols::new()?,
+            history: History::new(config.cpus, config.ring_bytes, config.origin)?,
+            accounts: Accounts::new()?,
+            traffic: OnceBox::new(),
+            index: Index::new(slots, config.max_objects)?,
+            edges: Edges(Table::new(slots.saturating_mul(EDGES_PER_OBJECT))?),
+            graph: Boxed::new(|| Ok(GraphLock(graph())))?,
+            owners: Table::new(slots)?,
+            tallies: Boxed::new(|| {
+                // SAFETY: `Tallies` live only in the objects of `index`, which are reached only
+                // through this ledger and do not touch their tallies when dropped.
+                unsafe { TallyPool::new() }
+            })?,
+            sink,
+        })
+    }
+
+    /// Tops up the pools that events draw on. May sleep.
+    pub(crate) fn refill(&self) -> Result<(), NoMemory> {
+        let (slots, edges, owners) = {
+            let graph = self.graph.lock();
+            let owners = graph.owners.free.wanted();
+            (graph.slots.wanted(), graph.edges.wanted(), owners)
+        };
+        self.index.slots.grow_to(slots)?;
+        self.edges.0.grow_to(edges)?;
+        self.owners.grow_to(owners)?;
+        self.tallies.refill()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        total([
+            self.symbols.bytes(),
+            self.history.bytes(),
+            self.accounts.bytes(),
+            self.index.bytes(),
+            self.edges.0.bytes(),
+            self.owners.bytes(),
+            self.tallies.bytes(),
+            self.traffic.get().map_or(0, Traffic::bytes),
+        ])
+    }
+
+    pub(crate) fn live_objects(&self) -> u32 {
+        self.graph.lock().live
+    }
+
+    /// Locks the object at `key`, which may be in the graveyard.
+    pub(super) fn lock(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
+        self.index.try_lock(key).or_else(|| self.lock_surely(key))
+    }
+
+    #[cold]
+    fn lock_surely(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
+        if !self.index.may_have(key) {
+            return None;
+        }
+        let (index, slot) = self.index.find(&self.graph.lock(), key)?;
+        let object = slot.object.lock();
+        (slot.key() == key).then_some((index, object))
+    }
+
+    /// The live object at `key`.
+    pub(crate) fn handle(&self, key: usize) -> Option<Handle> {
+        let (index, object) = self.lock(key)?;
+        let serial = object.label.serial;
+        object.is_live().then_some(Handle { index, serial })
+    }
+
+    pub(crate) fn category(&self, key: usize) -> Option<Category> {
+        Some(self.lock(key)?.1.category)
+    }
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the ledger knows of one object.
+
+use super::tally::{
+    Key,
+    Tallies, //
+};
+use crate::{
+    engine::base::{
+        event::Label,
+        kinds::Category,
+        named::named_enum,
+        symbols::{
+            Name,
+            SiteId,
+            StackId, //
+        }, //
+    },
+    os::platform::{
+        Comm,
+        Ticks, //
+    }, //
+};
+
+/// Longer cgroup paths are cut.
+pub(crate) const CGROUP_MAX: usize = 200;
+
+/// What an object's count is, and how much of it we see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Count {
+    /// A `usecnt`, or none: its children, and whatever drivers report through wrappers.
+    #[default]
+    Uses,
+    /// Probes see both gets and puts.
+    Probed,
+    /// Probes see only some gets, or only some puts.
+    Open,
+    /// A driver's count that zero ends.
+    Refcount,
+    /// A driver's count that lives on at zero.
+    Atomic,
+}
+
+named_enum! {
+    /// How far an object's tallies can be trusted.
+    Balance {
+        Exact = "exact",
+        Partial = "partial",
+        Open = "open",
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Process {
+    pub(crate) pid: u32,
+    pub(crate) netns: u32,
+    pub(crate) comm: Comm,
+    /// Padded with NULs.
+    pub(crate) cgroup: [u8; CGROUP_MAX],
+}
+
+impl Default for Process {
+    fn default() -> Self {
+        Self {
+            pid: 0,
+            netns: 0,
+            comm: Comm::default(),
+            cgroup: [0; CGROUP_MAX],
+        }
+    }
+}
+
+/// Whose an object is. The ledger keeps the index of a process, and reports get a copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Owner<P = Process> {
+    Module(Name),
+    Process(P),
+}
+
+impl<P> Default for Owner<P> {
+    fn default() -> Self {
+        Self::Module(Name::NONE)
+    }
+}
+
+/// An object as a whole, in a way that a reused address or slot cannot be mistaken for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Handle {
+    pub(crate) index: u32,
+    pub(crate) serial: u64,
+}
+
+/// How users name an object.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Identity {
+    pub(crate) category: Category,
+    pub(crate) dev: Name,
+    pub(crate) id: Option<u32>,
+    pub(crate) name: Name,
+    /// Zero for something that is not in the ledger.
+    pub(crate) serial: u64,
+}
+
+impl Identity {
+    pub(crate) const fn of(category: Category) -> Self {
+        Self {
+            category,
+            dev: Name::NONE,
+            id: None,
+            name: Name::NONE,
+            serial: 0,
+        }
+    }
+
+    pub(crate) fn label(&self) -> Label {
+        let name = match self.category.has_own_name() {
+            true => self.name,
+            false => self.dev,
+        };
+        Label::new(self.serial, self.id, name)
+    }
+}
+
+impl Default for Identity {
+    fn default() -> Self {
+        Self::of(Category::Driver)
+    }
+}
+
+pub(crate) struct Object {
+    /// Its serial is zero while the slot is free.
+    pub(crate) label: Label,
+    pub(crate) tallies: Tallies,
+    /// The tally of the latest get.
+    pub(super) last_get: Key,
+    pub(crate) category: Category,
+    pub(crate) count: Count,
+    flags: u16,
+    pub(crate) dev: Name,
+    pub(super) name: Name,
+    pub(crate) site: SiteId,
+    pub(super) stack: StackId,
+    pub(crate) owner: Owner<u32>,
+    pub(super) account: u16,
+    pub(crate) born: Ticks,
+    pub(super) died: Ticks,
+    pub(super) death_site: SiteId,
+}
+
+impl Object {
+    /// It is in the graveyard.
+    pub(crate) const DEAD: u16 = 1 << 0;
+    /// Its destruction has begun, so its parents' counts may no longer include it.
+    pub(crate) const DYING: u16 = 1 << 1;
+    /// It has left the graveyard, and stays only because children name it.
+    pub(crate) const EVICTED: u16 = 1 << 2;
+    /// It is older than our knowledge of it.
+    pub(crate) const FOUND: u16 = 1 << 3;
+    /// Some of its events or children are missing.
+    pub(super) const PARTIAL: u16 = 1 << 4;
+    /// A put has been paired against its tag, so tags prove nothing here.
+    pub(crate) const MIXED: u16 = 1 << 5;
+    /// Its count has been found wrong. What follows from that is no news.
+    pub(crate) const FAULTED: u16 = 1 << 6;
+    /// It has been reported as leaked.
+    pub(crate) const LEAKED: u16 = 1 << 7;
+    /// It is a CQ whose tallies count shares of it, which its `usecnt` does not.
+    pub(crate) const POOLED: u16 = 1 << 8;
+
+    #[inline(always)]
+    pub(crate) fn is(&self, flags: u16) -> bool {
+        self.flags & flags != 0
+    }
+
+    pub(crate) fn set(&mut self, flags: u16, on: bool) {
+        self.flags = if on {
+            self.flags | flags
+        } else {
+            self.flags & !flags
+        };
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.label.serial != 0 && !self.is(Self::DEAD)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity {
+            category: self.category,
+            dev: self.dev,
+            id: self.label.id(),
+            name: self.name,
+            serial: self.label.serial,
+        }
+    }
+
+    pub(super) fn set_identity(&mut self, identity: &Identity) {
+        self.label = identity.label();
+        (self.category, self.dev, self.name) = (identity.category, identity.dev, identity.name);
+    }
+}
+
+impl Default for Object {
+    fn default() -> Self {
+        Self {
+            label: Label::default(),
+            tallies: Tallies::default(),
+            last_get: Key::NONE,
+            category: Category::Driver,
+            count: Count::default(),
+            flags: 0,
+            dev: Name::NONE,
+            name: Name::NONE,
+            site: SiteId::NONE,
+            stack: StackId::NONE,
+            owner: Owner::default(),
+            account: 0,
+            born: 0,
+            died: 0,
+            death_site: SiteId::NONE,
+        }
+    }
+}
+
+/// A copy of an object's facts, for reports.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Summary {
+    pub(crate) identity: Identity,
+    pub(crate) owner: Owner,
+    pub(crate) born: Ticks,
+    pub(crate) died: Option<Ticks>,
+    pub(crate) death_site: SiteId,
+    pub(crate) found: bool,
+    /// `None` for something that is not in the ledger.
+    pub(crate) balance: Option<Balance>,
+    pub(crate) site: SiteId,
+    pub(crate) stack: StackId,
+}

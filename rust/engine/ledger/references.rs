@@ -1,0 +1,373 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Gets and puts. This is the hot path: one lock, two tallies and a slot in a ring.
+
+use super::{
+    object::{
+        Balance,
+        Count,
+        Handle,
+        Object, //
+    },
+    tally::{
+        Key,
+        Role,
+        Tally, //
+    },
+    Ledger, //
+};
+use crate::{
+    engine::base::{
+        drops::Reason,
+        event::{
+            Op,
+            PackedStamp,
+            SiteCount,
+            UNKNOWN, //
+        },
+        kinds::Category,
+        mask::Mask,
+        symbols::{
+            Site,
+            SiteId, //
+        }, //
+    },
+    os::platform::{
+        Comm,
+        Os,
+        Platform, //
+    }, //
+};
+
+/// What a driver keeps from a get to its put.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub(crate) struct Token {
+    serial: u64,
+    get: u32,
+    /// Zero until it is spent.
+    put: u32,
+}
+
+impl Token {
+    #[inline(always)]
+    pub(crate) fn new(serial: u64, get: SiteId) -> Self {
+        Self {
+            serial,
+            get: get.0,
+            put: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn site(&self) -> SiteId {
+        SiteId(self.get)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.serial != 0 && self.put != 0
+    }
+}
+
+/// An event that cannot be right.
+#[derive(Clone, Copy)]
+pub(crate) enum Fault {
+    OverPut,
+    UseAfterDestroy,
+}
+
+/// What became of a get or a put.
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Recorded,
+    /// Nothing is known at that address, or only something that has died.
+    UnknownObject,
+    /// It is recorded, and has to be reported.
+    Fault(Fault, Handle),
+}
+
+impl Ledger {
+    #[inline(always)]
+    pub(crate) fn record_get(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        mut token: Option<&mut Token>,
+    ) -> Outcome {
+        let site_count = SiteCount::new(site, before);
+        Os::alone(|| {
+            self.usual_get(
+                key,
+                site_count,
+                token.as_deref_mut(),
+                &PackedStamp::of(&Os::stamp()),
+            )
+        })
+        .map_or_else(
+            || self.unusual_get(key, Self::get_key(site, &token), before, token),
+            |()| Outcome::Recorded,
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn record_put(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        mut token: Option<&mut Token>,
+    ) -> Outcome {
+        let site_count = SiteCount::new(site, before);
+        let done = Os::alone(|| {
+            self.usual_put(
+                key,
+                site_count,
+                token.as_deref_mut(),
+                &PackedStamp::of(&Os::stamp()),
+            )
+        })
+        .is_some()
+            || (token.is_none() && Os::alone(|| self.unpaired_put(key, site_count)).is_some());
+        match done {
+            true => Outcome::Recorded,
+            false => self.unusual_put(key, site, before, token),
+        }
+    }
+
+    /// As `usual_put`, for a site whose gets have long been inline ones, as on every packet of rxe.
+    fn unpaired_put(&self, key: usize, site_count: SiteCount) -> Option<()> {
+        let before = i16::try_from(site_count.value())
+            .ok()
+            .filter(|it| *it > 0 && !Os::is_tracing())?;
+        let is_open = |it: &Object| it.count == Count::Open && !it.is(Object::DEAD);
+        let object = &mut *self.index.try_lock_alone(key).filter(|it| is_open(it))?;
+        let put = object
+            .tallies
+            .find_quickly(Key::new(site_count.site(), Role::Put));
+        let stamp = Os::stamp();
+        put.filter(|it| it.is_seldom_paired())?
+            .put_partner(&PackedStamp::of(&stamp), before);
+        self.history.write(
+            object.category,
+            &PackedStamp::of(&stamp),
+            &object.label,
+            Op::Put,
+            site_count,
+        );
+        Some(())
+    }
+
+    #[inline(always)]
+    fn get_key(site: SiteId, token: &Option<&mut Token>) -> Key {
+        match token {
+            Some(_) => Key::new(site, Role::TokenGet),
+            None => Key::new(site, Role::Get),
+        }
+    }
+
+    /// Records a get by a site that a live object knows. Otherwise it changes nothing, and
+    /// `Recorder::get` must be called. The caller has had this CPU to itself since `stamp`.
+    #[inline(always)]
+    pub(crate) fn usual_get(
+        &self,
+        key: usize,
+        site_count: SiteCount,
+        token: Option<&mut Token>,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+    ) -> Option<()> {
+        let before = i16::try_from(site_count.value())
+            .ok()
+            .filter(|_| !Os::is_tracing())?;
+        let get = Self::get_key(site_count.site(), &token);
+        let object = &mut *self
+            .index
+            .try_lock_alone(key)
+            .filter(|it| !it.is(Object::DEAD))?;
+        object.tallies.find_quickly(get)?.take(stamp, before, 1);
+        object.last_get = get;
+        if let Some(token) = token {
+            *token = Token::new(object.label.serial, site_count.site());
+        }
+        self.history
+            .write(object.category, stamp, &object.label, Op::Get, site_count);
+        Some(())
+    }
+
+    /// As `usual_get`, for a put that releases the get which its site usually does.
+    #[inline(always)]
+    pub(crate) fn usual_put(
+        &self,
+        key: usize,
+        site_count: SiteCount,
+        token: Option<&mut Token>,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+    ) -> Option<()> {
+        let before = site_count.value();
+        if before.wrapping_sub(1) as u32 >= i16::MAX as u32 || Os::is_tracing() {
+            return None;
+        }
+        let object = &mut *self
+            .index
+            .try_lock_alone(key)
+            .filter(|it| !it.is(Object::DEAD))?;
+        let get = match &token {
+            Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
+            Some(token) => Key::new(token.site(), Role::TokenGet),
+            None if object.last_get.is(Role::TokenGet) => return None,
+            None => object.last_get,
+        };
+        object.tallies.find_quickly(get)?.release()?;
+        // A token settles the pairing, so then it is enough that the partner is some token's get.
+        let is_usual = |put: &&mut Tally| {
+            put.partner() == get || (token.is_some() && put.partner().is(Role::TokenGet))
+        };
+        let Some(put) = object
+            .tallies
+            .find_quickly(Key::new(site_count.site(), Role::Put))
+            .filter(is_usual)
+        else {
+            object.tallies.find_quickly(get)?.keep();
+            return None;
+        };
+        put.put_partner(stamp, before as i16);
+        if let Some(token) = token {
+            token.put = site_count.site().0;
+        }
+        self.history
+            .write(object.category, stamp, &object.label, Op::Put, site_count);
+        Some(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusual_get(
+        &self,
+        key: usize,
+        get: Key,
+        before: i32,
+        mut token: Option<&mut Token>,
+    ) -> Outcome {
+        if let Some(token) = &mut token {
+            **token = Token::default();
+        }
+        self.unusual(key, |handle, object| {
+            let outcome = match object.is(Object::DEAD) {
+                false => Outcome::Recorded,
+                true if self.is_same_object(object, get, before) => {
+                    Outcome::Fault(Fault::UseAfterDestroy, handle)
+                }
+                true => return Outcome::UnknownObject,
+            };
+            let stamp = Os::stamp();
+            if let Some(tally) = self.tally(object, get) {
+                tally.get(&stamp, before, 1);
+            }
+            object.last_get = get;
+            if let Some(token) = token {
+                *token = Token::new(object.label.serial, get.site());
+            }
+            self.record(object, &stamp, Op::Get, get.site(), before);
+            outcome
+        })
+    }
+
+    #[inline(never)]
+    fn unusual_put(
+        &self,
+        key: usize,
+        site: SiteId,
+        before: i32,
+        token: Option<&mut Token>,
+    ) -> Outcome {
+        let put = Key::new(site, Role::Put);
+        self.unusual(key, |handle, object| {
+            let own = token.as_ref().filter(|it| it.serial == object.label.serial);
+            let dead = object.is(Object::DEAD);
+            if dead && own.is_none() && !self.is_same_object(object, put, before) {
+                return Outcome::UnknownObject;
+            }
+            let spent = token.as_ref().is_some_and(|it| it.is_spent());
+            let get = match own {
+                _ if dead || spent => None,
+                Some(token) => Some(Key::new(token.site(), Role::TokenGet)),
+                None if token.is_some() => None,
+                None => self.choose_get(object, site),
+            };
+            let get = get.filter(|it| object.tallies.find(*it).and_then(Tally::release).is_some());
+
+            let stamp = Os::stamp();
+            if let Some(tally) = self.tally(object, put) {
+                tally.put(&stamp, before, get.unwrap_or(Key::NONE));
+            }
+            if let Some(token) = token {
+                token.put = site.0;
+            }
+            self.record(object, &stamp, Op::Put, site, before);
+
+            // Only a driver promises that we see every get. For the rest, the count must prove it.
+            let unpaired = get.is_none()
+                && object.category == Category::Driver
+                && !object.is(Object::MIXED)
+                && self.balance(object) == Balance::Exact;
+            match dead || spent || unpaired || is_exhausted(before) {
+                true => Outcome::Fault(Fault::OverPut, handle),
+                false => Outcome::Recorded,
+            }
+        })
+    }
+
+    /// Applies `event` to the object at `key`, live or dead.
+    #[inline(always)]
+    fn unusual(&self, key: usize, event: impl FnOnce(Handle, &mut Object) -> Outcome) -> Outcome {
+        let Some((index, mut object)) = self.lock(key) else {
+            return Outcome::UnknownObject;
+        };
+        let serial = object.label.serial;
+        event(Handle { index, serial }, &mut object)
+    }
+
+    /// Whether an event at a dead object's address is on that object, not on a successor whose
+    /// birth is not wrapped.
+    fn is_same_object(&self, object: &mut Object, event: Key, before: i32) -> bool {
+        // Zero is an ordinary place for an atomic count to rise from.
+        let impossible = is_exhausted(before)
+            && (!event.is_get() || self.symbols.site(event.site()).is(Site::REFCOUNT));
+        let would_see_birth = !object.is(Object::FOUND)
+            && self
+                .coverage
+                .covered_since(Mask::of(&[Category::Driver]), object.died)
+            && object.tallies.find(event).is_some();
+        impossible || would_see_birth
+    }
+
+    /// The tally for `key`. If there is no room for it, the object's balance is lost.
+    pub(crate) fn tally<'a>(&self, object: &'a mut Object, key: Key) -> Option<&'a mut Tally> {
+        if object.tallies.entry(key, &self.tallies).is_none() {
+            self.coverage.drops.count(Reason::SitePool);
+            object.set(Object::PARTIAL, true);
+        }
+        object.tallies.find(key)
+    }
+
+    /// Says that we will not learn all that happens to the object at `key`.
+    pub(crate) fn lose_track(&self, key: usize, reason: Reason) {
+        self.coverage.drops.count(reason);
+        if let Some((_, mut object)) = self.lock(key) {
+            object.set(Object::PARTIAL, true);
+        }
+    }
+
+    /// Says that the gets and puts of the CQ at `key` are shares of it, not its `usecnt`.
+    pub(crate) fn set_pooled(&self, key: usize) {
+        if let Some((_, mut object)) = self.lock(key) {
+            object.set(Object::POOLED, true);
+        }
+    }
+}
+
+/// Whether a put found nothing left to drop.
+#[inline(always)]
+fn is_exhausted(before: i32) -> bool {
+    before <= 0 && before != UNKNOWN
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Copies objects out for readers, one at a time, so that no lock is held while they print.
+
+use super::blame::Worksheet;
+use crate::{
+    engine::ledger::{
+        graph::Hold,
+        object::{
+            Count,
+            Object,
+            Summary, //
+        },
+        summary::CHILDREN_MAX,
+        Ledger, //
+    },
+    os::platform::{
+        NoMemory,
+        Os,
+        Platform, //
+    }, //
+};
+
+const PARENTS_MAX: usize = 16;
+
+/// Which objects a reader wants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Among {
+    Live,
+    /// Live objects that have tallies.
+    Held,
+    Dead,
+}
+
+/// A reader's place in the ledger, and its copy of the object there.
+pub(crate) struct Inspector {
+    among: Among,
+    index: u32,
+    pub(crate) summary: Summary,
+    parents: [u64; PARENTS_MAX],
+    pub(crate) worksheet: Worksheet,
+}
+
+impl Inspector {
+    pub(crate) fn new(among: Among) -> Result<Self, NoMemory> {
+        Ok(Self {
+            among,
+            index: 0,
+            summary: Summary::default(),
+            parents: [0; PARENTS_MAX],
+            worksheet: Worksheet::new()?,
+        })
+    }
+
+    /// The serials of the live objects that it holds.
+    pub(crate) fn parents(&self) -> impl Iterator<Item = u64> + '_ {
+        self.parents.iter().copied().take_while(|it| *it != 0)
+    }
+
+    /// Moves to the next object. Returns false at the end. May sleep.
+    pub(crate) fn advance(&mut self, ledger: &Ledger) -> bool {
+        let high = ledger.graph.lock().slots.high();
+        while self.index < high {
+            self.index = self.index.saturating_add(1);
+            Os::relax();
+            if self.copy(ledger).is_some() {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn wants(&self, object: &Object) -> bool {
+        match self.among {
+            Among::Live => object.is_live(),
+            Among::Held => object.is_live() && object.tallies.iter().next().is_some(),
+            Among::Dead => object.is(Object::DEAD) && !object.is(Object::EVICTED),
+        }
+    }
+
+    fn copy(&mut self, ledger: &Ledger) -> Option<()> {
+        let slot = ledger.index.slots.get(self.index)?;
+        let count = {
+            let object = slot.object.lock();
+            if !self.wants(&object) || !ledger.coverage.shown.has(object.category) {
+                return None;
+            }
+            self.summary = ledger.summary(&object);
+            match self.among {
+                Among::Live => object.count,
+                _ => self.worksheet.load(ledger, &object),
+            }
+        };
+
+        match self.among {
+            Among::Live => {
+                let graph = ledger.graph.lock();
+                if slot.object.lock().label.serial != self.summary.identity.serial {
+                    return None;
+                }
+                let edges = ledger.edges.parents(&graph, slot);
+                let parents = edges
+                    .filter(|it| it.hold() != Hold::Member)
+                    .filter_map(|edge| {
+                        let parent = ledger.index.slots.get(edge.parent.get())?.object.lock();
+                        parent.is_live().then_some(parent.label.serial)
+                    });
+                self.parents = [0; PARENTS_MAX];
+                self.parents
+                    .iter_mut()
+                    .zip(parents)
+                    .for_each(|(to, from)| *to = from);
+            }
+            Among::Held => {
+                self.worksheet.settle(&ledger.symbols);
+                if count == Count::Probed {
+                    // Counting edges takes no lock of theirs, which keeps this short.
+                    let graph = ledger.graph.lock();
+                    let edges = ledger.edges.children(&graph, slot).take(CHILDREN_MAX);
+                    let children = edges
+                        .map(|it| it.hold().references())
+                        .fold(0, i64::saturating_add);
+                    drop(graph);
+                    self.worksheet.discount(children);
+                }
+            }
+            Among::Dead => {}
+        }
+        Some(())
+    }
+}

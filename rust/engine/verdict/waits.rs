@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Teardowns that are waiting, and the watchdog's verdict on them.
+
+use super::{
+    finding::{
+        Facts,
+        Headline,
+        Type, //
+    },
+    Checks, //
+};
+use crate::{
+    engine::{
+        base::{
+            drops::Reason,
+            event::{
+                Op,
+                UNKNOWN, //
+            },
+            kinds::Category,
+            lock::Lock,
+            symbols::SiteId, //
+        },
+        ledger::object::{
+            Handle,
+            Identity, //
+        }, //
+    },
+    os::platform::{
+        Array,
+        LockClass,
+        NoMemory,
+        Os,
+        Platform,
+        Stamp,
+        Ticks, //
+    }, //
+};
+
+const WAITS: usize = 512;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Wait {
+    /// What is being torn down, if the ledger has it.
+    pub(crate) handle: Option<Handle>,
+    /// What to call it otherwise.
+    pub(crate) subject: Identity,
+    /// Where its true count can be read for as long as the wait lasts, or zero.
+    pub(crate) count: usize,
+    /// It waits for children of this category, and for no other holder.
+    pub(crate) only: Option<Category>,
+    /// The function that waits, and its caller.
+    pub(crate) function: &'static str,
+    pub(crate) site: SiteId,
+    /// A driver marked it with a wrapper.
+    pub(crate) marked: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct WaitId {
+    index: usize,
+    generation: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    wait: Wait,
+    waiter: Stamp,
+    /// When it began, or was last seen to be waiting only for a wait inside it.
+    since: Ticks,
+    generation: u64,
+    /// The watchdog has dealt with it, and made the finding of this number unless that is zero.
+    finding: Option<u64>,
+}
+
+struct Table {
+    entries: Array<Option<Entry>>,
+    /// No entry at or above this one is in use.
+    high: usize,
+    generation: u64,
+}
+
+impl Table {
+    fn used(&mut self) -> &mut [Option<Entry>] {
+        self.entries.get_mut(..self.high).unwrap_or(&mut [])
+    }
+}
+
+#[repr(align(64))]
+pub(crate) struct Waits(Lock<Table>);
+
+impl Waits {
+    pub(crate) fn new() -> Result<Self, NoMemory> {
+        let table = Table {
+            entries: Array::new(WAITS, || None)?,
+            high: 0,
+            generation: 0,
+        };
+        Ok(Self(Lock::new(LockClass::Waits, table)))
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.lock().entries.bytes()
+    }
+}
+
+/// The waits in progress, and where a finding about one goes.
+pub(crate) struct Watchdog<'a> {
+    pub(crate) waits: &'a Waits,
+    pub(crate) checks: Checks<'a>,
+}
+
+impl Watchdog<'_> {
+    /// The running task begins to wait.
+    pub(crate) fn begin_wait(&self, wait: Wait) -> Option<WaitId> {
+        let table = &mut *self.waits.0.lock();
+        let waiter = Os::stamp();
+        let marked = wait.handle.filter(|_| wait.marked);
+        if let Some((_, object)) = marked.and_then(|it| self.checks.ledger.index.lock(it)) {
+            self.checks
+                .ledger
+                .record(&object, &Os::stamp(), Op::Wait, wait.site, UNKNOWN);
+        }
+        let mut places = table.entries.iter_mut().enumerate();
+        let Some((index, place)) = places.find(|(_, it)| it.is_none()) else {
+            self.checks.ledger.coverage.drops.count(Reason::Waits);
+            return None;
+        };
+        table.generation = table.generation.wrapping_add(1);
+        table.high = table.high.max(index.saturating_add(1));
+        let generation = table.generation;
+        *place = Some(Entry {
+            wait,
+            waiter,
+            since: waiter.time,
+            generation,
+            finding: None,
+        });
+        Some(WaitId { index, generation })
+    }
+
+    fn close(&self, place: &mut Option<Entry>, seen: bool) {
+        let finding = place.take().and_then(|it| it.finding);
+        if let Some(number) = finding.filter(|it| *it != 0 && seen) {
+            self.checks.findings.lock().end_wait(number, Os::now());
+        }
+    }
+
+    pub(crate) fn end_wait(&self, id: WaitId) {
+        let table = &mut *self.waits.0.lock();
+        let is_ours = |it: &&mut Option<Entry>| it.is_some_and(|it| it.generation == id.generation);
+        if let Some(place) = table.entries.get_mut(id.index).filter(is_ours) {
+            self.close(place, true);
+        }
+    }
+
+    /// Ends the waits on the count at `count`: those of the task `pid`, or everybody's.
+    pub(crate) fn end_wait_on(&self, count: usize, pid: Option<u32>) {
+        for place in self.waits.0.lock().used() {
+            let ends = |it: &Entry| pid.is_none_or(|pid| it.waiter.task.pid() == pid);
+            if place
+                .as_ref()
+                .is_some_and(|it| it.wait.count == count && ends(it))
+            {
+                self.close(place, true);
+            }
+        }
+    }
+
+    pub(crate) fn is_awaited(&self, count: usize) -> bool {
+        let mut table = self.waits.0.lock();
+        table
+            .used()
+            .iter()
+            .flatten()
+            .any(|it| it.wait.count == count)
+    }
+
+    /// Stops watching the waits whose end we will not see.
+    pub(crate) fn end_waits(&self, unwatched: impl Fn(&Wait) -> bool) {
+        for place in self.waits.0.lock().used() {
+            if place.as_ref().is_some_and(|it| unwatched(&it.wait)) {
+                self.close(place, false);
+            }
+        }
+    }
+
+    /// Reports the waits that have lasted `patience`. `read` gives the true count of one that has
+    /// a `count`, or `None` if that shows the wait to be over.
+    pub(crate) fn watch(&self, patience: Ticks, read: impl Fn(&Wait) -> Option<i32>) {
+        let high = self.waits.0.lock().high;
+        for index in 0..high {
+            self.checks.announce(self.examine(index, patience, &read));
+        }
+    }
+
+    fn examine(
+        &self,
+        index: usize,
+        patience: Ticks,
+        read: impl Fn(&Wait) -> Option<i32>,
+    ) -> Option<Headline> {
+        let mut table = self.waits.0.lock();
+        let entries = table.used();
+        let entry = (*entries.get(index)?)?;
+        let now = Os::now();
+        if now.saturating_sub(entry.since) < patience {
+            return None;
+        }
+        let refs = match entry.wait.count {
+            0 => Some(UNKNOWN),
+            _ => read(&entry.wait),
+        };
+        let Some(refs) = refs else {
+            self.close(entries.get_mut(index)?, true);
+            return None;
+        };
+
+        // Teardowns nest. One task gets one finding, for the wait that it is really in. Netdevs
+        // are waited for side by side.
+        let nests = |it: &Entry| it.wait.subject.category != Category::Netdev;
+        let same_task = |it: &&Entry| it.waiter.task == entry.waiter.task && nests(it);
+        let others = entries
+            .iter()
+            .flatten()
+            .filter(same_task)
+            .filter(|_| nests(&entry));
+        let outer = others.clone().filter(|it| it.generation < entry.generation);
+        let mut inner = others.filter(|it| it.generation > entry.generation);
+        // An inner wait that began just after this one is about to be overdue too.
+        let soon = |it: &Entry| now.saturating_sub(it.waiter.time) >= patience / 2;
+        if entry.finding.is_some() {
+            return None;
+        }
+        if inner.any(soon) {
+            entries.get_mut(index)?.as_mut()?.since = now;
+            return None;
+        }
+        let enclosing = outer
+            .filter(|it| it.wait.handle.is_some())
+            .filter(|it| it.wait.subject.category == entry.wait.subject.category)
+            .max_by_key(|it| it.generation);
+
+        let mut facts = Facts::new(Type::Stuck);
+        facts.subject.identity = entry.wait.subject;
+        (facts.noticer, facts.site) = (entry.waiter, entry.wait.site);
+        (facts.waits_in, facts.only) = (entry.wait.function, entry.wait.only);
+        facts.refs = (refs != UNKNOWN).then_some(refs);
+        let subject = entry
+            .wait
+            .handle
+            .or(enclosing.and_then(|it| it.wait.handle));
+        let headline = self.checks.file(&facts, subject);
+        entries.get_mut(index)?.as_mut()?.finding = Some(headline.map_or(0, |it| it.number));
+        headline
+    }
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What differs between kernels. Enterprise kernels backport freely, so a version
+ * number says nothing. Kbuild compiles this file once with each TRY_X, and defines
+ * HAVE_X in features_generated.h if that works. Nothing here is linked.
+ */
+
+#ifdef TRY_FPROBE_ON_FGRAPH
+#include <linux/fprobe.h>
+static_assert(IS_ENABLED(CONFIG_FPROBE) && MAX_FPROBE_DATA_SIZE);
+#endif
+
+#ifdef TRY_FTRACE_REGS
+#include <linux/ftrace.h>
+static_assert(sizeof(ftrace_get_regs(NULL)));
+#endif
+
+#ifdef TRY_FTRACE_RECURSION_SAFE
+#include <linux/ftrace.h>
+static_assert(FTRACE_OPS_FL_RECURSION_SAFE);
+#endif
+
+#ifdef TRY_GET_KRETPROBE
+#include <linux/kprobes.h>
+static_assert(sizeof(get_kretprobe(NULL)));
+#endif
+
+#ifdef TRY_KRETPROBE_RET_ADDR
+#include <linux/kprobes.h>
+static_assert(sizeof_field(struct kretprobe_instance, ret_addr));
+#endif
+
+#ifdef TRY_KRETPROBE_UNWIND
+#include <linux/kprobes.h>
+static_assert(sizeof(kretprobe_trampoline_addr()));
+#endif
+
+#ifdef TRY_SYSTEM_DFL_WQ
+#include <linux/workqueue.h>
+static_assert(sizeof(system_dfl_wq));
+#endif
+
+#ifdef TRY_RESTRACK_SRQ
+#include <rdma/restrack.h>
+static_assert(RDMA_RESTRACK_SRQ);
+#endif
+
+#ifdef TRY_RESTRACK_NO_TRACK
+#include <rdma/restrack.h>
+static_assert(sizeof(((struct rdma_restrack_entry *)NULL)->no_track + 0));
+#endif
+
+/* Whether the private structures that were found in RDMA_DIR are all there, and compile. */
+#ifdef TRY_STACK_SOURCE
+#include <rdma/ib_verbs.h>
+#include "private_generated.h"
+static_assert(sizeof(struct rdma_restrack_root) && sizeof(struct ib_gid_table));
+static_assert(sizeof(struct ib_gid_table_entry));
+#endif

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Hooks on a kernel whose fprobe is built on the function graph tracer. */
+
+#include "glue.h"
+
+#ifdef USE_FPROBE
+
+#include <linux/fprobe.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+static_assert(RR_HOOK_DATA_MAX <= MAX_FPROBE_DATA_SIZE);
+
+const bool rr_hooks_use_fprobe = true;
+
+struct rr_hook {
+	struct fprobe probe;
+	struct rr_handlers handlers;
+};
+
+static int entered(struct fprobe *probe, unsigned long function, unsigned long caller,
+		   struct ftrace_regs *regs, void *data)
+{
+	const struct rr_handlers *handlers = &container_of(probe, struct rr_hook, probe)->handlers;
+	struct rr_frame frame = { .ip = caller };
+	unsigned long arguments[RR_ARGUMENTS] = {
+		ftrace_regs_get_argument(regs, 0), ftrace_regs_get_argument(regs, 1),
+		ftrace_regs_get_argument(regs, 2), ftrace_regs_get_argument(regs, 3),
+	};
+
+	if (unlikely(in_nmi())) {
+		probe->nmissed++;
+		return 1;
+	}
+	return !handlers->entry(handlers->context, &frame, arguments, data);
+}
+
+static void returned(struct fprobe *probe, unsigned long function, unsigned long caller,
+		     struct ftrace_regs *regs, void *data)
+{
+	const struct rr_handlers *handlers = &container_of(probe, struct rr_hook, probe)->handlers;
+	struct rr_frame frame = { .ip = caller };
+
+#ifdef CONFIG_X86_64
+	frame.sp = ftrace_regs_get_stack_pointer(regs);
+	frame.fp = ftrace_regs_get_frame_pointer(regs);
+#endif
+	handlers->exit(handlers->context, &frame, ftrace_regs_get_return_value(regs), data);
+}
+
+/* Hooks the function at @address, or if that is zero the kernel's own function @name. */
+int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, const char *name,
+		   unsigned long address)
+{
+	struct rr_hook *hook = kzalloc(sizeof(*hook), GFP_KERNEL);
+	int error;
+
+	if (!hook)
+		return -ENOMEM;
+	hook->handlers = *handlers;
+	hook->probe.entry_data_size = handlers->data_size;
+	hook->probe.entry_handler = entered;
+	hook->probe.exit_handler = handlers->exit ? returned : NULL;
+	if (address)
+		error = register_fprobe_ips(&hook->probe, &address, 1);
+	else
+		error = register_fprobe_syms(&hook->probe, &name, 1);
+	if (error)
+		kfree(hook);
+	else
+		*result = hook;
+	return error;
+}
+
+/* This waits for running handlers. */
+void rr_hook_detach(struct rr_hook *hook)
+{
+	unregister_fprobe(&hook->probe);
+	kfree(hook);
+}
+
+unsigned long rr_hook_missed(const struct rr_hook *hook)
+{
+	return READ_ONCE(hook->probe.nmissed);
+}
+
+/* Whether every task has the stack in which ftrace keeps return addresses. */
+bool rr_hooks_see_every_task(void)
+{
+	struct task_struct *process, *thread;
+
+	guard(rcu)();
+	for_each_process_thread(process, thread)
+		if (!READ_ONCE(thread->ret_stack))
+			return false;
+	return true;
+}
+
+#endif /* USE_FPROBE */

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Where the fields that probes read lie on this kernel, and the values of its enums.
+ * layout.c fills the table in when it is compiled, and Rust reads it as it runs.
+ */
+#ifndef _REFTRACE_LAYOUT_H
+#define _REFTRACE_LAYOUT_H
+
+/* A pointer or a size_t. */
+struct rr_word {
+	u32 offset;
+};
+
+/* Four bytes: an int, an enum or a count. */
+struct rr_int {
+	u32 offset;
+};
+
+/* An unsigned number of up to four bytes. Ports, for one, have grown. */
+struct rr_number {
+	u32 offset;
+	u32 size;
+};
+
+/* Something of which only the address is used. */
+struct rr_place {
+	u32 offset;
+};
+
+/* Each row is our name for a field, its structure, and its own name. */
+#define RR_FIELDS(WORD, INT, NUMBER, PLACE) \
+	PLACE(device_dev, ib_device, dev) \
+	WORD(device_class, ib_device, dev.class) \
+	INT(device_refs, ib_device, refcount) \
+	INT(device_index, ib_device, index) \
+	PLACE(device_name, ib_device, name) \
+	WORD(device_lists, ib_device, res) \
+	INT(device_max_send_sge, ib_device, attrs.max_send_sge) \
+	INT(device_max_recv_sge, ib_device, attrs.max_recv_sge) \
+	INT(device_max_srq_sge, ib_device, attrs.max_srq_sge) \
+	WORD(device_post_send, ib_device, ops.post_send) \
+	WORD(device_post_recv, ib_device, ops.post_recv) \
+	WORD(device_post_srq_recv, ib_device, ops.post_srq_recv) \
+	WORD(device_poll_cq, ib_device, ops.poll_cq) \
+	WORD(device_req_notify_cq, ib_device, ops.req_notify_cq) \
+	WORD(class_name, class, name) \
+	WORD(client_name, ib_client, name) \
+	PLACE(netdev_name, net_device, name) \
+	INT(netdev_index, net_device, ifindex) \
+	WORD(netdev_class, net_device, dev.class) \
+	WORD(notice_netdev, netdev_notifier_info, dev) \
+	NUMBER(resource_valid, rdma_restrack_entry, valid) \
+	NUMBER(resource_user, rdma_restrack_entry, user) \
+	INT(resource_type, rdma_restrack_entry, type) \
+	INT(resource_id, rdma_restrack_entry, id) \
+	WORD(resource_task, rdma_restrack_entry, task) \
+	WORD(resource_module, rdma_restrack_entry, kern_name) \
+	PLACE(resource_waiters, rdma_restrack_entry, comp.wait.task_list) \
+	INT(list_flags, rdma_restrack_root, xa.xa_flags) \
+	WORD(context_device, ib_ucontext, device) \
+	PLACE(context_resource, ib_ucontext, res) \
+	WORD(pd_device, ib_pd, device) \
+	WORD(pd_handle, ib_pd, uobject) \
+	INT(pd_usecnt, ib_pd, usecnt) \
+	PLACE(pd_resource, ib_pd, res) \
+	WORD(cq_device, ib_cq, device) \
+	WORD(cq_handle, ib_cq, uobject) \
+	WORD(cq_handler, ib_cq, comp_handler) \
+	WORD(cq_completions, ib_cq, wc) \
+	INT(cq_usecnt, ib_cq, usecnt) \
+	PLACE(cq_resource, ib_cq, res) \
+	WORD(qp_device, ib_qp, device) \
+	WORD(qp_pd, ib_qp, pd) \
+	WORD(qp_send_cq, ib_qp, send_cq) \
+	WORD(qp_recv_cq, ib_qp, recv_cq) \
+	WORD(qp_srq, ib_qp, srq) \
+	WORD(qp_gid, ib_qp, av_sgid_attr) \
+	WORD(qp_alternate_gid, ib_qp, alt_path_sgid_attr) \
+	INT(qp_number, ib_qp, qp_num) \
+	INT(qp_type, ib_qp, qp_type) \
+	INT(qp_usecnt, ib_qp, usecnt) \
+	PLACE(qp_resource, ib_qp, res) \
+	WORD(srq_device, ib_srq, device) \
+	WORD(srq_pd, ib_srq, pd) \
+	WORD(srq_cq, ib_srq, ext.cq) \
+	WORD(srq_xrcd, ib_srq, ext.xrc.xrcd) \
+	INT(srq_type, ib_srq, srq_type) \
+	INT(srq_usecnt, ib_srq, usecnt) \
+	PLACE(srq_resource, ib_srq, SRQ_RESOURCE) \
+	WORD(mr_device, ib_mr, device) \
+	WORD(mr_pd, ib_mr, pd) \
+	PLACE(mr_resource, ib_mr, res) \
+	WORD(mw_device, ib_mw, device) \
+	WORD(mw_pd, ib_mw, pd) \
+	INT(mw_rkey, ib_mw, rkey) \
+	WORD(ah_device, ib_ah, device) \
+	WORD(ah_pd, ib_ah, pd) \
+	WORD(ah_gid, ib_ah, sgid_attr) \
+	WORD(xrcd_device, ib_xrcd, device) \
+	INT(xrcd_usecnt, ib_xrcd, usecnt) \
+	WORD(wq_device, ib_wq, device) \
+	WORD(wq_pd, ib_wq, pd) \
+	WORD(wq_cq, ib_wq, cq) \
+	INT(wq_number, ib_wq, wq_num) \
+	INT(wq_usecnt, ib_wq, usecnt) \
+	WORD(handle_context, ib_uobject, context) \
+	WORD(handle_object, ib_uobject, object) \
+	WORD(handle_type, ib_uobject, uapi_object) \
+	NUMBER(handle_type_id, uverbs_api_object, id) \
+	WORD(cm_device, rdma_cm_id, device) \
+	WORD(cm_qp, rdma_cm_id, qp) \
+	WORD(cm_gid, rdma_cm_id, route.addr.dev_addr.sgid_attr) \
+	WORD(cm_handler, rdma_cm_id, event_handler) \
+	INT(cm_port_space, rdma_cm_id, ps) \
+	INT(cm_event_number, rdma_cm_event, event) \
+	WORD(ib_cm_device, ib_cm_id, device) \
+	WORD(mad_agent_device, ib_mad_agent, device) \
+	WORD(mad_agent_qp, ib_mad_agent, qp) \
+	WORD(gid_device, ib_gid_attr, device) \
+	WORD(gid_netdev, ib_gid_attr, ndev) \
+	NUMBER(gid_port, ib_gid_attr, port_num) \
+	NUMBER(gid_index, ib_gid_attr, index) \
+	PLACE(gid_address, ib_gid_attr, gid.raw) \
+	INT(entry_refs, ib_gid_table_entry, kref) \
+	INT(entry_state, ib_gid_table_entry, state) \
+	PLACE(entry_work, ib_gid_table_entry, del_work) \
+	WORD(entry_work_function, ib_gid_table_entry, del_work.func) \
+	PLACE(entry_gid, ib_gid_table_entry, attr) \
+	INT(table_len, ib_gid_table, sz) \
+	PLACE(table_lock, ib_gid_table, lock) \
+	WORD(pool_device, rxe_pool, rxe) \
+	WORD(pool_name, rxe_pool, name) \
+	WORD(pool_element_offset, rxe_pool, elem_offset) \
+	WORD(element_pool, rxe_pool_elem, pool) \
+	WORD(element_object, rxe_pool_elem, obj) \
+	INT(element_refs, rxe_pool_elem, ref_cnt) \
+	INT(element_index, rxe_pool_elem, index) \
+	PLACE(element_waiters, rxe_pool_elem, complete.wait.task_list) \
+	WORD(send_next, ib_send_wr, next) \
+	WORD(send_list, ib_send_wr, sg_list) \
+	INT(send_len, ib_send_wr, num_sge) \
+	INT(send_opcode, ib_send_wr, opcode) \
+	WORD(recv_next, ib_recv_wr, next) \
+	WORD(recv_list, ib_recv_wr, sg_list) \
+	INT(recv_len, ib_recv_wr, num_sge) \
+	INT(sge_length, ib_sge, length) \
+	WORD(completion_qp, ib_wc, qp) \
+	INT(completion_status, ib_wc, status)
+
+#define RR_VALUES(VALUE) \
+	VALUE(list_context, RDMA_RESTRACK_CTX) \
+	VALUE(list_pd, RDMA_RESTRACK_PD) \
+	VALUE(list_cq, RDMA_RESTRACK_CQ) \
+	VALUE(list_srq, SRQ_LIST) \
+	VALUE(list_qp, RDMA_RESTRACK_QP) \
+	VALUE(list_mr, RDMA_RESTRACK_MR) \
+	VALUE(list_cm, RDMA_RESTRACK_CM_ID) \
+	VALUE(lists, RDMA_RESTRACK_MAX) \
+	VALUE(list_size, sizeof(struct rdma_restrack_root)) \
+	VALUE(list_kind, (__force u32)XA_FLAGS_TRACK_FREE) \
+	VALUE(list_kind_mask, (1U << __GFP_BITS_SHIFT) - 1) \
+	VALUE(handle_pd, UVERBS_OBJECT_PD) \
+	VALUE(handle_cq, UVERBS_OBJECT_CQ) \
+	VALUE(handle_qp, UVERBS_OBJECT_QP) \
+	VALUE(handle_srq, UVERBS_OBJECT_SRQ) \
+	VALUE(handle_mr, UVERBS_OBJECT_MR) \
+	VALUE(handle_mw, UVERBS_OBJECT_MW) \
+	VALUE(handle_xrcd, UVERBS_OBJECT_XRCD) \
+	VALUE(handle_wq, UVERBS_OBJECT_WQ) \
+	VALUE(lookup_write, UVERBS_LOOKUP_WRITE) \
+	VALUE(remove_destroy, RDMA_REMOVE_DESTROY) \
+	VALUE(qp_xrc_target, IB_QPT_XRC_TGT) \
+	VALUE(srq_xrc, IB_SRQT_XRC) \
+	VALUE(cm_id_size, sizeof(struct rdma_cm_id)) \
+	VALUE(entry_valid, GID_TABLE_ENTRY_VALID) \
+	VALUE(table_slots_pointer, GID_SLOTS_POINTER) \
+	VALUE(table_inline_slots, GID_SLOTS_INLINE) \
+	VALUE(netdev_unregister, NETDEV_UNREGISTER) \
+	VALUE(netdev_changename, NETDEV_CHANGENAME) \
+	VALUE(sge_size, sizeof(struct ib_sge)) \
+	VALUE(completion_size, sizeof(struct ib_wc)) \
+	VALUE(core_built_in, IS_BUILTIN(CONFIG_INFINIBAND)) \
+	VALUE(uverbs_built_in, IS_BUILTIN(CONFIG_INFINIBAND_USER_ACCESS)) \
+	VALUE(rxe_built_in, IS_BUILTIN(CONFIG_RDMA_RXE))
+
+#define RR_OPCODES 16
+
+#define RR_WORD(name, type, field) struct rr_word name;
+#define RR_INT(name, type, field) struct rr_int name;
+#define RR_NUMBER(name, type, field) struct rr_number name;
+#define RR_PLACE(name, type, field) struct rr_place name;
+#define RR_VALUE(name, value) u32 name;
+
+struct rr_layout {
+	RR_FIELDS(RR_WORD, RR_INT, RR_NUMBER, RR_PLACE)
+	RR_VALUES(RR_VALUE)
+	u32 opcodes[RR_OPCODES];	/* in the order of rust/rdma/work_request.rs */
+};
+
+extern const struct rr_layout rr_layout;
+
+/* What rust/rdma has learned from live objects. */
+struct rr_learned {
+	u32 cm_resource;	/* where a CM id has its restrack entry, or zero */
+	u32 refuted;		/* a bit for each private layout that is not as we thought */
+};
+
+extern struct rr_learned rr_learned;
+
+bool rr_prototype_differs(const char *function);
+
+#endif /* _REFTRACE_LAYOUT_H */

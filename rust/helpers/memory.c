@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Allocation, and reading memory that may not be there. */
+
+#include <linux/mm.h>
+#include <linux/overflow.h>
+#include <linux/percpu.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "glue.h"
+
+/*
+ * @align is at most a page. On older kernels kmalloc() promises alignment only for
+ * sizes that are a power of two. Above a page, it rounds up to one by itself.
+ */
+void *rr_allocate(size_t size, size_t align)
+{
+	if (align > ARCH_KMALLOC_MINALIGN && size < PAGE_SIZE)
+		size = roundup_pow_of_two(size);
+	return kvmalloc(size, GFP_KERNEL | __GFP_NOWARN);
+}
+
+void rr_free(void *memory)
+{
+	kvfree(memory);
+}
+
+size_t rr_memory_bytes(void)
+{
+	return totalram_pages() << PAGE_SHIFT;
+}
+
+/* Rust has no type for a per-CPU pointer, so it keeps one as a number. */
+unsigned long rr_percpu_alloc(size_t counters)
+{
+	return (unsigned long)__alloc_percpu_gfp(array_size(counters, sizeof(u64)),
+						 __alignof__(u64), GFP_KERNEL | __GFP_NOWARN);
+}
+
+void rr_percpu_free(unsigned long counters)
+{
+	free_percpu((u64 __percpu *)counters);
+}
+
+u64 rr_percpu_sum(unsigned long counters, size_t index)
+{
+	u64 __percpu *counter = (u64 __percpu *)counters + index;
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(*per_cpu_ptr(counter, cpu));
+	return sum;
+}
+
+/* Copies a string that may have gone with its module. Returns its length. */
+size_t rr_copy_name(char *to, unsigned long from, size_t size)
+{
+	size_t len = 0;
+
+	while (len < size && rr_peek(&to[len], from + len, 1) && to[len])
+		len++;
+	return len;
+}
+
+/* Not every architecture refuses a user's address by itself. The kernel's have the top bit. */
+bool rr_peek(void *to, unsigned long from, size_t size)
+{
+	return (long)from < 0 && !copy_from_kernel_nofault(to, (const void *)from, size);
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Other modules: their functions, and their coming and going. */
+
+#include <linux/kobject.h>
+#include <linux/module.h>
+
+#include "glue.h"
+
+static int module_event(struct notifier_block *block, unsigned long state, void *module)
+{
+	if (module == THIS_MODULE)
+		return NOTIFY_DONE;
+	if (state == MODULE_STATE_GOING)
+		rdma_reftrace_module_leaving(module);
+	else
+		rdma_reftrace_module_loading(module, state == MODULE_STATE_LIVE);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block module_block = {
+	.notifier_call = module_event,
+	/* Before those of fprobe and kprobes, which drop a leaving module's probes in silence. */
+	.priority = 1,
+};
+
+int rr_watch_modules(void)
+{
+	return register_module_notifier(&module_block);
+}
+
+void rr_unwatch_modules(void)
+{
+	unregister_module_notifier(&module_block);
+}
+
+/* Pins the module of this name. One that has only begun to load is not found. */
+struct module *rr_module_get(const char *name)
+{
+	struct kobject *folder = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, name);
+	struct module *module;
+
+	if (!folder)
+		return NULL;
+	/* What is built in has a folder in /sys/module too, and no module. */
+	module = container_of(folder, struct module_kobject, kobj)->mod;
+	if (!try_module_get(module))
+		module = NULL;
+	kobject_put(folder);
+	return module;
+}
+
+void rr_module_put(struct module *module)
+{
+	module_put(module);
+}
+
+const char *rr_module_name(const struct module *module)
+{
+	return module->name;
+}
+
+bool rr_module_has(const struct module *module, unsigned long address)
+{
+	return within_module(address, module);
+}
+
+/*
+ * Zero unless exactly one function has exactly this name. A compiler that changes a
+ * function's arguments also changes its name, to name.isra.0 or the like.
+ */
+unsigned long rr_module_function(const struct module *module, const char *name)
+{
+	const struct mod_kallsyms *table;
+	unsigned long address = 0;
+	unsigned int found = 0;
+
+	rcu_read_lock();
+	table = rcu_dereference_raw(module->kallsyms);
+	for (unsigned int index = 0; index < table->num_symtab; index++) {
+		const Elf_Sym *symbol = &table->symtab[index];
+
+		if (ELF_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
+		    !strcmp(table->strtab + symbol->st_name, name)) {
+			address = symbol->st_value;
+			found++;
+		}
+	}
+	rcu_read_unlock();
+	return found == 1 ? address : 0;
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The structures that the RDMA stack keeps to itself, and that probes read.
+ *
+ * With RDMA_DIR they come from that stack's source, if it is there. Otherwise these
+ * are the layouts of mainline. Either way they are only a claim: rust/rdma checks
+ * them against live objects before it believes anything that they lead to.
+ */
+#ifndef _REFTRACE_PRIVATE_H
+#define _REFTRACE_PRIVATE_H
+
+#include <rdma/ib_verbs.h>
+
+#include "glue.h"
+
+#ifdef HAVE_STACK_SOURCE
+
+#include "private_generated.h"
+
+/* Where a table has a pointer to its slots, or else the slots themselves. The other is zero. */
+#define GID_HAS_POINTER \
+	__same_type(((struct ib_gid_table *)NULL)->data_vec, struct ib_gid_table_entry **)
+#define GID_SLOTS_POINTER (GID_HAS_POINTER ? offsetof(struct ib_gid_table, data_vec) : 0)
+#define GID_SLOTS_INLINE (GID_HAS_POINTER ? 0 : offsetof(struct ib_gid_table, data_vec))
+
+#else
+
+struct rdma_restrack_root {
+	struct xarray xa;
+	u32 unused;
+};
+
+enum { GID_TABLE_ENTRY_VALID = 2 };
+
+struct ib_gid_table_entry {
+	struct kref kref;
+	struct work_struct del_work;
+	struct ib_gid_attr attr;
+	void *unused[2];
+	int state;
+};
+
+struct ib_gid_table {
+	int sz;
+	struct mutex lock;	/* held while entries are added and freed */
+	rwlock_t unused;
+	struct ib_gid_table_entry **data_vec;
+};
+
+/* Newer kernels have a small number in place of that pointer, and then the slots themselves. */
+#define GID_SLOTS_POINTER offsetof(struct ib_gid_table, data_vec)
+#define GID_SLOTS_INLINE offsetofend(struct ib_gid_table, data_vec)
+
+#endif
+
+struct rxe_pool {
+	struct ib_device *rxe;
+	const char *name;
+	void *unused_cleanup;
+	int unused_counts[3];
+	size_t elem_size;
+	size_t elem_offset;
+};
+
+struct rxe_pool_elem {
+	struct rxe_pool *pool;
+	void *obj;
+	struct kref ref_cnt;
+	struct list_head unused;
+	struct completion complete;
+	u32 index;
+};
+
+#endif /* _REFTRACE_PRIVATE_H */

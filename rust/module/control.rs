@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Brings the recorder into line with the settings, and reacts to modules and to time.
+
+use super::{
+    settings,
+    state::{
+        state,
+        State, //
+    }, //
+};
+use crate::{
+    engine::{
+        Category,
+        Level,
+        Mask, //
+    },
+    observe::{
+        awaited_count,
+        LiveDevices, //
+    },
+    os::{
+        clock,
+        cpu,
+        error::{
+            Result,
+            ENODEV, //
+        },
+        keys,
+        module::Module,
+        params::{
+            self,
+            Locked, //
+        },
+        work, //
+    }, //
+};
+use core::sync::atomic::{
+    AtomicBool,
+    Ordering::Relaxed, //
+};
+
+const DRIVER: Mask = Mask::of(&[Category::Driver]);
+
+/// It changes under the parameter lock.
+static RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// While this exists, `debug_mask` is in force.
+pub(super) struct Recording(());
+
+impl Recording {
+    pub(super) fn start() -> Result<Self> {
+        let recording = Self(());
+        params::locked(|lock| {
+            RUNNING.store(true, Relaxed);
+            apply(lock)
+        })?;
+        Ok(recording)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        params::locked(|lock| {
+            // Turning things off cannot fail.
+            let _ = record(lock, Mask::NONE);
+            RUNNING.store(false, Relaxed);
+        });
+    }
+}
+
+/// Puts the settings into force, unless we are starting or stopping.
+pub(super) fn apply(lock: &Locked) -> Result {
+    match RUNNING.load(Relaxed) {
+        true => record(lock, settings::current().debug_mask),
+        false => Ok(()),
+    }
+}
+
+/// Has the categories in `mask` record messages down to `level`, and the others nothing.
+fn set_levels(mask: Mask, level: Level) {
+    let by_category = Category::ALL.map(|it| if mask.has(it) { level } else { Level::Off } as u8);
+    keys::set_levels(
+        by_category,
+        Level::ALL.map(|it| mask != Mask::NONE && it <= level),
+    );
+}
+
+fn record(_: &Locked, mask: Mask) -> Result {
+    let (state, settings) = (state().ok_or(ENODEV)?, settings::current());
+    let (coverage, observer) = (&state.recorder.coverage, &state.observer);
+    if mask.has(Category::Counters) {
+        state.recorder.enable_traffic()?;
+    }
+
+    // A driver's counts stay in the ledger while the category is off, since wrappers still tell us
+    // when one ends. Only their balances are lost.
+    let old = coverage.shown.get();
+    coverage.uncover(old.without(mask).within(DRIVER));
+    coverage.shown.set(mask);
+    coverage.stacked.set(settings.stack_mask);
+    set_levels(mask, settings.debug_level.max(Level::Error));
+    keys::set_stacks(settings.stack_mask != Mask::NONE);
+    keys::set_driver(mask.has(Category::Driver));
+    coverage.cover(mask.without(old).within(DRIVER));
+
+    observer.hooks.lock().want(observer, mask);
+    if !coverage.is_complete() {
+        // A task that entered a destroy before its hook did must get past restrack first.
+        cpu::wait_for_tasks();
+        observer.catch_up()?;
+        observer.hooks.lock().attach_data_path(observer);
+    }
+    Ok(())
+}
+
+impl State {
+    /// Starts categories over, or switches them off, if what their probes say cannot be trusted.
+    fn review_probes(&self) {
+        let outdated = self.observer.hooks.lock().review(&self.observer);
+        if outdated && params::locked(apply).is_err() {
+            self.recorder
+                .own_error(format_args!("no memory to catch up"));
+        }
+    }
+
+    pub(super) fn upkeep(&'static self) {
+        if self.recorder.refill().is_err() {
+            self.recorder
+                .own_error(format_args!("no memory to refill the pools"));
+        }
+        self.observer.follow_renames();
+        self.review_probes();
+        if self.recorder.coverage.followed.has(Category::Counters) {
+            self.observer.hooks.lock().attach_data_path(&self.observer);
+        }
+    }
+
+    pub(super) fn watchdog(&self) {
+        // A wait whose end we could not hear is not stuck.
+        let hooks = self.observer.hooks.try_lock();
+        if hooks.is_some_and(|mut it| it.tick(&self.observer)) {
+            return work::request_upkeep();
+        }
+        let patience = clock::seconds(settings::current().stuck_secs);
+        self.recorder.watchdog().watch(patience, awaited_count);
+    }
+
+    /// It is called before the module's init function, and again when that `has_run`. The first
+    /// can come before we are listening, and yet before the module can be found.
+    pub(super) fn module_loading(&'static self, module: &Module, has_run: bool) {
+        if !has_run {
+            self.recorder.symbols.forget_addresses();
+        }
+        self.observer
+            .hooks
+            .lock()
+            .module_loading(&self.observer, module);
+    }
+
+    pub(super) fn module_leaving(&self, module: &Module) {
+        self.observer
+            .hooks
+            .lock()
+            .module_leaving(&self.observer, module);
+        self.groups.lock().remove_all_of(module);
+        // A module whose name we have never kept has never done anything that we saw.
+        let Some(name) = self.recorder.symbols.find_name(module.name()) else {
+            return;
+        };
+        // An object whose death was missed would look leaked.
+        self.review_probes();
+        if self.recorder.module_left(name, &mut LiveDevices).is_err() {
+            self.recorder.own_error(format_args!(
+                "no memory to check an unloading module for leaks"
+            ));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The values of the module parameters. They can be set before start-up, and during teardown.
+
+use super::{
+    control,
+    state::state, //
+};
+use crate::{
+    engine::{
+        coverage::SharedMask,
+        text::Escaped,
+        Category,
+        Config,
+        Level,
+        Mask,
+        MaskError, //
+    },
+    os::{
+        cpu,
+        error::{
+            Error,
+            Result,
+            EINVAL, //
+        },
+        log::{
+            self,
+            Severity, //
+        },
+        memory,
+        params::{
+            Locked,
+            Param, //
+        }, //
+    },
+    report::{
+        Live,
+        Settings, //
+    }, //
+};
+use core::{
+    fmt,
+    ops::RangeInclusive,
+    sync::atomic::{
+        AtomicU32,
+        Ordering::Relaxed, //
+    }, //
+};
+
+const STUCK_SECS_RANGE: RangeInclusive<u32> = 1..=7 * 24 * 3600;
+const RING_KB_RANGE: RangeInclusive<u32> = 4..=65536;
+const MAX_OBJECTS_RANGE: RangeInclusive<u32> = 16..=1 << 26;
+
+/// The default rings of one category share this much, within the bounds below.
+const CATEGORY_KB: u32 = 8192;
+const DEFAULT_RING_KB: RangeInclusive<u32> = 32..=256;
+
+static DEBUG_MASK: SharedMask = SharedMask::new(Mask::DEFAULT);
+static STACK_MASK: SharedMask = SharedMask::new(Mask::NONE);
+static STUCK_SECS: AtomicU32 = AtomicU32::new(10);
+
+/// It has `debug_level`.
+pub(super) static LIVE: Live = Live::new();
+
+pub(super) fn current() -> Settings {
+    Settings {
+        debug_mask: DEBUG_MASK.get(),
+        stack_mask: STACK_MASK.get(),
+        debug_level: LIVE.level(),
+        stuck_secs: STUCK_SECS.load(Relaxed),
+    }
+}
+
+/// Says why a value is refused, in history and in the log. The user is waiting to hear it, so it
+/// goes there whatever `debug_level` is.
+#[track_caller]
+fn refuse(why: fmt::Arguments<'_>) -> Error {
+    let recorder = state().map(|it| it.recorder);
+    let recorder = recorder.filter(|it| it.coverage.shown.has(Category::Driver));
+    if let Some(recorder) = recorder {
+        recorder.own_error(why);
+    }
+    if recorder.is_none() || LIVE.level() == Level::Off {
+        log::print(Severity::Error, why);
+    }
+    EINVAL
+}
+
+/// As much of a user's word as a log line has room for.
+fn quoted(word: &[u8]) -> Escaped<'_> {
+    Escaped(word.get(..32).unwrap_or(word))
+}
+
+fn mask(name: &str, old: Mask, text: &[u8]) -> Result<Mask> {
+    old.parse(text).map_err(|error| match error {
+        MaskError::Empty => refuse(format_args!("{name}: no value; for no category write none")),
+        MaskError::UnknownName(word) => refuse(format_args!(
+            "{name}: unknown category '{}'; use {}",
+            quoted(word),
+            Mask::ALL
+        )),
+        MaskError::UnknownBit(word, bit) => refuse(format_args!(
+            "{name}: '{}' has bit {bit}, which is no category",
+            quoted(word)
+        )),
+    })
+}
+
+fn bounded(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<u32> {
+    let (least, most) = (range.start(), range.end());
+    let fits = value.filter(|it| range.contains(it));
+    fits.ok_or_else(|| {
+        refuse(format_args!(
+            "{name}: must be a whole number from {least} to {most}"
+        ))
+    })
+}
+
+pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
+    match param {
+        Param::DebugMask => {
+            let old = DEBUG_MASK.get();
+            DEBUG_MASK.set(mask("debug_mask", old, text)?);
+            control::apply(lock).inspect_err(|_| {
+                DEBUG_MASK.set(old);
+                let _ = control::apply(lock);
+            })?;
+        }
+        Param::StackMask => {
+            STACK_MASK.set(mask("stack_mask", STACK_MASK.get(), text)?);
+            control::apply(lock)?;
+        }
+        Param::DebugLevel => {
+            let level = Level::parse(text).ok_or_else(|| {
+                let word = quoted(text.trim_ascii());
+                refuse(format_args!(
+                    "debug_level: '{word}' is not off, error, warn, info or debug"
+                ))
+            })?;
+            LIVE.set_level(level);
+            control::apply(lock)?;
+        }
+        Param::StuckSecs => {
+            let seconds = core::str::from_utf8(text.trim_ascii())
+                .ok()
+                .and_then(|it| it.parse().ok());
+            STUCK_SECS.store(bounded("stuck_secs", seconds, STUCK_SECS_RANGE)?, Relaxed);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn show(param: Param, out: &mut dyn fmt::Write) -> fmt::Result {
+    match param {
+        Param::DebugMask => writeln!(out, "{}", current().debug_mask),
+        Param::StackMask => writeln!(out, "{}", current().stack_mask),
+        Param::DebugLevel => writeln!(out, "{}", current().debug_level.name()),
+        Param::StuckSecs => writeln!(out, "{}", current().stuck_secs),
+    }
+}
+
+/// Checks the parameters that bound memory.
+pub(super) fn config(lock: &Locked) -> Result<Config> {
+    let cpus = cpu::ids();
+    let share = CATEGORY_KB.checked_div(cpus).unwrap_or(0);
+    let default = share
+        .max(*DEFAULT_RING_KB.start())
+        .min(*DEFAULT_RING_KB.end());
+    let ring_kb = bounded("ring_kb", lock.ring_kb().or(Some(default)), RING_KB_RANGE)?;
+    let ring_kb = 1u32.wrapping_shl(ring_kb.checked_ilog2().unwrap_or(0));
+    lock.set_ring_kb(ring_kb);
+
+    let ring_bytes = (ring_kb as usize).saturating_mul(1024);
+    let rings = (cpus as usize).saturating_mul(Category::COUNT);
+    if ring_bytes.saturating_mul(rings) > memory::total_bytes() / 4 {
+        return Err(refuse(format_args!(
+            "ring_kb: {rings} such rings would take over a fourth of memory"
+        )));
+    }
+    Ok(Config {
+        cpus,
+        ring_bytes,
+        max_objects: bounded("max_objects", Some(lock.max_objects()), MAX_OBJECTS_RANGE)?,
+        origin: lock.origin(),
+    })
+}

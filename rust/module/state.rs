@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the module holds while it is loaded.
+//!
+//! # Sleeping locks
+//!
+//! In order: the kernel's parameter lock, the RDMA core's device lock (only to catch up), and then
+//! `hooks` or `groups`. Nothing that waits for the RDMA stack runs under the last two, so readers
+//! can take them while a teardown hangs.
+
+use super::settings;
+use crate::{
+    api::counters::Groups,
+    engine::{
+        Config,
+        Recorder, //
+    },
+    observe::Observer,
+    os::{
+        clock,
+        error::{
+            Result,
+            ENOMEM, //
+        },
+        global::Global,
+        params,
+        sync::{
+            Mutex,
+            MutexClass, //
+        }, //
+    },
+    report::{
+        DriverCounter,
+        Probes,
+        Settings,
+        Sources, //
+    }, //
+};
+
+/// Apart from the rest, so that a get or a put finds it at a fixed address.
+static RECORDER: Global<Recorder> = Global::new();
+
+static STATE: Global<State> = Global::new();
+
+pub(super) struct State {
+    pub(super) recorder: &'static Recorder,
+    pub(super) observer: Observer,
+    pub(super) groups: Mutex<Groups>,
+}
+
+impl Sources for State {
+    fn recorder(&self) -> &Recorder {
+        self.recorder
+    }
+
+    fn settings(&self) -> Settings {
+        settings::current()
+    }
+
+    fn probes(&self) -> Result<Probes> {
+        let (hooks, mut probes) = (self.observer.hooks.lock(), Probes::default());
+        hooks.status().try_for_each(|it| probes.hooks.push(it))?;
+        hooks
+            .obstacles()
+            .try_for_each(|it| probes.obstacles.push(it))?;
+        Ok(probes)
+    }
+
+    fn driver_counters(&self, group: usize, visit: &mut dyn FnMut(DriverCounter<'_>)) -> bool {
+        let groups = self.groups.lock();
+        let Some(counters) = groups.get(group) else {
+            return false;
+        };
+        let group = counters.name();
+        counters
+            .counters()
+            .for_each(|(name, value)| visit(DriverCounter { group, name, value }));
+        true
+    }
+}
+
+#[inline(always)]
+pub(super) fn recorder() -> Option<&'static Recorder> {
+    RECORDER.get()
+}
+
+/// # Safety
+///
+/// The module has started, and cannot be unloaded while the result is in use.
+#[inline(always)]
+pub(super) unsafe fn running_recorder() -> &'static Recorder {
+    // SAFETY: Then it is there.
+    unsafe { RECORDER.get_unchecked() }
+}
+
+#[inline]
+pub(super) fn state() -> Option<&'static State> {
+    STATE.get()
+}
+
+/// A recorder takes kilobytes of stack on its way to the static. Being a function of its own gives
+/// them back before start-up goes on into ftrace.
+///
+/// # Safety
+///
+/// It is called once.
+#[inline(never)]
+unsafe fn install_recorder(config: Config) -> Result {
+    let recorder = Recorder::new(config, &settings::LIVE)?;
+    // SAFETY: This is the only call, so it is empty.
+    unsafe { RECORDER.fill(recorder) };
+    Ok(())
+}
+
+/// The state is there until this is dropped.
+pub(super) struct Installed(());
+
+/// # Safety
+///
+/// It is called once. When the result is dropped, nothing uses the state or can ask for it.
+#[inline(never)]
+pub(super) unsafe fn install(config: Config) -> Result<Installed> {
+    // SAFETY: These are the only calls, and nothing has read the clock yet.
+    unsafe {
+        clock::start();
+        install_recorder(config)?;
+    }
+    let installed = Installed(());
+    let recorder = recorder().ok_or(ENOMEM)?;
+    let state = State {
+        recorder,
+        observer: Observer::new(recorder)?,
+        groups: Mutex::new(MutexClass::Groups, Groups::default())?,
+    };
+    // SAFETY: This is the only call, so it is empty.
+    unsafe { STATE.fill(state) };
+    Ok(installed)
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        // A parameter can be written at any time, and its setter looks for the state.
+        params::locked(|_| {
+            // SAFETY: `install` was promised that nothing else does. The state borrows the
+            // recorder, so it goes first.
+            unsafe {
+                STATE.empty();
+                RECORDER.empty();
+            }
+        });
+    }
+}

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Notices when probes do not fire. A fault within ftrace silences them all, as
+//! `sysctl kernel.ftrace_enabled=0` does before 7.3, and so does disarming kprobes. None tells us.
+
+use super::{
+    Call,
+    Hook,
+    Observer,
+    PROBED, //
+};
+use crate::{
+    os::hook::uses_fprobe,
+    rdma::{
+        self,
+        functions::{
+            ib_event_msg,
+            ib_wc_status_msg, //
+        }, //
+    }, //
+};
+use core::sync::atomic::Ordering::Relaxed;
+
+const ENTRY: u8 = 1;
+const RETURN: u8 = 2;
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::required(&[], ib_wc_status_msg.on_entry(|call, ()| note(call, ENTRY))).serving(PROBED),
+    // Without fprobe, entries and returns are hooked by different means.
+    Hook::required(
+        &[],
+        ib_event_msg.on_return(|call, (), ()| note(call, RETURN)),
+    )
+    .serving(PROBED)
+    .only_if(|| !uses_fprobe()),
+];
+
+fn note(call: &Call<'_>, probe: u8) -> Option<()> {
+    call.fired.fetch_or(probe, Relaxed);
+    Some(())
+}
+
+/// Calls harmless functions of the core, and returns whether their probes fired.
+pub(super) fn probes_fire(observer: &Observer) -> bool {
+    observer
+        .fired
+        .store(if uses_fprobe() { RETURN } else { 0 }, Relaxed);
+    rdma::call_harmless_functions();
+    observer.fired.load(Relaxed) == ENTRY | RETURN
+}

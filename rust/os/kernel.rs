@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel as the engine's platform.
+
+use super::{
+    bindings,
+    clock,
+    platform::{
+        Comm,
+        Frame,
+        LockClass,
+        Platform,
+        Stamp,
+        Symbol,
+        Task,
+        Ticks, //
+    },
+    trace,
+    work, //
+};
+use core::{
+    alloc::Layout,
+    cell::UnsafeCell,
+    mem::MaybeUninit,
+    ptr::{
+        from_ref,
+        NonNull, //
+    },
+    sync::atomic::AtomicBool, //
+};
+
+pub(crate) struct Os;
+
+/// A `raw_spinlock_t`. It points to nothing within itself, so it can move until it is shared.
+pub(crate) struct RawLock(UnsafeCell<bindings::rr_lock>);
+
+// SAFETY: A spinlock is not tied to a thread while it is free.
+unsafe impl Send for RawLock {}
+// SAFETY: A spinlock is made to be shared.
+unsafe impl Sync for RawLock {}
+
+const _: () = assert!((LockClass::Leaf as u32) < bindings::RR_LOCK_CLASSES);
+const _: () = assert!(size_of::<Frame>() == size_of::<bindings::rr_frame>());
+
+// SAFETY: A raw spinlock excludes and orders as required, and `rr_allocate` honours the layout.
+unsafe impl Platform for Os {
+    type RawLock = RawLock;
+
+    fn new_lock(class: LockClass) -> RawLock {
+        let lock = RawLock(UnsafeCell::new(bindings::rr_lock { words: [0; 12] }));
+        // SAFETY: `lock` is valid for writes, and the assertion above keeps `class` in range.
+        unsafe { bindings::rr_lock_init(lock.0.get(), class as u32) };
+        lock
+    }
+
+    #[inline(always)]
+    fn lock(lock: &RawLock) -> usize {
+        // SAFETY: `new_lock` initialised it.
+        unsafe { bindings::rr_lock(lock.0.get()) }
+    }
+
+    #[inline(always)]
+    unsafe fn unlock(lock: &RawLock, state: usize) {
+        // SAFETY: The caller holds it.
+        unsafe { bindings::rr_unlock(lock.0.get(), state) }
+    }
+
+    #[inline(always)]
+    fn keep_cpu() -> usize {
+        // SAFETY: It can be called in any context.
+        unsafe { bindings::rr_irq_save() }
+    }
+
+    #[inline(always)]
+    fn share_cpu(flags: usize) {
+        // SAFETY: The engine passes only what `keep_cpu` returned.
+        unsafe { bindings::rr_irq_restore(flags) }
+    }
+
+    #[cfg(CONFIG_DEBUG_LOCK_ALLOC)]
+    fn note_object_lock(taken: bool) {
+        // SAFETY: It only tells lockdep.
+        unsafe { bindings::rr_note_object_lock(taken) }
+    }
+
+    #[inline(always)]
+    fn spin(taken: &AtomicBool) {
+        // SAFETY: It only pauses.
+        unsafe { bindings::rr_spin(taken.as_ptr().cast()) }
+    }
+
+    fn allocate(layout: Layout) -> Option<NonNull<u8>> {
+        // SAFETY: It only allocates. None of our types is aligned to more than a cache line.
+        NonNull::new(unsafe { bindings::rr_allocate(layout.size(), layout.align()) }.cast())
+    }
+
+    unsafe fn free(memory: NonNull<u8>, _: Layout) {
+        // SAFETY: It came from `allocate`.
+        unsafe { bindings::rr_free(memory.as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn now() -> Ticks {
+        clock::now()
+    }
+
+    #[inline(always)]
+    fn stamp() -> Stamp {
+        let mut stamp = MaybeUninit::uninit();
+        // SAFETY: `stamp` is valid for writes, and the helper fills in all of it.
+        let stamp = unsafe {
+            bindings::rr_stamp(stamp.as_mut_ptr());
+            stamp.assume_init()
+        };
+        Stamp {
+            time: stamp.time,
+            cpu: stamp.cpu,
+            task: Task(stamp.task),
+            comm: Comm(stamp.comm),
+        }
+    }
+
+    fn relax() {
+        // SAFETY: The engine calls this only where it may sleep.
+        unsafe { bindings::rr_relax() }
+    }
+
+    fn request_refill() {
+        work::request_upkeep();
+    }
+
+    #[inline(always)]
+    fn is_tracing() -> bool {
+        trace::events_wanted()
+    }
+
+    fn with_symbol<R>(address: usize, f: impl FnOnce(Symbol<'_>) -> R) -> Option<R> {
+        let mut text = [0; bindings::RR_SYMBOL_LEN as usize];
+        // SAFETY: The buffer has the length that the helper asks for.
+        let len = unsafe { bindings::rr_symbol(text.as_mut_ptr(), address) };
+        parse_symbol(core::str::from_utf8(text.get(..len)?).ok()?).map(f)
+    }
+
+    fn stack<'a>(from: Option<&Frame>, wanted: usize, buffer: &'a mut [usize]) -> &'a [usize] {
+        let (entries, size) = (buffer.as_mut_ptr(), buffer.len() as u32);
+        let wanted = size.min(wanted as u32);
+        // SAFETY: They store no more entries than they are told there is room for. The unwinder
+        // checks every address that it reads from.
+        let len = unsafe {
+            match from.map_or(0, |it| {
+                bindings::rr_stack_from(from_ref(it).cast(), entries, wanted)
+            }) {
+                0 => bindings::rr_stack(entries, size),
+                len => len,
+            }
+        };
+        buffer.get(..len as usize).unwrap_or(&[])
+    }
+}
+
+/// Reads `function+0xoffset/0xsize [module]`. An address with no symbol has another form.
+fn parse_symbol(text: &str) -> Option<Symbol<'_>> {
+    let (place, module) = text.split_once(" [").unwrap_or((text, ""));
+    let (function, numbers) = place.rsplit_once("+0x")?;
+    let (offset, size) = numbers.split_once("/0x")?;
+    Some(Symbol {
+        function: function.as_bytes(),
+        offset: u32::from_str_radix(offset, 16).ok()?,
+        size: u32::from_str_radix(size, 16).ok()?,
+        module: module.trim_end_matches(']').as_bytes(),
+    })
+}

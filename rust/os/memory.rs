@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The host's memory, and reading from addresses that may have nothing there.
+
+use super::bindings;
+
+pub(crate) fn total_bytes() -> usize {
+    // SAFETY: It only reads a counter.
+    unsafe { bindings::rr_memory_bytes() }
+}
+
+pub(crate) fn peek<const N: usize>(address: usize) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    // SAFETY: The buffer is as large as stated, and the helper survives a bad source.
+    unsafe { bindings::rr_peek(bytes.as_mut_ptr().cast(), address, N) }.then_some(bytes)
+}
+
+pub(crate) fn peek_word(address: usize) -> Option<usize> {
+    peek(address).map(usize::from_ne_bytes)
+}
+
+/// As much of a C string as fits, and can be read. It may change or go meanwhile.
+pub(crate) fn copy_name(address: usize, buffer: &mut [u8]) -> &[u8] {
+    // SAFETY: The buffer is as large as stated, and the helper survives a bad source.
+    let len = unsafe { bindings::rr_copy_name(buffer.as_mut_ptr(), address, buffer.len()) };
+    buffer.get(..len).unwrap_or(&[])
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Other modules, as they come and go.
+
+use super::{
+    bindings,
+    c_bytes,
+    error::{
+        to_result,
+        Result, //
+    },
+    platform::Buffer, //
+};
+use core::{
+    ops::Deref,
+    ptr::NonNull, //
+};
+
+pub(crate) fn our_version() -> &'static [u8] {
+    let [text @ .., _nul] = bindings::RR_VERSION;
+    text
+}
+
+/// Room for the name of a module, or of a function that we hook.
+const NAME_MAX: usize = 64;
+
+/// # Invariants
+///
+/// The module stays for as long as this does: it is [`Pinned`], or C is telling us of it.
+#[repr(transparent)]
+pub(crate) struct Module(NonNull<bindings::module>);
+
+impl Module {
+    pub(crate) fn name(&self) -> &[u8] {
+        // SAFETY: By the type invariant it is alive, and its name never changes.
+        unsafe { c_bytes(bindings::rr_module_name(self.0.as_ptr())) }
+    }
+
+    pub(crate) fn contains(&self, address: usize) -> bool {
+        // SAFETY: By the type invariant it is alive.
+        unsafe { bindings::rr_module_has(self.0.as_ptr(), address) }
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.0.as_ptr() as usize
+    }
+
+    /// The address of its one function of this name.
+    pub(crate) fn function(&self, name: &str) -> Option<usize> {
+        let mut buffer = [0; NAME_MAX];
+        let name = Buffer::format(&mut buffer, format_args!("{name}"));
+        // SAFETY: By the type invariant it is alive, and `name` is a C string.
+        let address = unsafe { bindings::rr_module_function(self.0.as_ptr(), name.as_c_str()) };
+        (address != 0).then_some(address)
+    }
+}
+
+/// A module that cannot be unloaded until this is dropped.
+pub(crate) struct Pinned(Module);
+
+impl Pinned {
+    /// One that has only begun to load is not found.
+    pub(crate) fn find(name: &str) -> Option<Self> {
+        let mut buffer = [0; NAME_MAX];
+        let name = Buffer::format(&mut buffer, format_args!("{name}"));
+        // SAFETY: `name` is a C string.
+        NonNull::new(unsafe { bindings::rr_module_get(name.as_c_str()) }).map(|it| Self(Module(it)))
+    }
+}
+
+impl Deref for Pinned {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        &self.0
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: `find` took this reference.
+        unsafe { bindings::rr_module_put(self.0 .0.as_ptr()) };
+    }
+}
+
+/// While this exists, C tells us of every module that loads or unloads.
+pub(crate) struct Watch(());
+
+impl Watch {
+    pub(crate) fn start() -> Result<Self> {
+        // SAFETY: The notifier is static, and registering it twice is refused.
+        to_result(unsafe { bindings::rr_watch_modules() }).map(|()| Self(()))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // SAFETY: `start` registered it.
+        unsafe { bindings::rr_unwatch_modules() };
+    }
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A boxed slice on the platform's allocator.
+
+use super::{
+    NoMemory,
+    Os,
+    Platform, //
+};
+use core::{
+    alloc::Layout,
+    mem::{
+        size_of,
+        ManuallyDrop, //
+    },
+    ops::{
+        Deref,
+        DerefMut, //
+    },
+    ptr::NonNull, //
+};
+
+/// # Invariants
+///
+/// The first `len` items are initialised and owned. They lie in an allocation of `layout`, or
+/// `layout` is empty and `items` dangles.
+pub(crate) struct Array<T> {
+    items: NonNull<T>,
+    len: usize,
+    layout: Layout,
+}
+
+// SAFETY: An `Array` owns its items, as a `Box` does.
+unsafe impl<T: Send> Send for Array<T> {}
+// SAFETY: A shared `Array` gives only shared references.
+unsafe impl<T: Sync> Sync for Array<T> {}
+
+impl<T> Array<T> {
+    pub(crate) fn new(len: usize, mut item: impl FnMut() -> T) -> Result<Self, NoMemory> {
+        Self::try_new(len, |_| Ok(item()))
+    }
+
+    pub(crate) fn try_new(
+        len: usize,
+        mut item: impl FnMut(usize) -> Result<T, NoMemory>,
+    ) -> Result<Self, NoMemory> {
+        let layout = Layout::array::<T>(len).map_err(|_| NoMemory)?;
+        let items = match layout.size() {
+            0 => NonNull::dangling(),
+            _ => Os::allocate(layout).ok_or(NoMemory)?.cast(),
+        };
+        // INVARIANT: `len` follows the items as they are written.
+        let mut array = Self {
+            items,
+            len: 0,
+            layout,
+        };
+        for index in 0..len {
+            let value = item(index)?;
+            // SAFETY: `layout` has room for `len` items, and `index` is less.
+            unsafe { items.add(index).write(value) };
+            array.len = index.wrapping_add(1);
+        }
+        Ok(array)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.len.saturating_mul(size_of::<T>())
+    }
+
+    pub(crate) fn into_raw(self) -> NonNull<T> {
+        ManuallyDrop::new(self).items
+    }
+
+    /// # Safety
+    ///
+    /// `items` came from `into_raw` on an array of `len` items, and is not used again.
+    pub(crate) unsafe fn drop_raw(items: NonNull<T>, len: usize) {
+        if let Ok(layout) = Layout::array::<T>(len) {
+            // INVARIANT: These are the fields that `into_raw` forgot.
+            drop(Self { items, len, layout });
+        }
+    }
+}
+
+impl<T> Deref for Array<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: By the type invariant there are `len` initialised items.
+        unsafe { NonNull::slice_from_raw_parts(self.items, self.len).as_ref() }
+    }
+}
+
+impl<T> DerefMut for Array<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: By the type invariant there are `len` initialised items, which we own.
+        unsafe { NonNull::slice_from_raw_parts(self.items, self.len).as_mut() }
+    }
+}
+
+impl<T> Drop for Array<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant we own `len` initialised items.
+        unsafe { NonNull::slice_from_raw_parts(self.items, self.len).drop_in_place() };
+        if self.layout.size() != 0 {
+            // SAFETY: By the type invariant this is an allocation of `layout`.
+            unsafe { Os::free(self.items.cast(), self.layout) };
+        }
+    }
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All that the engine knows of its surroundings: the kernel, or a test on the host.
+//!
+//! This folder makes no kernel call. It has the trait, and the few types that are built on it alone.
+
+mod array;
+mod boxed;
+mod buffer;
+mod list;
+mod stamp;
+
+use core::{
+    alloc::Layout,
+    ptr::NonNull,
+    sync::atomic::AtomicBool, //
+};
+
+/// The one [`Platform`] of this build.
+pub(crate) use super::Os;
+pub(crate) use array::Array;
+pub(crate) use boxed::{
+    Boxed,
+    OnceBox, //
+};
+pub(crate) use buffer::Buffer;
+pub(crate) use list::List;
+pub(crate) use stamp::{
+    Comm,
+    Stamp,
+    Task,
+    Ticks, //
+};
+
+/// The platform's allocator refused.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NoMemory;
+
+/// The function that an address lies in.
+pub(crate) struct Symbol<'a> {
+    pub(crate) function: &'a [u8],
+    pub(crate) offset: u32,
+    pub(crate) size: u32,
+    /// Empty for the kernel itself.
+    pub(crate) module: &'a [u8],
+}
+
+/// Where a caller goes on when its call returns. It is `struct rr_frame`.
+#[repr(C)]
+pub(crate) struct Frame {
+    pub(crate) ip: usize,
+    /// Zero if only `ip` is known.
+    sp: usize,
+    fp: usize,
+}
+
+/// The platform's locks, in the order in which they nest. Objects' own come before the last.
+#[derive(Clone, Copy)]
+pub(crate) enum LockClass {
+    Waits,
+    Findings,
+    Graph,
+    /// Nothing is taken inside it.
+    Leaf,
+}
+
+/// The services that the engine runs on.
+///
+/// # Safety
+///
+/// Between `lock` and `unlock` no other `lock` of the same `RawLock` may return, and what one
+/// holder wrote must be visible to the next. `allocate` must return unused memory that fits.
+pub(crate) unsafe trait Platform {
+    /// A lock that spins, and keeps this CPU to its holder.
+    type RawLock: Send + Sync;
+
+    fn new_lock(class: LockClass) -> Self::RawLock;
+
+    /// Returns what `unlock` needs to restore.
+    fn lock(lock: &Self::RawLock) -> usize;
+
+    /// # Safety
+    ///
+    /// The caller holds `lock`, and `state` is what taking it returned.
+    unsafe fn unlock(lock: &Self::RawLock, state: usize);
+
+    /// Keeps this CPU to the caller, as a lock does. Returns what `share_cpu` needs to undo that.
+    fn keep_cpu() -> usize {
+        0
+    }
+
+    fn share_cpu(_state: usize) {}
+
+    /// Runs `f` with this CPU to itself.
+    #[inline(always)]
+    fn alone<R>(f: impl FnOnce() -> R) -> R {
+        let state = Self::keep_cpu();
+        let result = f();
+        Self::share_cpu(state);
+        result
+    }
+
+    /// Tells a lock validator that an object's lock is being taken, or released.
+    #[inline(always)]
+    fn note_object_lock(_taken: bool) {}
+
+    /// One turn of the wait for an object's lock, which is `taken`.
+    #[inline(always)]
+    fn spin(_taken: &AtomicBool) {
+        core::hint::spin_loop();
+    }
+
+    /// May sleep. `layout` is never empty.
+    fn allocate(layout: Layout) -> Option<NonNull<u8>>;
+
+    /// # Safety
+    ///
+    /// `memory` came from `allocate(layout)` and is not used again.
+    unsafe fn free(memory: NonNull<u8>, layout: Layout);
+
+    fn now() -> Ticks;
+
+    /// The time, and who is running. The CPU stays true only under a lock or in `alone`.
+    fn stamp() -> Stamp;
+
+    /// Lets other tasks run, in a long loop that holds no lock.
+    fn relax();
+
+    /// Asks for the engine's pools to be refilled soon. Works in any context.
+    fn request_refill();
+
+    /// Whether anybody wants to see each event as it happens. Every get and put asks.
+    #[inline(always)]
+    fn is_tracing() -> bool {
+        false
+    }
+
+    /// Looks an address up, which is slow but works in any context.
+    fn with_symbol<R>(_address: usize, _f: impl FnOnce(Symbol<'_>) -> R) -> Option<R> {
+        None
+    }
+
+    /// The return addresses on the present stack, innermost first. If the platform can start at
+    /// `from`, there are at most `wanted`. Otherwise they start with ours, and may fill `buffer`.
+    fn stack<'a>(_from: Option<&Frame>, _wanted: usize, _buffer: &'a mut [usize]) -> &'a [usize] {
+        &[]
+    }
+}

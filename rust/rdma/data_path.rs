@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The data path's functions, which are reached through pointers and so are probed by address.
+
+use super::{
+    Cq,
+    Device, //
+};
+use crate::os::{
+    error::{
+        Result,
+        ENOENT, //
+    },
+    hook::{
+        Attachment,
+        Probe, //
+    },
+    module::Module, //
+};
+use core::sync::atomic::{
+    AtomicUsize,
+    Ordering::Relaxed, //
+};
+
+/// The names that [`super::functions`] gives them.
+const OPERATIONS: [&str; 6] = [
+    "post_send",
+    "post_recv",
+    "post_srq_recv",
+    "poll_cq",
+    "req_notify_cq",
+    "comp_handler",
+];
+
+/// How many providers, or handlers, can be probed at once.
+const EACH: usize = 32;
+
+/// The functions that have been seen in use.
+///
+/// # Invariants
+///
+/// An address in row `n` is zero, or starts a function of the type of `OPERATIONS[n]`.
+pub(crate) struct Targets([[AtomicUsize; EACH]; OPERATIONS.len()]);
+
+/// What became of a function that was seen in use.
+pub(crate) enum Added {
+    Nothing,
+    New,
+    NoRoom,
+}
+
+/// One of [`Targets`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Target {
+    operation: &'static str,
+    address: usize,
+}
+
+impl Targets {
+    pub(crate) const fn new() -> Self {
+        Self([const { [const { AtomicUsize::new(0) }; EACH] }; OPERATIONS.len()])
+    }
+
+    fn add(row: &[AtomicUsize; EACH], address: usize) -> Added {
+        let claim = |it: &AtomicUsize| it.compare_exchange(0, address, Relaxed, Relaxed).is_ok();
+        if address == 0 || row.iter().any(|it| it.load(Relaxed) == address) {
+            Added::Nothing
+        } else if row.iter().any(claim) {
+            Added::New
+        } else {
+            Added::NoRoom
+        }
+    }
+
+    pub(crate) fn add_device(&self, device: &Device) -> [Added; 5] {
+        let [send, recv, srq_recv, poll, notify, _] = &self.0;
+        // INVARIANT: This is the order of `OPERATIONS`.
+        [
+            Self::add(send, read!(device, device_post_send)),
+            Self::add(recv, read!(device, device_post_recv)),
+            Self::add(srq_recv, read!(device, device_post_srq_recv)),
+            Self::add(poll, read!(device, device_poll_cq)),
+            Self::add(notify, read!(device, device_req_notify_cq)),
+        ]
+    }
+
+    pub(crate) fn add_cq(&self, cq: &Cq) -> Added {
+        let [.., handlers] = &self.0;
+        Self::add(handlers, cq.own_handler().unwrap_or(0))
+    }
+
+    /// Forgets those in a module that is leaving, or with `None` all of them.
+    pub(crate) fn forget(&self, module: Option<&Module>) {
+        for place in self.0.iter().flatten() {
+            if module.is_none_or(|module| module.contains(place.load(Relaxed))) {
+                place.store(0, Relaxed);
+            }
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Target> + '_ {
+        OPERATIONS
+            .into_iter()
+            .zip(&self.0)
+            .flat_map(|(operation, row)| {
+                let addresses = row.iter().map(|it| it.load(Relaxed)).filter(|it| *it != 0);
+                addresses.map(move |address| Target { operation, address })
+            })
+    }
+}
+
+impl Target {
+    pub(crate) fn operation(&self) -> &'static str {
+        self.operation
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Attaches whichever of `probes` is for this operation.
+    pub(crate) fn attach<X: Sync>(
+        &self,
+        probes: &'static [Probe<X>],
+        context: &'static X,
+    ) -> Result<Attachment<X>> {
+        let probe = probes
+            .iter()
+            .find(|it| it.name == self.operation)
+            .ok_or(ENOENT)?;
+        // SAFETY: By the invariant of `Targets`, the function has the type of that name.
+        unsafe { Attachment::by_address(probe, context, self.address) }
+    }
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RDMA devices, their clients, and their netdevs.
+
+use super::layout::layout;
+use crate::os::{
+    bindings as c,
+    c_bytes,
+    error::{
+        to_result,
+        Result, //
+    },
+    memory::copy_name,
+    sync::Rcu, //
+};
+use core::{
+    ffi::c_void,
+    ops::{
+        Deref,
+        RangeInclusive, //
+    }, //
+};
+
+views! {
+    Device: is_device;
+    /// One that cannot be unregistered during the borrow.
+    RegisteredDevice;
+    /// One whose restrack lists are about to be freed.
+    ClosingDevice: is_device;
+    /// The `struct device` of one whose last reference has gone.
+    DeviceNode: |node: usize| is_device(container!(node, device_dev));
+    /// One that is being freed, so that nothing changes its tables.
+    ReleasedDevice;
+    Client;
+    Netdev;
+    /// What a netdev notifier is told.
+    NetdevNotice: |notice| is_of_class(peek!(notice, notice_netdev).and_then(|it| peek!(it, netdev_class)), b"net");
+}
+
+fn is_of_class(class: Option<usize>, name: &[u8]) -> bool {
+    let found = class.and_then(|it| peek!(it, class_name));
+    found.is_some_and(|it| copy_name(it, &mut [0; 16]) == name)
+}
+
+/// It takes any address.
+pub(super) fn is_device(address: usize) -> bool {
+    is_of_class(peek!(address, device_class), b"infiniband")
+}
+
+macro_rules! devices {
+    ($($view:ident),+) => {$(
+        impl Deref for $view {
+            type Target = Device;
+
+            fn deref(&self) -> &Device {
+                // SAFETY: Both are views of an `ib_device`.
+                unsafe { &*self.0.get().cast() }
+            }
+        }
+    )+};
+}
+
+devices!(RegisteredDevice, ClosingDevice, ReleasedDevice);
+
+impl Device {
+    pub(super) fn as_ptr(&self) -> *mut c::ib_device {
+        self.0.get().cast()
+    }
+
+    #[inline(always)]
+    pub(crate) fn key(&self) -> usize {
+        place!(self, device_refs)
+    }
+
+    #[inline(always)]
+    pub(crate) fn refs(&self) -> i32 {
+        read!(self, device_refs) as i32
+    }
+
+    pub(crate) fn index(&self) -> u32 {
+        read!(self, device_index)
+    }
+
+    pub(crate) fn name<'a>(&self, buffer: &'a mut [u8; 64]) -> &'a [u8] {
+        let name = place!(self, device_name) as *const [u8; 64];
+        // SAFETY: The name is 64 bytes within the device. A rename can only garble the copy.
+        *buffer = unsafe { name.read_volatile() };
+        buffer.split(|byte| *byte == 0).next().unwrap_or(&[])
+    }
+
+    pub(crate) fn driver(&self) -> &[u8] {
+        // SAFETY: We hear of a device only while its driver is loaded.
+        unsafe { c_bytes(c::rr_device_driver(self.as_ptr())) }
+    }
+
+    pub(crate) fn ports(&self) -> RangeInclusive<u32> {
+        // SAFETY: The device is alive.
+        unsafe { c::rr_device_first_port(self.as_ptr())..=c::rr_device_last_port(self.as_ptr()) }
+    }
+
+    pub(crate) fn netdevs<'a>(&'a self, _: &'a Rcu) -> impl Iterator<Item = &'a Netdev> {
+        self.ports().filter_map(|port| {
+            // SAFETY: It is one of the device's ports, and RCU keeps a port's netdev alive.
+            unsafe { Netdev::at(c::rr_device_netdev(self.as_ptr(), port) as usize) }
+        })
+    }
+
+    /// The most scatter entries that it accepts in a request of any kind.
+    pub(super) fn max_sge(&self) -> u32 {
+        let limits = [
+            read!(self, device_max_send_sge),
+            read!(self, device_max_recv_sge),
+            read!(self, device_max_srq_sge),
+        ];
+        limits.into_iter().fold(1, u32::max)
+    }
+}
+
+impl RegisteredDevice {
+    /// Its references, less its registration, its clients', and the one for this borrow.
+    pub(crate) fn spare_refs(&self) -> i64 {
+        // SAFETY: The device is alive.
+        let clients = unsafe { c::rr_device_clients(self.as_ptr()) };
+        i64::from(self.refs()).saturating_sub(i64::from(clients).saturating_add(2))
+    }
+}
+
+impl DeviceNode {
+    pub(crate) fn device(&self) -> Option<&ReleasedDevice> {
+        outer!(self, device_dev => ReleasedDevice)
+    }
+}
+
+impl Client {
+    pub(crate) fn name<'a>(&self, buffer: &'a mut [u8; 64]) -> &'a [u8] {
+        copy_name(read!(self, client_name), buffer)
+    }
+}
+
+impl Netdev {
+    pub(crate) fn key(&self) -> usize {
+        self.address()
+    }
+
+    pub(crate) fn name<'a>(&self, buffer: &'a mut [u8; 16]) -> &'a [u8] {
+        copy_name(place!(self, netdev_name), buffer)
+    }
+
+    pub(crate) fn index(&self) -> u32 {
+        read!(self, netdev_index)
+    }
+
+    /// The references that keep an unregistration waiting.
+    ///
+    /// # Safety
+    ///
+    /// `key` is that of a netdev which has not been passed to `free_netdev`.
+    pub(crate) unsafe fn awaited_refs(key: usize) -> i32 {
+        // SAFETY: The caller promises this.
+        unsafe { c::rr_netdev_refs(key as *const c::net_device) }.saturating_sub(1)
+    }
+}
+
+pub(crate) enum NetdevChange {
+    Leaving,
+    Renamed,
+}
+
+impl NetdevNotice {
+    pub(crate) fn change(&self, event: u32) -> Option<(&Netdev, NetdevChange)> {
+        let netdev = follow!(self, notice_netdev => Netdev)?;
+        if event == layout().netdev_changename {
+            return Some((netdev, NetdevChange::Renamed));
+        }
+        // A move to another namespace is announced in the same way.
+        // SAFETY: The netdev is alive.
+        let is_leaving = || unsafe { c::rr_netdev_is_leaving(netdev.0.get().cast()) };
+        (event == layout().netdev_unregister && is_leaving())
+            .then_some((netdev, NetdevChange::Leaving))
+    }
+}
+
+/// Runs `walk`, a helper that takes a function to call for each object, so that `visit` is called.
+pub(super) fn visiting<R>(
+    mut visit: &mut dyn FnMut(usize),
+    walk: impl FnOnce(c::rr_visit_fn, *mut c_void) -> R,
+) -> R {
+    /// # Safety
+    ///
+    /// `visit` is the pointer below.
+    unsafe extern "C" fn call(object: usize, visit: *mut c_void) {
+        // SAFETY: The caller promises this.
+        unsafe { (*visit.cast::<&mut dyn FnMut(usize)>())(object) };
+    }
+    walk(Some(call), (&raw mut visit).cast())
+}
+
+/// Visits every registered device. May sleep, and takes the core's device lock.
+pub(crate) fn for_each_device(mut visit: impl FnMut(&RegisteredDevice)) -> Result {
+    let mut visit = |it| {
+        // SAFETY: The core holds each device while the helper shows it.
+        if let Some(device) = unsafe { RegisteredDevice::at(it) } {
+            visit(device);
+        }
+    };
+    // SAFETY: The helper uses the two only while it runs.
+    to_result(visiting(&mut visit, |call, context| unsafe {
+        c::rr_devices(call, context)
+    }))
+}
+
+/// Calls `ib_wc_status_msg` and `ib_event_msg`, which only look up a string.
+pub(crate) fn call_harmless_functions() {
+    // SAFETY: It can be called in any context.
+    unsafe { c::rr_call_harmless_functions() };
+}

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The signatures of the kernel functions that we probe.
+//!
+//! Each line gives a function's first arguments, its result, and after `keeps` those arguments that
+//! are still valid when it returns. `()` is one that we do not look at. Each view
+//! checks its register when the function is first called, and helpers/layout.c compares the
+//! prototypes that such a check cannot confirm.
+
+use super::{
+    layout::layout,
+    *, //
+};
+use crate::os::{
+    hook::{
+        Function,
+        Host, //
+    },
+    value::Status, //
+};
+
+const KERNEL: Host = Host {
+    modules: &[],
+    is_built_in: || true,
+};
+const CORE: Host = Host {
+    modules: &["ib_core"],
+    is_built_in: || layout().core_built_in != 0,
+};
+const IB_CM: Host = Host {
+    modules: &["ib_cm"],
+    ..CORE
+};
+const RDMA_CM: Host = Host {
+    modules: &["rdma_cm"],
+    ..CORE
+};
+const UVERBS: Host = Host {
+    modules: &["ib_uverbs"],
+    is_built_in: || layout().uverbs_built_in != 0,
+};
+const UOBJECTS: Host = Host {
+    modules: &["ib_uverbs_support", "ib_uverbs"],
+    ..UVERBS
+};
+const RXE: Host = Host {
+    modules: &["rdma_rxe"],
+    is_built_in: || layout().rxe_built_in != 0,
+};
+const PROVIDER: Host = Host {
+    modules: &[],
+    is_built_in: || false,
+};
+
+macro_rules! functions {
+    ($($host:ident {
+        $($name:ident($($argument:ty),*) $(-> $result:ty)? $(, keeps($($kept:ty),+))?;)+
+    })+) => {$($(
+        #[expect(non_upper_case_globals, reason = "it has the function's own name")]
+        #[allow(unused_parens)]
+        pub(crate) const $name: Function<($($argument,)*), ($($result)?), ($($($kept,)+)?)> =
+            // SAFETY: The lines below have been checked against the source of Linux 5.10 to 7.3.
+            unsafe { Function::new(&$host, stringify!($name)) };
+    )+)+};
+}
+
+functions! {
+    KERNEL {
+        free_netdev(Netdev);
+    }
+    CORE {
+        rdma_restrack_add(), keeps(Resource);
+        rdma_restrack_del(Resource);
+        rdma_restrack_begin_del(Resource);
+        rdma_restrack_commit_del(Resource);
+        rdma_restrack_abort_del(Resource);
+        rdma_restrack_sync(Resource);
+        rdma_restrack_clean(ClosingDevice);
+
+        ib_dealloc_pd_user(Pd, usize);
+        ib_free_cq(Cq);
+        ib_destroy_cq_user(Cq, usize);
+        ib_cq_pool_get() -> Cq;
+        ib_cq_pool_put(Cq);
+        ib_create_srq_user() -> Srq, keeps((), (), (), usize);
+        ib_destroy_srq_user(Srq, usize) -> Status;
+        ib_destroy_qp_user(Qp, usize);
+        ib_modify_qp() -> i32, keeps(Qp);
+        ib_modify_qp_with_udata() -> i32, keeps(Qp);
+        ib_dereg_mr_user(Mr) -> i32;
+        rdma_create_ah() -> Ah;
+        rdma_create_user_ah() -> Ah;
+        rdma_modify_ah() -> i32, keeps(Ah);
+        rdma_destroy_ah_user(Ah) -> i32;
+        ib_alloc_xrcd_user() -> Xrcd, keeps((), (), usize);
+        ib_dealloc_xrcd_user(Xrcd, usize) -> i32;
+        ib_create_wq() -> Wq;
+        ib_destroy_wq_user(Wq, usize) -> i32;
+
+        ib_cache_setup_one(Device);
+        ib_device_rename() -> i32, keeps(Device);
+        ib_device_release(DeviceNode);
+        ib_device_get_by_netdev() -> Device;
+        ib_device_get_by_index() -> Device;
+        ib_device_put(Device);
+        ib_unregister_device_and_put(Device);
+        disable_device(Device);
+        ib_unregister_client(Client);
+        ib_unregister_mad_agent(MadAgent);
+
+        add_modify_gid() -> Status, keeps((), GidTemplate);
+        del_gid(LockedGidTable, u32, (), u32), keeps(LockedGidTable, u32, (), u32);
+        free_gid_work(GidWork);
+        rdma_get_gid_attr() -> Gid;
+        rdma_find_gid() -> Gid;
+        rdma_find_gid_by_port() -> Gid;
+        rdma_find_gid_by_filter() -> Gid;
+        rdma_hold_gid_attr(Gid);
+        rdma_put_gid_attr(Gid);
+
+        ib_device_set_netdev() -> i32, keeps(Device);
+        free_netdevs(Device);
+        ib_device_get_netdev() -> Netdev, keeps(Device);
+        netdevice_event((), u32, NetdevNotice);
+
+        ib_wc_status_msg();
+        ib_event_msg();
+        ib_cq_completion_softirq(Cq);
+        ib_cq_completion_workqueue(Cq);
+    }
+    IB_CM {
+        cm_destroy_id(IbCmId);
+    }
+    RDMA_CM {
+        __rdma_create_kernel_id() -> CmId;
+        rdma_create_user_id() -> CmId;
+        rdma_create_qp() -> i32, keeps(CmId);
+        _destroy_id(CmId);
+        cma_remove_one(Device);
+        cma_cm_event_handler(CmId, CmEvent);
+    }
+    UVERBS {
+        uverbs_dealloc_mw(Mw) -> Status;
+        ib_uverbs_comp_handler(Cq);
+    }
+    UOBJECTS {
+        rdma_alloc_commit_uobject(Uobject);
+        rdma_lookup_put_uobject(Released, u32);
+        destroy_hw_idr_uobject() -> Status, keeps(Destroyed, u32);
+    }
+    RXE {
+        __rxe_add_to_pool() -> Status, keeps((), RxeElement);
+        __rxe_cleanup(RxeElement);
+        __rxe_get() -> i32, keeps(RxeAttempt);
+        rxe_pool_get_index() -> RxeObject, keeps(RxePool);
+        __rxe_put(RxeElement);
+    }
+    // These are found by address, through a device's operations or a CQ.
+    PROVIDER {
+        post_send(Qp, SendWr) -> i32, keeps(Qp, usize, BadSendWr);
+        post_recv(Qp, RecvWr) -> i32, keeps(Qp, usize, BadRecvWr);
+        post_srq_recv(Srq, RecvWr) -> i32, keeps(Srq, usize, BadRecvWr);
+        poll_cq() -> i32, keeps(Cq, (), Completions);
+        req_notify_cq(Cq);
+        comp_handler(Cq);
+    }
+}

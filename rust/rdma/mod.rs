@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Read-only views of the RDMA stack's objects, and the signatures of the functions that we hook.
+//!
+//! A reference to a view means that the object is alive. Others may be changing it, so fields are
+//! read one at a time, as `READ_ONCE` does. A `key` is the address by which the ledger knows an
+//! object: that of its count, if it has one that drivers can reach.
+
+#[macro_use]
+mod view;
+
+mod cm;
+pub(crate) mod data_path;
+mod device;
+pub(crate) mod functions;
+mod gid;
+mod layout;
+pub(crate) mod metrics;
+mod objects;
+mod resource;
+mod rxe;
+mod work_request;
+
+pub(crate) use self::{
+    cm::*,
+    device::*,
+    gid::*,
+    layout::{
+        prototype_differs,
+        Private, //
+    },
+    objects::*,
+    resource::*,
+    rxe::*,
+    work_request::*, //
+};

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Restrack, the core's own list of objects, and whom it says they belong to.
+
+use super::{
+    device::{
+        is_device,
+        visiting, //
+    },
+    layout::{
+        is_list_head,
+        layout,
+        Field,
+        Private, //
+    },
+    ClosingDevice,
+    CmId,
+    Context,
+    Cq,
+    Device,
+    Mr,
+    Pd,
+    Qp,
+    RegisteredDevice,
+    Srq,
+    Verb, //
+};
+use crate::os::{
+    bindings as c,
+    memory::copy_name,
+    platform::Comm,
+    value::Check, //
+};
+
+views! {
+    Resource: check_resource;
+}
+
+/// The core deletes entries that it never set up, so only one that is in a list proves anything.
+fn check_resource(address: usize) -> Check {
+    let (Some(valid @ 0..=1), Some(kind)) = (
+        peek!(address, resource_valid),
+        peek!(address, resource_type),
+    ) else {
+        return Check::Fail;
+    };
+    let device = match kind {
+        _ if valid == 0 => return Check::Unsure,
+        it if it == layout().list_context => {
+            peek!(container!(address, context_resource), context_device)
+        }
+        it if it == layout().list_pd => peek!(container!(address, pd_resource), pd_device),
+        it if it == layout().list_cq => peek!(container!(address, cq_resource), cq_device),
+        it if it == layout().list_qp => peek!(container!(address, qp_resource), qp_device),
+        _ => return is_list_head(layout().resource_waiters.place(address)).into(),
+    };
+    device.is_some_and(is_device).into()
+}
+
+/// Room for a module's name.
+pub(crate) type ModuleName = [u8; 64];
+
+/// The process that owns an object.
+pub(crate) struct Process {
+    pub(crate) pid: u32,
+    pub(crate) netns: u32,
+    pub(crate) comm: Comm,
+}
+
+/// `cgroup` is zeroes, and gets as much of the path as leaves one of them.
+fn describe(task: usize, cgroup: &mut [u8]) -> Process {
+    let mut facts = c::rr_process {
+        pid: 0,
+        netns: 0,
+        comm: [0; 16],
+    };
+    // SAFETY: `task` is null or held by a live resource, and the buffer is as large as stated.
+    unsafe {
+        c::rr_process(
+            task as *mut c::task_struct,
+            &mut facts,
+            cgroup.as_mut_ptr(),
+            cgroup.len(),
+        )
+    };
+    Process {
+        pid: facts.pid,
+        netns: facts.netns,
+        comm: Comm(facts.comm),
+    }
+}
+
+/// The running process. `cgroup` is zeroes, and gets its path.
+pub(crate) fn current_process(cgroup: &mut [u8]) -> Process {
+    describe(0, cgroup)
+}
+
+impl Resource {
+    pub(crate) fn object(&self) -> Option<Verb<'_>> {
+        let lists = layout();
+        match read!(self, resource_type) {
+            it if it == lists.list_pd => outer!(self, pd_resource => Pd).map(Verb::Pd),
+            it if it == lists.list_cq => outer!(self, cq_resource => Cq).map(Verb::Cq),
+            it if it == lists.list_qp => outer!(self, qp_resource => Qp).map(Verb::Qp),
+            it if it == lists.list_mr => outer!(self, mr_resource => Mr).map(Verb::Mr),
+            it if it == lists.list_srq => outer!(self, srq_resource => Srq).map(Verb::Srq),
+            it if it == lists.list_cm => CmId::of(self).map(Verb::Cm),
+            it if it == lists.list_context => {
+                outer!(self, context_resource => Context).map(Verb::Context)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it has been added, and not deleted since.
+    pub(crate) fn is_valid(&self) -> bool {
+        read!(self, resource_valid) != 0
+    }
+
+    /// `None` for one that its provider hides from `rdma resource`.
+    pub(crate) fn id(&self) -> Option<u32> {
+        // SAFETY: The object is alive.
+        let hidden = unsafe { c::rr_resource_is_hidden(self.address()) };
+        (self.is_valid() && !hidden).then(|| read!(self, resource_id))
+    }
+
+    pub(crate) fn is_user(&self) -> bool {
+        read!(self, resource_user) != 0
+    }
+
+    /// The process that owns a user's object. `cgroup` is zeroes, and gets its path.
+    pub(crate) fn process(&self, cgroup: &mut [u8]) -> Process {
+        describe(read!(self, resource_task), cgroup)
+    }
+
+    /// The module that a kernel object was made for.
+    pub(crate) fn module<'a>(&self, buffer: &'a mut ModuleName) -> &'a [u8] {
+        copy_name(read!(self, resource_module), buffer)
+    }
+}
+
+/// The lists that restrack keeps and we follow.
+#[derive(Clone, Copy)]
+pub(crate) enum ResourceList {
+    Context,
+    Pd,
+    Cq,
+    Srq,
+    Qp,
+    Mr,
+    Cm,
+}
+
+impl Device {
+    /// The address of a list's `xarray`, if this kernel keeps that list.
+    fn list(&self, list: ResourceList) -> Option<usize> {
+        let (layout, first) = (layout(), read!(self, device_lists));
+        let number = match list {
+            ResourceList::Context => layout.list_context,
+            ResourceList::Pd => layout.list_pd,
+            ResourceList::Cq => layout.list_cq,
+            ResourceList::Srq => layout.list_srq,
+            ResourceList::Qp => layout.list_qp,
+            ResourceList::Mr => layout.list_mr,
+            ResourceList::Cm => layout.list_cm,
+        };
+        let at = |number: u32| first.wrapping_add(number.wrapping_mul(layout.list_size) as usize);
+        // Each is made to give out ids. If their size is not as we think, most do not look so.
+        let is_list = |it| {
+            peek!(at(it), list_flags)
+                .is_some_and(|it| it & layout.list_kind_mask == layout.list_kind)
+        };
+        Private::ResourceLists.confirm((0..layout.lists).all(is_list).then_some(()))?;
+        (number < layout.lists).then(|| at(number))
+    }
+}
+
+impl RegisteredDevice {
+    /// `visit` runs under a spinlock. May sleep.
+    pub(crate) fn for_each_resource(&self, list: ResourceList, mut visit: impl FnMut(&Resource)) {
+        // SAFETY: The helper keeps each resource alive while it shows it.
+        let mut visit = |it| unsafe { Resource::at(it) }.into_iter().for_each(&mut visit);
+        if let Some(list) = self.list(list) {
+            // SAFETY: It is a list of a registered device. The helper uses the rest only meanwhile.
+            visiting(&mut visit, |call, context| unsafe {
+                c::rr_resources(list, call, context)
+            });
+        }
+    }
+}
+
+impl ClosingDevice {
+    /// An object that is still in its list.
+    pub(crate) fn leftover(&self, list: ResourceList, id: u32) -> Option<&Resource> {
+        // SAFETY: The lists are still there. Nothing can be deleted from them any more without a
+        // use after free in the stack itself, since they are about to be freed.
+        unsafe { Resource::at(c::rr_resource(self.list(list)?, id)) }
+    }
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How a view is defined, and how it reaches its object's fields.
+
+/// Whether a pointer is neither null nor an error.
+#[inline(always)]
+pub(super) fn is_pointer(address: usize) -> bool {
+    (1..=usize::MAX - 4096).contains(&address)
+}
+
+/// Defines views, which probe handlers can take as arguments. After the colon comes a function
+/// that tells, without faulting, whether there is such an object at an address.
+macro_rules! views {
+    ($($(#[$doc:meta])* $view:ident $(: $check:expr)?;)+) => {$(
+        $(#[$doc])*
+        pub(crate) struct $view(core::cell::UnsafeCell<()>);
+
+        #[allow(dead_code, reason = "no view needs all of these")]
+        impl $view {
+            /// # Safety
+            ///
+            /// `address` is zero, an error, or that of such an object, which lives for `'a`.
+            #[inline(always)]
+            pub(super) unsafe fn at<'a>(address: usize) -> Option<&'a Self> {
+                // SAFETY: A view has no size, so any address but zero will do.
+                $crate::rdma::view::is_pointer(address).then(|| unsafe { &*(address as *const Self) })
+            }
+
+            #[inline(always)]
+            pub(super) fn address(&self) -> usize {
+                self.0.get() as usize
+            }
+        }
+
+        impl $crate::os::value::Value for $view {
+            type Ref<'a> = &'a Self;
+
+            #[inline(always)]
+            unsafe fn from_word<'a>(word: usize) -> Option<Self::Ref<'a>> {
+                // SAFETY: The caller promises this.
+                unsafe { Self::at(word) }
+            }
+
+            $(fn check(word: usize) -> $crate::os::value::Check {
+                match $crate::rdma::view::is_pointer(word) {
+                    true => $crate::os::value::Check::from(($check)(word)),
+                    false => $crate::os::value::Check::Unsure,
+                }
+            })?
+        }
+    )+};
+}
+
+/// The address of a field of a view's object. Fields have the names of helpers/layout.h.
+macro_rules! place {
+    ($view:expr, $field:ident) => {
+        $crate::rdma::layout::Field::place($crate::rdma::layout::layout().$field, $view.address())
+    };
+}
+
+/// The value of a field of a view's object.
+macro_rules! read {
+    ($view:expr, $field:ident) => {{
+        let object = $view.address();
+        // SAFETY: A view's object is alive, and each use names a field of its structure.
+        unsafe { $crate::rdma::layout::layout().$field.read(object) }
+    }};
+}
+
+/// The value of a field of what may or may not be an object, if it can be read.
+macro_rules! peek {
+    ($address:expr, $field:ident) => {
+        $crate::rdma::layout::layout().$field.peek($address)
+    };
+}
+
+/// The view of what a field points to. Only for fields that hold their target while the object is.
+macro_rules! follow {
+    ($view:expr, $field:ident => $target:ident) => {{
+        let pointer = read!($view, $field);
+        // SAFETY: The field is null, or keeps its target alive for as long as the object.
+        unsafe { $target::at(pointer) }
+    }};
+}
+
+/// The address of the object that has its `$field` at `$address`.
+macro_rules! container {
+    ($address:expr, $field:ident) => {
+        $address.wrapping_sub($crate::rdma::layout::Field::offset(
+            $crate::rdma::layout::layout().$field,
+        ))
+    };
+}
+
+/// The view of the object that a view's object is a field of.
+macro_rules! outer {
+    ($view:expr, $field:ident => $target:ident) => {{
+        let outer = container!($view.address(), $field);
+        // SAFETY: Each use is where the inner object is known to be that field of such an object.
+        unsafe { $target::at(outer) }
+    }};
+}
+
+/// A check for `views!`: that the object's `$field` points to an RDMA device.
+macro_rules! has_device {
+    ($field:ident) => {
+        |address: usize| peek!(address, $field).is_some_and($crate::rdma::device::is_device)
+    };
+}
