@@ -6,6 +6,7 @@ BENCH := tools/bench
 
 bench:
 	@PYTHONPATH=$(BENCH):tools/vm python3 -B -m benchlib --only '$(ONLY)' \
+		$(if $(KERNEL),--kernel '$(KERNEL)') \
 		$(if $(BENCH_JSON),--json '$(BENCH_JSON)')
 
 # In the build root, once the guest's files are built.

@@ -9,7 +9,8 @@ PREFIX ?= /usr/local
 # aarch64-unknown-linux-gnu. CLI_LINKER is that machine's C compiler.
 CLI_LINKER ?= $(subst -unknown-,-,$(CARGO_TARGET))-gcc
 CLI_CROSS = $(if $(CARGO_TARGET),--target $(CARGO_TARGET) \
-	--config 'target.$(CARGO_TARGET).linker="$(CLI_LINKER)"')
+	--config 'target.$(CARGO_TARGET).linker="$(CLI_LINKER)"') \
+	$(if $(GUEST_SYSROOT),--config 'target.$(CARGO_TARGET).rustflags=["--sysroot=$(GUEST_SYSROOT)/usr"]')
 
 CLI_DIR := tools/rdma-reftrace
 CLI_TARGET := $(if $(REFTRACE_CARGO_DIR),$(REFTRACE_CARGO_DIR)/cli,$(OUT)/$(CLI_DIR)/target)

@@ -5,14 +5,21 @@
 
 STAGE = $(OUT)/stage
 
+# The compiler for a guest's programs. GUEST_SYSROOT is the root of a guest that is not x86.
+ifdef GUEST_SYSROOT
+GUEST_CC = $(CROSS_COMPILE)gcc --sysroot=$(GUEST_SYSROOT)
+else
+GUEST_CC = $(CC)
+endif
+
 # $(call stage-modules,DIR) builds the modules in DIR against ours, and stages them.
 stage-modules = $(call kbuild,$(1),$(OUT)/$(1)) REFTRACE_DIR=$(CURDIR) \
 	KBUILD_EXTRA_SYMBOLS=$(OUT)/Module.symvers modules && \
 	cp -u $(OUT)/$(1)/*.ko $(STAGE)/modules/
 
-.PHONY: guest-files guest-module guest-dirs
+.PHONY: guest-files demo-files guest-module guest-dirs
 
-guest-files: guest-module
+guest-files demo-files: guest-module
 
 guest-dirs:
 	@mkdir -p $(STAGE)/bin $(STAGE)/modules

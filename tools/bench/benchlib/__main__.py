@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vmlib.cache import PROJECT
 from vmlib.cli import main
-from vmlib.kernels import kernel
+from vmlib.kernels import NAMES, kernel
 from vmlib.products import output_dir, staged
 from vmlib.root import inner
 from vmlib.step import run_step
@@ -49,13 +49,13 @@ def json_path(text: str) -> Path:
     return path
 
 
-def build() -> Path:
+def build(name: str) -> Path:
     """Returns the folder of the modules and the program, as a guest sees it."""
-    stock = kernel("stock")
-    staged(stock)
+    target = kernel(name)
+    staged(target)
     make = 'make -C "$REFTRACE_OUT/../source" -j"$(nproc)" O="$REFTRACE_OUT" bench-files'
-    run_step("building the benchmarks", [VM / "build", "--", "sh", "-c", make])
-    return inner(output_dir(stock)) / "tools/bench"
+    run_step("building the benchmarks", [VM / "build", "--kernel", name, "--", "sh", "-c", make])
+    return inner(output_dir(target)) / "tools/bench"
 
 
 def measure(command: list[str | Path], results: dict[str, float]) -> bool:
@@ -70,16 +70,18 @@ def bench() -> int:
     parser = argparse.ArgumentParser(prog="make bench")
     parser.add_argument("--only", type=group_list, default=GROUPS, metavar="GROUPS")
     parser.add_argument("--json", type=json_path, metavar="FILE")
+    parser.add_argument("--kernel", type=str.lower, choices=NAMES, default="stock")
     args = parser.parse_args()
 
     results: dict[str, float] = {}
     valid = True
-    built = build() if set(args.only) != {"native"} else None
+    built = build(args.kernel) if set(args.only) != {"native"} else None
     guest = ["env", f"BENCH_BUILT={built}", f"PYTHONPATH={PROJECT}/tools/bench"]
     guest += ["python3", "-B", "-m", "benchlib.guest"]
     for options, groups in BOOTS.items():
         if wanted := [group for group in groups if group in args.only]:
             run: list[str | Path] = [VM / "run", "--timeout", str(TIMEOUT_SECS), *options]
+            run += ["--kernel", args.kernel]
             valid &= measure([*run, "--", *guest, *wanted], results)
     if "native" in args.only:
         print("bench: native", file=sys.stderr)

@@ -4,14 +4,23 @@
 import re
 import signal
 import subprocess
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from . import Figures, expect
-from .kernel import EVENTS, FILES, batch, module, pair, parameter, recorder, recording, write
+from .kernel import BUILT, EVENTS, FILES, batch, module, pair, parameter, recorder, recording, write
 
-WRAPPERS = ("c_tagged", "c_token", "rust")
+# These need a kernel that has Rust, and one whose source is at hand.
+HAS_RUST = (BUILT / "modules/bench_rust.ko").exists()
+HAS_REF_TRACKER = (BUILT / "modules/peer_ref_tracker.o").exists()
+
+WRAPPERS = ("c_tagged", "c_token", *["rust"] * HAS_RUST)
 IN_TURN = ("folded", "sites", "objects", "both")
 TRACING = Path("/sys/kernel/tracing")
+
+
+def rust_wrappers() -> AbstractContextManager[None]:
+    return module("bench_rust") if HAS_RUST else nullcontext()
 
 
 def check_folding(subject: str, category: str) -> None:
@@ -32,7 +41,7 @@ def recorded(subject: str, pattern: str, category: str) -> float:
 
 def wrapper() -> Figures:
     yield "bare", pair("bare")
-    with recorder(), module("bench_c"), module("bench_rust"):
+    with recorder(), module("bench_c"), rust_wrappers():
         for subject in WRAPPERS:
             check_folding(subject, "driver")
         on = {
@@ -49,11 +58,12 @@ def wrapper() -> Figures:
             off = {f"wrapper_off_{subject}": pair(subject) for subject in WRAPPERS}
         yield from off.items()
         yield "wrapper_off", max(off["wrapper_off_c_tagged"], off["wrapper_off_c_token"])
-        yield "bare_rust", pair("rust_bare")
+        if HAS_RUST:
+            yield "bare_rust", pair("rust_bare")
 
 
 def stack() -> Figures:
-    with recorder("stack_mask=driver"), module("bench_c"), module("bench_rust"):
+    with recorder("stack_mask=driver"), module("bench_c"), rust_wrappers():
         costs = {
             f"wrapper_stack_{subject}": max(
                 recorded(subject, pattern, "driver") for pattern in ("folded", "both")
@@ -88,7 +98,8 @@ def ftrace() -> Figures:
 
 
 def ref_tracker() -> Figures:
-    yield "ref_tracker", pair("ref_tracker")
+    if HAS_REF_TRACKER:
+        yield "ref_tracker", pair("ref_tracker")
 
 
 def bpftrace() -> Figures:

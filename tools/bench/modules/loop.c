@@ -115,7 +115,10 @@ void bench_remove(struct bench_run *run)
 EXPORT_SYMBOL_GPL(bench_remove);
 
 static const struct bench_subject *const subjects[] = {
-	&bench_bare, &bench_ftrace_event, &bench_ref_tracker, &bench_gid,
+	&bench_bare, &bench_ftrace_event, &bench_gid,
+#ifdef HAS_REF_TRACKER
+	&bench_ref_tracker,
+#endif
 };
 
 static struct bench_run *runs[ARRAY_SIZE(subjects)];

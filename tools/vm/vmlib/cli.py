@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from .guest import Run, execute
-from .kernels import SERIES, kernel
-from .products import build_env, start_building_the_tool
+from .kernels import NAMES, kernel
+from .products import build_env, start_building
 from .root import sandboxed
 from .step import VmError, say
 
@@ -45,7 +45,7 @@ def parser(description: str) -> argparse.ArgumentParser:
         description=description,
         epilog=f"Exit status: COMMAND's own, or {OUR_FAILURE} if set-up or the kernel failed.",
     )
-    result.add_argument("--kernel", type=str.lower, choices=list(SERIES), default="stock")
+    result.add_argument("--kernel", type=str.lower, choices=NAMES, default="stock")
     result.add_argument("--dir", type=directory, default=".", help="where to work, read-write")
     result.add_argument("command", nargs="*", metavar="-- COMMAND", help="by default, a shell")
     return result
@@ -63,7 +63,7 @@ def run() -> int:
     args = options.parse_args()
     if args.vmcore and not args.command:
         options.error("--vmcore needs a COMMAND")
-    start_building_the_tool()
+    start_building()
     return execute(
         Run(
             kernel=kernel(args.kernel),

@@ -20,14 +20,15 @@ from . import host, qemu
 from .cache import CACHE, PROJECT
 from .kernels import Kernel
 from .products import staged
-from .root import INNER_CACHE, inner, root, sandboxed
+from .root import INNER_CACHE, inner, sandboxed
 from .step import VmError, say
 
 TIMED_OUT = 124
 
-# An ordinary WARNING is not here: it is how the kernel reacts to the leaks that we look for.
+# An ordinary WARNING is not here, nor an older restrack's BUG: they are how the kernel reacts to
+# the leaks that we look for.
 KERNEL_FAULT = re.compile(
-    r"BUG:|kernel BUG|Oops|Kernel panic|UBSAN:|kmemleak: \d+ new suspected"
+    r"BUG: (?!RESTRACK)|kernel BUG|Oops|Kernel panic|UBSAN:|kmemleak: \d+ new suspected"
     r"|WARNING: (possible |inconsistent lock|suspicious RCU|bad unlock|held lock|lock held)"
     r"|WARNING: \w+-safe"
     r"|WARNING: .*(kernel/locking/|\[rdma_reftrace\])|INFO: trying to register non-static key"
@@ -83,7 +84,8 @@ def dump_if_crashed(monitor: socket.socket, control: Path) -> None:
 
 
 def kernel_command_line(run: Run) -> str:
-    words = "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
+    words = "console=ttyAMA0" if run.kernel.is_arm64 else "console=ttyS0"
+    words += " loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
     words += " log_buf_len=4M clocksource=tsc tsc=reliable cryptomgr.notests"
     if not run.icount:
         # An emulated PIT is too uneven to calibrate against, and without ACPI there is no HPET.
@@ -104,7 +106,7 @@ def qemu_command(run: Run, control: Path) -> list[str]:
         *("-m", str(run.memory_mib), "-append", kernel_command_line(run)),
         *("-initrd", str(inner(qemu.initramfs(run.kernel)))),
         *("-serial", f"file:{inner(control)}/console.log", "-device", "virtio-serial-pci"),
-        *qemu.share("root", inner(root())),
+        *qemu.share("root", inner(run.kernel.guest_root)),
         *qemu.share("cache", INNER_CACHE),
         *qemu.share("project", PROJECT),
         *qemu.share("dir", run.directory, writable=True),

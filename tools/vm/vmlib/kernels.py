@@ -1,18 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guest kernels: Debian's own, and a debug build of the same source."""
+"""The guest kernels: Debian's own, and a debug build of the newest one's source."""
 
 import os
 import shutil
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .cache import CACHE, PROJECT, VM_DIR, cached, key
-from .root import INNER_CACHE, inner, root, sandboxed, sources
+from .root import INNER_CACHE, arm64_root, inner, root, sandboxed, sources
 from .step import VmError, run_step
 
 # Point releases come and go in backports, so only the series is pinned.
 SERIES = {"stock": "7.3", "debug": "7.3", "previous": "7.2"}
+
+# The kernels that Debian 11, 12 and 13 install, none of which has Rust: suite and flavour.
+DEFAULTS = {
+    "5.10": ("bullseye", "amd64"),
+    "6.1": ("bookworm", "amd64"),
+    "6.12": ("trixie", "amd64"),
+    "6.12-rt": ("trixie", "rt-amd64"),
+    "arm64": ("trixie", "arm64"),
+}
+
+# After the name of a kernel that has Rust: build the module as if it had not.
+FREESTANDING = "-freestanding"
+
+NAMES = [*SERIES, *DEFAULTS, f"stock{FREESTANDING}", f"debug{FREESTANDING}"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +37,7 @@ class Kernel:
     packages: Path
     """The unpacked Debian packages of its series."""
     kdir: Path
-    """A build tree with Rust metadata."""
+    """Its build tree, with Rust metadata if the kernel has Rust."""
     make_variables: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -33,6 +47,19 @@ class Kernel:
     @property
     def image(self) -> Path:
         return self.modules / "vmlinuz.unsigned"
+
+    @property
+    def is_arm64(self) -> bool:
+        return self.release.endswith("arm64")
+
+    @property
+    def guest_root(self) -> Path:
+        return arm64_root() if self.is_arm64 else root()
+
+    @property
+    def identity(self) -> str:
+        """Tells apart the kernels, and ways of building, whose products cannot be shared."""
+        return f"{self.name}-{key(str(self.kdir.relative_to(CACHE)))}"
 
     @property
     def mounts(self) -> dict[str, Path]:
@@ -75,6 +102,27 @@ def debian_kernel(name: str) -> Kernel:
     return Kernel(name, modules, packages, CACHE / pointer.resolve().name)
 
 
+def default_kernel(name: str) -> Kernel:
+    script = VM_DIR / "fetch-default-kernel"
+
+    def fetch(target: Path) -> None:
+        command: list[str | Path] = [script, *DEFAULTS[name], inner(target)]
+        run_step(f"fetching Debian's {name} kernel", sandboxed(command))
+
+    packages = cached(f"debian-{name}-{key(script)}", fetch)
+    modules = release_dir(packages)
+    variables = {}
+    if name == "arm64":
+        variables = {
+            "ARCH": "arm64",
+            "CROSS_COMPILE": "aarch64-linux-gnu-",
+            "CARGO_TARGET": "aarch64-unknown-linux-gnu",
+            "GUEST_SYSROOT": str(inner(arm64_root())),
+        }
+    kdir = packages / f"usr/src/linux-headers-{modules.name}"
+    return Kernel(name, modules, packages, kdir, variables)
+
+
 def debug_kernel() -> Kernel:
     series = SERIES["debug"]
     packages = debian_packages(series)
@@ -106,4 +154,13 @@ def debug_kernel() -> Kernel:
 
 
 def kernel(name: str) -> Kernel:
+    if name.endswith(FREESTANDING):
+        plain = kernel(name.removesuffix(FREESTANDING))
+        variables = {**plain.make_variables, "FREESTANDING": "1"}
+        if plain.name == "debug":
+            # No kernel that lacks fprobe has the checkers, so they meet the other hooks here.
+            variables["REFTRACE_NO_FPROBE"] = "1"
+        return replace(plain, name=name, make_variables=variables)
+    if name in DEFAULTS:
+        return default_kernel(name)
     return debug_kernel() if name == "debug" else debian_kernel(name)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .cache import CACHE, PROJECT, key, locked
 from .kernels import Kernel
-from .root import inner, root, sandboxed
+from .root import SMALL, inner, root, sandboxed
 from .step import run_step
 
 SOURCE_DIRS = ("include", "rust", "scripts", "tools")
@@ -50,29 +50,37 @@ def checkout_dir() -> Path:
 
 
 def output_dir(kernel: Kernel) -> Path:
-    return checkout_dir() / kernel.kdir.name
+    return checkout_dir() / kernel.identity
 
 
 def cargo_env() -> dict[str, str | Path]:
     return {"REFTRACE_CARGO_DIR": inner(checkout_dir()) / "cargo"}
 
 
-def start_building_the_tool() -> None:
+def start_building() -> None:
     """Uses the CPUs that a first set-up leaves idle. `staged` waits for it, and shows any error."""
-    if (checkout_dir() / "cargo").exists():
+    checkout = checkout_dir()
+    if (checkout / ("freestanding" if SMALL else "cargo")).exists():
         return
-    copy = checkout_dir() / "source"
-    with locked(checkout_dir().name):
-        mirror(copy)
-    command = sandboxed(["nice", "make", f"-C{inner(copy)}", "tool"], env=cargo_env())
+    with locked(checkout.name):
+        mirror(checkout / "source")
+    make: list[str | Path] = ["make", f"-C{inner(checkout)}/source"]
+    if SMALL:
+        # The demo needs no tool. Unlike cargo, this build has no lock of its own.
+        make = ["flock", inner(CACHE / "locks" / checkout.name), *make, "-fscripts/freestanding.mk"]
+        make += ["SRCARCH=x86", f"FOLDER={inner(checkout)}/freestanding"]
+    else:
+        make = ["nice", *make, "tool"]
     quiet = subprocess.DEVNULL
-    subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+    subprocess.Popen(sandboxed(make, env=cargo_env()), stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def build_env(kernel: Kernel) -> dict[str, str | Path]:
     return {
         "KDIR": inner(kernel.kdir),
         "REFTRACE_OUT": inner(output_dir(kernel)),
+        # One freestanding object serves every kernel of an architecture.
+        "FREESTANDING_DIR": inner(checkout_dir()) / "freestanding",
         **cargo_env(),
         **kernel.make_variables,
     }
@@ -104,7 +112,7 @@ def staged(kernel: Kernel) -> Path:
             copy = checkout_dir() / "source"
             mirror(copy)
             make = ["make", f"-C{inner(copy)}", f"-j{os.cpu_count()}"]
-            make += [f"O={inner(output)}", "guest-files"]
+            make += [f"O={inner(output)}", "demo-files" if SMALL else "guest-files"]
             command = sandboxed(make, env=build_env(kernel), mounts=kernel.mounts)
             run_step(f"building the project for the {kernel.name} kernel", command)
             index_modules(kernel, stage)

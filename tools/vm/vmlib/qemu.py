@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .cache import VM_DIR, cached, key
 from .kernels import Kernel
-from .root import inner, root, sandboxed
+from .root import inner, sandboxed
 from .step import run_step, say
 
 KVM_TRIAL_SECS = 8
@@ -21,7 +21,12 @@ BOOT_ON_ONE_CPU = "maxcpus=1"
 def machine(kernel: Kernel, *options: str) -> list[str]:
     """A machine with no network card, which stops where another would reboot."""
     return [
-        *("qemu-system-x86_64", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
+        *(
+            ("qemu-system-aarch64", "-machine", "virt")
+            if kernel.is_arm64
+            else ["qemu-system-x86_64"]
+        ),
+        *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", str(inner(kernel.image))),
         *options,
     ]
@@ -49,6 +54,9 @@ def kvm_works(kernel: Kernel) -> bool:
 
 
 def processors(kernel: Kernel, *, icount: bool) -> list[str]:
+    if kernel.is_arm64:
+        timing = ("-smp", "1", "-icount", "shift=0,sleep=off") if icount else ("-smp", "2")
+        return ["-accel", "tcg", "-cpu", "cortex-a72", *timing]
     if icount:
         return ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-icount", "shift=0,sleep=off"]
     if kvm_works(kernel):
@@ -60,10 +68,13 @@ def initramfs(kernel: Kernel) -> Path:
     script = VM_DIR / "make-initramfs"
 
     def make(target: Path) -> None:
-        command: list[str | Path] = [script, kernel.release, inner(target) / "initramfs.cpio"]
+        command: list[str | Path] = [script, kernel.release, inner(kernel.guest_root)]
+        command.append(inner(target) / "initramfs.cpio")
         run_step("making the initramfs", sandboxed(command, mounts=kernel.mounts))
 
-    inputs = key(script, VM_DIR / "guest/early-init", kernel.kdir.as_posix(), root().name)
+    inputs = key(
+        script, VM_DIR / "guest/early-init", kernel.kdir.as_posix(), kernel.guest_root.name
+    )
     return cached(f"initramfs-{inputs}", make) / "initramfs.cpio"
 
 

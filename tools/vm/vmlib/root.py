@@ -11,6 +11,17 @@ from .cache import CACHE, PROJECT, VM_DIR, cached, key, words
 from .step import run_step
 
 SUITE = "trixie"
+SUITES = (SUITE, f"{SUITE}-backports")
+
+# make demo sets this. It then needs only demo.list, the module and the test programs.
+SMALL = bool(os.environ.get("REFTRACE_VM_SMALL"))
+
+# The arm64 guest's programs, and the libraries that ours are linked with.
+ARM64_PACKAGES = """
+    base-files bash busybox-static coreutils dash diffutils findutils grep ibverbs-providers
+    ibverbs-utils iproute2 kmod libc-bin libibverbs-dev librdmacm-dev libstd-rust-dev gawk mount
+    perftest procps rdmacm-utils sed util-linux
+"""
 
 # The cache has one path in every sandbox and guest, because kernel trees record theirs.
 INNER_CACHE = Path("/run/rdma_reftrace")
@@ -24,12 +35,15 @@ def inner(path: Path) -> Path:
     return INNER_CACHE / path.relative_to(CACHE)
 
 
-def bootstrap(target: Path, packages: Sequence[str]) -> None:
+def bootstrap(
+    target: Path, packages: Sequence[str], *options: str, suites: Sequence[str] = SUITES
+) -> None:
+    """Makes a Debian system of the first suite. `options` go to mmdebstrap."""
     mirror = host.debian_mirror()
     archive = target / "root.tar"
     # Going through an archive leaves every file owned by the user, not by a subordinate id.
     run_step(
-        "making the Debian 13 root",
+        f"making a Debian root ({suites[0]})",
         [
             "mmdebstrap",
             "--verbose",
@@ -38,10 +52,10 @@ def bootstrap(target: Path, packages: Sequence[str]) -> None:
             f"--include={','.join(packages)}",
             "--dpkgopt=force-unsafe-io",
             *(f"--aptopt={option}" for option in host.apt_network_options()),
-            SUITE,
+            *options,
+            suites[0],
             archive,
-            f"deb {mirror} {SUITE} main",
-            f"deb {mirror} {SUITE}-backports main",
+            *(f"deb {mirror} {suite} main" for suite in suites),
         ],
     )
     run_step(
@@ -55,8 +69,21 @@ def bootstrap(target: Path, packages: Sequence[str]) -> None:
 @cache
 def root() -> Path:
     host.install_packages()
-    packages = sorted(words(VM_DIR / "packages.list"))
+    lists = ["demo.list"] if SMALL else ["demo.list", "packages.list"]
+    packages = sorted(word for name in lists for word in words(VM_DIR / name))
     return cached(f"root-{key(SUITE, *packages)}", lambda target: bootstrap(target, packages))
+
+
+def arm64_root() -> Path:
+    """Its packages are only unpacked, since the host cannot run their scripts."""
+    packages = ARM64_PACKAGES.split()
+
+    def make(target: Path) -> None:
+        bootstrap(target, packages, "--variant=extract", "--architectures=arm64")
+        (target / "usr/local/bin").mkdir(parents=True, exist_ok=True)
+        (target / "usr/bin/awk").symlink_to("gawk")
+
+    return cached(f"root-arm64-{key(SUITE, *packages)}", make)
 
 
 def sources(prefix: Path) -> dict[str, Path]:
