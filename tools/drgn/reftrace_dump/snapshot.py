@@ -3,77 +3,28 @@
 
 import os
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import DumpError
+from . import table
 from .dump import Dump
-from .dwarf import ModuleFile
-from .findings import findings, kept
-from .history import events_in, history, rings
-from .ledger import Ledger, stacks
-from .recorder import Recorder, field, seconds
+from .formatter import Formatter
 
-GLOBAL = "RDMA_REFTRACE_STATE"
 MAGIC = "rdma-reftrace snapshot"
+FILES = "status objects holders stacks graveyard findings counters history/all"
 
 
-def status(recorder: Recorder, version: str) -> Iterator[str]:
-    value = recorder.value
-    shown = ",".join(filter(recorder.is_shown, recorder.categories)) or "none"
-    store = value.at("findings", "__0").locked()
-    made, refusals = store.number("made"), store.number("refusals")
-    yield f"version module={version} format=1"
-    yield f"clock now={seconds(recorder.now)} loaded={recorder.time(0)}"
-    yield f"settings debug_mask={shown} max_objects={value.number('config', 'max_objects')}"
-    yield f"memory objects={value.at('graph', '__0').locked().number('live')}"
-    yield f"findings total={made} stored={len(kept(recorder))} refusals={refusals}"
-    events: Counter[str] = Counter()
-    for category, _, ring in rings(recorder):
-        events[category] += events_in(ring)
-    for name in recorder.categories:
-        state = "on" if recorder.is_shown(name) else "off"
-        yield f"category name={name} state={state} events={events[name]}"
-    reasons = recorder.enumerators("Reason", "ObjectPool", "_")
-    for reason, count in zip(reasons, value.at("drops", "__0").elements(), strict=True):
-        yield f"drop reason={reason} count={count.number()}"
+def field(text: bytes) -> str:
+    """Escapes a value, as Documentation/files.rst specifies."""
+    plain = set(range(0x21, 0x7F)) - set(b'\\"=')
+    return "".join(chr(byte) if byte in plain else f"\\x{byte:02x}" for byte in text) or "-"
 
 
-def counters(recorder: Recorder) -> Iterator[str]:
-    accounts = list(recorder.value.at("accounts", "accounts").items())
-    for account in accounts[: recorder.value.number("accounts", "used")]:
-        dev, owner = account.number("dev"), account.number("owner")
-        start = f"stack dev={recorder.name(dev)} owner={recorder.name(owner) if owner else 'user'}"
-        populations = account.at("populations").elements()
-        for category, counts in zip(recorder.categories, populations, strict=False):
-            if counts.number("peak"):
-                for name in ("created", "destroyed", "live", "peak"):
-                    yield f"{start} name={category}_{name} value={counts.number(name)}"
-
-
-def read_files(dump: Dump, file: ModuleFile) -> dict[str, Iterable[str]]:
-    module = dump.module(file)
-    state = dump.variable(module, file, GLOBAL)
-    if not state.number("filled"):
-        raise DumpError("the module was starting or stopping, so it holds no record")
-    # Through an UnsafeCell, a MaybeUninit and a ManuallyDrop.
-    while "recorder" not in state.type.members:
-        state = state.at("value") if "value" in state.type.members else state.at("__0")
-    (value,) = state.at("recorder").pointed()
-    recorder = Recorder(value, state.at("clock", "__0"), file, dump.last_log_time())
-    ledger = Ledger(recorder)
+def read_files(dump: Dump) -> dict[str, list[str]]:
+    formatter = Formatter(dump, table.find(dump))
     host = f"host name={field(dump.host_name())} kernel={dump.info['OSRELEASE']}"
     return {
         "host": [f"{host} boot_id=- taken=- source=vmcore"],
-        "status": status(recorder, field(dump.version(module))),
-        "objects": ledger.objects(),
-        "holders": ledger.holders(),
-        "stacks": stacks(recorder),
-        "graveyard": ledger.graveyard(),
-        "findings": findings(recorder),
-        "counters": counters(recorder),
-        "history/all": history(recorder),
+        **{name: formatter.read(name) for name in FILES.split()},
     }
 
 

@@ -21,7 +21,6 @@ modprobe reftrace_sample_c fault=over-put && rmmod reftrace_sample_c
 rdma link add rxe1 type rxe netdev lo && rdma link del rxe1
 leaky mr --hold >/tmp/out 2>&1 &
 until grep -q ready /tmp/out; do sleep 0.2; done
-cp "$(modinfo -n rdma_reftrace)" "$(modinfo -n faulty_ulp)" .
 # Reading the ports would itself make events, so name a tree that has none.
 rdma-reftrace snapshot --sysfs /tmp live.snap
 echo c >/proc/sysrq-trigger
@@ -39,14 +38,14 @@ def files(path):
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
-@pytest.fixture(scope="module")
-def crashed(tmp_path_factory):
+@pytest.fixture(scope="module", params=["stock", "6.12", "arm64"])
+def crashed(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("crash")
     run = [PROJECT / "tools/vm/run", "--dir", folder, "--memory", "512", "--timeout", "900"]
-    run += ["--vmcore", folder / "vmcore", "--", "sh", "-ec", JOB]
+    run += ["--kernel", request.param, "--vmcore", folder / "vmcore", "--", "sh", "-ec", JOB]
     result = subprocess.run(run, check=False, stdin=subprocess.DEVNULL, capture_output=True)
     assert b"sysrq triggered crash" in result.stderr, result.stderr.decode()
-    result = in_root(folder, "reftrace-snapshot vmcore rdma_reftrace.ko dump.snap")
+    result = in_root(folder, "reftrace-snapshot vmcore dump.snap")
     assert (result.returncode, result.stderr) == (0, "")
     yield folder
     (folder / "vmcore").unlink()
@@ -62,11 +61,9 @@ def test_the_snapshot_names_the_leaks(crashed):
 
 
 @pytest.mark.parametrize(
-    "name", ["objects", "stacks", "graveyard", "findings", "counters", "history/all"]
+    "name", ["objects", "holders", "stacks", "graveyard", "findings", "counters", "history/all"]
 )
 def test_a_file_is_as_the_module_printed_it(crashed, name):
-    """The script repeats the module's formatting in Python. This keeps the two together."""
-
     def lines(snapshot):
         text = files(crashed / snapshot)[name]
         return (text if name == "findings" else re.sub(r" age=\S+", "", text)).splitlines()
@@ -79,7 +76,7 @@ def test_the_status_is_of_the_same_load(crashed):
     live, dump = (parse(files(crashed / name)["status"]) for name in ("live.snap", "dump.snap"))
     assert one(dump, "clock")["loaded"] == one(live, "clock")["loaded"]
     assert float(one(dump, "clock")["now"]) > float(one(live, "clock")["now"])
-    for kind in ("findings", "drop"):
+    for kind in ("settings", "findings", "category", "hook", "drop"):
         assert [it.text for it in dump if it.kind == kind] == [
             it.text for it in live if it.kind == kind
         ]
@@ -88,12 +85,9 @@ def test_the_status_is_of_the_same_load(crashed):
 @pytest.mark.parametrize(
     ("script", "complaint"),
     [
-        ("reftrace-snapshot live.snap rdma_reftrace.ko x", "not a kernel crash dump"),
-        ("reftrace-snapshot vmcore live.snap x", "cannot read live.snap as ELF"),
-        ("reftrace-snapshot vmcore faulty_ulp.ko x", "no debug information for RDMA_REFTRACE"),
-        ("strip -g -o s.ko rdma_reftrace.ko; reftrace-snapshot vmcore s.ko x", "not stripped"),
-        ("head -c 9000000 vmcore >cut; reftrace-snapshot cut rdma_reftrace.ko x", "incomplete"),
-        ("reftrace-snapshot vmcore rdma_reftrace.ko vmcore", "not a snapshot"),
+        ("reftrace-snapshot live.snap x", "not a kernel crash dump"),
+        ("head -c 9000000 vmcore >cut; reftrace-snapshot cut x", "incomplete"),
+        ("reftrace-snapshot vmcore vmcore", "not a snapshot"),
     ],
 )
 def test_bad_input_is_explained(crashed, script, complaint):
@@ -101,3 +95,9 @@ def test_bad_input_is_explained(crashed, script, complaint):
     assert result.returncode == 2
     assert complaint in result.stderr
     assert not (crashed / "x").exists()
+
+
+def test_the_module_can_still_be_named(crashed):
+    result = in_root(crashed, "reftrace-snapshot vmcore rdma_reftrace.ko again.snap")
+    assert result.returncode == 0
+    assert files(crashed / "again.snap") == files(crashed / "dump.snap")
