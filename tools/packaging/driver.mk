@@ -18,5 +18,5 @@ symvers := $(firstword $(wildcard /lib/modules/$(release)/*/rdma_reftrace.symver
 .PHONY: modules clean
 
 modules clean:
-	+@tree=$$(scripts/rust-kdir '$(KDIR)') && rustc=$$(scripts/rust-kdir --rustc '$(KDIR)') && \
-	KBUILD_EXTRA_SYMBOLS='$(symvers)' $(MAKE) -C "$$tree" RUSTC="$$rustc" REFTRACE_DIR=$(CURDIR) $@
+	+@KBUILD_EXTRA_SYMBOLS='$(symvers)' MAKE='$(MAKE)' scripts/kbuild '$(KDIR)' $(M) $(M) \
+		REFTRACE_DIR=$(CURDIR) $@

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# Installing from source, and the Debian packages.
+# Installing from source, and the packages.
 
 PREFIX ?= /usr/local
 INSTALL_MOD_DIR ?= updates
@@ -15,9 +15,9 @@ PKG_OPTIONS = $(DESTDIR)/etc/modprobe.d/rdma-reftrace.conf
 
 # $(call install-sources,PATHS,DIR) copies what is under PATHS, but nothing that was built there.
 install-sources = find $(1) -type f \( -name '*.[ch]' -o -name '*.rs' -o -name '*.mk' \
-	-o -name parameters \) -exec sh -c 'install -D -m 644 "$$1" "$$0/$$1"' $(2) {} \;
+	-o -name '*.S' \) -exec sh -c 'install -D -m 644 "$$1" "$$0/$$1"' $(2) {} \;
 
-.PHONY: install uninstall api_install boot_install dkms_install deb
+.PHONY: install uninstall api_install boot_install dkms_install deb rpm dist
 
 # The tool is built only if it is absent, so that after make tool root needs no cargo.
 install:
@@ -28,19 +28,28 @@ install:
 
 api_install:
 	$(call install-sources,include rust/driver,$(PKG_SHARE)/rdma-reftrace)
-	install -D -t $(PKG_SHARE)/rdma-reftrace/scripts scripts/rust-kdir
+	install -D -t $(PKG_SHARE)/rdma-reftrace/scripts scripts/kbuild scripts/rust-kdir
 	install -m 644 $(PKG_DIR)/driver.mk $(PKG_SHARE)/rdma-reftrace/Makefile
+	install -D -t $(PKG_SHARE)/rdma-reftrace/drgn tools/drgn/reftrace-snapshot
+	install -D -m 644 -t $(PKG_SHARE)/rdma-reftrace/drgn/reftrace_dump tools/drgn/reftrace_dump/*.py
 
 boot_install:
 	install -D $(PKG_DIR)/initramfs-hook $(DESTDIR)$(PKG_HOOKS)/rdma-reftrace
 	[ -e $(PKG_OPTIONS) ] || install -D -m 644 $(PKG_DIR)/modprobe.conf $(PKG_OPTIONS)
 
+# The Rust object is built here, so that a host needs only a C compiler. Its sources go with it.
+PKG_OBJECTS = $(or $(FREESTANDING_DIR),$(OUT)/freestanding)
 dkms_install: source = $(DESTDIR)/usr/src/rdma-reftrace-$(PKG_VERSION)
 dkms_install:
 	$(call install-sources,include rust,$(source))
-	install -m 644 -t $(source) Makefile Kbuild
-	install -D -t $(source)/scripts scripts/private-types scripts/rust-kdir
-	install -D $(PKG_DIR)/kernel-postrm $(DESTDIR)/etc/kernel/postrm.d/rdma-reftrace
+	install -m 644 -t $(source) Makefile Kbuild COPYING
+	install -D -t $(source)/scripts $(addprefix scripts/,bindings check-kernel kbuild private-types rust-kdir)
+	install -m 644 -t $(source)/scripts scripts/freestanding.mk
+	sed 's/.MODULE_VERSION./$(PKG_VERSION)/' $(PKG_DIR)/dkms.conf >$(source)/dkms.conf
+	for arch in x86 arm64; do \
+		$(MAKE) -s -f scripts/freestanding.mk SRCARCH=$$arch FOLDER=$(PKG_OBJECTS) && \
+		install -D -m 644 $(PKG_OBJECTS)/$$arch.o $(source)/freestanding/$$arch.o_shipped || exit; \
+	done
 
 uninstall:
 	rm -f $(PKG_MODULE).ko $(PKG_MODULE).ko.* $(PKG_MODULE).symvers
@@ -55,6 +64,6 @@ uninstall:
 	elif [ -e $(PKG_OPTIONS) ]; then echo 'Keeping $(PKG_OPTIONS), which you have edited.'; fi
 	$(if $(PKG_ROOT),,depmod $(KERNEL_RELEASE))
 
-deb:
+deb rpm dist:
 	@mkdir -p $(OUT)/dist
-	@tools/vm/build --dir $(OUT)/dist -- $(CURDIR)/$(PKG_DIR)/build-debs $(PKG_VERSION)
+	@tools/vm/build --kernel 6.12 --dir $(OUT)/dist -- $(CURDIR)/$(PKG_DIR)/build-$@ $(PKG_VERSION)

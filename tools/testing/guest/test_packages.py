@@ -1,190 +1,184 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The packages on a clean Debian 13, from installation through a boot to purging.
+"""The packages on clean Debian systems, from installation through a boot to purging.
 
-The tests follow that order and share one root. Compiling under emulation would take
-hours, so only the boot is in a guest.
+The tests of one system follow that order and share its root. Compiling under emulation
+would take hours, so only the boot is in a guest.
 """
 
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from harness import PROJECT
-from harness.clean_root import CleanRoot
+from harness.clean_root import clean_root, packages
 from harness.lines import one, parse
-from harness.sources import in_build_root, succeed
-from vmlib.cache import CACHE
-from vmlib.guest import KERNEL_FAULT
+from harness.sources import in_build_root, sources
 from vmlib.products import source_files
 from vmlib.root import inner
 
 pytestmark = pytest.mark.soak
 
-BOOT = r"""
-set -ex
-export PATH=/usr/sbin:/usr/bin
-cd /root
-cp /proc/modules modules-at-init
-cat /sys/module/rdma_reftrace/parameters/stuck_secs >stuck_secs
-mount -t debugfs none /sys/kernel/debug
-modprobe --all ib_uverbs rdma_rxe
-modprobe dummy numdummies=0
-ip link add d0 type dummy
-ip address add 192.0.2.1/24 dev d0
-ip link set d0 up
-rdma link add rxe0 type rxe netdev d0
-cat /sys/kernel/debug/rdma_reftrace/history/all >history
-./leaky mr || true
-cat /sys/kernel/debug/rdma_reftrace/findings >findings
-rdma-reftrace findings >diagnosis || true
-insmod driver/reftrace_sample_c.ko
-insmod driver/reftrace_sample_rust.ko
-cp /proc/modules modules-with-drivers
-rmmod reftrace_sample_c reftrace_sample_rust
-rdma link delete rxe0
-rmmod rdma_rxe rdma_reftrace
-modprobe rdma_rxe
-cp /proc/modules modules-after-rxe
-sync
+NEVER_NEEDED = "rustc cargo bindgen clang"
+PURGE = "apt-get purge -y rdma-reftrace rdma-reftrace-dkms"
+
+# As installing.rst has it, for a system that takes neither kind of package.
+INSTALL_ARCHIVE = """
+    tar -C /usr/src -xf dist/rdma-reftrace-*.dkms.tar.gz
+    dkms install $(ls /usr/src | sed -n 's,reftrace-,reftrace/,p') -k $RELEASE
+    install dist/rdma-reftrace-*-x86_64 /usr/local/bin/rdma-reftrace
+"""
+REMOVE_ARCHIVE = """
+    dkms remove $(ls /usr/src | sed -n 's,reftrace-,reftrace/,p') --all
+    rm -r /usr/src/rdma-reftrace-* /usr/local/bin/rdma-reftrace
+    sed -i /rdma_reftrace/d /etc/initramfs-tools/modules
+    update-initramfs -u
 """
 
 
-@pytest.fixture(scope="module")
-def root():
-    with tempfile.TemporaryDirectory(prefix="packages-", dir=CACHE) as folder:
-        root = CleanRoot(Path(folder))
-        settings = root.path / "etc/initramfs-tools"
-        (settings / "modules").write_text("virtio_pci\n9pnet_virtio\n9p\n")
-        (settings / "conf.d/small").write_text("MODULES=list\n")
+@pytest.fixture(scope="module", params=["bullseye", "bookworm", "trixie"])
+def root(request):
+    """Debian 11 gets the archive, and the others the packages."""
+    with clean_root(request.param) as root:
+        is_archive = request.param == "bullseye"
+        shutil.copytree(packages("dist" if is_archive else "deb"), root.path / "root/dist")
+        root.before, root.is_archive = root.files(), is_archive
+        root.install(INSTALL_ARCHIVE if is_archive else "dpkg --install dist/*.deb")
         yield root
 
 
-@pytest.fixture(scope="module")
-def before(root, tmp_path_factory):
-    """Installs the packages, and returns the files that were there before."""
-    output = tmp_path_factory.mktemp("deb")
-    succeed("make", f"O={output}", "deb")
-    shutil.copytree(output / "dist", root.path / "root/dist")
-    root.sh("apt-get update --error-on=any", online=True)
-    files = root.files()
-    install = "apt-get install -y --no-install-recommends ./dist/*.deb"
-    root.sh(f"{install} || {{ cat /var/lib/dkms/*/*/build/make.log; false; }}", online=True)
-    return files
+def test_installing_needs_no_rust_and_turns_nothing_on(root):
+    assert root.sh(f"type -P {NEVER_NEEDED} || ls /usr/src/linux-source* 2>/dev/null || true") == ""
+    assert f"{root.release}, x86_64: installed" in root.sh("dkms status")
+    assert "rdma_reftrace.ko" not in root.initramfs()
+    assert "rdma_reftrace" not in root.sh("modprobe -S $RELEASE -D rdma_rxe")
+    assert root.sh("find /etc/systemd -name '*reftrace*'") == ""
+    assert root.is_archive or (root.path / "usr/share/man/man8/rdma-reftrace.8.gz").exists()
 
 
-@pytest.fixture(scope="module")
-def installed(root, before):
-    return root
-
-
-@pytest.fixture(scope="module")
-def make(installed):
-    """Builds a checkout, and returns the command that runs make in it.
-
-    The root has no cargo, so the package's program stands in for make tool.
-    """
-    checkout = installed.path / "root/checkout"
-    for name in source_files(PROJECT):
-        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(PROJECT / name, checkout / name)
-    command = f"make -C checkout KDIR=/lib/modules/{installed.release}/build"
-    installed.sh(f"{command} -j2")
-    installed.sh("install -Dt checkout/tools/rdma-reftrace/target/release /usr/bin/rdma-reftrace")
-    return command
-
-
-@pytest.fixture(scope="module")
-def purged(installed):
-    installed.sh("apt-get purge -y rdma-reftrace rdma-reftrace-dkms")
-    return installed
-
-
-def in_initramfs(root):
-    return root.sh(f"lsinitramfs /boot/initrd.img-{root.release}")
-
-
-def test_installing_builds_the_module_and_turns_nothing_on(installed):
-    assert installed.sh("dkms status").strip().endswith(f"{installed.release}, x86_64: installed")
-    assert "rdma_reftrace.ko" not in in_initramfs(installed)
-    assert "rdma_reftrace" not in installed.sh(f"modprobe -S {installed.release} -D rdma_rxe")
-    assert installed.sh("find /etc/systemd -name '*reftrace*'") == ""
-    assert (installed.path / "usr/share/man/man8/rdma-reftrace.8.gz").exists()
-
-
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        ("/^CONFIG_RUST=y/d", "without CONFIG_RUST"),
-        (r"s/ [0-9.]* Kernel Conf/ 9.9.1 Kernel Conf/", "install linux-source-9.9"),
-    ],
-)
-def test_a_kernel_that_will_not_do_is_skipped(installed, change, reason):
-    output = installed.sh(f"""
+def test_a_kernel_that_will_not_do_is_skipped(root):
+    output = root.sh("""
         trap 'rm -r /lib/modules/9.9.1' EXIT
         mkdir -p /lib/modules/9.9.1
-        cp -a /usr/src/linux-headers-{installed.release} /lib/modules/9.9.1/build
-        sed -i '{change}' /lib/modules/9.9.1/build/.config
+        cp -a /usr/src/linux-headers-$RELEASE /lib/modules/9.9.1/build
+        sed -i /^CONFIG_DEBUG_FS=/d /lib/modules/9.9.1/build/.config
         /etc/kernel/postinst.d/dkms 9.9.1
     """)
-    assert reason in output
-    assert "9.9.1" not in installed.sh("dkms status")
+    assert "is not supported, because it was built without CONFIG_DEBUG_FS." in output
+    assert "9.9.1" not in root.sh("dkms status")
 
 
-def test_drivers_build_against_what_was_installed(installed):
-    shutil.copytree(PROJECT / "tools/samples", installed.path / "root/driver")
-    kdir = f"/lib/modules/{installed.release}/build"
-    installed.sh(f"make -C /usr/share/rdma-reftrace M=$PWD/driver KDIR={kdir}")
+def test_dkms_finds_a_vendors_stack(root):
+    command = root.sh("""
+        trap 'rm -r /usr/src/ofa_kernel' EXIT
+        install -D /dev/null /usr/src/ofa_kernel/x86_64/$RELEASE/Module.symvers
+        arch=x86_64 kernelver=$RELEASE
+        . /usr/src/rdma-reftrace-*/dkms.conf
+        echo "${MAKE[0]}"
+    """)
+    assert f" RDMA_DIR=/usr/src/ofa_kernel/x86_64/{root.release} " in command
+
+
+def test_a_leak_is_diagnosed_from_the_initramfs_and_from_a_crash_dump(root):
+    if root.is_archive:
+        root.sh("echo rdma_reftrace >>/etc/initramfs-tools/modules")
+    else:
+        root.sh("sed -i 's/^#softdep/softdep/' /etc/modprobe.d/rdma-reftrace.conf")
+        root.build_samples()
+    files = root.diagnose("rdma_reftrace.stuck_secs=77")
+    assert files["stuck_secs"] == "77\n"
+    assert root.is_archive or "reftrace_sample_c " in files["modules-with-drivers"]
+
+    script = 'tools/drgn/reftrace-snapshot "$1/vmcore" "$1/dump.snap"; cat "$1/dump.snap"'
+    snapshot = in_build_root(script, str(inner(root.path / "root")), kernel="6.12")
+    assert files["findings"] in snapshot
+
+
+def test_purging_leaves_nothing(root):
+    root.sh(REMOVE_ARCHIVE if root.is_archive else PURGE)
+    # The logs and the signing key belong to dpkg and DKMS.
+    theirs = ("/var/log/", "/var/lib/dkms/mok.", "/var/lib/dpkg/")
+    assert [name for name in root.files() ^ root.before if not name.startswith(theirs)] == []
+    assert "reftrace" not in root.initramfs()
+    assert "reftrace" not in root.sh("cat /lib/modules/$RELEASE/modules.dep")
+
+
+@pytest.fixture(scope="module")
+def upgraded():
+    """Debian 13 with the backports kernel, on which the last release was installed and set up."""
+    with clean_root("trixie", as_released=True) as root:
+        shutil.copytree(packages("deb", released=True), root.path / "root/old")
+        shutil.copytree(packages("deb"), root.path / "root/dist")
+        root.sh("apt-get update --error-on=any", online=True)
+        root.install("dpkg --install old/*.deb")
+        assert "0.1.0" in root.sh("dkms status")
+        root.sh("sed -i 's/^#softdep/softdep/; s/^#options/options/' /etc/modprobe.d/rdma-ref*")
+        root.install("dpkg --install dist/*.deb")
+        yield root
+
+
+def test_an_upgrade_keeps_the_settings_and_the_way_to_build_a_driver(upgraded):
+    assert "0.1.0" not in upgraded.sh("dkms status")
+    upgraded.build_samples()
+    files = upgraded.diagnose("")
+    assert files["stuck_secs"] == "30\n"
+    one(parse(files["status"]), "build", code="freestanding")
     for language in ("c", "rust"):
-        depends = installed.sh(f"modinfo -F depends driver/reftrace_sample_{language}.ko")
-        assert "rdma_reftrace" in depends
-    assert not (installed.path / "root/.cache").exists()
+        assert f"reftrace_sample_{language} " in files["modules-with-drivers"]
+        one(parse(files["findings"]), "leak", "driver", blame=f"reftrace_sample_{language}")
 
 
-def test_recording_from_the_initramfs(installed):
-    home = installed.path / "root"
-    compile_leaky = 'gcc -O2 -o "$1" tools/testing/programs/leaky.c -libverbs -lrdmacm'
-    in_build_root(compile_leaky, str(inner(home / "leaky")))
-    installed.sh("sed -i 's/^#softdep/softdep/' /etc/modprobe.d/rdma-reftrace.conf")
-    installed.sh("update-initramfs -u")
+def test_make_install_and_uninstall(upgraded):
+    """The root has no cargo, so the package's program stands in for make tool."""
+    checkout = upgraded.path / "root/checkout"
+    for name in [*source_files(PROJECT), *sources("tools/drgn/*.py")]:
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, checkout / name)
+    make = "make -C checkout KDIR=/lib/modules/$RELEASE/build"
+    upgraded.sh(f"""
+        {make} -j2
+        install -Dt checkout/tools/rdma-reftrace/target/static /usr/bin/rdma-reftrace
+        {PURGE}
+    """)
+    assert [it.name for it in checkout.rglob("*.ko")] == ["rdma_reftrace.ko"]
+    assert not (upgraded.path / "var/cache/rdma_reftrace").exists()
 
-    console = installed.boot(BOOT, "rdma_reftrace.stuck_secs=77")
-    assert not KERNEL_FAULT.search(console), console
-    assert (home / "modules-after-rxe").exists(), console
-    assert "rdma_reftrace " in (home / "modules-at-init").read_text()
-    assert (home / "stuck_secs").read_text() == "77\n"
-    one(parse((home / "history").read_text()), "device", "create", dev="rxe0")
-    one(parse((home / "findings").read_text()), "busy", "pd", blame="leaky")
-    assert "leaky" in (home / "diagnosis").read_text()
-    assert "reftrace_sample_rust " in (home / "modules-with-drivers").read_text()
-    assert "rdma_reftrace " in (home / "modules-after-rxe").read_text()
-
-
-def test_make_install_and_uninstall(installed, make):
-    built = (installed.path / "root/checkout").rglob("*.ko")
-    assert [it.name for it in built] == ["rdma_reftrace.ko"]
-
-    assert "SIGN" not in installed.sh(f"{make} DESTDIR=/root/staged install")
-    files = installed.sh("find staged -type f -printf '%f\\n'").split()
+    assert "SIGN" not in upgraded.sh(f"{make} DESTDIR=/root/staged install")
+    files = upgraded.sh("find staged -type f -printf '%f\\n'").split()
     wanted = "rdma_reftrace.ko.xz rdma_reftrace.symvers rdma-reftrace.8 rdma-reftrace.conf lib.rs"
     assert set(wanted.split()) <= set(files)
-    installed.sh(f"{make} DESTDIR=/root/staged uninstall")
-    assert installed.sh("find staged -type f ! -name 'modules.*'") == ""
+    upgraded.sh(f"{make} DESTDIR=/root/staged uninstall")
+    assert upgraded.sh("find staged -type f ! -name 'modules.*'") == ""
+
+    upgraded.sh(f"{make} install")
+    assert "updates/rdma_reftrace.ko" in upgraded.sh("modprobe -S $RELEASE -D rdma_reftrace")
+    upgraded.sh(f"{make} uninstall")
+    assert "reftrace" not in upgraded.sh("cat /lib/modules/$RELEASE/modules.dep")
 
 
-def test_purging_leaves_nothing(purged, before):
-    # The logs, the package cache and the signing key belong to apt and DKMS.
-    theirs = ("/var/log/", "/var/cache/apt/", "/var/lib/dkms/mok.")
-    assert [name for name in purged.files() ^ before if not name.startswith(theirs)] == []
-    assert "reftrace" not in in_initramfs(purged)
-    assert "reftrace" not in purged.sh(f"cat /lib/modules/{purged.release}/modules.dep")
-
-
-def test_modprobe_finds_what_make_installs(make, purged):
-    """DKMS's module has to have gone, or modprobe could find that."""
-    purged.sh(f"{make} install")
-    found = purged.sh(f"modprobe -S {purged.release} -D rdma_reftrace")
-    assert "updates/rdma_reftrace.ko" in found
-    purged.sh(f"{make} uninstall")
-    assert "reftrace" not in purged.sh(f"cat /lib/modules/{purged.release}/modules.dep")
+def test_the_rpms_have_what_the_debs_have():
+    """There is no RPM-based system to install them on, so this looks inside."""
+    script = """
+        cd /tmp
+        for package in "$1"/*.rpm; do rpm2cpio "$package" | cpio -idm --quiet -D rpm; done
+        for package in "$2"/*.deb; do dpkg-deb --extract "$package" deb; done
+        for part in usr/src usr/share/rdma-reftrace etc/modprobe.d; do
+            diff -r deb/$part rpm/$part
+        done
+        rpm/usr/bin/rdma-reftrace --version
+        query="rpm --dbpath /tmp/db --query --package $(echo "$1"/*dkms*.rpm)"
+        $query --requires --configfiles
+        $query --queryformat '%{POSTTRANS}\n%{PREUN}\n' | tee scripts
+        shellcheck --shell=sh scripts
+    """
+    output = in_build_root(
+        script, *(str(inner(packages(it))) for it in ("rpm", "deb")), kernel="6.12"
+    )
+    for text in (
+        "dkms\n",
+        "gcc\n",
+        "/etc/modprobe.d/rdma-reftrace.conf",
+        "dkms install",
+        "dkms remove",
+    ):
+        assert text in output
+    assert "rustc" not in output

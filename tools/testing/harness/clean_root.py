@@ -1,47 +1,101 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A user's Debian 13: the backports kernel, what our packages depend on, and no checkout."""
+"""A user's Debian: a kernel, DKMS, and no checkout. And our packages, to install on it."""
 
 import os
-import re
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from vmlib import qemu
-from vmlib.cache import cached, key
+from vmlib.cache import CACHE, cached, key
+from vmlib.guest import KERNEL_FAULT, dump_if_crashed
 from vmlib.kernels import kernel
-from vmlib.root import SUITE, bootstrap, host_network, inner, sandboxed
+from vmlib.products import checkout_dir
+from vmlib.root import SUITES, bootstrap, host_network, inner, sandboxed
 
 from . import PROJECT
+from .lines import one, parse
 from .sources import succeed
 
-SYSTEM = (
-    *(f"linux-{part}-amd64/{SUITE}-backports" for part in ("image", "headers")),
-    *("initramfs-tools", "dkms", "zstd", "ibverbs-providers", "iproute2", "librdmacm1t64"),
+RELEASED = "c6d157e"
+PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+KERNEL = ("linux-image-amd64", "linux-headers-amd64")
+SYSTEM = "initramfs-tools dkms zstd ibverbs-providers iproute2 libibverbs-dev librdmacm-dev"
+RELEASE_NEEDED = """
+    bc bindgen bison flex gcc libdw-dev libelf-dev libssl-dev make pahole python3 rust-src rustc
+    rustfmt xz-utils
+"""
+
+INIT = r"""#!/bin/bash
+(
+set -ex
+export PATH=%s
+cd /root
+cp /proc/modules out/modules-at-init
+cp /sys/module/rdma_reftrace/parameters/stuck_secs out/
+mount -t debugfs none /sys/kernel/debug
+modprobe --all qemu_fw_cfg ib_uverbs rdma_rxe
+modprobe dummy numdummies=0
+ip link add d0 type dummy
+ip address add 192.0.2.1/24 dev d0
+ip link set d0 up
+rdma link add rxe0 type rxe netdev d0
+./leaky mr || true
+for sample in driver/*.ko; do
+    [ -e $sample ] || continue
+    insmod $sample fault=leak
+    cat /proc/modules >>out/modules-with-drivers
+    rmmod $sample
+done
+for name in status findings history/all; do
+    cat /sys/kernel/debug/rdma_reftrace/$name >out/${name#*/}
+done
+rdma-reftrace findings >out/diagnosis || true
+sync
 )
+echo c >/proc/sysrq-trigger
+"""
 
 
-def dependencies() -> list[str]:
-    """The first choice of each, so that the root lacks whatever the packages forget."""
-    control = (PROJECT / "tools/packaging/debian/control").read_text()
-    fields = re.findall(r"^Depends:(.*(?:\n .*)*)", control, re.MULTILINE)
-    names = (choice.split()[0] for choice in ",".join(fields).split(","))
-    return [name for name in names if not name.startswith("$")]
+@cache
+def packages(kind: str, *, released: bool = False) -> Path:
+    """The folder of what make deb, rpm or dist makes: now, or at the last release."""
+    if released:
+        return cached(f"released-{RELEASED}-{kind}", lambda it: build_released(kind, it)) / "dist"
+    output = checkout_dir() / f"packages-{kind}"
+    shutil.rmtree(output, ignore_errors=True)
+    succeed("make", f"O={output}", kind)
+    return output / "dist"
 
 
-def pristine() -> Path:
-    packages = sorted({*SYSTEM, *dependencies()})
-    return cached(f"clean-{key(SUITE, *packages)}", lambda target: bootstrap(target, packages))
+def build_released(kind: str, target: Path) -> None:
+    """Its own tools/vm would make another build root, so ours runs its script."""
+    assert kind == "deb"
+    (target / "dist").mkdir()
+    succeed("git", "archive", "--prefix=source/", f"--output={target}/source.tar", RELEASED)
+    script = "tar -xf ../source.tar -C /tmp; /tmp/source/tools/packaging/build-debs 0.1.0"
+    script = f"cd {inner(target)}/dist; {script}"
+    succeed(PROJECT / "tools/vm/build", "--", "sh", "-ec", script)
 
 
 class CleanRoot:
-    """A copy of that system, in a folder of the cache."""
+    """A copy of a system, in a folder of the cache."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, pristine: Path, path: Path) -> None:
         self.path = path
         # dpkg replaces the files in /usr and never rewrites them, so links will do.
-        succeed("cp", "-al", pristine() / "usr", path)
-        succeed("cp", "-a", *(it for it in pristine().iterdir() if it.name != "usr"), path)
+        succeed("cp", "-al", pristine / "usr", path)
+        succeed("cp", "-a", *(it for it in pristine.iterdir() if it.name != "usr"), path)
         (path / "etc/apt/apt.conf.d/one-user").write_text('APT::Sandbox::User "root";\n')
-        [self.release] = os.listdir(path / "usr/lib/modules")
+        (path / "etc/initramfs-tools/modules").write_text("virtio_pci\n9pnet_virtio\n9p\n")
+        (path / "etc/initramfs-tools/conf.d/small").write_text("MODULES=list\n")
+        [self.release] = os.listdir(path / "lib/modules")
 
     def sh(self, script: str, *, online: bool = False) -> str:
         """Runs on the host's kernel, with no power to load a module."""
@@ -50,7 +104,8 @@ class CleanRoot:
             *("--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"),
             *("--bind", self.path, "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/root"),
             *(["--share-net", *host_network(self.path)] if online else []),
-            *("--clearenv", "--setenv", "HOME", "/root", "--setenv", "PATH", "/usr/sbin:/usr/bin"),
+            *("--clearenv", "--setenv", "HOME", "/root", "--setenv", "PATH", PATH),
+            *("--setenv", "RELEASE", self.release),
             *("--setenv", "DEBIAN_FRONTEND", "noninteractive", "bash", "-eo", "pipefail"),
             *("-c", script),
         )
@@ -60,20 +115,69 @@ class CleanRoot:
             self.sh("find /boot /etc /usr /var ! -type d -o -iname '*reftrace*'").split("\n")
         )
 
-    def boot(self, script: str, parameters: str) -> str:
-        """Boots the root's own kernel and initramfs, with `script` as init. Returns the console."""
-        init = self.path / "root/init"
-        init.write_text(f"#!/bin/bash\n(\n{script}\n)\necho b >/proc/sysrq-trigger\n")
-        init.chmod(0o755)
-        words = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check rw"
+    def install(self, script: str) -> None:
+        log = "cat /var/lib/dkms/*/*/build/make.log"
+        self.sh(f"trap '{log}' ERR\n{script}", online=True)
+
+    def initramfs(self) -> str:
+        return self.sh("lsinitramfs /boot/initrd.img-$RELEASE")
+
+    def build_samples(self) -> None:
+        """With the command that the manual gives for any driver."""
+        shutil.copytree(PROJECT / "tools/samples", self.path / "root/driver")
+        self.sh("make -C /usr/share/rdma-reftrace M=$PWD/driver KDIR=/lib/modules/$RELEASE/build")
+
+    def diagnose(self, parameters: str) -> dict[str, str]:
+        """Boots with the module in the initramfs, runs a leaky program, and crashes.
+
+        Returns the files that INIT wrote. The crash dump is root/vmcore.
+        """
+        home = self.path / "root"
+        shutil.copytree(PROJECT / "tools/testing/programs", home / "programs")
+        self.sh("gcc -O2 -o leaky programs/leaky.c -libverbs -lrdmacm; update-initramfs -u")
+        (home / "out").mkdir()
+        (home / "init").write_text(INIT % PATH)
+        (home / "init").chmod(0o755)
+        self._boot(parameters)
+
+        console = (home / "console").read_text(errors="replace")
+        files = {it.name: it.read_text() for it in (home / "out").iterdir()}
+        assert not KERNEL_FAULT.search(console.partition("sysrq: Trigger")[0]), console
+        assert "leaky" in files.get("diagnosis", ""), console
+        assert "rdma_reftrace " in files["modules-at-init"]
+        one(parse(files["all"]), "device", "create", dev="rxe0")
+        one(parse(files["findings"]), "busy", "pd", blame="leaky")
+        return files
+
+    def _boot(self, parameters: str) -> None:
+        top = inner(self.path)
+        words = "console=ttyS0 quiet panic=-1 oops=panic no_timer_check rw init=/root/init"
         words += " root=root rootfstype=9p rootflags=trans=virtio,cache=loose,msize=512000"
         command = [
             *("timeout", "900", "qemu-system-x86_64", "-nodefaults", "-nic", "none", "-no-reboot"),
-            *("-display", "none", "-serial", "stdio", "-m", "2048"),
-            *qemu.processors(kernel("stock"), icount=False),
-            *qemu.share("root", inner(self.path), writable=True),
-            *("-kernel", f"{inner(self.path)}/boot/vmlinuz-{self.release}"),
-            *("-initrd", f"{inner(self.path)}/boot/initrd.img-{self.release}"),
-            *("-append", f"{words} {qemu.BOOT_ON_ONE_CPU} init=/root/init {parameters}"),
+            *("-display", "none", "-serial", f"file:{top}/root/console", "-m", "768"),
+            *("-qmp", "stdio", "-device", "vmcoreinfo", "-no-shutdown"),
+            *qemu.processors(kernel("6.12"), icount=False),
+            *qemu.share("root", top, writable=True),
+            *("-kernel", f"{top}/boot/vmlinuz-{self.release}"),
+            *("-initrd", f"{top}/boot/initrd.img-{self.release}"),
+            *("-append", f"{words} {qemu.BOOT_ON_ONE_CPU} {parameters}"),
         ]
-        return succeed(*sandboxed(command))
+        ours, theirs = socket.socketpair()
+        with subprocess.Popen(sandboxed(command), stdin=theirs.fileno(), stdout=theirs.fileno()):
+            theirs.close()
+            dump_if_crashed(ours, self.path / "root")
+
+
+@contextmanager
+def clean_root(suite: str, *, as_released: bool = False) -> Iterator[CleanRoot]:
+    """The release needed the backports kernel, and much else."""
+    names, suites = [*KERNEL, *SYSTEM.split()], [suite]
+    if as_released:
+        names = [*(f"{it}/{SUITES[1]}" for it in KERNEL), *SYSTEM.split(), *RELEASE_NEEDED.split()]
+        suites = list(SUITES)
+    pristine = cached(
+        f"clean-{key(suite, *names)}", lambda target: bootstrap(target, names, suites=suites)
+    )
+    with tempfile.TemporaryDirectory(prefix="packages-", dir=CACHE) as folder:
+        yield CleanRoot(pristine, Path(folder))
