@@ -1,22 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The fixtures that boot guests, and the rules that no test is skipped or lost."""
+"""The fixtures that boot guests, and the rules that no test is lost, or skipped without cause."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 
 import pytest
 
-from harness import census
+from harness import census, features
 from harness.guest import Guest
 from harness.rig import Rig
-from vmlib.kernels import SERIES
+from vmlib.kernels import NAMES
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--kernel",
         type=str.lower,
-        choices=list(SERIES),
+        choices=NAMES,
         default="stock",
         help="the kernel of every test that does not ask for the debug one",
     )
@@ -28,8 +28,31 @@ def pytest_configure(config: pytest.Config) -> None:
         census.register(config)
 
 
+LACKS = "the kernel lacks "
+
+
+def follows_option(item: pytest.Item) -> bool:
+    """Whether it boots the kernel that --kernel names."""
+    chosen = getattr(getattr(item, "callspec", None), "params", {}).get("guest", "stock")
+    return chosen == "stock" and bool({"guest", "boot"} & set(getattr(item, "fixturenames", ())))
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if follows_option(item):
+        item.add_marker("any_kernel")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """The newest kernel has everything, so there nothing is skipped."""
+    name = item.config.getoption("kernel")
+    if follows_option(item) and name != "stock":
+        for feature in (it for mark in item.iter_markers("needs") for it in mark.args):
+            if not features.has(name, feature):
+                pytest.skip(LACKS + feature)
+
+
 def refuse_skip(report: pytest.TestReport | pytest.CollectReport) -> None:
-    if report.skipped:
+    if report.skipped and LACKS not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"a test may be neither skipped nor expected to fail: {report.longrepr}"
         vars(report).pop("wasxfail", None)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from harness.features import RXE_BYTES, needs
 from why_check import assert_why
 
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
@@ -60,6 +61,7 @@ def test_each_obstacle_has_its_remedy(guest):
     assert "chmod" in complaint(f"{NOBODY} rdma-reftrace status --from /tmp/private.snap")
 
 
+@needs(RXE_BYTES)
 def test_ports_agree_with_the_driver_after_traffic(guest):
     guest.sh("""
         ibv_rc_pingpong -g 1 -n 50 >/dev/null & server=$!

@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.features import FPROBE, RXE_POOLS, RXE_WINDOWS, needs
 from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.resources import assert_agrees
@@ -15,13 +16,19 @@ def states(rig, module):
 def test_nothing_is_missing_from_debians_kernel(rig):
     rig.record("debug_mask=all")
     status = rig.guest.read("status")
-    assert {line["state"] for line in select(status, "category")} == {"on"}
-    hooks = select(status, "hook")
+    lacking = set() if rig.guest.has(RXE_POOLS) else {"rxe"}
+    assert {line["name"] for line in select(status, "category") if line["state"] != "on"} == lacking
+    # Kernels that delete in one step lack the functions of the other steps.
+    harmless = {"nothing", *lacking}
+    hooks = [
+        it for it in select(status, "hook") if "affects" not in it or it["affects"] not in harmless
+    ]
     assert {(line["state"], line["missed"]) for line in hooks} == {("attached", "0")}
     probed = rig.sh("cut -d' ' -f1 /sys/kernel/tracing/enabled_functions").stdout.split()
     assert {line["function" if "function" in line else "name"] for line in hooks} <= set(probed)
 
 
+@needs(RXE_POOLS)
 def test_probes_follow_modules_through_a_reload(rig):
     rig.record("debug_mask=all")
     for _ in range(2):
@@ -47,6 +54,7 @@ def test_probes_follow_modules_through_a_reload(rig):
     ],
     ids=["required", "optional"],
 )
+@needs(RXE_POOLS)
 def test_a_missing_hook_costs_only_what_depends_on_it(rig, module, function, affects, unavailable):
     """A copy of the module has the function under another name, as if it had been inlined."""
     remove = "rdma link del rxe0; rmmod rdma_ucm rdma_cm rdma_rxe"
@@ -70,6 +78,7 @@ def test_a_missing_hook_costs_only_what_depends_on_it(rig, module, function, aff
     assert one(rig.findings(), "busy", "pd")["blame"] == "leaky"
 
 
+@needs(FPROBE)
 def test_a_task_that_ftrace_left_out_brings_no_finding(rig):
     """Such a task shows us the birth of an MW, which is an entry probe, but not its death."""
     rig.add_link()
@@ -91,8 +100,9 @@ def test_loading_before_any_other_rdma_module(rig):
     assert states(rig, "rdma_cm") == {"waiting"}
     rig.sh("modprobe --all ib_uverbs rdma_ucm rdma_rxe; rdma link add rxe0 type rxe netdev d0")
     assert one(rig.guest.read("history/device"), "create")["dev"] == "rxe0"
-    rig.hold("leaky mw --hold")
-    assert one(rig.findings(), "busy", "pd").children[0].words == ["held-by", "mw"]
+    kind = "mw" if rig.guest.has(RXE_WINDOWS) else "ah"
+    rig.hold(f"leaky {kind} --hold")
+    assert one(rig.findings(), "busy", "pd").children[0].words == ["held-by", kind]
 
 
 @pytest.mark.soak

@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.features import RXE_REREG, RXE_WINDOWS, needs
 from harness.lines import one, select
 from harness.rig import functions
 from why_check import assert_why
@@ -17,6 +18,7 @@ USER_FAULTS = [
     ("qp", "cq", "qp"),
     ("srq-qp", "srq", "qp"),
 ]
+NEEDS = {"moved-mr": [RXE_REREG], "mw": [RXE_WINDOWS]}
 KERNEL_FAULTS = [
     ("busy_cq", "cq", "qp"),
     ("busy_cq_by_wq", "cq", "wq"),
@@ -25,7 +27,10 @@ KERNEL_FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("fault", "parent", "child"), USER_FAULTS)
+@pytest.mark.parametrize(
+    ("fault", "parent", "child"),
+    [pytest.param(*it, marks=needs(*NEEDS.get(it[0], ()))) for it in USER_FAULTS],
+)
 def test_a_refused_destroy_names_the_child_and_its_process(rig, fault, parent, child):
     rig.record()
     pid = rig.hold(f"leaky {fault} --hold")
@@ -47,7 +52,8 @@ def test_a_refused_destroy_names_the_child_and_its_process(rig, fault, parent, c
 
 def test_the_programs_twins_are_silent(rig):
     rig.record()
-    rig.sh("\n".join(f"leaky {fault} --fixed" for fault, _, _ in USER_FAULTS))
+    faults = [fault for fault, _, _ in USER_FAULTS if rig.guest.has(*NEEDS.get(fault, ()))]
+    rig.sh("\n".join(f"leaky {fault} --fixed" for fault in faults))
     assert select(rig.guest.read("history/pd"), "destroy", task="leaky")
     rig.assert_no_finding()
 

@@ -4,6 +4,7 @@
 import pytest
 
 from driver_faults import CONTROLS, mark, module, recording, run, where
+from harness.features import RUST, needs
 from harness.guest import PARAMETERS
 from harness.lines import one, select
 from why_check import assert_why
@@ -38,6 +39,16 @@ def test_a_double_put_names_the_get_and_both_puts(guest, pairing):
     gets, puts = (select(finding.children, "event", kind) for kind in ("get", "put"))
     assert where(gets[0]) == mark("cases.c", f"{pairing}-get")
     assert mark("cases.c", f"{pairing}-first") in map(where, puts)
+
+
+def test_a_get_after_the_teardown_names_both(guest):
+    with recording(guest), module(guest, "driver_faults"):
+        run(guest, late_receive=1)
+        (finding,) = guest.read("findings")
+
+    assert one([finding], "use-after-destroy", name="receiving", blame="driver_faults")
+    assert where(one(finding.children, "noticed")) == mark("cases.c", "receiving")
+    assert where(one(finding.children, "event", "destroy")) == mark("cases.c", "too-early")
 
 
 def test_a_skipped_decrement_is_stuck_while_the_wait_hangs(guest):
@@ -83,7 +94,15 @@ def test_the_corrected_twins_give_no_finding(guest):
     with recording(guest, "stuck_secs=1"):
         with module(guest, "driver_faults", "fixed=1"):
             run(guest, create_qp=0, receive=1000, drain=1, listen_all=1, destroy_listener=1)
-            run(guest, create_qp=1, conn_open=1, conn_leak=1, pairs=2000, conn_close=1)
+            run(
+                guest,
+                late_receive=1,
+                create_qp=1,
+                conn_open=1,
+                conn_leak=1,
+                pairs=2000,
+                conn_close=1,
+            )
         assert guest.text("findings") == ""
         assert not select(guest.read("objects"), "driver")
         ended = {line["name"] for line in select(guest.read("graveyard"), "driver")}
@@ -184,6 +203,7 @@ def test_wrappers_do_what_the_plain_calls_do(guest, state):
 
 
 @pytest.mark.parametrize("fixed", [0, 1])
+@needs(RUST)
 def test_a_lost_raw_pointer_is_a_leak(guest, fixed):
     with recording(guest):
         guest.sh(f"modprobe driver_faults_rust scenario=1 fixed={fixed}; rmmod driver_faults_rust")
@@ -199,6 +219,7 @@ def test_a_lost_raw_pointer_is_a_leak(guest, fixed):
 
 
 # Last, since the device can never be removed after it.
+@needs(RUST)
 def test_forgotten_handles_are_named_when_their_device_cannot_go(guest):
     add = "ip link add d1 up type dummy; rdma link add rxe1 type rxe netdev d1"
     load = "modprobe driver_faults_rust scenario=2 fixed={}; rmmod driver_faults_rust"

@@ -4,6 +4,7 @@
 import pytest
 
 from driver_faults import CONTROLS, mark, module, recording, run
+from harness.features import RUST, needs
 from harness.lines import one, select
 
 LEVELS = ["error", "warn", "info", "debug"]
@@ -22,7 +23,7 @@ def say(guest, text):
     guest.sh(f"cat text >{CONTROLS}/say")
 
 
-@pytest.mark.parametrize("language", ["c", "rust"])
+@pytest.mark.parametrize("language", ["c", pytest.param("rust", marks=needs(RUST))])
 def test_an_error_is_in_the_history_and_reaches_the_log_when_asked(guest, language):
     name = f"reftrace_sample_{language}"
     log(guest)
@@ -94,20 +95,26 @@ def test_hostile_text_stays_one_field(guest):
         log(guest)
         for text in texts:
             say(guest, text)
-        with module(guest, "driver_faults_rust", "scenario=3"):
-            assert one(guest.read("counters"), name="loads").raw("group") == b"odd group=\n%s\x1b"
         recorded = [line.raw("msg") for line in messages(guest)]
         run(guest, odd_names=1)
         (finding,) = guest.wait_for(lambda: guest.read("findings"))
         guest.wait_until("dmesg | grep -q 'finding 1'")
     raw_log = guest.sh("dmesg --raw --noescape").stdout
 
-    assert recorded == [*texts, '%s%n "é"\n\x1b[2J\\'.encode()]
+    assert recorded == texts
     assert finding.raw("name") == b"a b=%s\nfinding 9: \xff"
     assert one(finding.children, "held-at").raw("tag") == b'\x1b[2J "x" %n\n\xc3'
     assert raw_log.isascii()
     assert "\x1b" not in raw_log
     assert len([line for line in raw_log.splitlines() if "forged" in line and "leak" in line]) == 1
+
+
+@needs(RUST)
+def test_hostile_text_from_rust_stays_one_field(guest):
+    with recording(guest, "debug_level=error"), module(guest, "driver_faults_rust", "scenario=3"):
+        assert one(guest.read("counters"), name="loads").raw("group") == b"odd group=\n%s\x1b"
+        assert [line.raw("msg") for line in messages(guest)] == ['%s%n "é"\n\x1b[2J\\'.encode()]
+    assert guest.sh("dmesg --raw --noescape").stdout.isascii()
 
 
 def test_counters_are_exact_from_two_cpus_past_32_bits(guest):
@@ -128,10 +135,15 @@ def test_counters_are_exact_from_two_cpus_past_32_bits(guest):
         run(guest, count_bytes=1, counters_check=2 * 65537)
 
 
-def test_counters_go_with_their_module_even_under_a_reader(guest):
+@needs(RUST)
+def test_counters_go_with_a_module_that_fails_to_load(guest):
     with recording(guest):
         assert guest.sh("modprobe driver_faults_rust scenario=4", check=False).returncode
         assert not select(guest.read("counters"), "driver")
+
+
+def test_counters_go_with_their_module_even_under_a_reader(guest):
+    with recording(guest):
         guest.sh("""
             modprobe driver_faults
             exec 3</sys/kernel/debug/rdma_reftrace/counters

@@ -6,13 +6,14 @@ import re
 import pytest
 
 from driver_faults import module, place, recording, where
+from harness.features import RUST, needs
 from harness.lines import one, select
 
 SOURCES = {"c": "tools/samples/sample_c.c", "rust": "tools/samples/sample_rust.rs"}
 ROUTE_GET = {"c": "reftrace_kref_get(", "rust": "Arc::clone_tagged("}
 EXTRA_PUT = {"c": "\t\t\treftrace_atomic_dec(", "rust": "Fault::OverPut => "}
 
-pytestmark = pytest.mark.parametrize("language", SOURCES)
+pytestmark = pytest.mark.parametrize("language", ["c", pytest.param("rust", marks=needs(RUST))])
 
 
 def cycle(guest, name, parameters=""):

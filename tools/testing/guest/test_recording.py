@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from harness.features import RXE_WINDOWS, needs
 from harness.guest import DEBUGFS
 from harness.lines import one, parse, select
 from harness.resources import assert_agrees
@@ -57,6 +58,7 @@ def test_a_process_owns_its_objects_until_it_is_killed(rig, loaded):
     rig.assert_no_finding()
 
 
+@needs(RXE_WINDOWS)
 def test_edges_lead_from_an_address_handle_to_the_netdev(rig):
     rig.record()
     pid = rig.hold("healthy hold")
@@ -89,7 +91,7 @@ def test_history_is_in_time_order_and_reading_consumes_nothing(rig):
     history = rig.guest.read("history/all")
     times = [float(line.words[0]) for line in history]
     assert times == sorted(times)
-    for kind in ("qp", "srq", "mr", "mw", "ah", "cm"):
+    for kind in ("qp", "srq", "mr", "ah", "cm", *["mw"] * rig.guest.has(RXE_WINDOWS)):
         born = select(history, kind, "create", task="healthy")
         # librdmacm makes one id of its own, to see what the kernel supports.
         each = 4 if kind == "cm" else 3

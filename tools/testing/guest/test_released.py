@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from driver_faults import module, recording, where
+from harness.features import RUST, needs
 from harness.lines import one, parse, select
 from harness.rig import Rig
 from released.guest_names import SECTIONS, Survey
@@ -93,6 +94,7 @@ def test_the_released_c_sample_gives_the_same_findings(guest, fault):
 
 
 @pytest.mark.parametrize("fault", RUST_FINDINGS)
+@needs(RUST)
 def test_the_released_rust_sample_gives_the_same_findings(guest, fault):
     check_sample(guest, "rust", fault, RUST_FINDINGS[fault])
 

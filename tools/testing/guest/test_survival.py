@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness.features import RXE_POOLS
 from harness.guest import DEBUGFS, PARAMETERS
 from harness.lines import one, select
 from harness.resources import assert_agrees
@@ -147,4 +148,4 @@ def test_reports_can_be_read_under_lockdown(rig):
     rig.hold("leaky mr --hold")
     rig.sh(f"find {DEBUGFS} -type f -exec cat {{}} + >/dev/null")
     assert one(rig.findings(), "busy", "pd")["blame"] == "leaky"
-    assert select(rig.guest.read("history/rxe"), "create")
+    assert bool(select(rig.guest.read("history/rxe"), "create")) == rig.guest.has(RXE_POOLS)

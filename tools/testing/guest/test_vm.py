@@ -61,7 +61,7 @@ def test_a_kernel_fault_fails_the_run_and_prints_the_log(vm, script, logged):
 
 def test_build_has_a_kernel_tree_and_the_verbs_headers(vm, tmp_path):
     (tmp_path / "a.c").write_text("#include <infiniband/verbs.h>\nint main(void) { return 9; }\n")
-    result = vm("build", "--", "sh", "-ec", 'ls "$KDIR/rust/libkernel.rmeta"; cc a.c; ./a.out')
+    result = vm("build", "--", "sh", "-ec", 'ls "$KDIR/Module.symvers"; cc a.c; ./a.out')
     assert result.returncode == 9, result.stderr
     assert (tmp_path / "a.out").exists()
 
@@ -73,6 +73,7 @@ def test_a_bad_option_is_refused_by_name(vm, option):
     assert option.partition("=")[2].encode() in result.stderr.splitlines()[-1]
 
 
+@pytest.mark.soak
 def test_make_demo_shows_the_history_and_the_finding():
     output = succeed("make", "demo")
     assert "100 iters in" in output

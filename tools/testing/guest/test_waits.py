@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Teardowns that hang."""
 
+import re
+
 import pytest
 
+from harness.features import GET_NETDEV, RXE_POOLS, needs
 from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.rig import functions
@@ -10,7 +13,7 @@ from why_check import assert_why
 
 # The scenario, where its task then sleeps, and the finding's category and `in=`.
 HANGS = [
-    ("hang_restrack", "ib_dealloc_pd_user|restrack", "pd", "rdma_restrack_begin_del"),
+    ("hang_restrack", "ib_dealloc_pd_user|restrack", "pd", "rdma_restrack_(begin_)?del"),
     ("hang_rxe", "__rxe_cleanup", "rxe", "__rxe_cleanup"),
     ("hang_mad_agent", "unregister_mad_agent", "qp", "ib_unregister_mad_agent"),
     ("hang_rdma_cm_id", " _destroy_id", "cm", "_destroy_id"),
@@ -26,13 +29,16 @@ def faulty(rig):
     return rig
 
 
-@pytest.mark.parametrize(("scenario", "sleeps_in", "kind", "wait"), HANGS)
+@pytest.mark.parametrize(
+    ("scenario", "sleeps_in", "kind", "wait"),
+    [pytest.param(*it, marks=needs(*[RXE_POOLS] * (it[2] == "rxe"))) for it in HANGS],
+)
 def test_a_hung_destroy_is_reported_and_so_is_its_end(faulty, scenario, sleeps_in, kind, wait):
     with faulty.hanging(faulty.scenario(scenario), sleeps_in) as pid:
         [finding] = faulty.await_findings("stuck")
         assert (finding.words[3], finding["state"]) == (kind, "waiting")
         waiter = one(finding.children, "noticed", pid=pid)
-        assert waiter["in"] == wait
+        assert re.fullmatch(wait, waiter["in"])
         assert waiter.function
     [finding] = faulty.await_findings("stuck", state="ended")
     assert float(finding["waited"]) >= 1
@@ -69,6 +75,7 @@ def test_a_client_unregisters_while_its_remove_hangs(faulty):
     faulty.join(unregisters)
 
 
+@needs(GET_NETDEV)
 def test_a_netdev_is_not_put(faulty):
     faulty.load("healthy_ulp", f"dev={faulty.dev}")
     faulty.run("read_port_mtu")

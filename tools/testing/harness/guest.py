@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from . import PROJECT
+from . import PROJECT, features
 from .lines import Line, parse
 
 DEBUGFS = "/sys/kernel/debug/rdma_reftrace"
@@ -68,6 +68,9 @@ class Guest:
                 f"exit status {result.returncode}: {script}\n{result.stdout}{result.stderr}"
             )
         return result
+
+    def has(self, *wanted: str) -> bool:
+        return all(features.has(self.kernel, feature) for feature in wanted)
 
     def wait_for(self, condition: Callable[[], T], *, timeout: float = WAIT_SECS) -> T:
         """Calls `condition` until it returns something true, and returns that."""

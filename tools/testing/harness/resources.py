@@ -4,6 +4,7 @@
 import re
 from contextlib import suppress
 
+from .features import LISTED_SRQS
 from .lines import select
 from .rig import Rig
 
@@ -21,21 +22,28 @@ KINDS = (
 Ids = dict[str, list[int]]
 
 
+def kinds(rig: Rig) -> list[tuple[str, str, str]]:
+    """Contexts came to `rdma resource` together with SRQs."""
+    return [it for it in KINDS if it[0] not in ("context", "srq") or rig.guest.has(LISTED_SRQS)]
+
+
 def kernels_ids(rig: Rig) -> Ids:
     """From the text output, because the tool's JSON for some kinds is malformed."""
-    text = rig.sh("\n".join(f"rdma resource show {kind}" for _, kind, _ in KINDS)).stdout
+    text = rig.sh("\n".join(f"rdma resource show {kind}" for _, kind, _ in kinds(rig))).stdout
     # A line has its own id first, and then those of its parents.
-    ids = "|".join(key for _, _, key in KINDS)
+    ids = "|".join(key for _, _, key in kinds(rig))
     found = re.findall(rf"^(?:dev|link) {rig.dev}\b.*? ({ids}) (\d+)", text, re.MULTILINE)
     return {
         category: sorted(int(number) for name, number in found if name == key)
-        for category, _, key in KINDS
+        for category, _, key in kinds(rig)
     }
 
 
 def our_ids(rig: Rig) -> Ids:
     objects = rig.objects()
-    return {kind: sorted(int(line["id"]) for line in select(objects, kind)) for kind, _, _ in KINDS}
+    return {
+        kind: sorted(int(line["id"]) for line in select(objects, kind)) for kind, _, _ in kinds(rig)
+    }
 
 
 def assert_agrees(rig: Rig) -> Ids:

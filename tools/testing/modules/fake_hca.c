@@ -13,13 +13,20 @@ struct fake_hca {
 
 static struct fake_hca *hca;
 
+/* For a verb whose prototype differs between kernels, only in arguments that it does not use. */
+#define ANY_KERNEL(verb) ((void *)(verb))
+
 static int fake_query_device(struct ib_device *dev, struct ib_device_attr *attr,
 			     struct ib_udata *udata)
 {
 	attr->max_cqe = SZ_4K;
 	attr->max_send_sge = 2;
 	attr->max_recv_sge = 2;
+#ifdef LACKS_KERNEL_CAP_FLAGS
+	attr->device_cap_flags = IB_DEVICE_LOCAL_DMA_LKEY;
+#else
 	attr->kernel_cap_flags = IBK_LOCAL_DMA_LKEY;
+#endif
 	return 0;
 }
 
@@ -61,8 +68,7 @@ static int fake_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
 	return 0;
 }
 
-static int fake_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
-			  struct uverbs_attr_bundle *attrs)
+static int fake_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr)
 {
 	cq->cqe = attr->cqe;
 	return 0;
@@ -81,6 +87,19 @@ static int fake_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct
 	return 0;
 }
 
+#ifdef LACKS_QP_ALLOCATED_BY_CORE
+static struct ib_qp *fake_alloc_qp(struct ib_pd *pd, struct ib_qp_init_attr *attr,
+				   struct ib_udata *udata)
+{
+	struct ib_qp *qp = kzalloc_obj(*qp);
+
+	if (!qp)
+		return ERR_PTR(-ENOMEM);
+	fake_create_qp(qp, attr, udata);
+	return qp;
+}
+#endif
+
 static int fake_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
 			  struct ib_udata *udata)
 {
@@ -89,6 +108,9 @@ static int fake_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
 
 static int fake_destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 {
+#ifdef LACKS_QP_ALLOCATED_BY_CORE
+	kfree(qp);
+#endif
 	return 0;
 }
 
@@ -125,8 +147,7 @@ static struct ib_mr *fake_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 m
 	return fake_dma_mr(pd, 0);
 }
 
-static struct ib_mr *fake_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
-				  struct ib_dmah *dmah, struct ib_udata *udata)
+static struct ib_mr *fake_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access)
 {
 	return fake_dma_mr(pd, access);
 }
@@ -167,8 +188,7 @@ static const struct ib_device_ops fake_ops = {
 	.alloc_pd = fake_pd,
 	.alloc_ucontext = fake_alloc_context,
 	.alloc_xrcd = fake_xrcd,
-	.create_cq = fake_create_cq,
-	.create_qp = fake_create_qp,
+	.create_cq = ANY_KERNEL(fake_create_cq),
 	.create_srq = fake_create_srq,
 	.create_wq = fake_create_wq,
 	.dealloc_pd = fake_pd,
@@ -180,23 +200,29 @@ static const struct ib_device_ops fake_ops = {
 	.destroy_srq = fake_destroy_srq,
 	.destroy_wq = fake_destroy_wq,
 	.get_dma_mr = fake_dma_mr,
-	.get_port_immutable = fake_port_immutable,
+	.get_port_immutable = ANY_KERNEL(fake_port_immutable),
 	.modify_qp = fake_modify_qp,
 	.poll_cq = fake_poll_cq,
 	.post_recv = fake_post_recv,
 	.post_send = fake_post_send,
 	.query_device = fake_query_device,
-	.query_gid = fake_query_gid,
-	.query_port = fake_query_port,
-	.reg_user_mr = fake_user_mr,
+	.query_gid = ANY_KERNEL(fake_query_gid),
+	.query_port = ANY_KERNEL(fake_query_port),
+	.reg_user_mr = ANY_KERNEL(fake_user_mr),
 	.req_notify_cq = fake_notify_cq,
 
 	.size_ib_cq = sizeof(struct ib_cq),
 	.size_ib_pd = sizeof(struct ib_pd),
-	.size_ib_qp = sizeof(struct ib_qp),
 	.size_ib_srq = sizeof(struct ib_srq),
 	.size_ib_ucontext = sizeof(struct ib_ucontext),
 	.size_ib_xrcd = sizeof(struct ib_xrcd),
+
+#ifdef LACKS_QP_ALLOCATED_BY_CORE
+	.create_qp = fake_alloc_qp,
+#else
+	.create_qp = fake_create_qp,
+	.size_ib_qp = sizeof(struct ib_qp),
+#endif
 };
 
 static int __init fake_init(void)
@@ -209,6 +235,10 @@ static int __init fake_init(void)
 	hca->ib.node_type = RDMA_NODE_UNSPECIFIED;
 	hca->ib.phys_port_cnt = 1;
 	hca->ib.num_comp_vectors = 1;
+#ifdef LACKS_UVERBS_DEFAULT_MASK
+	hca->ib.uverbs_cmd_mask = ~0ULL;
+	hca->ib.uverbs_ex_cmd_mask = ~0ULL;
+#endif
 	ib_set_device_ops(&hca->ib, &fake_ops);
 	err = ib_register_device(&hca->ib, "fake0", NULL);
 	if (err)

@@ -48,6 +48,15 @@ static void connect_to_self(struct ibv_qp *qp)
 		err(2, "cannot connect the QP");
 }
 
+/* An older Soft-RoCE has none. */
+static bool has_windows(void)
+{
+	struct ibv_device_attr attributes;
+
+	return !ibv_query_device(context, &attributes) &&
+	       attributes.device_cap_flags & IBV_DEVICE_MEM_WINDOW;
+}
+
 static void make_one_of_each(void)
 {
 	struct ibv_ah_attr own = own_address(context);
@@ -58,7 +67,8 @@ static void make_one_of_each(void)
 		err(2, "cannot bind the CM id");
 	connect_to_self(make_qp(pd, cq, make_srq(pd)));
 	make_mr(pd);
-	make_mw(pd);
+	if (has_windows())
+		make_mw(pd);
 	make_ah(pd);
 }
 
@@ -82,7 +92,8 @@ static bool make(const char *kind, bool keep)
 	KIND("qp", make_qp(pd, cq, NULL), ibv_destroy_qp);
 	KIND("srq", make_srq(pd), ibv_destroy_srq);
 	KIND("mr", make_mr(pd), ibv_dereg_mr);
-	KIND("mw", make_mw(pd), ibv_dealloc_mw);
+	if (strcmp(kind, "all") || has_windows())
+		KIND("mw", make_mw(pd), ibv_dealloc_mw);
 	KIND("ah", make_ah(pd), ibv_destroy_ah);
 	KIND("cm", make_cm_id(), rdma_destroy_id);
 	return known;

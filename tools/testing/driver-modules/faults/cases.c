@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Three shapes of fault that real drivers have had. */
+/* Shapes of fault that real drivers have had. */
 
 #include <linux/completion.h>
 #include <linux/wait_bit.h>
@@ -97,6 +97,19 @@ int end_receives(u64 unused)
 {
 	if (reftrace_atomic_dec_and_test(&receiving))
 		wake_up_var(&receiving);
+	return 0;
+}
+
+/* A receive is posted after the teardown that should have been the last to see the count. */
+int late_receive(u64 unused)
+{
+	reftrace_atomic_init(&receiving, 0, "receiving");
+	post_receives(true);
+	if (fixed)
+		post_receives(true);
+	reftrace_destroy(&receiving); /* mark: too-early */
+	if (!fixed)
+		post_receives(true);
 	return 0;
 }
 

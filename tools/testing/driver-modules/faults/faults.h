@@ -13,7 +13,7 @@ extern bool fixed;
 
 /* Each is a file in debugfs, and runs when a number is written to it. */
 #define SCENARIOS(X)								\
-	X(create_qp) X(receive) X(drain) X(end_receives)			\
+	X(create_qp) X(late_receive) X(receive) X(drain) X(end_receives)			\
 	X(listen_all) X(destroy_listener) X(end_children)			\
 	X(conn_open) X(conn_hold) X(conn_unhold) X(conn_close) X(conn_leak)	\
 	X(pairs) X(count_bytes) X(counters_check) X(counters_dump)		\

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One fault of each type of finding, on each kernel and each way of building.
+
+Other guests run with mitigations=off. Here the kernel patches every thunk that we have.
+"""
+
+from contextlib import closing
+
+import pytest
+
+from driver_faults import run
+from harness import PROJECT
+from harness.guest import Guest
+from harness.lines import one, select
+from harness.resources import assert_agrees
+from harness.rig import functions
+
+MITIGATIONS = "mitigations=auto spectre_v2=retpoline retbleed=force,stuff"
+IN_THE_SOAK = "stock stock-freestanding previous 6.1 6.12-rt arm64 debug-freestanding"
+
+pytestmark = pytest.mark.parametrize(
+    "guest",
+    ["6.12", "5.10", *(pytest.param(it, marks=pytest.mark.soak) for it in IN_THE_SOAK.split())],
+    indirect=True,
+)
+
+
+@pytest.fixture(scope="module")
+def guest(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guest")
+    with closing(Guest(request.param, folder, "--append", MITIGATIONS)) as running:
+        yield running
+
+
+def plant(rig, *, fixed):
+    rig.record()
+    status = rig.guest.read("status")
+    assert {it["name"] for it in select(status, "category") if it["state"] != "on"} == {
+        *("rxe", "counters")
+    }
+
+    rig.add_fake()
+    rig.load_faults(fixed=fixed)
+    rig.run("free_pd_in_use", "miscount_pd", "busy_srq")
+    rig.remove_device()
+    rig.sh("rmmod faulty_ulp")
+
+    rig.add_link()
+    rig.load("driver_faults", f"fixed={fixed:d}")
+    run(rig.guest, create_qp=0, late_receive=1)
+    rig.sh("leaky mr --fixed" if fixed else "! leaky mr")
+    rig.load_faults(fixed=fixed)
+    rig.run("complete_request", "configure_well", times=20)
+    rig.run("cancel_request", "configure_badly", "leak_cm")
+
+
+def test_the_twins_and_real_traffic_give_no_finding(rig):
+    plant(rig, fixed=True)
+    rig.sh("rping_briefly")
+    pid = rig.hold("healthy hold")
+    assert_agrees(rig)
+    rig.kill(pid)
+    rig.assert_clean_removal()
+
+
+def test_each_type_of_finding_names_its_culprit(rig):
+    plant(rig, fixed=False)
+    rig.sh("rmmod faulty_ulp; rmmod driver_faults")
+    rig.removable = False
+    findings = rig.findings()
+
+    assert one(findings, "freed-in-use", "pd")["blame"] == "faulty_ulp"
+    assert one(findings, "miscount", "pd")["blame"] == "faulty_ulp"
+    assert one(findings, "busy", "srq").children[0].words == ["held-by", "qp"]
+    assert "ib_uverbs_ioctl" in functions(one(findings, "busy", "pd", blame="leaky").children[0])
+    assert one(findings, "leak", "gid").children[0].function == "request_start"
+    assert one(findings, "leak", "device").children[0].function == "link_configure"
+    assert "make_endpoint" in functions(one(findings, "leak", "cm").children[0])
+    assert one(findings, "over-put").children[0].function == "qp_cleanup_by_tag"
+    # A wrapper's birth stack is taken from within our Rust code, and so through its frames.
+    born = one(one(findings, "use-after-destroy").children, "object")
+    assert {"late_receive", "vfs_write"} <= set(functions(born))
+    assert {it["blame"] for it in findings} == {"faulty_ulp", "driver_faults", "leaky"}
+
+
+def test_a_hung_removal_is_stuck(rig):
+    rig.add_link()
+    rig.record()
+    rig.load_faults()
+    rig.run("configure_badly")
+    with rig.hanging(f"rdma link del {rig.dev}", "disable_device"):
+        [finding] = rig.await_findings("stuck", "device")
+    assert finding.children[0].function == "link_configure"
+    log = rig.sh("dmesg").stdout
+    assert [it for it in ("return thunk", "padding area", "sleeping function") if it in log] == []
+
+
+def test_the_demo(guest):
+    assert "finding 1: busy pd " in guest.sh(str(PROJECT / "tools/testing/demo")).stdout

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a guest's kernel may lack. That is the only reason for which a test may be skipped."""
+
+from functools import cache
+
+import pytest
+
+from vmlib.kernels import kernel
+
+RUST = "Rust"
+FPROBE = "fprobe on the function graph tracer"
+LISTED_SRQS = "SRQs in restrack"
+GET_NETDEV = "ib_device_get_netdev for modules"
+RXE_POOLS = "functions for Soft-RoCE's gets and puts"
+RXE_WINDOWS = "memory windows in Soft-RoCE"
+RXE_REREG = "re-registration of MRs in Soft-RoCE"
+RXE_BYTES = "byte counters in Soft-RoCE"
+
+RXE = "kernel/drivers/infiniband/sw/rxe/rdma_rxe.ko"
+
+# Each is a header or a module, and text that it has if the kernel has the feature.
+EVIDENCE = {
+    RUST: (".config", b"CONFIG_RUST=y"),
+    FPROBE: ("include/linux/fprobe.h", b"MAX_FPROBE_DATA_SIZE"),
+    LISTED_SRQS: ("include/rdma/restrack.h", b"RDMA_RESTRACK_SRQ"),
+    GET_NETDEV: ("include/rdma/ib_verbs.h", b"ib_device_get_netdev(struct"),
+    RXE_POOLS: (RXE, b"__rxe_get"),
+    RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),
+    RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
+    RXE_BYTES: (RXE, b"sent_bytes"),
+}
+
+needs = pytest.mark.needs
+
+
+@cache
+def has(name: str, feature: str) -> bool:
+    path, text = EVIDENCE[feature]
+    target = kernel(name)
+    # Debian keeps the headers that its flavours share in a folder of their own.
+    trees = [target.kdir, target.modules, *target.packages.glob("usr/src/linux-headers-*-common*")]
+    return any((tree / path).exists() and text in (tree / path).read_bytes() for tree in trees)
