@@ -89,10 +89,12 @@ else
 rust-folder := $(abspath $(or $(FREESTANDING_DIR),$(obj)/freestanding))
 rust-object := $(rust-folder)/$(SRCARCH).o
 
-# None of the kernel's variables is meant for it.
+# None of the kernel's variables is meant for it. Builds for several kernels can share the folder.
 $(rust-object): FORCE
-	$(Q)MAKEFLAGS= $(MAKE) -s -f $(src)/scripts/freestanding.mk SRCARCH=$(SRCARCH) \
-		FOLDER=$(rust-folder) RUSTC='$(or $(RUSTC),rustc)' BINDGEN='$(or $(BINDGEN),bindgen)'
+	$(Q)mkdir -p $(rust-folder)
+	$(Q)MAKEFLAGS= flock $(rust-folder) $(MAKE) -s -f $(src)/scripts/freestanding.mk \
+		SRCARCH=$(SRCARCH) FOLDER=$(rust-folder) \
+		RUSTC='$(or $(RUSTC),rustc)' BINDGEN='$(or $(BINDGEN),bindgen)'
 endif
 
 # objtool makes the unwinder's tables, and lists the thunks for the kernel to patch.

@@ -44,10 +44,12 @@ dkms_install:
 	$(call install-sources,include rust,$(source))
 	install -m 644 -t $(source) Makefile Kbuild COPYING
 	install -D -t $(source)/scripts $(addprefix scripts/,bindings check-kernel kbuild private-types rust-kdir)
+	install -t $(source)/scripts $(PKG_DIR)/keep-symvers
 	install -m 644 -t $(source)/scripts scripts/freestanding.mk
 	sed 's/.MODULE_VERSION./$(PKG_VERSION)/' $(PKG_DIR)/dkms.conf >$(source)/dkms.conf
+	mkdir -p $(PKG_OBJECTS)
 	for arch in x86 arm64; do \
-		$(MAKE) -s -f scripts/freestanding.mk SRCARCH=$$arch FOLDER=$(PKG_OBJECTS) && \
+		flock $(PKG_OBJECTS) $(MAKE) -s -f scripts/freestanding.mk SRCARCH=$$arch FOLDER=$(PKG_OBJECTS) && \
 		install -D -m 644 $(PKG_OBJECTS)/$$arch.o $(source)/freestanding/$$arch.o_shipped || exit; \
 	done
 

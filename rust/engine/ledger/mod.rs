@@ -96,6 +96,7 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     /// May sleep. The pools are empty until [`Self::refill`].
+    #[inline(never)]
     pub(super) fn new(config: Config, sink: &'static dyn EventSink) -> Result<Self, NoMemory> {
         let slots = config.max_objects.saturating_add(GRAVES * 2);
         let graph = || Lock::new(LockClass::Graph, Graph::new(config.origin));

@@ -95,8 +95,8 @@ def test_a_leak_is_diagnosed_from_the_initramfs_and_from_a_crash_dump(root):
 
 def test_purging_leaves_nothing(root):
     root.sh(REMOVE_ARCHIVE if root.is_archive else PURGE)
-    # The logs and the signing key belong to dpkg and DKMS.
-    theirs = ("/var/log/", "/var/lib/dkms/mok.", "/var/lib/dpkg/")
+    # The logs, the package cache and the signing key belong to apt and DKMS.
+    theirs = ("/var/log/", "/var/lib/dkms/mok.", "/var/lib/dpkg/", "/var/cache/apt/")
     assert [name for name in root.files() ^ root.before if not name.startswith(theirs)] == []
     assert "reftrace" not in root.initramfs()
     assert "reftrace" not in root.sh("cat /lib/modules/$RELEASE/modules.dep")

@@ -26,7 +26,9 @@ RELEASED = "c6d157e"
 PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 KERNEL = ("linux-image-amd64", "linux-headers-amd64")
-SYSTEM = "initramfs-tools dkms zstd ibverbs-providers iproute2 libibverbs-dev librdmacm-dev"
+SYSTEM = """
+    dkms ibverbs-providers initramfs-tools iproute2 libc6-dev libibverbs-dev librdmacm-dev zstd
+"""
 RELEASE_NEEDED = """
     bc bindgen bison flex gcc libdw-dev libelf-dev libssl-dev make pahole python3 rust-src rustc
     rustfmt xz-utils
@@ -134,7 +136,8 @@ class CleanRoot:
         """
         home = self.path / "root"
         shutil.copytree(PROJECT / "tools/testing/programs", home / "programs")
-        self.sh("gcc -O2 -o leaky programs/leaky.c -libverbs -lrdmacm; update-initramfs -u")
+        self.sh("$(ls /usr/bin/gcc-[0-9]*) -O2 -o leaky programs/leaky.c -libverbs -lrdmacm")
+        self.sh("update-initramfs -u")
         (home / "out").mkdir()
         (home / "init").write_text(INIT % PATH)
         (home / "init").chmod(0o755)

@@ -6,6 +6,7 @@ use crate::{
     engine::base::lock::Lock,
     os::platform::{
         Array,
+        Boxed,
         LockClass,
         NoMemory, //
     }, //
@@ -30,7 +31,8 @@ use core::{
 pub(crate) struct Arena {
     words: Array<UnsafeCell<u32>>,
     used: AtomicUsize,
-    writer: Lock<()>,
+    /// Boxed, since three arenas are made on the stack.
+    writer: Boxed<Lock<()>>,
 }
 
 // SAFETY: By the type invariant, each word is either read-only or behind the lock.
@@ -41,7 +43,7 @@ impl Arena {
         Ok(Self {
             words: Array::new(words, UnsafeCell::default)?,
             used: AtomicUsize::new(0),
-            writer: Lock::new(LockClass::Leaf, ()),
+            writer: Boxed::new(|| Ok(Lock::new(LockClass::Leaf, ())))?,
         })
     }
 

@@ -13,12 +13,13 @@ mod os;
 mod spin;
 
 use engine::{
-    event::{Comm, Label, Op, Record, Stamp, Task},
+    event::{Label, Op, Record},
     merge::{Line, Merge},
     ring::Ring,
     symbols::{Name, SiteId},
     Category,
 };
+use os::platform::{Comm, Stamp, Task};
 use std::sync::Arc;
 
 /// An operation on the object with a serial.
