@@ -59,6 +59,7 @@ impl Deref for Recorder {
 
 impl Recorder {
     /// May sleep. No category is covered yet.
+    #[inline(never)]
     pub(crate) fn new(
         config: Config,
         sink: &'static (impl EventSink + FindingSink),

@@ -110,7 +110,6 @@ struct rr_place {
 	WORD(cm_device, rdma_cm_id, device) \
 	WORD(cm_qp, rdma_cm_id, qp) \
 	WORD(cm_gid, rdma_cm_id, route.addr.dev_addr.sgid_attr) \
-	WORD(cm_handler, rdma_cm_id, event_handler) \
 	INT(cm_port_space, rdma_cm_id, ps) \
 	INT(cm_event_number, rdma_cm_event, event) \
 	WORD(ib_cm_device, ib_cm_id, device) \

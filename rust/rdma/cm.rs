@@ -18,10 +18,6 @@ use super::{
     Qp,
     Resource, //
 };
-use crate::os::platform::{
-    Os,
-    Platform, //
-};
 use core::sync::atomic::Ordering::Relaxed;
 
 views! {
@@ -37,12 +33,14 @@ const PRIVATE_MAX: u32 = 4096;
 /// `enum rdma_ucm_port_space`, which is part of the user ABI.
 const PORT_SPACES: [u32; 4] = [0x0002, 0x0106, 0x0111, 0x013f];
 
-/// An id has a port space, a function to handle its events, and a device once it is bound.
+/// An id has a port space, and a device once it is bound.
 fn is_id(address: usize) -> bool {
-    let is_function = |it| Os::with_symbol(it, |symbol| symbol.offset == 0) == Some(true);
     peek!(address, cm_port_space).is_some_and(|it| PORT_SPACES.contains(&it))
         && peek!(address, cm_device).is_some_and(|it| it == 0 || is_device(it))
-        && peek!(address, cm_handler).is_some_and(is_function)
+}
+
+fn is_bound_id(address: usize) -> bool {
+    is_id(address) && peek!(address, cm_device) != Some(0)
 }
 
 fn is_entry_of_id(address: usize) -> bool {
@@ -67,9 +65,14 @@ fn entry_offset(fits: impl Fn(usize) -> bool) -> Option<usize> {
 impl CmId {
     /// The id of an entry that is of that type.
     pub(super) fn of(resource: &Resource) -> Option<&Self> {
+        // Only an id that is listed has a device to be recognised by. Until one has been seen, the
+        // ledger has no id that this could be.
+        if !resource.is_valid() && cm_resource_offset().load(Relaxed) == 0 {
+            return None;
+        }
         let id = |offset| resource.address().wrapping_sub(offset);
         // SAFETY: The entry is part of an id, which starts this far before it.
-        unsafe { Self::at(id(entry_offset(|it| is_id(id(it)))?)) }
+        unsafe { Self::at(id(entry_offset(|it| is_bound_id(id(it)))?)) }
     }
 
     pub(crate) fn resource(&self) -> Option<&Resource> {

@@ -11,7 +11,8 @@ use crate::os::{
         Result, //
     },
     memory::copy_name,
-    sync::Rcu, //
+    sync::Rcu,
+    value::Check, //
 };
 use core::{
     ffi::c_void,
@@ -34,12 +35,20 @@ views! {
     Client;
     Netdev;
     /// What a netdev notifier is told.
-    NetdevNotice: |notice| is_of_class(peek!(notice, notice_netdev).and_then(|it| peek!(it, netdev_class)), b"net");
+    NetdevNotice: check_notice;
 }
 
 fn is_of_class(class: Option<usize>, name: &[u8]) -> bool {
     let found = class.and_then(|it| peek!(it, class_name));
     found.is_some_and(|it| copy_name(it, &mut [0; 16]) == name)
+}
+
+/// The first notice of a netdev comes before it has been given its class.
+fn check_notice(address: usize) -> Check {
+    match peek!(address, notice_netdev).and_then(|it| peek!(it, netdev_class)) {
+        Some(0) => Check::Unsure,
+        class => is_of_class(class, b"net").into(),
+    }
 }
 
 /// It takes any address.

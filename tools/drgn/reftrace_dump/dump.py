@@ -47,7 +47,9 @@ class Dump:
         return int(self.info[f"OFFSET({name})"])
 
     def host_name(self) -> bytes:
-        start = self._symbol("init_uts_ns") + self._offset("uts_namespace.name") + UTS_BYTES
+        # Kernels that do not say where the names are have them after a count of four bytes.
+        names = int(self.info.get("OFFSET(uts_namespace.name)", 4))
+        start = self._symbol("init_uts_ns") + names + UTS_BYTES
         return self.read(start, UTS_BYTES).partition(b"\0")[0]
 
     def last_log_time(self) -> int:

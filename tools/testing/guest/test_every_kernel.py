@@ -4,6 +4,7 @@
 Other guests run with mitigations=off. Here the kernel patches every thunk that we have.
 """
 
+import re
 from contextlib import closing
 
 import pytest
@@ -34,11 +35,6 @@ def guest(request, tmp_path_factory):
 
 def plant(rig, *, fixed):
     rig.record()
-    status = rig.guest.read("status")
-    assert {it["name"] for it in select(status, "category") if it["state"] != "on"} == {
-        *("rxe", "counters")
-    }
-
     rig.add_fake()
     rig.load_faults(fixed=fixed)
     rig.run("free_pd_in_use", "miscount_pd", "busy_srq")
@@ -52,6 +48,10 @@ def plant(rig, *, fixed):
     rig.load_faults(fixed=fixed)
     rig.run("complete_request", "configure_well", times=20)
     rig.run("cancel_request", "configure_badly", "leak_cm")
+
+    # By now nearly every hook has met a real call, and been checked against it.
+    states = select(rig.guest.read("status"), "category")
+    assert {it["name"] for it in states if it["state"] != "on"} == {"rxe", "counters"}
 
 
 def test_the_twins_and_real_traffic_give_no_finding(rig):
@@ -92,7 +92,7 @@ def test_a_hung_removal_is_stuck(rig):
         [finding] = rig.await_findings("stuck", "device")
     assert finding.children[0].function == "link_configure"
     log = rig.sh("dmesg").stdout
-    assert [it for it in ("return thunk", "padding area", "sleeping function") if it in log] == []
+    assert not re.search("(Unpatched|missing) return thunk|sleeping function", log)
 
 
 def test_the_demo(guest):

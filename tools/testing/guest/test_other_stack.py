@@ -39,6 +39,7 @@ BUILD_STACK = r"""
     rm ./*.deb
     eval "$4"
     printf '%s\n' 'NOSTDINC_FLAGS += -I$(M)/include' 'export NOSTDINC_FLAGS' \
+        'subdir-ccflags-y := -I$(M)/include/rdma -I$(M)/drivers/infiniband/core' \
         'obj-m := drivers/infiniband/core/ drivers/infiniband/sw/rxe/' >Kbuild
     make -C "$KDIR" M="$PWD" -j"$(nproc)" KCFLAGS='-O1 -g0 -fno-inline-functions-called-once'
 """

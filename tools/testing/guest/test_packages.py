@@ -159,6 +159,7 @@ def test_the_rpms_have_what_the_debs_have():
     """There is no RPM-based system to install them on, so this looks inside."""
     script = """
         cd /tmp
+        mkdir rpm
         for package in "$1"/*.rpm; do rpm2cpio "$package" | cpio -idm --quiet -D rpm; done
         for package in "$2"/*.deb; do dpkg-deb --extract "$package" deb; done
         for part in usr/src usr/share/rdma-reftrace etc/modprobe.d; do

@@ -41,7 +41,7 @@ export PATH=%s
 cd /root
 cp /proc/modules out/modules-at-init
 cp /sys/module/rdma_reftrace/parameters/stuck_secs out/
-mount -t debugfs none /sys/kernel/debug
+/usr/lib/klibc/bin/mount -t debugfs none /sys/kernel/debug
 modprobe --all qemu_fw_cfg ib_uverbs rdma_rxe
 modprobe dummy numdummies=0
 ip link add d0 type dummy
