@@ -7,7 +7,7 @@ from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.resources import assert_agrees
 
-pytestmark = pytest.mark.parametrize("guest", ["6.12"], indirect=True)
+pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["6.12"], indirect=True)]
 
 ARMED = "/sys/kernel/debug/kprobes/enabled"
 
