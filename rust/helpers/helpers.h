@@ -115,6 +115,8 @@ extern const bool rr_hooks_use_fprobe;
 int rr_hook_attach(struct rr_hook **hook, const struct rr_handlers *handlers, const char *name,
 		   unsigned long address);
 void rr_hook_detach(struct rr_hook *hook);
+void rr_hooks_pause(void);
+void rr_hooks_resume(void);
 unsigned long rr_hook_missed(const struct rr_hook *hook);
 bool rr_hooks_see_every_task(void);
 

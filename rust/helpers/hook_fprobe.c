@@ -79,6 +79,15 @@ void rr_hook_detach(struct rr_hook *hook)
 	kfree(hook);
 }
 
+/* Each fprobe is registered by itself, and fires from then on. */
+void rr_hooks_resume(void)
+{
+}
+
+void rr_hooks_pause(void)
+{
+}
+
 unsigned long rr_hook_missed(const struct rr_hook *hook)
 {
 	return READ_ONCE(hook->probe.nmissed);

@@ -163,15 +163,36 @@ static bool is_hooked(unsigned long address)
 	return false;
 }
 
+static bool is_running(void)
+{
+	return ops.flags & FTRACE_OPS_FL_ENABLED;
+}
+
+/* A failure shows in the self-test, as probes that do not fire. */
+void rr_hooks_resume(void)
+{
+	/* An empty filter would mean every function. */
+	if (!is_running() && !hash_empty(entries))
+		register_ftrace_function(&ops);
+}
+
+void rr_hooks_pause(void)
+{
+	if (is_running())
+		unregister_ftrace_function(&ops);
+}
+
 static void detach_entry(struct rr_hook *hook)
 {
+	bool was_running = is_running();
+
 	hash_del_rcu(&hook->node);
-	/* An empty filter would mean every function, so the ops go first. */
 	if (hash_empty(entries))
-		unregister_ftrace_function(&ops);
+		rr_hooks_pause();
 	if (!is_hooked(hook->address))
 		ftrace_set_filter_ip(&ops, hook->address, 1, 0);
-	synchronize_rcu();
+	if (was_running)
+		synchronize_rcu();
 }
 
 static int attach_entry(struct rr_hook *hook)
@@ -191,17 +212,20 @@ static int attach_entry(struct rr_hook *hook)
 	}
 	if (!is_hooked(hook->address))
 		error = ftrace_set_filter_ip(&ops, hook->address, 0, is_first);
-	if (!error && is_first) {
-		error = register_ftrace_function(&ops);
-		if (error)
-			ftrace_set_filter_ip(&ops, hook->address, 1, 0);
-	}
 	if (!error)
 		hash_add_rcu(entries, &hook->node, hook->address);
 	return error;
 }
 
 #else
+
+void rr_hooks_resume(void)
+{
+}
+
+void rr_hooks_pause(void)
+{
+}
 
 static int hit(struct kprobe *probe, struct pt_regs *regs)
 {

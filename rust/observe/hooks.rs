@@ -23,7 +23,11 @@ use crate::{
     os::{
         cpu,
         error::Result,
-        hook::every_task_is_seen,
+        hook::{
+            every_task_is_seen,
+            pause_probes,
+            resume_probes, //
+        },
         module::Module,
         platform::List,
         work, //
@@ -165,6 +169,7 @@ impl Hooks {
                 *state = State::attach(hook, observer, loading);
             }
         }
+        resume_probes();
 
         let silent = self.is_silent(observer);
         if silent && !self.silent {
@@ -183,6 +188,15 @@ impl Hooks {
         coverage.uncover(off);
         coverage.followed.set(kept);
 
+        // The watchdog reads a netdev for as long as it is waited for, and only a hook says when
+        // that is freed. So such waits must end while the hooks are still there.
+        if off != Mask::NONE {
+            cpu::wait_for_handlers();
+            recorder.forget(off);
+        }
+        if self.wanted == Mask::NONE {
+            pause_probes();
+        }
         // A wait whose hook is about to go would never be seen to end.
         for (hook, state) in self.named.iter_mut() {
             if !hook.serves.meets(self.wanted) && !matches!(state, State::Off) {
@@ -195,10 +209,6 @@ impl Hooks {
         if !new.has(Category::Counters) {
             self.by_address = List::default();
             observer.data_path.forget(None);
-        }
-        if off != Mask::NONE {
-            cpu::wait_for_handlers();
-            recorder.forget(off);
         }
         coverage.followed.set(new);
         coverage.cover(new.without(kept));

@@ -100,7 +100,9 @@ fn got(call: &Call<'_>, (device,): (&Device,), netdev: &Netdev) -> Option<()> {
 }
 
 fn notified(call: &Call<'_>, ((), event, notice): ((), u32, &NetdevNotice)) -> Option<()> {
-    let (netdev, change) = notice.change(event)?;
+    let (netdev, change) = notice
+        .change(event)
+        .filter(|_| call.follows(Category::Netdev))?;
     let (observer, key): (&Observer, _) = (call, netdev.key());
     let handle = observer.recorder.handle(key)?;
     match change {

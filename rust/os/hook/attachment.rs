@@ -40,6 +40,21 @@ pub(crate) fn every_task_is_seen() -> bool {
     unsafe { bindings::rr_hooks_see_every_task() }
 }
 
+/// Call it before detaching every probe. They may stop firing at once.
+///
+/// Where probes share one `ftrace_ops`, each change to it while it runs makes ftrace go through all
+/// the kernel's functions. Paused, which is how it starts, it changes for nothing.
+pub(crate) fn pause_probes() {
+    // SAFETY: The table of hooks' mutex keeps it apart from attaching and detaching.
+    unsafe { bindings::rr_hooks_pause() }
+}
+
+/// Call it after attaching probes. Until then they may not fire.
+pub(crate) fn resume_probes() {
+    // SAFETY: The table of hooks' mutex keeps it apart from attaching and detaching.
+    unsafe { bindings::rr_hooks_resume() }
+}
+
 /// A probe that is in place.
 ///
 /// # Invariants

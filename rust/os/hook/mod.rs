@@ -28,6 +28,8 @@ use trampoline::Saved;
 
 pub(crate) use attachment::{
     every_task_is_seen,
+    pause_probes,
+    resume_probes,
     uses_fprobe,
     Attachment, //
 };
