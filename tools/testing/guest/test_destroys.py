@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness.features import RXE_REREG, RXE_WINDOWS, needs
+from harness.features import LISTED_SRQS, RXE_REREG, RXE_WINDOWS, needs
 from harness.lines import one, select
 from harness.rig import functions
 from why_check import assert_why
@@ -47,7 +47,10 @@ def test_a_refused_destroy_names_the_child_and_its_process(rig, fault, parent, c
     assert float(holder["age"]) == pytest.approx(age, abs=0.1)
     assert holder.frames
     assert not select(finding.children, "unexplained")
-    assert_why(rig.guest, f"rxe0/{parent}/{finding['id']}", child, "leaky")
+    # The core numbers only what it lists.
+    has_id = parent != "srq" or rig.guest.has(LISTED_SRQS)
+    name = f"rxe0/{parent}/{finding['id']}" if has_id else f"serial={finding['serial']}"
+    assert_why(rig.guest, name, child, "leaky")
 
 
 def test_the_programs_twins_are_silent(rig):

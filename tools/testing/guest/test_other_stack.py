@@ -41,7 +41,8 @@ BUILD_STACK = r"""
     printf '%s\n' 'NOSTDINC_FLAGS += -I$(M)/include' 'export NOSTDINC_FLAGS' \
         'subdir-ccflags-y := -I$(M)/include/rdma -I$(M)/drivers/infiniband/core' \
         'obj-m := drivers/infiniband/core/ drivers/infiniband/sw/rxe/' >Kbuild
-    make -C "$KDIR" M="$PWD" -j"$(nproc)" KCFLAGS='-O1 -g0 -fno-inline-functions-called-once'
+    make -C "$KDIR" M="$PWD" -j"$(nproc)" CONFIG_DEBUG_INFO_BTF_MODULES= \
+        KCFLAGS='-O1 -g0 -fno-inline-functions-called-once'
 """
 BUILD_OURS = """
     make -C "${REFTRACE_OUT%/*}/source" -j"$(nproc)" O="$1" RDMA_DIR="$2" guest-test-modules
