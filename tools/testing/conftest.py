@@ -82,6 +82,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
 def start(request: pytest.FixtureRequest, kernel: str, *options: str) -> Guest:
     if kernel == "stock":
         kernel = request.config.getoption("kernel")
+    if request.node.get_closest_marker("parallel"):
+        options += ("--parallel",)
     return Guest(kernel, request.getfixturevalue("tmp_path_factory").mktemp("guest"), *options)
 
 

@@ -16,7 +16,11 @@ SOAK_SECS = int(os.environ.get("SOAK_SECS", "1800"))
 RELOAD_EVERY = 5
 KERNEL_KB = "awk '/^(SUnreclaim|VmallocUsed|Percpu):/ { kb += $2 } END { print kb }' /proc/meminfo"
 
-pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["debug"], indirect=True)]
+pytestmark = [
+    pytest.mark.soak,
+    pytest.mark.parallel,
+    pytest.mark.parametrize("guest", ["debug"], indirect=True),
+]
 
 
 def test_everything_at_once(rig, record_property):

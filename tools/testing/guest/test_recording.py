@@ -12,6 +12,8 @@ from harness.lines import one, parse, select
 from harness.resources import assert_agrees
 from harness.rig import functions
 
+pytestmark = pytest.mark.parallel
+
 
 @pytest.mark.parametrize("loaded", ["before", "after"])
 def test_objects_agree_with_rdma_resource_under_nvme(rig, loaded):

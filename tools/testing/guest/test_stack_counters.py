@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """The counters for unmodified kernel clients."""
 
+import pytest
+
 from harness.lines import select
+
+pytestmark = pytest.mark.parallel
 
 MIB = 1 << 20
 

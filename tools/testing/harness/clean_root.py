@@ -160,7 +160,7 @@ class CleanRoot:
             *("timeout", "900", "qemu-system-x86_64", "-nodefaults", "-nic", "none", "-no-reboot"),
             *("-display", "none", "-serial", f"file:{top}/root/console", "-m", "768"),
             *("-qmp", "stdio", "-device", "vmcoreinfo", "-no-shutdown"),
-            *qemu.processors(kernel("6.12"), icount=False),
+            *qemu.processors(kernel("6.12"), icount=False, parallel=False),
             *qemu.share("root", top, writable=True),
             *("-kernel", f"{top}/boot/vmlinuz-{self.release}"),
             *("-initrd", f"{top}/boot/initrd.img-{self.release}"),

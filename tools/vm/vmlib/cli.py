@@ -54,6 +54,7 @@ def parser(description: str) -> argparse.ArgumentParser:
 def run() -> int:
     options = parser("Runs COMMAND as root in a guest that has Soft-RoCE and our modules.")
     options.add_argument("--icount", action="store_true", help="one CPU; 1 ns is 1 instruction")
+    options.add_argument("--parallel", action="store_true", help="emulated CPUs run at once")
     options.add_argument("--timeout", type=positive, metavar="S", help="exit 124 after S seconds")
     options.add_argument("--memory", type=positive, default=2048, metavar="MIB")
     options.add_argument("--append", default="", metavar="WORDS", help="kernel parameters")
@@ -70,6 +71,7 @@ def run() -> int:
             command=args.command,
             directory=args.dir,
             icount=args.icount,
+            parallel=args.parallel,
             timeout=args.timeout,
             memory_mib=int(args.memory),
             append=args.append,

@@ -41,6 +41,7 @@ class Run:
     command: Sequence[str]
     directory: Path
     icount: bool
+    parallel: bool
     timeout: float | None
     memory_mib: int
     append: str
@@ -102,7 +103,7 @@ def kernel_command_line(run: Run) -> str:
 def qemu_command(run: Run, control: Path) -> list[str]:
     return qemu.machine(
         run.kernel,
-        *qemu.processors(run.kernel, icount=run.icount),
+        *qemu.processors(run.kernel, icount=run.icount, parallel=run.parallel),
         *("-m", str(run.memory_mib), "-append", kernel_command_line(run)),
         *("-initrd", str(inner(qemu.initramfs(run.kernel)))),
         *("-serial", f"file:{inner(control)}/console.log", "-device", "virtio-serial-pci"),

@@ -53,15 +53,22 @@ def kvm_works(kernel: Kernel) -> bool:
     return (cached(f"kvm-{key(boot)}", trial) / "works").exists()
 
 
-def processors(kernel: Kernel, *, icount: bool) -> list[str]:
+def processors(kernel: Kernel, *, icount: bool, parallel: bool) -> list[str]:
+    """QEMU discards its translation of some code just before the guest overwrites that code.
+
+    A CPU on another thread can translate it again in between, and so keep the breakpoint with
+    which the kernel patches an instruction. The guest then dies of `Oops: int3`. That is why
+    emulated CPUs take turns unless asked not to.
+    """
+    emulator = "tcg,thread=multi" if parallel else "tcg,thread=single"
     if kernel.is_arm64:
         timing = ("-smp", "1", "-icount", "shift=0,sleep=off") if icount else ("-smp", "2")
-        return ["-accel", "tcg", "-cpu", "cortex-a72", *timing]
+        return ["-accel", "tcg" if icount else emulator, "-cpu", "cortex-a72", *timing]
     if icount:
         return ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-icount", "shift=0,sleep=off"]
     if kvm_works(kernel):
         return ["-accel", "kvm", "-cpu", "host", "-smp", TWO_CPUS]
-    return ["-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", TWO_CPUS]
+    return ["-accel", emulator, "-cpu", "Nehalem", "-smp", TWO_CPUS]
 
 
 def initramfs(kernel: Kernel) -> Path:
