@@ -111,6 +111,8 @@ def test_a_pd_freed_under_its_mr(rig):
     assert "make_mr" in functions(finding.children[0])
     assert "free_pd_in_use" in functions(one(finding.children, "noticed"))
     assert_why(rig.guest, f"serial={finding['serial']}", "make_mr")
+    # While the MR's owner is still loaded, for the sake of kernels that print its name.
+    rig.remove_device()
 
 
 @pytest.mark.parametrize("kind", ["pd", "cq"])

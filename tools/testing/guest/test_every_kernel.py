@@ -11,6 +11,7 @@ import pytest
 
 from driver_faults import run
 from harness import PROJECT
+from harness.features import REMOVAL_WITH_LEAKS
 from harness.guest import Guest
 from harness.lines import one, select
 from harness.resources import assert_agrees
@@ -93,6 +94,22 @@ def test_a_hung_removal_is_stuck(rig):
     assert finding.children[0].function == "link_configure"
     log = rig.sh("dmesg").stdout
     assert not re.search("(Unpatched|missing) return thunk|sleeping function", log)
+
+
+def test_a_leaked_qp_is_named_whether_or_not_it_hangs_the_removal(rig):
+    rig.add_link()
+    rig.record()
+    rig.load_faults()
+    rig.run("leak_qp")
+    if rig.guest.has(REMOVAL_WITH_LEAKS):
+        rig.remove_device()
+        qp = one(one(rig.findings(), "leak", "qp").children, "object")
+    else:
+        with rig.hanging(f"rdma link del {rig.dev}", "disable_device"):
+            [finding] = rig.await_findings("stuck", "device")
+        qp = one(finding.children, "held-by", "qp")
+    assert {it["blame"] for it in rig.findings()} == {"faulty_ulp"}
+    assert "make_qp" in functions(qp)
 
 
 def test_the_demo(guest):

@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.features import REMOVAL_WITH_LEAKS, needs
 from harness.lines import one, select
 from harness.rig import functions
 from why_check import assert_why
@@ -83,6 +84,7 @@ def test_an_error_return_skips_the_device_put(faulty, buried):
     assert float(finding["waited"]) >= 1
 
 
+@needs(REMOVAL_WITH_LEAKS)
 @buried
 def test_a_connection_outlives_its_device(faulty, buried):
     plant(faulty, "open_connection", buried=buried)
@@ -123,9 +125,17 @@ each_kind = pytest.mark.parametrize("kinds", [ON_RXE, ON_FAKE], ids=["rxe", "fak
 each_ending = pytest.mark.parametrize("when", ["removal", "unload"])
 
 
-@each_kind
-@each_ending
+@pytest.mark.parametrize(
+    ("kinds", "when"),
+    [
+        pytest.param(ON_RXE, "removal", id="removal-rxe", marks=needs(REMOVAL_WITH_LEAKS)),
+        pytest.param(ON_FAKE, "removal", id="removal-fake"),
+        pytest.param(ON_RXE, "unload", id="unload-rxe"),
+        pytest.param(ON_FAKE, "unload", id="unload-fake", marks=needs(REMOVAL_WITH_LEAKS)),
+    ],
+)
 def test_each_kind_of_object_leaks(rig, kinds, when):
+    rig.removable = when == "removal" or rig.guest.has(REMOVAL_WITH_LEAKS)
     leak_objects(rig, kinds, fixed=False)
     end(rig, when)
 
@@ -155,7 +165,7 @@ def test_objects_that_are_freed_in_time_are_no_leak(rig, kinds, when):
     ],
 )
 def test_a_module_unloads_with_a_reference(faulty, fault, kind, function):
-    faulty.removable = kind != "device"
+    faulty.removable = kind != "device" and faulty.guest.has(REMOVAL_WITH_LEAKS)
     plant(faulty, fault, healthy=["complete_request", "configure_well"], buried=True)
     faulty.sh("rmmod faulty_ulp")
 
@@ -184,6 +194,7 @@ def test_references_older_than_the_recorder_are_no_leak(rig):
     rig.assert_clean_removal()
 
 
+@needs(REMOVAL_WITH_LEAKS)
 def test_loading_after_the_owner_of_a_leak_has_gone(rig):
     """The kernel's own record of the owner's name then points into freed memory."""
     rig.add_fake()

@@ -106,7 +106,6 @@ def test_a_build_for_the_stack_finds_the_planted_faults(rig):
     rig.run("cancel_request", "leak_cm", "leak_qp")
     assert_agrees(rig)
     rig.sh("rmmod faulty_ulp")
-    rig.removable = False
 
     assert not select(rig.guest.read("status"), state="unavailable")
     findings = rig.findings()

@@ -15,7 +15,11 @@ RXE_POOLS = "functions for Soft-RoCE's gets and puts"
 RXE_WINDOWS = "memory windows in Soft-RoCE"
 RXE_REREG = "re-registration of MRs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
+# Without it, each of Soft-RoCE's objects holds the device. And restrack prints the name of a leaked
+# object's owner, which crashes the kernel if that module has gone.
+REMOVAL_WITH_LEAKS = "removal of a device that has leaked objects"
 
+CORE = "kernel/drivers/infiniband/core/ib_core.ko"
 RXE = "kernel/drivers/infiniband/sw/rxe/rdma_rxe.ko"
 
 # Each is a header or a module, and text that it has if the kernel has the feature.
@@ -29,13 +33,20 @@ EVIDENCE = {
     RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
     RXE_BYTES: (RXE, b"sent_bytes"),
 }
+# The same, with text that is there if the kernel lacks the feature.
+COUNTER_EVIDENCE = {REMOVAL_WITH_LEAKS: (CORE, b"RESTRACK detected leak")}
 
 needs = pytest.mark.needs
 
 
 @cache
 def has(name: str, feature: str) -> bool:
-    path, text = EVIDENCE[feature]
+    if feature in COUNTER_EVIDENCE:
+        return not contains(name, *COUNTER_EVIDENCE[feature])
+    return contains(name, *EVIDENCE[feature])
+
+
+def contains(name: str, path: str, text: bytes) -> bool:
     target = kernel(name)
     # Debian keeps the headers that its flavours share in a folder of their own.
     trees = [target.kdir, target.modules, *target.packages.glob("usr/src/linux-headers-*-common*")]
