@@ -113,7 +113,7 @@ fn notified(call: &Call<'_>, ((), event, notice): ((), u32, &NetdevNotice)) -> O
         // The waiter says so again every second.
         NetdevChange::Leaving if observer.recorder.watchdog().is_awaited(key) => None,
         NetdevChange::Leaving => {
-            let call = call.named("netdev_wait_allrefs_any");
+            let call = call.named(&"netdev_wait_allrefs_any");
             waits::begin(&call, Identity::of(Category::Netdev), Some(handle), key).map(drop)
         }
     }

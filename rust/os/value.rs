@@ -85,6 +85,9 @@ pub(crate) trait Arguments {
     unsafe fn from_registers<'a>(registers: &Registers) -> Option<Self::Refs<'a>>;
 
     fn check(registers: &Registers) -> Check;
+
+    /// Copies only those registers that hold these arguments.
+    fn keep(registers: &Registers) -> Registers;
 }
 
 macro_rules! argument_lists {
@@ -102,6 +105,13 @@ macro_rules! argument_lists {
 
             fn check(_registers: &Registers) -> Check {
                 Check::Pass $(.min($type::check(_registers[$index])))*
+            }
+
+            #[inline(always)]
+            fn keep(_registers: &Registers) -> Registers {
+                let mut _kept = Registers::default();
+                $(_kept[$index] = _registers[$index];)*
+                _kept
             }
         }
     )+};

@@ -214,10 +214,18 @@ impl Finding {
 
     fn copy_from(&mut self, other: &Self) {
         self.facts = other.facts;
-        let holders = self.holders.iter_mut().zip(other.holders.iter());
-        holders.for_each(|(to, from)| *to = *from);
-        let events = self.events.iter_mut().zip(other.events.iter());
-        events.for_each(|(to, from)| *to = *from);
+        copy_list(&mut self.holders, &other.holders);
+        copy_list(&mut self.events, &other.events);
+    }
+}
+
+/// Copies up to the `None` that ends a list.
+fn copy_list<T: Copy>(to: &mut [Option<T>], from: &[Option<T>]) {
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = *from;
+        if from.is_none() {
+            break;
+        }
     }
 }
 

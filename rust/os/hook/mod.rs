@@ -39,7 +39,8 @@ pub(crate) struct Call<'a, X> {
     context: &'a X,
     /// After a tail call, this is the caller's caller.
     pub(crate) caller: &'a Frame,
-    pub(crate) function: &'static str,
+    /// A reference to the name is one word to set up at each call, where the name would be two.
+    pub(crate) function: &'a &'static str,
 }
 
 impl<X> Deref for Call<'_, X> {
@@ -53,7 +54,7 @@ impl<X> Deref for Call<'_, X> {
 
 impl<X> Call<'_, X> {
     /// The same call, for a function that it stands for.
-    pub(crate) fn named(&self, function: &'static str) -> Self {
+    pub(crate) fn named(&self, function: &'static &'static str) -> Self {
         Self { function, ..*self }
     }
 }
@@ -140,7 +141,7 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
         Probe {
             host: self.host,
             name: self.name,
-            entry: trampoline::save_only::<X>,
+            entry: trampoline::save_only::<X, K>,
             exit: Some(trampoline::exit_only::<X, K, R>),
             enter: core::ptr::null(),
             leave: handler as *const (),

@@ -114,7 +114,7 @@ impl<X> Context<X> {
         let call = Call {
             context: this.context,
             caller,
-            function: this.probe.name,
+            function: &this.probe.name,
         };
         (this, call)
     }
@@ -210,9 +210,9 @@ trampoline! {
 }
 
 trampoline! {
-    fn save_only<>(this, _call, registers: *const usize, data) -> bool {
+    fn save_only<K: Arguments>(this, _call, registers: *const usize, data) -> bool {
         // SAFETY: By the invariant of `Probe`, `data` fits.
-        unsafe { this.save(data, *registers.cast(), ()) };
+        unsafe { this.save(data, K::keep(&*registers.cast()), ()) };
         true
     }
 }
