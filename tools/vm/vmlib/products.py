@@ -66,9 +66,11 @@ def start_building() -> None:
         mirror(checkout / "source")
     make: list[str | Path] = ["make", f"-C{inner(checkout)}/source"]
     if SMALL:
-        # The demo needs no tool. Unlike cargo, this build has no lock of its own.
-        make = ["flock", inner(CACHE / "locks" / checkout.name), *make, "-fscripts/freestanding.mk"]
-        make += ["SRCARCH=x86", f"FOLDER={inner(checkout)}/freestanding"]
+        # The demo needs no tool. Kbuild takes the same lock before it builds in this folder.
+        (checkout / "freestanding").mkdir(exist_ok=True)
+        folder = inner(checkout) / "freestanding"
+        make = ["flock", folder, *make, "-fscripts/freestanding.mk"]
+        make += ["SRCARCH=x86", f"FOLDER={folder}"]
     else:
         make = ["nice", *make, "tool"]
     quiet = subprocess.DEVNULL

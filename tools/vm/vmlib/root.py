@@ -15,6 +15,11 @@ SUITES = (SUITE, f"{SUITE}-backports")
 
 # make demo sets this. It then needs only demo.list, the module and the test programs.
 SMALL = bool(os.environ.get("REFTRACE_VM_SMALL"))
+# Half the bytes and most of the files of those packages, none of which the demo opens.
+NOT_IN_THE_SMALL_ROOT = """
+    /usr/lib/llvm-*/include/* /usr/lib/llvm-*/lib/lib*.a /usr/lib/rustlib/*-linux-gnu/*
+    /usr/share/doc/* /usr/share/locale/* /usr/src/rustc-*/compiler/* /usr/src/rustc-*[0-9]/src/*
+"""
 
 # The arm64 guest's programs, and the libraries that ours are linked with.
 ARM64_PACKAGES = """
@@ -71,7 +76,10 @@ def root() -> Path:
     host.install_packages()
     lists = ["demo.list"] if SMALL else ["demo.list", "packages.list"]
     packages = sorted(word for name in lists for word in words(VM_DIR / name))
-    return cached(f"root-{key(SUITE, *packages)}", lambda target: bootstrap(target, packages))
+    unwanted = NOT_IN_THE_SMALL_ROOT.split() if SMALL else []
+    options = [f"--dpkgopt=path-exclude={pattern}" for pattern in unwanted]
+    name = f"root-{key(SUITE, *packages, *options)}"
+    return cached(name, lambda target: bootstrap(target, packages, *options))
 
 
 def arm64_root() -> Path:
