@@ -29,6 +29,31 @@ tests:
       - {eval_time: 10m, alertname: RdmaReftraceNewFinding, exp_alerts: *leak}
       - {eval_time: 1h, alertname: RdmaReftraceNewFinding}
 
+  - name: a hang and an open finding alert until they end
+    interval: 5m
+    input_series:
+      - {series: 'rdma_reftrace_stuck_teardowns{instance="a"}', values: 0x2 1x60 0x9}
+      - {series: 'rdma_reftrace_findings_open{instance="a", type="stuck"}', values: 0x2 1x60 0x9}
+      - {series: 'rdma_reftrace_findings_open{instance="a", type="busy"}', values: 0x2 1x60 0x9}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RdmaReftraceStuckTeardown}
+      - eval_time: 5h
+        alertname: RdmaReftraceStuckTeardown
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: a has a teardown that is stuck
+              description: Run `rdma-reftrace findings --open` there.
+      - eval_time: 5h
+        alertname: RdmaReftraceOpenFinding
+        exp_alerts:
+          - exp_labels: {instance: a, type: busy, severity: warning}
+            exp_annotations:
+              summary: a has an open busy finding
+              description: Run `rdma-reftrace findings --open` there, and `clear` it once it is dealt with.
+      - {eval_time: 330m, alertname: RdmaReftraceStuckTeardown}
+      - {eval_time: 330m, alertname: RdmaReftraceOpenFinding}
+
   - name: a leak alerts; a plateau, one step and a sawtooth do not
     interval: 1h
     input_series:

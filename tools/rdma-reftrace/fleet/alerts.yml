@@ -14,6 +14,22 @@ groups:
           summary: "{{ $labels.instance }} has a new {{ $labels.type }} finding"
           description: Run `rdma-reftrace findings` there.
 
+      - alert: RdmaReftraceStuckTeardown
+        expr: rdma_reftrace_stuck_teardowns > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has a teardown that is stuck"
+          description: Run `rdma-reftrace findings --open` there.
+
+      - alert: RdmaReftraceOpenFinding
+        expr: rdma_reftrace_findings_open{type!="stuck"} > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has an open {{ $labels.type }} finding"
+          description: Run `rdma-reftrace findings --open` there, and `clear` it once it is dealt with.
+
       # Load comes and goes, but a leak raises the floor. A single step raises it only once.
       - alert: RdmaReftraceSteadyGrowth
         expr: |

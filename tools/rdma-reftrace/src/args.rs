@@ -20,7 +20,8 @@ Examples:
   rdma-reftrace snapshot host1.snap      take the evidence with you
   rdma-reftrace why --from host1.snap d0
 
-Exit status: 0 if clean; 1 if findings, diff or run found something; 2 if it could not do the job."
+Exit status: 0 if clean; 1 if findings, diff or run found something; 2 if it could not do the job,
+which includes diff or run finding nothing while something could not be seen."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -71,8 +72,16 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-reftrace findings
+  rdma-reftrace findings --open
   rdma-reftrace findings --newer-than 1d --lines")]
     Findings(findings::Args),
+
+    /// Remove findings, and nothing else
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace clear 3 4
+  rdma-reftrace clear --all")]
+    Clear(clear::Args),
 
     /// Show the counters of the RDMA stack and of drivers
     #[command(after_help = "\
@@ -103,6 +112,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-reftrace snapshot host1.snap
+  rdma-reftrace snapshot --redact for-the-vendor.snap
   ssh root@host1 rdma-reftrace snapshot - >host1.snap")]
     Snapshot(snapshot::Args),
 
@@ -115,7 +125,8 @@ Examples:
 
     /// Run a command; exit 1 if it left something behind or had a destroy refused
     #[command(after_help = "\
-If nothing was found but the command itself failed, the exit status is 2.
+If nothing was found but the command itself failed, or something could not be seen, the exit
+status is 2.
 
 Examples:
   rdma-reftrace run -- ./verbs-test

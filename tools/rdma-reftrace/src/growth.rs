@@ -4,6 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::blind::{self, Blindness};
 use crate::format::block::Finding;
 use crate::format::line::{lines, lines_of};
 use crate::format::snapshot::{Capture, Part};
@@ -34,13 +35,68 @@ enum Side {
     After,
 }
 
-/// The category; the device, owner and type; and the site.
-type Key<'a> = (&'a str, [Option<&'a str>; 3], &'a str);
+/// A device as it can be compared between two captures.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Device<'a> {
+    Named(Option<&'a str>),
+    Indexed(u32),
+}
 
-#[derive(Default)]
-struct Tally<'a>(HashMap<Key<'a>, Change<'a>>);
+/// Tells which device of one capture is which of the other, whatever they are called.
+#[derive(Clone, Default)]
+struct Devices {
+    /// If not, indices cannot be compared, and names have to do.
+    by_index: bool,
+    /// A device that has gone, and the new one of its name.
+    successors: HashMap<u32, u32>,
+}
+
+impl Devices {
+    fn new(before: &Capture, after: &Capture) -> Self {
+        let of = |capture: &Capture| -> HashMap<u32, String> {
+            let lines = capture.text(Part::Objects).lines();
+            let devices = lines
+                .filter(|it| it.starts_with("device "))
+                .flat_map(Object::parse_all);
+            devices
+                .filter_map(|it| Some((it.dev_index?, it.dev?.into())))
+                .collect()
+        };
+        let (old, new) = (of(before), of(after));
+        let born = new.iter().filter(|(index, _)| !old.contains_key(index));
+        let born: HashMap<&String, u32> = born.map(|(&index, name)| (name, index)).collect();
+        let gone = old.iter().filter(|(index, _)| !new.contains_key(index));
+        Devices {
+            by_index: before.same_load(after) && after.reports_gaps(),
+            successors: gone
+                .filter_map(|(&index, name)| Some((index, *born.get(name)?)))
+                .collect(),
+        }
+    }
+
+    fn of<'a>(&self, object: &Object<'a>) -> Device<'a> {
+        match object.dev_index.filter(|_| self.by_index) {
+            Some(index) => Device::Indexed(*self.successors.get(&index).unwrap_or(&index)),
+            None => Device::Named(object.dev),
+        }
+    }
+}
+
+/// The category; the device; the owner and type; and the site.
+type Key<'a> = (&'a str, Device<'a>, [Option<&'a str>; 2], &'a str);
+
+struct Tally<'a>(HashMap<Key<'a>, Change<'a>>, Devices);
 
 impl<'a> Tally<'a> {
+    /// One for objects, and one for references.
+    fn pair(before: &Capture, after: &Capture) -> (Self, Self) {
+        let devices = Devices::new(before, after);
+        (
+            Tally(HashMap::new(), devices.clone()),
+            Tally(HashMap::new(), devices),
+        )
+    }
+
     fn add(
         &mut self,
         side: Side,
@@ -49,8 +105,10 @@ impl<'a> Tally<'a> {
         site: &'a str,
         n: u64,
     ) {
-        let names = [object.dev, owner, object.type_name()];
-        let entry = self.0.entry((object.category, names, site));
+        let names = [owner, object.type_name()];
+        let entry = self
+            .0
+            .entry((object.category, self.1.of(&object), names, site));
         let change = entry.or_insert(Change {
             object,
             site,
@@ -110,6 +168,20 @@ impl<'a> Tally<'a> {
 pub trait Selection {
     fn object(&self, object: &Object) -> bool;
     fn finding(&self, finding: &Finding) -> bool;
+
+    fn category(&self, _name: &str) -> bool {
+        true
+    }
+
+    /// Whether every process's refusals count.
+    fn has_all_processes(&self) -> bool {
+        true
+    }
+
+    /// Whether a refusal that counts could have come from the cgroup of this one.
+    fn is_neighbour(&self, _: &Finding) -> bool {
+        true
+    }
 }
 
 #[derive(Debug)]
@@ -122,12 +194,13 @@ pub struct Growth<'a> {
     pub unstored_findings: u64,
     /// Events that the module dropped meanwhile.
     pub dropped: u64,
+    pub blind: Vec<Blindness>,
 }
 
 impl<'a> Growth<'a> {
     /// Compares the number of objects from each birth site.
     pub fn net(before: &'a Capture, after: &'a Capture, selection: &impl Selection) -> Self {
-        let (mut objects, mut references) = (Tally::default(), Tally::default());
+        let (mut objects, mut references) = Tally::pair(before, after);
         for (side, capture) in [(Side::Before, before), (Side::After, after)] {
             references.add_references(side, capture, selection, |object| {
                 if selection.object(&object) {
@@ -144,7 +217,7 @@ impl<'a> Growth<'a> {
 
     /// Counts the objects that were born between the two and are still there, whatever else died.
     pub fn survivors(before: &'a Capture, after: &'a Capture, selection: &impl Selection) -> Self {
-        let (mut objects, mut references) = (Tally::default(), Tally::default());
+        let (mut objects, mut references) = Tally::pair(before, after);
         let mut old = HashSet::new();
         references.add_references(Side::Before, before, selection, |object| {
             old.insert(object.serial);
@@ -179,11 +252,15 @@ impl<'a> Growth<'a> {
             finding.occurrences() > seen.get(&finding.number).copied().unwrap_or(0)
                 && selection.finding(finding)
         });
+        let unstored = |capture| unstored_findings(capture, selection.has_all_processes());
         Growth {
             objects: objects.changes(),
             references: references.changes(),
             findings,
-            unstored_findings: unstored_findings(after).saturating_sub(unstored_findings(earlier)),
+            unstored_findings: unstored(after).saturating_sub(unstored(earlier)),
+            blind: blind::between(before, after, &|it| selection.category(it), |it| {
+                selection.is_neighbour(it)
+            }),
             dropped: dropped(after).saturating_sub(dropped(earlier)),
         }
     }
@@ -203,19 +280,22 @@ impl<'a> Growth<'a> {
     }
 }
 
-/// How many findings the module made but had no room to keep.
-pub fn unstored_findings(capture: &Capture) -> u64 {
-    let drops = lines_of(capture.text(Part::Status), "drop");
-    let mut ours = drops.filter(|line| line.get("reason") == Some("findings"));
-    ours.next()
-        .and_then(|line| line.number("count"))
-        .unwrap_or(0)
+fn drops(capture: &Capture, reason: &str) -> u64 {
+    let mut drops = lines_of(capture.text(Part::Status), "drop");
+    let line = drops.find(|line| line.get("reason") == Some(reason));
+    line.and_then(|line| line.number("count")).unwrap_or(0)
+}
+
+/// How many findings the module made but had no room to keep: the kernel's, and perhaps processes'.
+pub fn unstored_findings(capture: &Capture, with_processes: bool) -> u64 {
+    let processes = drops(capture, "user_findings") * u64::from(with_processes);
+    drops(capture, "findings").saturating_add(processes)
 }
 
 /// How many events the module dropped, or its probes missed.
 pub fn dropped(capture: &Capture) -> u64 {
     let counts = lines(capture.text(Part::Status)).filter_map(|line| match line.word(0) {
-        "drop" => line.number("count"),
+        "drop" if line.get("reason") != Some("user_findings") => line.number("count"),
         "hook" => line.number("missed"),
         _ => None,
     });

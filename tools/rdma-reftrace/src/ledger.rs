@@ -21,6 +21,8 @@ pub struct Object<'a> {
     pub category: &'a str,
     pub serial: u64,
     pub dev: Option<&'a str>,
+    /// It stays the same through renames, and tells apart devices of one name.
+    pub dev_index: Option<u32>,
     pub id: Option<u64>,
     pub name: Option<&'a str>,
     pub owner: Option<&'a str>,
@@ -43,6 +45,7 @@ impl<'a> Object<'a> {
             match key {
                 "serial" => object.serial = value.parse().unwrap_or(0),
                 "dev" => object.dev = known(value),
+                "dev_index" => object.dev_index = value.parse().ok(),
                 "id" => object.id = value.parse().ok(),
                 "name" => object.name = known(value),
                 "owner" => object.owner = known(value),
@@ -112,7 +115,7 @@ pub struct Ledger<'a> {
     /// Each parent's serial with the index of a child, in order.
     edges: Vec<(u64, usize)>,
     /// For each device, the objects on it that hold no other object on it.
-    members: HashMap<&'a str, Vec<usize>>,
+    members: HashMap<(&'a str, Option<u32>), Vec<usize>>,
     pub holders: Holders<'a>,
 }
 
@@ -173,7 +176,7 @@ impl<'a> Ledger<'a> {
         serials.sort_unstable();
 
         let mut edges = Vec::new();
-        let mut members: HashMap<&str, Vec<usize>> = HashMap::new();
+        let mut members: HashMap<_, Vec<usize>> = HashMap::new();
         for (index, object) in objects.iter().enumerate() {
             edges.extend(object.parents().map(|parent| (parent, index)));
             let mut parents = object
@@ -184,7 +187,10 @@ impl<'a> Ledger<'a> {
             });
             let is_member = !is_below_member && !matches!(object.category, "device" | "netdev");
             if let Some(dev) = object.dev.filter(|_| is_member) {
-                members.entry(dev).or_default().push(index);
+                members
+                    .entry((dev, object.dev_index))
+                    .or_default()
+                    .push(index);
             }
         }
         edges.sort_unstable();
@@ -202,7 +208,7 @@ impl<'a> Ledger<'a> {
     pub fn children(&self, object: &Object<'a>) -> impl Iterator<Item = usize> + '_ {
         let device = object.dev.filter(|_| object.category == "device");
         let members = device
-            .and_then(|dev| self.members.get(dev))
+            .and_then(|dev| self.members.get(&(dev, object.dev_index)))
             .into_iter()
             .flatten();
         with_key(&self.edges, object.serial).chain(members).copied()

@@ -6,6 +6,7 @@
 //! every command works on one. That is why a snapshot gives the same answers as the kernel did.
 
 mod args;
+pub mod blind;
 mod commands;
 mod debuginfo;
 mod filter;
@@ -16,6 +17,7 @@ pub mod ledger;
 pub mod name;
 mod output;
 pub mod ports;
+mod redact;
 mod source;
 pub mod tree;
 

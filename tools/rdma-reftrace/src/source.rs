@@ -57,7 +57,9 @@ pub fn load(path: &Path, parts: &[Part]) -> Result<Capture> {
                 "this is a directory; name a file from `rdma-reftrace snapshot`"
             ));
         } else {
-            Capture::read(File::open(path).map_err(open_failure)?, &with_basics(parts))?
+            let file = File::open(path).map_err(open_failure)?;
+            Capture::check_size(file.metadata()?.len())?;
+            Capture::read(file, &with_basics(parts))?
         };
         capture.check_format().map(|()| capture)
     };
@@ -99,6 +101,18 @@ impl Live {
                 _ => self.read(part.name())?,
             };
             capture.0.insert(part, text);
+        }
+        if parts.contains(&Part::Objects) {
+            // A gap that began while the objects were read has to show. The clock stays that of
+            // the start, so that a gap after that is also after this capture.
+            let is_clock = |line: &&str| line.starts_with("clock ");
+            let clock = capture.text(Part::Status).lines().find(is_clock);
+            let status = self.read(Part::Status.name())?;
+            let lines = status
+                .lines()
+                .map(|line| clock.filter(|_| is_clock(&line)).unwrap_or(line));
+            let status = lines.flat_map(|line| [line, "\n"]).collect();
+            capture.0.insert(Part::Status, status);
         }
         capture
             .check_format()

@@ -65,7 +65,7 @@ fn sums<'a>(counters: impl Iterator<Item = Line<'a>>, dropped: &str) -> String {
     for line in counters.filter(|line| !is_peak(line)) {
         let kept = line
             .fields()
-            .filter(|&(key, _)| key != dropped && key != "value");
+            .filter(|&(key, _)| ![dropped, "dev_index", "value"].contains(&key));
         let head = kept.fold(line.word(0).to_owned(), |head, (key, value)| {
             head + " " + key + "=" + value
         });
@@ -105,7 +105,7 @@ pub fn run(args: &Args) -> Result<()> {
         let cell = |value: Option<&str>| shown(value.unwrap_or("-")).into_owned();
         let mut name = cell(line.get("name"));
         for (key, value) in line.fields() {
-            if !["dev", "owner", "group", "name", "value"].contains(&key) {
+            if !["dev", "dev_index", "owner", "group", "name", "value"].contains(&key) {
                 name += &format!(" {}={}", shown(key), shown(value));
             }
         }

@@ -10,6 +10,7 @@ use clap::ValueHint;
 use serde_json::{json, Value};
 
 use super::{findings, Outcome};
+use crate::blind;
 use crate::filter::Filter;
 use crate::format::block::Finding;
 use crate::format::snapshot::{Capture, Part};
@@ -54,6 +55,17 @@ impl Selection for Filtered<'_> {
 
     fn finding(&self, finding: &Finding) -> bool {
         self.0.accepts_finding(finding, self.1)
+    }
+
+    fn category(&self, name: &str) -> bool {
+        self.0.scope.categories.accept(name)
+    }
+}
+
+pub fn outcome(growth: &Growth) -> Outcome {
+    match Outcome::found_if(growth.is_suspect()) {
+        Outcome::Clean if growth.blind.iter().any(|it| it.decisive) => Outcome::Blind,
+        outcome => outcome,
     }
 }
 
@@ -151,6 +163,7 @@ impl Report {
                 "the module had no room for {findings}; see the kernel log"
             ));
         }
+        blind::explain(&growth.blind).for_each(note);
         let view = View::new(&self.output, after)?;
         let stacks = Stacks::new(after.text(Part::Stacks));
         let frames = |change: &Change| match change.growth() > 0 {
@@ -171,9 +184,10 @@ impl Report {
                     }
                 }
                 findings::write_all(&view, out, &growth.findings)?;
-                match growth.is_suspect() {
-                    true => Ok(()),
-                    false => writeln!(out, "{clean}"),
+                match outcome(growth) {
+                    Outcome::Found => Ok(()),
+                    Outcome::Clean => writeln!(out, "{clean}"),
+                    Outcome::Blind => writeln!(out, "no verdict: not everything could be seen"),
                 }
             });
         }
@@ -208,6 +222,7 @@ impl Report {
             .collect();
         extra["unstored_findings"] = growth.unstored_findings.into();
         extra["dropped"] = growth.dropped.into();
+        extra["blind"] = json!(growth.blind);
         print_json(&extra)
     }
 }
@@ -237,5 +252,5 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let extra = json!({ "seconds": seconds });
     args.report
         .print(&growth, &after, extra, "no growth and no new finding")?;
-    Ok(Outcome::found_if(growth.is_suspect()))
+    Ok(outcome(&growth))
 }

@@ -5,15 +5,17 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::group::{print_groups, Key};
 use super::Outcome;
+use crate::blind;
 use crate::filter::Filter;
 use crate::format::block::Finding;
 use crate::format::snapshot::Part;
 use crate::growth::unstored_findings;
 use crate::ledger::Object;
-use crate::output::{note, print, print_json_list, units, SiteFormat, View, ALARM};
+use crate::output::{note, print, print_json_list_and, units, SiteFormat, View, ALARM};
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]
@@ -21,6 +23,9 @@ pub struct Args {
     /// Count them instead; the owner and the site are the likeliest culprit's
     #[arg(short, long, value_name = "KEY", ignore_case = true)]
     group_by: Option<Key>,
+    /// Leave out those that are resolved
+    #[arg(long)]
+    open: bool,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -52,6 +57,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let (json, now) = (args.output.format.json, capture.now());
     let mut findings = Finding::parse_all(capture.text(Part::Findings));
     findings.retain(|finding| args.filter.accepts_finding(finding, now));
+    findings.retain(|finding| !(args.open && finding.is_resolved()));
+    let blind = blind::so_far(&capture, &|it| args.filter.scope.categories.accept(it));
 
     if let Some(key) = args.group_by {
         let items = findings
@@ -59,17 +66,16 @@ pub fn run(args: &Args) -> Result<Outcome> {
             .map(|finding| (as_culprit(finding, now), finding.occurrences()));
         print_groups(&view, json, key, items)?;
     } else if json {
-        print_json_list(
-            "findings",
-            findings.iter().map(|finding| view.finding_json(finding)),
-        )?;
+        let items = findings.iter().map(|finding| view.finding_json(finding));
+        print_json_list_and("findings", items, &[("blind", json!(blind))])?;
     } else if let Some((first, rest)) = findings.split_first() {
         print(|out| {
             view.write_block(out, &first.block, ALARM)?;
             write_all(&view, out, rest)
         })?;
     }
-    if let lost @ 1.. = unstored_findings(&capture) {
+    blind::explain(&blind).for_each(note);
+    if let lost @ 1.. = unstored_findings(&capture, true) {
         note(format!(
             "the module had no room for {}",
             units::counted(lost, "more finding")

@@ -12,28 +12,21 @@ use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 use serde_json::json;
 
 use super::counters::object_count;
-use crate::format::block::Finding;
 use crate::format::line::{lines_of, Line};
+use crate::format::migration;
 use crate::format::snapshot::{Capture, Part};
-use crate::format::text::decode;
+use crate::format::text::{decode, printable};
 use crate::output::{file, print, print_json_list, Format};
 use crate::source::Source;
 
-const FINDING_TYPES: [&str; 7] = [
-    "busy",
-    "freed-in-use",
-    "leak",
-    "over-put",
-    "use-after-destroy",
-    "miscount",
-    "stuck",
-];
 const HOOK_STATES: [&str; 5] = ["attached", "off", "waiting", "missing", "failed"];
 
 /// A label takes at most this many values, and then `other`.
 const MAX_VALUES: usize = 64;
 /// A metric has at most this many series, and then one in which every label is `other`.
 const MAX_SERIES: usize = 1000;
+/// Neither limit takes its label from a device that is there now.
+const DEVICE: &str = "device";
 const OTHER: &str = "other";
 
 const LIVE_HELP: &str = "Live objects.";
@@ -59,7 +52,20 @@ struct Metric {
 }
 
 #[derive(Default)]
-struct Metrics(BTreeMap<String, Metric>);
+struct Metrics {
+    all: BTreeMap<String, Metric>,
+    /// The module lists only the devices that are there, so the host bounds their number.
+    devices_are_live: bool,
+}
+
+/// The encoder escapes a line feed, and leaves the other control characters as they are.
+fn label_value(value: Option<&str>) -> String {
+    let text = decode(value.unwrap_or(""));
+    text.split('\n')
+        .map(printable)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
 
 impl Metrics {
     fn add(
@@ -69,8 +75,9 @@ impl Metrics {
         labels: &[(&'static str, Option<&str>)],
         value: f64,
     ) {
+        let is_bounded = |label: &str| label != DEVICE || !self.devices_are_live;
         let metric = self
-            .0
+            .all
             .entry(format!("rdma_reftrace_{name}"))
             .or_insert_with(|| Metric {
                 help,
@@ -81,25 +88,28 @@ impl Metrics {
         let bounded = labels
             .iter()
             .zip(&mut metric.seen)
-            .map(|((_, value), seen)| {
-                let value = decode(value.unwrap_or("")).into_owned();
+            .map(|((label, value), seen)| {
+                let value = label_value(*value);
                 if seen.len() < MAX_VALUES {
                     seen.insert(value.clone());
                 }
                 Some(value)
-                    .filter(|value| seen.contains(value))
+                    .filter(|value| seen.contains(value) || !is_bounded(label))
                     .unwrap_or(OTHER.into())
             });
         let mut values: Vec<String> = bounded.collect();
         if metric.series.len() >= MAX_SERIES && !metric.series.contains_key(&values) {
-            values.fill(OTHER.into());
+            let values = values.iter_mut().zip(labels);
+            for (value, _) in values.filter(|(_, label)| is_bounded(label.0)) {
+                *value = OTHER.into();
+            }
         }
         *metric.series.entry(values).or_default() += value;
     }
 
     fn text(&self) -> Result<String> {
         let registry = Registry::new();
-        for (name, metric) in &self.0 {
+        for (name, metric) in &self.all {
             let options = Opts::new(name, metric.help);
             if name.ends_with("_total") {
                 let counter = CounterVec::new(options, &metric.labels)?;
@@ -176,49 +186,47 @@ fn add_status(metrics: &mut Metrics, capture: &Capture) {
 }
 
 fn add_findings(metrics: &mut Metrics, capture: &Capture) {
-    let findings = Finding::parse_all(capture.text(Part::Findings));
-    // Every type starts at 0, or increase() would miss its first finding.
-    let zeros = FINDING_TYPES.map(|kind| (kind, 0));
-    // The module makes room for a process's refusal by forgetting the oldest one.
-    let totals = capture.status("findings");
-    let number = |key| totals.number(key).unwrap_or(0u64);
-    let busy = findings.iter().filter(|f| f.kind == "busy");
-    let forgotten = match totals.number::<u64>("refusals") {
-        Some(refusals) => refusals.saturating_sub(busy.map(Finding::occurrences).sum()),
-        // An older module says only how many it forgot, without their repeats.
-        None => number("total").saturating_sub(number("stored")),
-    };
-    for (kind, times) in findings
-        .iter()
-        .map(|f| (f.kind, f.occurrences()))
-        .chain(zeros)
-        .chain([("busy", forgotten)])
-    {
-        let help = "Findings, with their repeats.";
-        metrics.add(
-            "findings_total",
-            help,
-            &[("type", Some(kind))],
-            times as f64,
-        );
+    let status = migration::with_finding_counts(capture);
+    for line in lines_of(&status, "type") {
+        let kind = [("type", line.get("name"))];
+        for (name, help, key) in [
+            ("findings_total", "Findings, with their repeats.", "total"),
+            ("findings_open", "Findings whose fault goes on.", "open"),
+            (
+                "findings_unknown",
+                "Findings whose objects are no longer followed.",
+                "unknown",
+            ),
+        ] {
+            metrics.add(name, help, &kind, count(&line, key));
+        }
     }
-    let waiting = findings
-        .iter()
-        .filter(|f| f.block.line.get("state") == Some("waiting"))
-        .count();
+    let overdue = lines_of(&status, "waits").map(|line| count(&line, "overdue"));
+    let overdue = overdue.fold(0.0, |a, b| a + b);
     metrics.add(
         "stuck_teardowns",
         "Teardowns that are stuck now.",
         &[],
-        waiting as f64,
+        overdue,
     );
 }
 
 fn add_counters(metrics: &mut Metrics, capture: &Capture) {
     // Not every category has counters, but all are in the ledger's total.
     let mut rest = count(&capture.status("memory"), "objects");
-    for line in lines_of(capture.text(Part::Counters), "stack") {
-        let (device, owner) = (("device", line.get("dev")), ("owner", line.get("owner")));
+    // Release 0.1.0 lists the devices that have gone too. Those with objects choose labels first.
+    let mut lines: Vec<Line> = lines_of(capture.text(Part::Counters), "stack").collect();
+    let is_live = |line: &&Line| {
+        line.get("name").is_some_and(|it| it.ends_with("_live")) && count(line, "value") > 0.0
+    };
+    let live: BTreeSet<_> = lines
+        .iter()
+        .filter(is_live)
+        .map(|line| line.get("dev"))
+        .collect();
+    lines.sort_by_cached_key(|line| !live.contains(&line.get("dev")));
+    for line in lines {
+        let (device, owner) = ((DEVICE, line.get("dev")), ("owner", line.get("owner")));
         let name = line.get("name").unwrap_or("");
         let (name, help, detail) = match (object_count(name), name) {
             (Some((category, what)), _) => {
@@ -255,7 +263,7 @@ fn add_counters(metrics: &mut Metrics, capture: &Capture) {
             count(&line, "value"),
         );
     }
-    let labels = [("category", Some(OTHER)), ("device", None), ("owner", None)];
+    let labels = [("category", Some(OTHER)), (DEVICE, None), ("owner", None)];
     metrics.add("objects", LIVE_HELP, &labels, rest.max(0.0));
     for line in lines_of(capture.text(Part::Counters), "driver") {
         let labels = [("group", line.get("group")), ("name", line.get("name"))];
@@ -270,13 +278,16 @@ fn add_counters(metrics: &mut Metrics, capture: &Capture) {
 
 pub fn run(args: &Args) -> Result<()> {
     let capture = args.source.capture(&[Part::Findings, Part::Counters])?;
-    let mut metrics = Metrics::default();
+    let mut metrics = Metrics {
+        devices_are_live: capture.reports_gaps(),
+        ..Metrics::default()
+    };
     add_status(&mut metrics, &capture);
     add_findings(&mut metrics, &capture);
     add_counters(&mut metrics, &capture);
 
     if args.format.json {
-        let samples = metrics.0.iter().flat_map(|(name, metric)| {
+        let samples = metrics.all.iter().flat_map(|(name, metric)| {
             metric.series.iter().map(move |(values, value)| {
                 let labels: BTreeMap<_, _> = metric.labels.iter().zip(values).collect();
                 json!({"name": name, "labels": labels, "value": value})

@@ -2,6 +2,7 @@
 
 //! One file for each command.
 
+pub mod clear;
 pub mod counters;
 pub mod diff;
 pub mod findings;
@@ -33,6 +34,8 @@ use crate::ports::sysfs;
 pub enum Outcome {
     Clean,
     Found,
+    /// It found nothing, and has said what it could not see.
+    Blind,
 }
 
 impl Outcome {
@@ -49,6 +52,7 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Findings(args) => return findings::run(&args),
         Command::Diff(args) => return diff::run(&args),
         Command::Run(args) => return run::run(&args),
+        Command::Clear(args) => clear::run(&args)?,
         Command::Status(args) => status::run(&args)?,
         Command::Objects(args) => objects::run(&args)?,
         Command::Why(args) => why::run(&args)?,
@@ -70,6 +74,7 @@ pub fn main() -> ExitCode {
     match dispatch(Cli::parse().command) {
         Ok(Outcome::Clean) => ExitCode::SUCCESS,
         Ok(Outcome::Found) => ExitCode::from(1),
+        Ok(Outcome::Blind) => ExitCode::from(2),
         Err(error) => {
             note(format_args!("{error:#}"));
             ExitCode::from(2)

@@ -19,12 +19,13 @@ use rustix::process::{getpid, set_child_subreaper, wait, Pid, WaitOptions};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGQUIT};
 
-use super::diff::{Filtered, Report};
+use super::diff::{outcome, Filtered, Report};
 use super::Outcome;
 use crate::filter;
 use crate::format::block::Finding;
 use crate::format::line::lines_of;
 use crate::format::snapshot::Part;
+use crate::format::text::decode;
 use crate::growth::{self, Growth, Selection};
 use crate::ledger::Object;
 use crate::output::note;
@@ -66,20 +67,42 @@ fn parent(pid: u32) -> Option<u32> {
         .ok()
 }
 
+/// Whether the module's process ids mean the same as ours.
+fn shares_pids() -> bool {
+    fs::read_link("/proc/self/ns/pid").is_ok_and(|it| it.as_os_str() == FIRST_PID_NAMESPACE)
+}
+
 /// Whether a process is known to be running, and not to descend from this one.
 fn is_stranger(pid: u32) -> bool {
-    let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let line = std::iter::successors(Some(pid), |&pid| parent(pid));
     let end = line
         .take(4096)
         .find(|&pid| pid == process::id() || pid == 0);
-    namespace.as_os_str() == FIRST_PID_NAMESPACE && end == Some(0)
+    shares_pids() && end == Some(0)
 }
 
 impl Ours<'_> {
     fn has(&self, pid: Option<u32>) -> bool {
         let mut known = self.strangers.borrow_mut();
         !pid.is_some_and(|pid| *known.entry(pid).or_insert_with(|| is_stranger(pid)))
+    }
+
+    /// Whether the command or one of its descendants may have provoked it. The kernel's own
+    /// findings have no ancestors, and always count.
+    fn has_provoked(&self, finding: &Finding) -> bool {
+        let mut lines = finding.block.under.iter().map(|block| block.line);
+        let Some(noticed) = lines.find(|line| line.word(0) == "noticed") else {
+            return true;
+        };
+        let Some(ancestors) = noticed.get("ancestors") else {
+            // From release 0.1.0, whose repeats keep the process id of the first time.
+            let is_first_refusal = finding.kind == "busy" && finding.occurrences() == 1;
+            let is_old = finding.block.line.get("status").is_none();
+            return self.has(noticed.number("pid").filter(|_| is_old && is_first_refusal));
+        };
+        // The list can stop short of init, and its first processes have often ended by now.
+        let pids: Vec<u32> = ancestors.split(',').flat_map(str::parse).collect();
+        pids.contains(&process::id()) || self.has(pids.last().copied())
     }
 }
 
@@ -89,17 +112,22 @@ impl Selection for Ours<'_> {
     }
 
     fn finding(&self, finding: &Finding) -> bool {
-        // A repeat keeps the process id of the first time, so it tells nothing.
-        let noticed = finding
-            .block
-            .under
-            .iter()
-            .find(|block| block.line.word(0) == "noticed");
-        let is_first_refusal = finding.kind == "busy" && finding.occurrences() == 1;
-        let refused = noticed
-            .filter(|_| is_first_refusal)
-            .and_then(|b| b.line.number("pid"));
-        self.filter.finding(finding) && self.has(refused)
+        self.filter.finding(finding) && self.has_provoked(finding)
+    }
+
+    fn category(&self, name: &str) -> bool {
+        self.filter.category(name)
+    }
+
+    fn has_all_processes(&self) -> bool {
+        false
+    }
+
+    fn is_neighbour(&self, finding: &Finding) -> bool {
+        let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let ours = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
+        let its = decode(finding.block.line.get("cgroup").unwrap_or(""));
+        its == ours.unwrap_or("/") || self.has_provoked(finding)
     }
 }
 
@@ -140,7 +168,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     );
     let status = execute(args)?;
     let ended = Instant::now();
-    let found = loop {
+    let outcome = loop {
         let is_last = ended.elapsed() >= args.settle;
         let after = args.live.capture(&args.report.parts())?;
         ensure!(
@@ -157,13 +185,16 @@ pub fn run(args: &Args) -> Result<Outcome> {
             let extra = json!({"exit_code": status.code(), "signal": status.signal()});
             args.report
                 .print(&growth, &after, extra, "nothing was left behind or refused")?;
-            break growth.is_suspect();
+            break outcome(&growth);
         }
         thread::sleep(POLL);
     };
-    ensure!(found || status.success(), "the command failed ({status})");
+    ensure!(
+        outcome == Outcome::Found || status.success(),
+        "the command failed ({status})"
+    );
     if !status.success() {
         note(format!("the command failed ({status})"));
     }
-    Ok(Outcome::found_if(found))
+    Ok(outcome)
 }

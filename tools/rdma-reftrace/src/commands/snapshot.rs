@@ -2,14 +2,16 @@
 
 //! `snapshot`.
 
+use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueHint;
 
 use crate::format::snapshot::Part;
 use crate::output::{file, note, print};
 use crate::ports::sysfs;
+use crate::redact::Redactor;
 use crate::source::Live;
 
 #[derive(clap::Args, Debug)]
@@ -17,6 +19,10 @@ pub struct Args {
     /// Where to write it, readable by its owner alone; - is standard output
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
+    /// Replace the names of the host, processes and cgroups, addresses, and drivers' messages with
+    /// stand-ins, which are the same in every snapshot of this host
+    #[arg(long)]
+    redact: bool,
     #[command(flatten)]
     live: Live,
     /// Take the port counters from this copy of /sys
@@ -24,11 +30,23 @@ pub struct Args {
     sysfs: PathBuf,
 }
 
+/// What only this host knows. A host with no machine id has its boot id, which lasts less long.
+fn secret() -> Result<Vec<u8>> {
+    let paths = ["/etc/machine-id", "/proc/sys/kernel/random/boot_id"];
+    let mut secrets = paths.into_iter().filter_map(|path| fs::read(path).ok());
+    secrets
+        .find(|id| id.len() >= 32)
+        .context("there is no /etc/machine-id to make stand-ins from; run systemd-machine-id-setup")
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let mut capture = args.live.capture(&Part::ALL)?;
     match sysfs::read_patiently(&args.sysfs) {
         Ok(ports) => drop(capture.0.insert(Part::Ports, ports)),
         Err(error) => note(format_args!("the snapshot will have no ports: {error:#}")),
+    }
+    if args.redact {
+        Redactor::new(&secret()?).redact(&mut capture);
     }
     match file::named(&args.file) {
         Some(path) => file::replace(path, 0o600, |out| capture.write(out)),

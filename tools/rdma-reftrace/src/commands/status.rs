@@ -67,7 +67,16 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
         field("memory", "objects")
     )?;
     let (total, stored) = (field("findings", "total"), field("findings", "stored"));
-    writeln!(out, "findings  {total}, of which {stored} stored")?;
+    let open: u64 = all("type")
+        .filter_map(|line| line.number::<u64>("open"))
+        .fold(0, u64::saturating_add);
+    match capture.reports_gaps() {
+        true => writeln!(
+            out,
+            "findings  {total}, of which {stored} stored and {open} open"
+        )?,
+        false => writeln!(out, "findings  {total}, of which {stored} stored")?,
+    }
 
     let mut states: BTreeMap<String, usize> = BTreeMap::new();
     for hook in all("hook") {
@@ -105,8 +114,11 @@ pub fn run(args: &Args) -> Result<()> {
             "categories": list(&categories),
             "hooks": list(&hooks),
             "drops": list(&all("drop")),
+            "types": list(&all("type")),
         });
-        for kind in ["version", "clock", "settings", "memory", "findings"] {
+        for kind in [
+            "version", "clock", "settings", "memory", "findings", "waits",
+        ] {
             value[kind] = view.line_json(&capture.status(kind));
         }
         return print_json(&value);
@@ -120,10 +132,15 @@ pub fn run(args: &Args) -> Result<()> {
     print(|out| {
         write_summary(&view, out, &capture)?;
         writeln!(out)?;
-        let rows = categories
-            .iter()
-            .map(|line| ["name", "state", "events"].map(|k| cell(line, k)));
-        view.write_table(out, ["CATEGORY", "STATE", ">EVENTS"], rows)?;
+        let rows = categories.iter().map(|line| {
+            let [name, state, events] = ["name", "state", "events"].map(|k| cell(line, k));
+            let ago = |time: f64| units::age((capture.now() - time).max(0.0));
+            let gap = line
+                .number("gap")
+                .map(|it| format!("{} ago: {}", ago(it), cell(line, "gap_reason")));
+            [name, state, events, gap.unwrap_or("-".into())]
+        });
+        view.write_table(out, ["CATEGORY", "STATE", ">EVENTS", "LAST BLIND"], rows)?;
         if hooks.is_empty() {
             return Ok(());
         }

@@ -90,6 +90,12 @@ impl<'a> Finding<'a> {
             .collect()
     }
 
+    /// Release 0.1.0 said so only of a wait.
+    pub fn is_resolved(&self) -> bool {
+        let line = &self.block.line;
+        line.get("status") == Some("resolved") || line.get("state") == Some("ended")
+    }
+
     /// How often it happened, the first time included.
     pub fn occurrences(&self) -> u64 {
         self.block

@@ -4,9 +4,47 @@
 //!
 //! The rules here describe that release, so they must not follow later changes in the module.
 
+use std::borrow::Cow;
 use std::iter::successors;
 
-use super::block::Block;
+use super::block::{Block, Finding};
+use super::snapshot::{Capture, Part};
+
+const TYPES_IN_RELEASE_0_1: &str =
+    "busy freed-in-use leak over-put use-after-destroy miscount stuck";
+
+/// Text that has the `type` and `waits` lines of `status`. Release 0.1.0 did not print them.
+pub fn with_finding_counts(capture: &Capture) -> Cow<'_, str> {
+    if capture.reports_gaps() {
+        return capture.text(Part::Status).into();
+    }
+    let findings = Finding::parse_all(capture.text(Part::Findings));
+    let times = |kind: &str| {
+        let of_kind = findings.iter().filter(|it| it.kind == kind);
+        of_kind
+            .map(Finding::occurrences)
+            .fold(0, u64::saturating_add)
+    };
+    let is_waiting = |it: &&Finding| it.block.line.get("state") == Some("waiting");
+    let waiting = findings.iter().filter(is_waiting).count();
+
+    // It made room for a process's refusal by forgetting the oldest one.
+    let totals = capture.status("findings");
+    let number = |key| totals.number(key).unwrap_or(0u64);
+    let forgotten = number("total").saturating_sub(number("stored"));
+    let refusals = totals
+        .number("refusals")
+        .unwrap_or(times("busy").saturating_add(forgotten));
+
+    let lines = TYPES_IN_RELEASE_0_1.split(' ').map(|kind| match kind {
+        "busy" => format!("type name=busy total={refusals}\n"),
+        "stuck" => format!("type name=stuck total={} open={waiting}\n", times(kind)),
+        _ => format!("type name={kind} total={}\n", times(kind)),
+    });
+    lines
+        .chain([format!("waits overdue={waiting}\n")])
+        .collect()
+}
 
 /// The `blame_site` of a finding from release 0.1.0, which did not print that field.
 ///

@@ -3,8 +3,10 @@
 //! The text formats: the lines of the debugfs files, and the snapshot that carries them.
 
 pub mod block;
+mod damage;
+mod limits;
 pub mod line;
-mod migration;
+pub mod migration;
 pub mod site;
 pub mod snapshot;
 pub mod text;

@@ -8,6 +8,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use anyhow::{anyhow, bail, ensure, Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::damage::damage;
+use super::limits::{reserve, SizeLimit};
 use super::line::{lines_of, Line};
 
 const MAGIC: &str = "rdma-reftrace snapshot";
@@ -94,6 +96,16 @@ impl Capture {
             && self.status("clock").get("loaded") == other.status("clock").get("loaded")
     }
 
+    /// Whether the module says when it was blind, and which findings are open. 0.1.0 did not.
+    pub fn reports_gaps(&self) -> bool {
+        self.status("waits").get("overdue").is_some()
+    }
+
+    /// Refuses a file of this size before any of it is read.
+    pub fn check_size(bytes: u64) -> Result<()> {
+        SizeLimit::get()?.check(bytes)
+    }
+
     pub fn check_format(&self) -> Result<()> {
         match self.status("version").number::<u32>("format") {
             Some(format) if format <= MODULE_FORMAT => Ok(()),
@@ -134,6 +146,8 @@ impl Capture {
             input,
             line: String::new(),
             number: 0,
+            bytes: 0,
+            limit: SizeLimit::get()?,
         };
         reader.header()?;
 
@@ -146,11 +160,16 @@ impl Capture {
                 ("end", ..) if line.number("files") == Some(files) => break,
                 _ => return Err(reader.damage()),
             };
-            let part = wanted.iter().find(|part| part.name() == name).copied();
+            let known = Part::ALL.into_iter().find(|part| part.name() == name);
+            let part = known.filter(|part| wanted.contains(part));
             let mut text = String::new();
             for _ in 0..length {
                 let line = reader.next()?.ok_or_else(truncated)?;
+                if let Some(fault) = known.and_then(|part| damage(part, line)) {
+                    return Err(reader.blame(fault));
+                }
                 if part.is_some() {
+                    reserve(&mut text, line.len() + 1)?;
                     text.extend([line, "\n"]);
                 }
             }
@@ -176,6 +195,8 @@ struct Reader<R> {
     input: R,
     line: String,
     number: u64,
+    bytes: u64,
+    limit: SizeLimit,
 }
 
 impl<R: BufRead> Reader<R> {
@@ -189,9 +210,13 @@ impl<R: BufRead> Reader<R> {
             .take(MAX_LINE)
             .read_until(b'\n', &mut bytes)?;
         self.number += 1;
-        if length as u64 == MAX_LINE && self.number > 1 {
-            return Err(self.damage());
-        }
+        self.bytes += length as u64;
+        self.limit.check(self.bytes)?;
+        ensure!(
+            (length as u64) < MAX_LINE || self.number == 1,
+            "the snapshot is damaged: line {} is too long, at over 1 MiB; copy it again unedited",
+            self.number
+        );
         // Only the limit can cut a character in two, and then the header will be refused.
         self.line = String::from_utf8(bytes).unwrap_or_else(|_| "?".into());
         Ok((length > 0).then(|| self.line.trim_ascii_end()))
@@ -214,6 +239,10 @@ impl<R: BufRead> Reader<R> {
             !header.contains('\r'),
             "its lines end in CR alone; convert them with `tr '\\r' '\\n'`"
         );
+        ensure!(
+            !header.contains("file name=") && (header.len() as u64) < MAX_LINE / 2,
+            "it is all one long line, so it has lost its line ends; copy it again unedited"
+        );
         let version: u32 = Line::parse(header)
             .number("version")
             .with_context(|| self.damage())?;
@@ -225,8 +254,19 @@ impl<R: BufRead> Reader<R> {
         Ok(())
     }
 
+    /// The present line has this fault, unless the file merely ends in the middle of it.
+    fn blame(&self, fault: &str) -> anyhow::Error {
+        match self.line.ends_with('\n') {
+            true => anyhow!(
+                "the snapshot is damaged: line {} {fault}; copy it again unedited, or take a new one",
+                self.number
+            ),
+            false => truncated(),
+        }
+    }
+
     fn damage(&self) -> anyhow::Error {
-        if !self.line.ends_with('\n') && (self.line.len() as u64) < MAX_LINE {
+        if !self.line.ends_with('\n') {
             return truncated();
         }
         anyhow!(

@@ -11,10 +11,11 @@ use crate::format::text::decode;
 use crate::ledger::Object;
 
 /// A field's type follows from its key alone, so a process named `123` stays a string.
-const NUMBERS: &str = "age before born bytes count cpu died events format gets id loaded \
-    max_objects missed netns now objects pid refs repeat repeats ring_kb seq serial stack stored \
-    stuck_secs time total unpaired until value waited";
-const FLAGS: [&str; 3] = ["continued", "cut", "found"];
+const NUMBERS: &str = "age before born bytes count cpu dev_index died events format gap gets held \
+    id last loaded lost max_findings max_objects max_symbols missed names netns now objects open \
+    overdue pid refs repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs time \
+    total unknown unpaired until value waited";
+const FLAGS: [&str; 4] = ["continued", "cut", "found", "partial"];
 
 fn number(text: &str) -> Value {
     let number = text.parse::<Number>().ok();
@@ -41,7 +42,7 @@ impl View {
             object[key] = match key {
                 "msg" => decode(value).into(),
                 _ if value == "-" => Value::Null,
-                "parents" => value.split(',').map(number).collect(),
+                "ancestors" | "parents" => value.split(',').map(number).collect(),
                 "put_site" => self.site_json(value),
                 _ if FLAGS.contains(&key) => (value == "1").into(),
                 _ if NUMBERS.split(' ').any(|name| name == key) => number(value),

@@ -205,12 +205,25 @@ pub fn print_json(value: &Value) -> Result<()> {
 
 /// Prints `{"key": [...]}` with an item on each line, and never holds the whole list.
 pub fn print_json_list(key: &str, items: impl Iterator<Item = Value>) -> Result<()> {
+    print_json_list_and(key, items, &[])
+}
+
+/// The same, followed by more fields.
+pub fn print_json_list_and(
+    key: &str,
+    items: impl Iterator<Item = Value>,
+    fields: &[(&str, Value)],
+) -> Result<()> {
     print(|out| {
         write!(out, "{{\"{key}\": [")?;
         for (index, item) in items.enumerate() {
             write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
         }
-        writeln!(out, "\n]}}")
+        write!(out, "\n]")?;
+        for (key, value) in fields {
+            write!(out, ", \"{key}\": {value}")?;
+        }
+        writeln!(out, "}}")
     })
 }
 

@@ -5,28 +5,29 @@
 use rdma_reftrace::format::snapshot::{Capture, Part};
 use serde_json::json;
 
-use crate::support::{append, column, edit, made_up, Ran, Scratch};
+use crate::support::{append, column, edit, made_up, present, Ran, Scratch};
 
-const NEW_QP: &str = "qp dev=rxe0 id=21 serial=50 owner=my_ulp at queue_alloc+0x60/0x90 [my_ulp]";
+pub const NEW_QP: &str =
+    "qp dev=rxe0 id=21 serial=50 owner=my_ulp at queue_alloc+0x60/0x90 [my_ulp]";
 
-fn changed(change: impl FnOnce(&mut Capture)) -> Capture {
+pub fn changed(change: impl FnOnce(&mut Capture)) -> Capture {
     let mut capture = made_up();
     change(&mut capture);
     capture
 }
 
-fn with_object(line: &str) -> Capture {
+pub fn with_object(line: &str) -> Capture {
     changed(|capture| append(capture, Part::Objects, line))
 }
 
-fn diff(later: &Capture, options: &str) -> Ran {
+pub fn diff(later: &Capture, options: &str) -> Ran {
     let scratch = Scratch::new();
     scratch.save("b.snap", later);
     scratch.run(&format!("diff a.snap b.snap {options}"))
 }
 
 /// Runs a command that turns the recorded state into `later`, and then does `rest`.
-fn run(later: &Capture, options: &str, rest: &str) -> Ran {
+pub fn run(later: &Capture, options: &str, rest: &str) -> Ran {
     let scratch = Scratch::new();
     scratch.mount(later);
     std::fs::rename(scratch.path().join("debug"), scratch.path().join("later")).unwrap();
@@ -119,6 +120,33 @@ fn a_reload_is_noticed() {
     assert!(ran.err.contains("different loads"));
     assert_eq!(column(&ran.json()["findings"], "number"), json!([1, 2]));
     run(&reloaded, "", "true").fails_with(&["reloaded"]);
+}
+
+#[test]
+fn a_device_is_known_by_its_index_or_else_replaces_one_of_its_name() {
+    let host = |devices: &[(&str, u32)]| {
+        let mut capture = present();
+        for (name, index) in devices {
+            for kind in ["device", "pd"] {
+                let line =
+                    format!("{kind} dev={name} serial=9{index} owner=m dev_index={index} at ?");
+                append(&mut capture, Part::Objects, &line);
+            }
+        }
+        capture
+    };
+    for (before, after, code) in [
+        (&[("a", 1)][..], &[("b", 1)][..], 0),
+        (&[("a", 1), ("b", 2)], &[("b", 1), ("a", 2)], 0),
+        (&[("a", 1)], &[("a", 2)], 0),
+        (&[("a", 1)], &[("b", 1), ("a", 2)], 1),
+        (&[("a", 1)], &[("a", 1), ("a", 2)], 1),
+    ] {
+        let scratch = Scratch::new();
+        scratch.save("a.snap", &host(before));
+        scratch.save("b.snap", &host(after));
+        scratch.run("diff a.snap b.snap").exits(code);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::process::{Child, Command};
 
 use rdma_reftrace::format::snapshot::Part;
 
-use crate::support::{append, ask, made_up, wait_for, Ran, Scratch, MADE_UP};
+use crate::support::{append, ask, edit, made_up, present, wait_for, Ran, Scratch, MADE_UP};
 
 struct Server(Child);
 
@@ -137,4 +137,55 @@ fn labels_are_bounded_and_totals_kept() {
         .collect();
     assert_eq!((values.len(), values.iter().sum()), (1001, 10_000u64));
     assert!(!out.contains("m64"));
+}
+
+#[test]
+fn devices_that_are_there_keep_their_labels() {
+    for (mut capture, dead, live) in [(made_up(), 70, 3), (present(), 0, 300)] {
+        for n in 0..dead + live {
+            for owner in 0..5 {
+                let value = u8::from(n >= dead);
+                let line = format!("stack dev=d{n} owner=m{owner} name=qp_live value={value}");
+                append(&mut capture, Part::Counters, &line);
+            }
+        }
+        let scratch = Scratch::new();
+        scratch.save("b.snap", &capture);
+        let out = scratch.run("metrics --from b.snap").exits(0).out;
+        assert!((dead..dead + live).all(|n| out.contains(&format!("device=\"d{n}\""))));
+    }
+}
+
+#[test]
+fn findings_are_counted_by_the_module_whatever_it_has_kept() {
+    let (scratch, mut capture) = (Scratch::new(), present());
+    edit(&mut capture, Part::Status, "overdue=0", "overdue=130");
+    append(
+        &mut capture,
+        Part::Status,
+        "type name=leak total=9 open=2 unknown=1",
+    );
+    scratch.save("b.snap", &capture);
+    let out = scratch.run("metrics --from b.snap").exits(0).out;
+    for sample in [
+        "stuck_teardowns 130\n",
+        "findings_total{type=\"leak\"} 9\n",
+        "findings_open{type=\"leak\"} 2\n",
+        "findings_unknown{type=\"leak\"} 1\n",
+    ] {
+        assert!(out.contains(sample), "{sample} in {out}");
+    }
+}
+
+#[test]
+fn a_name_cannot_steer_a_terminal() {
+    let scratch = Scratch::with(
+        Part::Counters,
+        r"stack dev=a\x1b[2J\x0d owner=m name=qp_live value=1",
+    );
+    let out = scratch.run("metrics --from a.snap").exits(0).out;
+    assert!(
+        out.contains(r#"device="a\\x1b[2J\\x0d""#) && !out.contains(['\x1b', '\r']),
+        "{out}"
+    );
 }

@@ -3,6 +3,8 @@
 //! The host tests. They are one program, because each program takes seconds to link.
 
 mod blame_site;
+mod blind;
+mod clear;
 mod compare;
 mod debuginfo;
 mod exercise;
@@ -12,6 +14,7 @@ mod manual;
 mod ports;
 mod properties;
 mod readers;
+mod redact;
 mod snapshots;
 mod support;
 mod why;

@@ -156,3 +156,54 @@ fn a_version_1_snapshot_gives_the_answers_it_always_gave() {
         assert!(out.contains(expected), "{words}: {out}");
     }
 }
+
+#[test]
+fn damage_within_a_line_is_named() {
+    let long = format!("stack id=412{}\n", " x".repeat(1 << 20));
+    for (old, new, cause) in [
+        ("\n  ", "\n", "line 41 has lost its indentation"),
+        ("\n  held-by", "\n held-by", "lost its indentation"),
+        ("\n", "\n    ", "has been indented"),
+        ("\n", " ", "lost its line ends"),
+        ("stack id=412\n", &long, "line 40 is too long"),
+        (" serial=31 owner=leaky pid=212 cgroup", " ", "is not whole"),
+        ("finding 2:", "finding 2", "is not whole"),
+        ("owner=my_ulp born=30", "\0\0\0", "not text"),
+    ] {
+        status_of(MADE_UP.replace(old, new)).fails_with(&["bad.snap", cause]);
+    }
+}
+
+#[test]
+fn a_snapshot_past_a_limit_is_refused_before_it_fills_memory() {
+    let scratch = Scratch::new();
+    let huge = File::create(scratch.path().join("huge.snap")).unwrap();
+    huge.set_len(5 << 30).unwrap();
+    let objects =
+        "yes 'pd dev=rxe0 id=3 serial=30 owner=leaky born=9.0 balance=exact at f+0x1/0x2'";
+    let endless = format!(
+        "(head -n 16 a.snap; echo file name=objects lines=999999999; {objects}) 2>/dev/null |"
+    );
+    for (script, words) in [
+        (
+            "ulimit -v 500000; $0 objects --from huge.snap".into(),
+            ["limit of 2048 MiB", "MAX_MIB"],
+        ),
+        (
+            format!("{endless} RDMA_REFTRACE_MAX_MIB=1 $0 status --from -"),
+            ["limit of 1 MiB"; 2],
+        ),
+        (
+            format!("ulimit -v 200000; {endless} $0 objects --from -"),
+            ["memory limit of 195 MiB"; 2],
+        ),
+    ] {
+        let mut command = Command::new("sh");
+        Ran::of(
+            command
+                .args(["-c", &script, PROGRAM])
+                .current_dir(scratch.path()),
+        )
+        .fails_with(&words);
+    }
+}

@@ -126,6 +126,23 @@ pub fn made_up() -> Capture {
     Capture::read(MADE_UP.as_bytes(), &Part::ALL).unwrap()
 }
 
+/// `made_up`, with what the module has printed since release 0.1.0.
+pub fn present() -> Capture {
+    let mut capture = made_up();
+    append(&mut capture, Part::Status, "waits overdue=0");
+    append(
+        &mut capture,
+        Part::Status,
+        "category name=mr state=on events=0",
+    );
+    append(
+        &mut capture,
+        Part::Status,
+        "drop reason=user_findings count=0",
+    );
+    capture
+}
+
 pub fn append(capture: &mut Capture, part: Part, line: &str) {
     capture.0.entry(part).or_default().extend([line, "\n"]);
 }

@@ -126,10 +126,14 @@ fn ports(now: &Reading) -> Table<'_> {
 
 fn findings(now: &Reading) -> Table<'_> {
     let row = |finding: &Headline| {
+        let label = match finding.status.as_deref() {
+            None | Some("open") => finding.label.clone(),
+            Some(status) => format!("{} ({status})", finding.label),
+        };
         Row::new([
             right(finding.number),
             left(&finding.kind).red().bold(),
-            left(&finding.label),
+            left(&label),
             left(finding.blame.as_deref().unwrap_or("-")),
             right(age(finding.age)),
         ])

@@ -32,6 +32,7 @@ pub struct Headline {
     pub kind: String,
     pub label: String,
     pub blame: Option<String>,
+    pub status: Option<String>,
     pub age: f64,
 }
 
@@ -84,6 +85,7 @@ impl Reading {
             kind: finding.kind.into(),
             label: Object::named_by(finding.category, finding.block.line).label(),
             blame: owned(finding.block.line.get("blame")),
+            status: owned(finding.block.line.get("status")),
             age: (time - finding.block.line.number("time").unwrap_or(time)).max(0.0),
         };
         let findings = Finding::parse_all(capture.text(Part::Findings));

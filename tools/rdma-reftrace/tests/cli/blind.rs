@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Being unable to see is never reported as being clean.
+
+use rdma_reftrace::format::snapshot::{Capture, Part};
+use serde_json::json;
+
+use crate::compare::{changed, diff, run, NEW_QP};
+use crate::support::{append, column, edit, present, Scratch};
+
+fn with_pds(state: &str) -> Capture {
+    let mut capture = present();
+    edit(
+        &mut capture,
+        Part::Status,
+        "name=pd state=on",
+        &format!("name=pd {state}"),
+    );
+    capture
+}
+
+#[test]
+fn a_blind_category_gives_no_verdict_unless_something_is_found() {
+    for (state, reason) in [
+        ("state=off", "off"),
+        ("state=needed", "off"),
+        ("state=unavailable", "unavailable"),
+        ("state=on gap=100.5 gap_reason=off", "off"),
+        ("state=on gap=100.5 gap_reason=object_pool", "object_pool"),
+    ] {
+        let mut later = with_pds(state);
+        for ran in [diff(&later, ""), run(&later, "", "true")] {
+            let ran = ran.exits(2);
+            assert!(ran.err.contains("could not see pd: "), "{ran:?}");
+            assert_eq!(ran.out, "no verdict: not everything could be seen\n");
+        }
+        let blind = json!([{"category": "pd", "reason": reason, "decisive": true}]);
+        assert_eq!(diff(&later, "--json").exits(2).json()["blind"], blind);
+        assert_eq!(diff(&later, "--category mr").exits(0).err, "");
+
+        append(&mut later, Part::Objects, NEW_QP);
+        assert!(diff(&later, "").exits(1).err.contains("could not see pd"));
+    }
+}
+
+#[test]
+fn an_earlier_gap_matters_only_to_findings_which_keeps_its_exit_status() {
+    let later = with_pds("state=on gap=99.5 gap_reason=missed_call");
+    assert_eq!(diff(&later, "").exits(0).err, "");
+    let scratch = Scratch::new();
+    scratch.save("b.snap", &later);
+    let ran = scratch.run("findings --from b.snap --json").exits(1);
+    assert_eq!(
+        column(&ran.json()["blind"], "reason"),
+        json!(["missed_call"])
+    );
+    let ran = scratch
+        .run("findings --from b.snap --owner nobody")
+        .exits(0);
+    assert!(ran
+        .err
+        .contains("could not see pd: events were dropped (missed_call)"));
+}
+
+#[test]
+fn a_category_that_is_off_by_default_matters_only_if_it_is_all_that_was_asked_for() {
+    diff(&present(), "--category all").exits(0);
+    diff(&present(), "--category rxe").exits(2);
+}
+
+#[test]
+fn a_drop_in_release_0_1_or_a_reload_blinds_everything() {
+    let dropped = changed(|c| {
+        edit(
+            c,
+            Part::Status,
+            "object_pool count=0",
+            "object_pool count=1",
+        )
+    });
+    diff(&dropped, "").exits(2);
+    let reloaded = changed(|c| edit(c, Part::Status, "loaded=3.0", "loaded=4.0"));
+    diff(&reloaded, "--category qp").exits(2);
+}
+
+/// A refusal that a process below these `ancestors` provoked.
+fn refusal(fields: &str, ancestors: &str) -> Capture {
+    let mut capture = present();
+    let finding = format!(
+        "finding 3: busy pd blame=job time=101.0 repeats=4 status=open {fields}\n  \
+         noticed task=job pid=4194000 ancestors={ancestors} at ?"
+    );
+    append(&mut capture, Part::Findings, &finding);
+    capture
+}
+
+#[test]
+fn findings_that_were_lost_meanwhile_are_a_blind_spot() {
+    let mut later = present();
+    edit(&mut later, Part::Status, "stored=2", "stored=2 lost=100.5");
+    assert!(diff(&later, "")
+        .exits(2)
+        .err
+        .contains("cleared, or had no room"));
+    edit(&mut later, Part::Status, "lost=100.5", "lost=99.5");
+    diff(&later, "").exits(0);
+    diff(&refusal("lost=100.5", "1"), "--owner other").exits(2);
+}
+
+#[test]
+fn open_leaves_out_what_is_resolved() {
+    let scratch = Scratch::new();
+    let mut capture = refusal("", "1");
+    edit(
+        &mut capture,
+        Part::Findings,
+        "repeats=0",
+        "repeats=0 status=resolved",
+    );
+    scratch.save("b.snap", &capture);
+    let open = scratch.run("findings --from b.snap --open --json").json();
+    assert_eq!(column(&open["findings"], "number"), json!([2, 3]));
+}
