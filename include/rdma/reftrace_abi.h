@@ -26,7 +26,7 @@ extern struct static_key_false __reftrace_level_keys[REFTRACE_NR_LEVELS];
 extern struct static_key_false __reftrace_driver_key;
 
 /*
- * A site's id is good for as long as rdma_reftrace is loaded; 0 means unknown.
+ * A site's id is good until the module that @site names unloads; 0 means unknown.
  * A caller with nowhere to keep the id passes as @key the address of something
  * static that belongs to the site, and tries __reftrace_site_lookup() first.
  */

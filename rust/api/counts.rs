@@ -22,7 +22,6 @@ use crate::{
         },
         Birth,
         Category,
-        Mask,
         Reason,
         Recorder,
         Token,
@@ -42,12 +41,8 @@ const BULK_MAX: u32 = 1024;
 /// Gives a place in a driver's source its id. A `key` other than zero will find it again.
 pub(crate) fn define_site(recorder: &Recorder, site: &Site, key: usize) -> SiteId {
     let id = recorder.site(site);
-    if id == SiteId::NONE {
-        // Without its tag, its events will be paired wrongly.
-        recorder
-            .coverage
-            .missed(Mask::of(&[Category::Driver]), Reason::Names, 1);
-    } else if key != 0 {
+    recorder.symbols.pin(id);
+    if key != 0 && id != SiteId::NONE {
         recorder.symbols.cache(key, id);
     }
     id
@@ -78,7 +73,7 @@ pub(crate) fn create(
     recorder.create(Birth {
         key,
         identity: Identity {
-            name: recorder.name(name),
+            name: recorder.transient_name(name),
             ..Identity::of(Category::Driver)
         },
         owner: Owner::Module(place.module),
@@ -98,7 +93,10 @@ pub(crate) fn create(
 fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> bool {
     let place = recorder.symbols.site(site);
     let Some(count) = count_at(&place) else {
-        recorder.coverage.drops.count(Reason::UnknownObject);
+        recorder
+            .coverage
+            .drops
+            .count(Category::Driver, Reason::UnknownObject);
         return false;
     };
     let birth = Birth {

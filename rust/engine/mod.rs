@@ -11,10 +11,10 @@
 //! All keep interrupts off, and nest in this order:
 //!
 //! 1. Waits: the table of waits in progress.
-//! 2. Findings: the store, and the scratch space in which a finding is put together.
-//! 3. Graph: births, deaths and edges.
+//! 2. Findings: the store.
+//! 3. Graph: births, deaths, edges and accounts.
 //! 4. Object: one for each object, never two at once. A get or a put takes only this.
-//! 5. Leaf: pools, names, and a process's details.
+//! 5. Leaf: pools, symbols, drafts of findings, and a process's details.
 //!
 //! Rings have no lock. Each is written only by its own CPU, with interrupts off.
 //!
@@ -45,7 +45,7 @@ pub(crate) use self::{
     },
     history::merge,
     ledger::{
-        graph::Hold,
+        edges::Hold,
         lifecycle::{
             Birth,
             Parent, //
@@ -63,7 +63,11 @@ pub(crate) use self::{
         checks::Ending,
         finding,
         inspect,
-        leaks::DeviceCounts,
+        leaks::{
+            DeviceCounts,
+            Presence, //
+        },
+        store::FindingSink,
         waits::{
             Wait,
             WaitId, //

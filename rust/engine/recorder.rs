@@ -22,12 +22,12 @@ use super::{
         Ledger, //
     },
     verdict::{
-        finding::{
-            FindingSink,
-            Findings,
-            Type, //
-        },
+        finding::Type,
         leaks::DeviceCounts,
+        store::{
+            FindingSink,
+            Findings, //
+        },
         waits::{
             Waits,
             Watchdog, //
@@ -37,15 +37,28 @@ use super::{
 };
 use crate::os::platform::{
     Boxed,
-    NoMemory, //
+    NoMemory,
+    Os,
+    Platform, //
 };
-use core::ops::Deref;
+use core::{
+    ops::Deref,
+    sync::atomic::{
+        AtomicU64,
+        Ordering::Relaxed, //
+    }, //
+};
+
+/// A collection that leaves a table nearly full is followed by a rest this many times as long.
+const REST: u64 = 20;
 
 /// It dereferences to its ledger. Its own methods are the few that concern more than one part.
 pub(crate) struct Recorder {
     ledger: Ledger,
     pub(crate) findings: Boxed<Findings>,
-    waits: Boxed<Waits>,
+    pub(crate) waits: Boxed<Waits>,
+    /// When the next collection of symbols may begin.
+    rested: AtomicU64,
 }
 
 impl Deref for Recorder {
@@ -66,8 +79,9 @@ impl Recorder {
     ) -> Result<Self, NoMemory> {
         let recorder = Self {
             ledger: Ledger::new(config, sink)?,
-            findings: Boxed::new(|| Findings::new(sink))?,
+            findings: Boxed::new(|| Findings::new(&config, sink))?,
             waits: Boxed::new(Waits::new)?,
+            rested: AtomicU64::new(0),
         };
         recorder.refill()?;
         Ok(recorder)
@@ -143,6 +157,7 @@ impl Recorder {
     pub(crate) fn forget(&self, mask: Mask) {
         self.watchdog()
             .end_waits(|wait| mask.has(wait.subject.category));
+        self.checks().lose_sight(mask);
         self.ledger.forget_objects(mask);
     }
 
@@ -154,6 +169,28 @@ impl Recorder {
     ) -> Result<(), NoMemory> {
         self.watchdog()
             .end_waits(|wait| wait.marked && self.symbols.site(wait.site).module == module);
-        self.checks().check_unload(module, devices)
+        let checked = self.checks().check_unload(module, devices);
+        self.ledger.release_module(module);
+        checked
+    }
+
+    pub(crate) fn is_collection_due(&self) -> bool {
+        self.symbols.want_collection() && Os::now() >= self.rested.load(Relaxed)
+    }
+
+    /// Frees the symbols that are no longer used. Only one may run at a time. May sleep.
+    pub(crate) fn collect_symbols(&self) {
+        let start = Os::now();
+        self.symbols.collect(|marker| {
+            // Ids are copied only from an earlier one of these to a later, so none slips through.
+            self.ledger.mark_symbols(marker);
+            self.waits.mark_symbols(marker);
+            self.findings.mark_symbols(marker);
+            self.history.mark_symbols(marker);
+        });
+        if self.symbols.are_scarce() {
+            let rest = Os::now().saturating_sub(start).saturating_mul(REST);
+            self.rested.store(Os::now().saturating_add(rest), Relaxed);
+        }
     }
 }

@@ -22,9 +22,15 @@
 #if defined(CONFIG_X86_64) && !defined(USE_FPROBE) && !defined(HAVE_KRETPROBE_UNWIND)
 #define NOTE_RETURNS
 void rr_note_return(unsigned long slot, unsigned long address);
+unsigned long rr_noted_return(unsigned long slot);
 #else
 static inline void rr_note_return(unsigned long slot, unsigned long address)
 {
+}
+
+static inline unsigned long rr_noted_return(unsigned long slot)
+{
+	return 0;
 }
 #endif
 

@@ -108,6 +108,7 @@ struct rr_handlers {
 	void (*exit)(const void *context, const struct rr_frame *caller, unsigned long result,
 		     void *data);
 	size_t data_size;
+	u32 tag;	/* for rr_hooks_that_missed() */
 };
 
 extern const bool rr_hooks_use_fprobe;
@@ -119,6 +120,10 @@ void rr_hooks_pause(void);
 void rr_hooks_resume(void);
 unsigned long rr_hook_missed(const struct rr_hook *hook);
 bool rr_hooks_see_every_task(void);
+
+/* hook_misses.c */
+
+u32 rr_hooks_that_missed(void);
 
 /* lock.c */
 
@@ -192,9 +197,10 @@ enum rr_param {
 	RR_STACK_MASK,
 	RR_DEBUG_LEVEL,
 	RR_STUCK_SECS,
+	RR_CLEAR_FINDINGS,
 };
 
-extern unsigned int rr_ring_kb, rr_max_objects;
+extern unsigned int rr_ring_kb, rr_max_objects, rr_max_findings, rr_max_symbols;
 
 u64 rr_origin(void);
 void rr_params_lock(void);
@@ -216,10 +222,13 @@ unsigned int rr_stack(unsigned long *entries, unsigned int size);
 struct rr_process {
 	u32 pid;
 	u32 netns;
+	u64 start;
+	u64 cgroup_id;
 	u8 comm[RR_COMM_LEN];
 };
 
 void rr_process(struct task_struct *task, struct rr_process *process, char *cgroup, size_t size);
+void rr_ancestors(u32 *pids, size_t len);
 
 /* trace.c */
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Hooks on a kernel whose fprobe is built on the function graph tracer. */
 
-#include "glue.h"
+#include "hook.h"
 
 #ifdef USE_FPROBE
 
@@ -9,43 +9,58 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-static_assert(RR_HOOK_DATA_MAX <= MAX_FPROBE_DATA_SIZE);
+/* What an fprobe keeps from a call's entry to its return. */
+struct call {
+	unsigned long caller;
+	u64 data[];
+};
+
+static_assert(sizeof(struct call) + RR_HOOK_DATA_MAX <= MAX_FPROBE_DATA_SIZE);
 
 const bool rr_hooks_use_fprobe = true;
 
 struct rr_hook {
 	struct fprobe probe;
 	struct rr_handlers handlers;
+	struct rr_misses misses;
 };
 
 static int entered(struct fprobe *probe, unsigned long function, unsigned long caller,
 		   struct ftrace_regs *regs, void *data)
 {
 	const struct rr_handlers *handlers = &container_of(probe, struct rr_hook, probe)->handlers;
-	struct rr_frame frame = { .ip = caller };
+	struct rr_frame frame = {};
 	unsigned long arguments[RR_ARGUMENTS] = {
 		ftrace_regs_get_argument(regs, 0), ftrace_regs_get_argument(regs, 1),
 		ftrace_regs_get_argument(regs, 2), ftrace_regs_get_argument(regs, 3),
 	};
+	struct call *call = data;
 
 	if (unlikely(in_nmi())) {
 		probe->nmissed++;
 		return 1;
 	}
-	return !handlers->entry(handlers->context, &frame, arguments, data);
+	frame.ip = rr_true_caller(caller, ftrace_regs_get_stack_pointer(regs));
+	if (call)
+		call->caller = frame.ip;
+	return !handlers->entry(handlers->context, &frame, arguments, call->data);
 }
 
 static void returned(struct fprobe *probe, unsigned long function, unsigned long caller,
 		     struct ftrace_regs *regs, void *data)
 {
 	const struct rr_handlers *handlers = &container_of(probe, struct rr_hook, probe)->handlers;
-	struct rr_frame frame = { .ip = caller };
+	struct rr_frame frame = {};
+	struct call *call = data;
 
+	if (unlikely(!call))
+		return;
+	frame.ip = call->caller;
 #ifdef CONFIG_X86_64
 	frame.sp = ftrace_regs_get_stack_pointer(regs);
 	frame.fp = ftrace_regs_get_frame_pointer(regs);
 #endif
-	handlers->exit(handlers->context, &frame, ftrace_regs_get_return_value(regs), data);
+	handlers->exit(handlers->context, &frame, ftrace_regs_get_return_value(regs), call->data);
 }
 
 /* Hooks the function at @address, or if that is zero the kernel's own function @name. */
@@ -58,23 +73,26 @@ int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, 
 	if (!hook)
 		return -ENOMEM;
 	hook->handlers = *handlers;
-	hook->probe.entry_data_size = handlers->data_size;
+	hook->probe.entry_data_size = handlers->exit ? sizeof(struct call) + handlers->data_size : 0;
 	hook->probe.entry_handler = entered;
 	hook->probe.exit_handler = handlers->exit ? returned : NULL;
 	if (address)
 		error = register_fprobe_ips(&hook->probe, &address, 1);
 	else
 		error = register_fprobe_syms(&hook->probe, &name, 1);
-	if (error)
+	if (error) {
 		kfree(hook);
-	else
-		*result = hook;
-	return error;
+		return error;
+	}
+	rr_misses_add(&hook->misses, hook, handlers->tag);
+	*result = hook;
+	return 0;
 }
 
 /* This waits for running handlers. */
 void rr_hook_detach(struct rr_hook *hook)
 {
+	rr_misses_remove(&hook->misses);
 	unregister_fprobe(&hook->probe);
 	kfree(hook);
 }

@@ -7,7 +7,7 @@
  * skips nothing and costs less. On arm64 handlers run with interrupts off.
  */
 
-#include "glue.h"
+#include "hook.h"
 
 #ifndef USE_FPROBE
 
@@ -27,6 +27,7 @@ const bool rr_hooks_use_fprobe;
 struct rr_hook {
 	struct kretprobe probe;		/* for an entry alone, only its kprobe */
 	struct rr_handlers handlers;
+	struct rr_misses misses;
 	struct hlist_node node;
 	unsigned long address;
 };
@@ -37,13 +38,23 @@ struct call {
 	u64 data[];
 };
 
-/* @regs are those at the function's first instruction. */
+/* @regs are those at the function's first instruction, where it was to return to @address. */
+static __always_inline struct rr_frame frame_at(struct pt_regs *regs, unsigned long address)
+{
+	address = rr_true_caller(address, regs->sp);
+#ifdef CONFIG_X86_64
+	return (struct rr_frame){ address, regs->sp + sizeof(long), regs->bp };
+#else
+	return (struct rr_frame){ .ip = address };
+#endif
+}
+
 static __always_inline struct rr_frame caller_of(struct pt_regs *regs)
 {
 #ifdef CONFIG_X86_64
-	return (struct rr_frame){ *(unsigned long *)regs->sp, regs->sp + sizeof(long), regs->bp };
+	return frame_at(regs, *(unsigned long *)regs->sp);
 #else
-	return (struct rr_frame){ .ip = procedure_link_pointer(regs) };
+	return frame_at(regs, procedure_link_pointer(regs));
 #endif
 }
 
@@ -91,11 +102,10 @@ static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
 	struct call *call = (struct call *)instance->data;
 	struct rr_hook *hook = hook_of(instance);
 
-	/* After a tail call from another hooked function, the entry saw only the trampoline. */
-#ifdef HAVE_KRETPROBE_RET_ADDR
-	call->caller.ip = (unsigned long)instance->ret_addr;
-#else
-	call->caller.ip = instruction_pointer(regs);
+#if defined(NOTE_RETURNS) && defined(HAVE_KRETPROBE_RET_ADDR)
+	/* If another kretprobe came first, the entry could see only the trampoline. */
+	if (rr_may_be_tracers(call->caller.ip))
+		call->caller.ip = (unsigned long)instance->ret_addr;
 #endif
 	rr_note_return(call->caller.sp, 0);
 	if (hook)
@@ -119,15 +129,15 @@ static DEFINE_HASHTABLE(entries, 7);
 /* With IBT, ftrace calls from just after the ENDBR that a function may start with. */
 #define ENDBR_SIZE 4
 
-static __always_inline bool enter_all(unsigned long address, struct pt_regs *regs)
+static __always_inline bool enter_all(unsigned long address, const struct rr_frame *caller,
+				      struct pt_regs *regs)
 {
-	struct rr_frame caller = caller_of(regs);
 	struct rr_hook *hook;
 	bool found = false;
 
 	hash_for_each_possible_rcu_notrace(entries, hook, node, address) {
 		if (hook->address == address) {
-			enter(hook, &caller, regs, NULL);
+			enter(hook, caller, regs, NULL);
 			found = true;
 		}
 	}
@@ -137,9 +147,13 @@ static __always_inline bool enter_all(unsigned long address, struct pt_regs *reg
 static void traced(unsigned long address, unsigned long caller, struct ftrace_ops *ops,
 		   struct traced_regs *regs)
 {
+	struct rr_frame frame;
+
 	preempt_disable_notrace();
-	if (!enter_all(address, ftrace_get_regs(regs)))
-		enter_all(address - ENDBR_SIZE, ftrace_get_regs(regs));
+	/* ftrace read @caller before it ran any tracer. */
+	frame = frame_at(ftrace_get_regs(regs), caller);
+	if (!enter_all(address, &frame, ftrace_get_regs(regs)))
+		enter_all(address - ENDBR_SIZE, &frame, ftrace_get_regs(regs));
 	preempt_enable_notrace();
 }
 
@@ -272,16 +286,19 @@ int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, 
 	}
 	/* The name is the caller's, and is not needed again. */
 	hook->probe.kp.symbol_name = NULL;
-	if (error)
+	if (error) {
 		kfree(hook);
-	else
-		*result = hook;
-	return error;
+		return error;
+	}
+	rr_misses_add(&hook->misses, hook, handlers->tag);
+	*result = hook;
+	return 0;
 }
 
 /* This waits for running handlers. */
 void rr_hook_detach(struct rr_hook *hook)
 {
+	rr_misses_remove(&hook->misses);
 	if (hook->handlers.exit)
 		unregister_kretprobe(&hook->probe);
 	else

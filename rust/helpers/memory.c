@@ -6,6 +6,7 @@
 #include <linux/percpu.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <linux/vmalloc.h>
 
 #include "glue.h"
 
@@ -17,6 +18,9 @@ void *rr_allocate(size_t size, size_t align)
 {
 	if (align > ARCH_KMALLOC_MINALIGN && size < PAGE_SIZE)
 		size = roundup_pow_of_two(size);
+	/* That would waste up to half of a large table. */
+	if (size > SZ_256K && !is_power_of_2(size))
+		return __vmalloc(size, GFP_KERNEL | __GFP_NOWARN);
 	return kvmalloc(size, GFP_KERNEL | __GFP_NOWARN);
 }
 

@@ -35,6 +35,9 @@ MODULE_PARM_DESC(debug_level, "Driver messages to log: off (default), error, war
 module_param_cb(stuck_secs, &ops, (void *)RR_STUCK_SECS, 0644);
 MODULE_PARM_DESC(stuck_secs, "Seconds a teardown may wait before it is reported (default: 10)");
 
+module_param_cb(clear_findings, &ops, (void *)RR_CLEAR_FINDINGS, 0644);
+MODULE_PARM_DESC(clear_findings, "Write the numbers of findings to remove, or all");
+
 /* The greatest value means that none was given. */
 unsigned int rr_ring_kb = UINT_MAX;
 
@@ -49,6 +52,14 @@ MODULE_PARM_DESC(ring_kb, "KiB of history per category and CPU (default: 256, le
 unsigned int rr_max_objects = 1 << 20;
 module_param_named(max_objects, rr_max_objects, uint, 0444);
 MODULE_PARM_DESC(max_objects, "Most live objects to follow (default: 1048576)");
+
+unsigned int rr_max_findings = 128;
+module_param_named(max_findings, rr_max_findings, uint, 0444);
+MODULE_PARM_DESC(max_findings, "Most open findings of the kernel, and of processes (default: 128)");
+
+unsigned int rr_max_symbols = 25600;
+module_param_named(max_symbols, rr_max_symbols, uint, 0444);
+MODULE_PARM_DESC(max_symbols, "Room for names, for sites and for stacks (default: 25600)");
 
 /* With these two, a test kernel gets in minutes to where a host would take years. */
 static unsigned long long origin;

@@ -35,7 +35,7 @@ unsigned int rr_stack(unsigned long *entries, unsigned int size)
  */
 static u64 returns[1 << RETURN_BITS];
 
-static unsigned long noted_return(unsigned long slot)
+unsigned long rr_noted_return(unsigned long slot)
 {
 	u64 note = READ_ONCE(returns[hash_long(slot, RETURN_BITS)]);
 
@@ -45,7 +45,7 @@ static unsigned long noted_return(unsigned long slot)
 void rr_note_return(unsigned long slot, unsigned long address)
 {
 	/* After a tail call from another hooked function, the first note has the true address. */
-	if (!address || !noted_return(slot) || address >= MODULES_VADDR)
+	if (!address || !rr_noted_return(slot) || address >= MODULES_VADDR)
 		WRITE_ONCE(returns[hash_long(slot, RETURN_BITS)], (u64)slot << 32 | (u32)address);
 }
 
@@ -54,7 +54,7 @@ static void see_through_kretprobe(struct unwind_state *state)
 {
 #ifdef CONFIG_UNWINDER_ORC
 	if (state->ip < MODULES_VADDR)
-		state->ip = noted_return(state->sp) ?: state->ip;
+		state->ip = rr_noted_return(state->sp) ?: state->ip;
 #endif
 }
 

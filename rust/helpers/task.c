@@ -11,12 +11,13 @@
  * Under RCU. cgroup_path() takes a lock that sleeps on PREEMPT_RT, against renames,
  * which the unified hierarchy does not have. @path has been zeroed.
  */
-static void copy_cgroup(struct task_struct *task, char *path, size_t size)
+static void copy_cgroup(struct task_struct *task, u64 *id, char *path, size_t size)
 {
 #ifdef CONFIG_CGROUPS
 	struct cgroup *cgroup = task_dfl_cgroup(task);
 	size_t len = 0;
 
+	*id = cgroup_id(cgroup);
 	path[0] = '/';
 	for (int level = 1; level <= cgroup->level && len + 1 < size; level++) {
 		const char *name = (__force const char *)cgroup_ancestor(cgroup, level)->kn->name;
@@ -31,6 +32,7 @@ static void copy_cgroup(struct task_struct *task, char *path, size_t size)
 /* @task is one that the caller holds, or NULL for the running one. */
 void rr_process(struct task_struct *task, struct rr_process *process, char *cgroup, size_t size)
 {
+	struct task_struct *leader;
 	bool is_other;
 
 	task = task ?: current;
@@ -38,8 +40,10 @@ void rr_process(struct task_struct *task, struct rr_process *process, char *cgro
 
 	rcu_read_lock();
 	process->pid = task->tgid;
-	memcpy(process->comm, (pid_alive(task) ? task->group_leader : task)->comm, RR_COMM_LEN);
-	copy_cgroup(task, cgroup, size);
+	leader = pid_alive(task) ? task->group_leader : task;
+	process->start = leader->start_time;
+	memcpy(process->comm, leader->comm, RR_COMM_LEN);
+	copy_cgroup(task, &process->cgroup_id, cgroup, size);
 	rcu_read_unlock();
 
 	/* Another task's namespaces need its lock, which a probe cannot wait for. */
@@ -50,4 +54,17 @@ void rr_process(struct task_struct *task, struct rr_process *process, char *cgro
 		process->netns = task->nsproxy->net_ns->ns.inum;
 	if (is_other)
 		task_unlock(task);
+}
+
+/* The running process, its parent, and so on up to init. */
+void rr_ancestors(u32 *pids, size_t len)
+{
+	struct task_struct *task = current;
+
+	rcu_read_lock();
+	for (; len && task->tgid && pid_alive(task); len--) {
+		*pids++ = task->tgid;
+		task = rcu_dereference(task->real_parent);
+	}
+	rcu_read_unlock();
 }

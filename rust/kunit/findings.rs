@@ -4,7 +4,6 @@
 
 use super::rig::Rig;
 use crate::engine::{
-    event::UNKNOWN,
     object::{
         Count,
         Handle, //
@@ -14,6 +13,7 @@ use crate::engine::{
     Hold,
     Mask,
     Parent,
+    Presence,
     Wait, //
 };
 use kernel::prelude::*;
@@ -51,8 +51,9 @@ mod tests {
             rig.checks().refused(pd, rig.at("free"), 1, true);
         }
         let head = "finding 1: busy pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=2 \
-                    blame_site=make+0x1/0x2\\x20[ulp]";
-        assert!(rig.shows("findings", [head, HELD_BY_MR, PD, NOTICED]));
+                    status=open last=* blame_site=make+0x1/0x2\\x20[ulp]";
+        let noticed = "  noticed cpu=* task=kunit* pid=* ancestors=* at free+0x1/0x2 [ulp]";
+        assert!(rig.shows("findings", [head, HELD_BY_MR, PD, noticed]));
         Ok(())
     }
 
@@ -66,7 +67,7 @@ mod tests {
         child(&rig, Category::Mr, Hold::Once)?;
         rig.checks().check_uses(pd, rig.at("free"), || 1);
         let head = "finding 1: freed-in-use pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    blame_site=make+0x1/0x2\\x20[ulp]";
+                    status=open blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, HELD_BY_MR, PD, NOTICED]));
         Ok(())
     }
@@ -83,7 +84,7 @@ mod tests {
         rig.destroy(mr, Some(rig.at("free")));
         rig.checks().check_uses(pd, rig.at("free"), || 1);
         let head = "finding 1: miscount pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    blame_site=make+0x1/0x2\\x20[ulp]";
+                    status=open blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, "  unexplained count=1", PD, NOTICED]));
         Ok(())
     }
@@ -120,12 +121,12 @@ mod tests {
         ]
         };
         let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    state=waiting blame_site=*";
+                    state=waiting status=open blame_site=*";
         assert!(rig.shows("findings", lines(head)));
 
         rig.watchdog().end_wait(id);
         let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    state=ended waited=* blame_site=*";
+                    state=ended waited=* status=resolved blame_site=*";
         assert!(rig.shows("findings", lines(head)));
         Ok(())
     }
@@ -136,7 +137,7 @@ mod tests {
         let site = rig.at("free");
         let remove = || {
             rig.checks()
-                .check_removal(1, Mask::VERBS, site, |_, _| Some(UNKNOWN))
+                .check_removal(1, Mask::VERBS, site, |_, _| Presence::Unlisted)
         };
         rig.add(1, Category::Device, &[])?;
         rig.destroy(child(&rig, Category::Cq, Hold::Member)?, Some(site));
@@ -147,7 +148,7 @@ mod tests {
         remove();
         let lines = [
             "finding 1: leak cq dev=dev0 id=2 serial=3 blame=ulp when=removal time=* repeats=0 \
-             blame_site=*",
+             status=open blame_site=*",
             "  object cq dev=dev0 id=2 serial=3 owner=ulp born=* age=* balance=exact \
              at make+0x1/0x2 [ulp]",
             NOTICED,

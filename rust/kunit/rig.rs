@@ -4,7 +4,6 @@
 
 use crate::{
     engine::{
-        finding::FindingSink,
         object::{
             Handle,
             Identity,
@@ -18,6 +17,7 @@ use crate::{
         Category,
         Config,
         EventSink,
+        FindingSink,
         Level,
         Mask,
         Parent,
@@ -90,6 +90,8 @@ fn small_recorder() -> Result<KBox<Recorder>> {
         cpus: cpu::ids(),
         ring_bytes: 4096,
         max_objects: 16,
+        max_findings: 4,
+        max_symbols: 512,
         origin: 0,
     };
     Ok(place.write(Recorder::new(config, &Silent).map_err(|_| ENOMEM)?))

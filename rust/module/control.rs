@@ -27,6 +27,10 @@ use crate::{
             ENODEV, //
         },
         keys,
+        log::{
+            self,
+            Severity, //
+        },
         module::Module,
         params::{
             self,
@@ -45,6 +49,9 @@ const DRIVER: Mask = Mask::of(&[Category::Driver]);
 /// It changes under the parameter lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
+/// The log has been told that `max_objects` was reached.
+static SAID_FULL: AtomicBool = AtomicBool::new(false);
+
 /// While this exists, `debug_mask` is in force.
 pub(super) struct Recording(());
 
@@ -55,6 +62,7 @@ impl Recording {
             RUNNING.store(true, Relaxed);
             apply(lock)
         })?;
+        state().ok_or(ENODEV)?.recorder.coverage.start();
         Ok(recording)
     }
 }
@@ -86,7 +94,7 @@ fn set_levels(mask: Mask, level: Level) {
     );
 }
 
-fn record(_: &Locked, mask: Mask) -> Result {
+fn record(lock: &Locked, mask: Mask) -> Result {
     let (state, settings) = (state().ok_or(ENODEV)?, settings::current());
     let (coverage, observer) = (&state.recorder.coverage, &state.observer);
     if mask.has(Category::Counters) {
@@ -98,6 +106,7 @@ fn record(_: &Locked, mask: Mask) -> Result {
     let old = coverage.shown.get();
     coverage.uncover(old.without(mask).within(DRIVER));
     coverage.shown.set(mask);
+    coverage.switched(old.without(mask).with(mask.without(old)));
     coverage.stacked.set(settings.stack_mask);
     set_levels(mask, settings.debug_level.max(Level::Error));
     keys::set_stacks(settings.stack_mask != Mask::NONE);
@@ -108,13 +117,40 @@ fn record(_: &Locked, mask: Mask) -> Result {
     if !coverage.is_complete() {
         // A task that entered a destroy before its hook did must get past restrack first.
         cpu::wait_for_tasks();
-        observer.catch_up()?;
+        state.catch_up(lock)?;
         observer.hooks.lock().attach_data_path(observer);
     }
     Ok(())
 }
 
 impl State {
+    /// The pools cannot be refilled in the middle of a list, so a large host takes several rounds.
+    fn catch_up(&self, _: &Locked) -> Result {
+        loop {
+            let before = self.recorder.live_objects();
+            self.recorder.refill()?;
+            self.observer.catch_up()?;
+            if !self.recorder.can_catch_up() || self.recorder.live_objects() <= before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// It takes the core's device lock, which a stuck teardown may hold.
+    fn should_catch_up(&self) -> bool {
+        self.recorder.can_catch_up() && self.recorder.waits.overdue() == 0
+    }
+
+    fn say_if_full(&self) {
+        if self.recorder.was_full() && !SAID_FULL.swap(true, Relaxed) {
+            let most = self.recorder.config.max_objects;
+            log::print(
+                Severity::Warning,
+                format_args!("max_objects={most} was reached: further objects are not followed until there is room"),
+            );
+        }
+    }
+
     /// Starts categories over, or switches them off, if what their probes say cannot be trusted.
     fn review_probes(&self) {
         let outdated = self.observer.hooks.lock().review(&self.observer);
@@ -129,14 +165,26 @@ impl State {
             self.recorder
                 .own_error(format_args!("no memory to refill the pools"));
         }
-        self.observer.follow_renames();
         self.review_probes();
+        if self.should_catch_up() && params::locked(|lock| self.catch_up(lock)).is_err() {
+            self.recorder
+                .own_error(format_args!("no memory to catch up"));
+        }
         if self.recorder.coverage.followed.has(Category::Counters) {
             self.observer.hooks.lock().attach_data_path(&self.observer);
         }
     }
 
     pub(super) fn watchdog(&self) {
+        self.say_if_full();
+        if self.should_catch_up() {
+            work::request_upkeep();
+        }
+        self.recorder.checks().review();
+        if self.recorder.is_collection_due() {
+            self.recorder.collect_symbols();
+        }
+
         // A wait whose end we could not hear is not stuck.
         let hooks = self.observer.hooks.try_lock();
         if hooks.is_some_and(|mut it| it.tick(&self.observer)) {

@@ -21,7 +21,8 @@ use crate::{
         error::{
             Error,
             Result,
-            EINVAL, //
+            EINVAL,
+            ENOENT, //
         },
         log::{
             self,
@@ -50,6 +51,8 @@ use core::{
 const STUCK_SECS_RANGE: RangeInclusive<u32> = 1..=7 * 24 * 3600;
 const RING_KB_RANGE: RangeInclusive<u32> = 4..=65536;
 const MAX_OBJECTS_RANGE: RangeInclusive<u32> = 16..=1 << 26;
+const MAX_FINDINGS_RANGE: RangeInclusive<u32> = 4..=1024;
+const MAX_SYMBOLS_RANGE: RangeInclusive<u32> = 512..=1_000_000;
 
 /// The default rings of one category share this much, within the bounds below.
 const CATEGORY_KB: u32 = 8192;
@@ -116,6 +119,43 @@ fn bounded(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result
     })
 }
 
+/// Removes nothing unless every word is right.
+fn clear_findings(text: &[u8]) -> Result {
+    let words = text.split(|it| it.is_ascii_whitespace() || *it == b',');
+    let words = words.filter(|it| !it.is_empty());
+    let findings = state().map(|it| &it.recorder.findings);
+    let meant = |word: &[u8]| {
+        if word.eq_ignore_ascii_case(b"all") {
+            return Ok(None);
+        }
+        let number = core::str::from_utf8(word)
+            .ok()
+            .and_then(|it| it.parse().ok());
+        number.map(Some).ok_or_else(|| {
+            let word = quoted(word);
+            refuse(format_args!(
+                "clear_findings: '{word}' is not a finding's number, or all"
+            ))
+        })
+    };
+    if words.clone().next().is_none() {
+        return Err(refuse(format_args!(
+            "clear_findings: no value; write a number, or all"
+        )));
+    }
+    for word in words.clone() {
+        let is_unknown = |number: &u64| findings.is_none_or(|it| !it.has(*number));
+        if let Some(number) = meant(word)?.filter(is_unknown) {
+            refuse(format_args!("clear_findings: there is no finding {number}"));
+            return Err(ENOENT);
+        }
+    }
+    for number in words.flat_map(meant) {
+        findings.inspect(|it| it.clear(number));
+    }
+    Ok(())
+}
+
 pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
     match param {
         Param::DebugMask => {
@@ -146,6 +186,7 @@ pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
                 .and_then(|it| it.parse().ok());
             STUCK_SECS.store(bounded("stuck_secs", seconds, STUCK_SECS_RANGE)?, Relaxed);
         }
+        Param::ClearFindings => clear_findings(text)?,
     }
     Ok(())
 }
@@ -156,6 +197,7 @@ pub(super) fn show(param: Param, out: &mut dyn fmt::Write) -> fmt::Result {
         Param::StackMask => writeln!(out, "{}", current().stack_mask),
         Param::DebugLevel => writeln!(out, "{}", current().debug_level.name()),
         Param::StuckSecs => writeln!(out, "{}", current().stuck_secs),
+        Param::ClearFindings => writeln!(out),
     }
 }
 
@@ -181,6 +223,12 @@ pub(super) fn config(lock: &Locked) -> Result<Config> {
         cpus,
         ring_bytes,
         max_objects: bounded("max_objects", Some(lock.max_objects()), MAX_OBJECTS_RANGE)?,
+        max_findings: bounded(
+            "max_findings",
+            Some(lock.max_findings()),
+            MAX_FINDINGS_RANGE,
+        )?,
+        max_symbols: bounded("max_symbols", Some(lock.max_symbols()), MAX_SYMBOLS_RANGE)?,
         origin: lock.origin(),
     })
 }

@@ -58,6 +58,7 @@ impl Sources for State {
     }
 
     fn probes(&self) -> Result<Probes> {
+        self.observer.notice_misses();
         let (hooks, mut probes) = (self.observer.hooks.lock(), Probes::default());
         hooks.status().try_for_each(|it| probes.hooks.push(it))?;
         hooks

@@ -27,10 +27,7 @@ use crate::{
         Category,
         DeviceCounts, //
     },
-    os::{
-        cpu,
-        work, //
-    },
+    os::cpu,
     rdma::{
         for_each_device,
         functions::*,
@@ -38,7 +35,6 @@ use crate::{
         DeviceNode, //
     }, //
 };
-use core::sync::atomic::Ordering::Relaxed;
 
 const DEVICE: &[Category] = &[Category::Device];
 
@@ -46,7 +42,14 @@ pub(super) const HOOKS: &[Hook] = &[
     // The first step of registration that knows the name. GID entries are made within it.
     Hook::required(&[], ib_cache_setup_one.on_entry(registering)).serving(PROBED),
     Hook::required(&[], ib_device_release.on_entry(released)).serving(PROBED),
-    Hook::optional(&[], "renames", ib_device_rename.on_return(renamed)).serving(PROBED),
+    Hook::optional(
+        &[],
+        "renames",
+        ib_device_rename.on_return(|call, it, _| renamed(call, it)),
+    )
+    .serving(PROBED),
+    // The last step of a move to another namespace, which can rename the device.
+    Hook::optional(&[], "renames", enable_device_and_get.on_entry(renamed)).serving(PROBED),
     Hook::optional(DEVICE, "its-gets", ib_device_get_by_netdev.on_return(got)),
     Hook::optional(DEVICE, "its-gets", ib_device_get_by_index.on_return(got)),
     Hook::required(DEVICE, ib_device_put.on_entry(put)),
@@ -54,8 +57,12 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(DEVICE, ib_unregister_device_and_put.on_entry(put)),
 ];
 
+/// It also brings the name up to date, wherever that is used.
 pub(super) fn name(observer: &Observer, device: &Device) -> Name {
-    observer.recorder.name(device.name(&mut [0; 64]))
+    let buffer = &mut [0; 64];
+    observer
+        .recorder
+        .device_name(device.index(), device.name(buffer))
 }
 
 pub(super) fn identity(observer: &Observer, device: &Device) -> Identity {
@@ -98,11 +105,8 @@ fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {
     Some(())
 }
 
-fn renamed(call: &Call<'_>, (device,): (&Device,), _: i32) -> Option<()> {
-    let name = name(call, device);
-    call.recorder.relabel(device.key(), |it| it.dev = name)?;
-    call.renamed.store(true, Relaxed);
-    work::request_upkeep();
+fn renamed(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
+    name(call, device);
     Some(())
 }
 

@@ -26,7 +26,8 @@ use crate::{
         Birth,
         Category,
         Hold,
-        Mask, //
+        Mask,
+        Presence, //
     },
     os::{
         platform::Buffer,
@@ -188,8 +189,9 @@ pub(super) fn check_release(call: &Call<'_>, device: &ReleasedDevice) {
         Mask::FIXTURES,
         call.site(),
         |identity, key| {
-            let gid = device.leftover_gid(key, identity.id?)?;
-            Some(gid.refs()).filter(|refs| *refs > 0)
+            let gid = identity.id.and_then(|id| device.leftover_gid(key, id));
+            let refs = gid.map(Gid::refs).filter(|refs| *refs > 0);
+            refs.map_or(Presence::Gone, |refs| Presence::Listed(Some(refs)))
         },
     );
 }

@@ -69,7 +69,7 @@ impl State {
         let (probe, host) = (&hook.probe, hook.probe.host);
         let attach = |module: Option<&Module>| {
             Self::of(
-                Attachment::by_name(probe, observer, module),
+                Attachment::by_name(probe, observer, module, hook.serves.bits()),
                 probe.name,
                 observer,
             )

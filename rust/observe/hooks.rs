@@ -135,11 +135,10 @@ impl Hooks {
     /// what it should not, so that the settings have to be applied again.
     pub(crate) fn review(&mut self, observer: &Observer) -> bool {
         let coverage = &observer.recorder.coverage;
+        observer.notice_misses();
         for (hook, state) in self.named.iter_mut() {
             let missed = state.take_missed();
-            if missed != 0 {
-                coverage.missed(hook.serves, Reason::MissedCall, missed);
-            }
+            coverage.drops.add(Mask::NONE, Reason::MissedCall, missed);
             // Without its device, nothing else would be in its place.
             if missed != 0 && hook.probe.acts_on_entry() {
                 self.stale = self
@@ -148,7 +147,10 @@ impl Hooks {
             }
         }
         for (_, state) in self.by_address.iter_mut() {
-            coverage.drops.add(Reason::DataPath, state.take_missed());
+            if let missed @ 1.. = state.take_missed() {
+                let counters = Category::Counters.into();
+                coverage.drops.add(counters, Reason::DataPath, missed);
+            }
         }
         self.outdated || self.stale != Mask::NONE || self.possible() != coverage.followed.get()
     }
@@ -186,6 +188,7 @@ impl Hooks {
             .caught_up
             .set(coverage.caught_up.get().within(kept));
         coverage.uncover(off);
+        coverage.switched(off);
         coverage.followed.set(kept);
 
         // The watchdog reads a netdev for as long as it is waited for, and only a hook says when

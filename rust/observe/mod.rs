@@ -43,11 +43,7 @@ use crate::{
         for_each_device, //
     }, //
 };
-use core::sync::atomic::{
-    AtomicBool,
-    AtomicU8,
-    Ordering::Relaxed, //
-};
+use core::sync::atomic::AtomicU8;
 use hooks::Hooks;
 
 pub(crate) use device::LiveDevices;
@@ -116,8 +112,6 @@ pub(crate) struct Observer {
     recorder: &'static Recorder,
     pub(crate) hooks: Mutex<Hooks>,
     data_path: Boxed<Targets>,
-    /// A device has been renamed, and its objects have not been told.
-    renamed: AtomicBool,
     /// A bit for each of the self-test's probes that has fired.
     fired: AtomicU8,
 }
@@ -132,7 +126,6 @@ impl Observer {
                 Hooks::new(hooks.filter(|it| (it.applies)()))?,
             )?,
             data_path: Boxed::new(|| Ok(Targets::new()))?,
-            renamed: AtomicBool::new(false),
             fired: AtomicU8::new(0),
         })
     }
@@ -156,26 +149,30 @@ impl Observer {
     #[cold]
     fn lose_event(&self, category: Category) {
         if self.recorder.coverage.is_caught_up(category) {
-            self.recorder.coverage.drops.count(Reason::UnknownObject);
+            self.recorder
+                .coverage
+                .drops
+                .count(category, Reason::UnknownObject);
         }
     }
 
     /// Adds the objects that are there already. May sleep, and takes the core's device lock.
     pub(crate) fn catch_up(&self) -> Result {
-        let followed = self.recorder.coverage.followed.get();
-        for_each_device(|it| {
-            device::find(self, it);
-            it.for_each_gid(|entry| gid::find(self, entry));
-            restrack::find_all(self, it);
-        })?;
-        self.recorder.coverage.caught_up.set(followed);
-        Ok(())
+        self.recorder.coverage.catch_up(|| {
+            for_each_device(|it| {
+                device::find(self, it);
+                it.for_each_gid(|entry| gid::find(self, entry));
+                restrack::find_all(self, it);
+            })
+        })
     }
 
-    /// Gives objects the present names of their devices, if one has changed. May sleep.
-    pub(crate) fn follow_renames(&self) {
-        if self.renamed.swap(false, Relaxed) {
-            self.recorder.follow_renames();
+    /// Makes balances partial at once if the kernel has missed a call. Works in any context.
+    pub(crate) fn notice_misses(&self) {
+        let missed = Mask::from_bits(hook::probes_that_missed());
+        if missed != Mask::NONE {
+            // The watchdog counts them.
+            self.recorder.coverage.missed(missed, Reason::MissedCall, 0);
         }
     }
 }

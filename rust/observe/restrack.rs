@@ -15,13 +15,13 @@ use super::{
 };
 use crate::{
     engine::{
-        event::UNKNOWN,
         Category::{
             self,
             *, //
         },
         Hold,
         Mask,
+        Presence,
         WaitId, //
     },
     os::module::Pinned,
@@ -167,17 +167,17 @@ fn modified(call: &Call<'_>, (qp,): (&rdma::Qp,), _: i32) -> Option<()> {
 
 /// All clients have been told to let go, and have said that they did.
 fn closing(call: &Call<'_>, (device,): (&ClosingDevice,)) -> Option<()> {
+    call.notice_misses();
     call.recorder
         .checks()
         .check_removal(device.key(), Mask::VERBS, call.site(), |identity, key| {
             let list = LISTS.iter().find(|it| it.0 == identity.category);
-            match list.zip(identity.id) {
-                // Where the core has its own list, we report nothing that the list does not confirm.
-                Some(((_, list), id)) => {
-                    let object = device.leftover(*list, id)?.object()?;
-                    (object.key() == key).then(|| object.usecnt().unwrap_or(UNKNOWN))
-                }
-                None => Some(UNKNOWN),
-            }
+            let Some(((_, list), id)) = list.zip(identity.id) else {
+                return Presence::Unlisted;
+            };
+            // Where the core has its own list, we report nothing that the list does not confirm.
+            let object = device.leftover(*list, id).and_then(Resource::object);
+            let object = object.filter(|it| it.key() == key);
+            object.map_or(Presence::Gone, |it| Presence::Listed(it.usecnt()))
         })
 }

@@ -57,31 +57,27 @@ pub(super) const HOOKS: &[Hook] = &[
 /// Those that the provider refuses are taken off again.
 pub(super) const BY_ADDRESS: &[Probe] = &[
     post_send.around(
-        |call, (qp, first)| sends(call, qp, first, 1),
-        |call, (), (qp, chain, bad), status| sends(call, qp, bad.unposted(status, chain)?, -1),
+        |call, (qp, first, bad)| sends(call, qp, first, 1).map(|()| bad.before(first)),
+        |call, unset, (qp, first, bad), status| {
+            sends(call, qp, bad.unposted(status, first, unset)?, -1)
+        },
     ),
     post_recv.around(
-        |call, (qp, first)| receives(call, qp.key(), qp.device()?, first, 1),
-        |call, (), (qp, chain, bad), status| {
-            receives(
-                call,
-                qp.key(),
-                qp.device()?,
-                bad.unposted(status, chain)?,
-                -1,
-            )
+        |call, (qp, first, bad)| {
+            receives(call, qp.key(), qp.device()?, first, 1).map(|()| bad.before(first))
+        },
+        |call, unset, (qp, first, bad), status| {
+            let unposted = bad.unposted(status, first, unset)?;
+            receives(call, qp.key(), qp.device()?, unposted, -1)
         },
     ),
     post_srq_recv.around(
-        |call, (srq, first)| receives(call, srq.key(), srq.device()?, first, 1),
-        |call, (), (srq, chain, bad), status| {
-            receives(
-                call,
-                srq.key(),
-                srq.device()?,
-                bad.unposted(status, chain)?,
-                -1,
-            )
+        |call, (srq, first, bad)| {
+            receives(call, srq.key(), srq.device()?, first, 1).map(|()| bad.before(first))
+        },
+        |call, unset, (srq, first, bad), status| {
+            let unposted = bad.unposted(status, first, unset)?;
+            receives(call, srq.key(), srq.device()?, unposted, -1)
         },
     ),
     poll_cq.on_return(polled),
@@ -95,7 +91,11 @@ fn watch(observer: &Observer, added: Added) {
     match added {
         Added::Nothing => {}
         Added::New => work::request_upkeep(),
-        Added::NoRoom => observer.recorder.coverage.drops.count(Reason::DataPath),
+        Added::NoRoom => observer
+            .recorder
+            .coverage
+            .drops
+            .count(Counters, Reason::DataPath),
     }
 }
 

@@ -86,6 +86,7 @@ pub(super) fn destroying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Opt
     // The others' counts include things that we do not follow, such as multicast groups.
     let explicable = matches!(object, Verb::Pd(_) | Verb::Cq(_) | Verb::Srq(_));
     explicable.then(|| {
+        call.notice_misses();
         call.recorder
             .checks()
             .check_uses(subject, call.site(), || object.usecnt().unwrap_or(usecnt))

@@ -171,7 +171,7 @@ impl Verb<'_> {
     /// The module that a kernel object is for, looking past the core.
     fn client(self, observer: &Observer, maker: Maker<'_>, stack: StackId) -> Name {
         let name_in = |resource: &Resource| observer.recorder.name(resource.module(&mut [0; 64]));
-        let is_client = |name: &Name| !is_core(observer.recorder.symbols.text(*name));
+        let is_client = |name: &Name| !observer.recorder.symbols.is(*name, is_core);
         // An MR or an SRQ is listed under its PD's name, whoever made it.
         let own = match (self, maker) {
             (Self::Mr(_) | Self::Srq(_), _) => None,
@@ -248,6 +248,7 @@ impl Verb<'_> {
         let owner = match user {
             Some(user) => {
                 (process.pid, process.netns, process.comm) = (user.pid, user.netns, user.comm);
+                (process.start, process.cgroup_id) = (user.start, user.cgroup_id);
                 Owner::Process(&process)
             }
             None => {

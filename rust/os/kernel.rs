@@ -125,6 +125,15 @@ unsafe impl Platform for Os {
         unsafe { bindings::rr_relax() }
     }
 
+    fn wait_for_events() {
+        super::cpu::wait_for_handlers();
+    }
+
+    fn ancestors(pids: &mut [u32]) {
+        // SAFETY: It stores no more than it is told there is room for.
+        unsafe { bindings::rr_ancestors(pids.as_mut_ptr(), pids.len()) }
+    }
+
     fn request_refill() {
         work::request_upkeep();
     }

@@ -10,6 +10,7 @@ pub(crate) enum Param {
     StackMask,
     DebugLevel,
     StuckSecs,
+    ClearFindings,
 }
 
 impl Param {
@@ -18,6 +19,7 @@ impl Param {
             bindings::RR_DEBUG_MASK => Self::DebugMask,
             bindings::RR_STACK_MASK => Self::StackMask,
             bindings::RR_DEBUG_LEVEL => Self::DebugLevel,
+            bindings::RR_CLEAR_FINDINGS => Self::ClearFindings,
             _ => Self::StuckSecs,
         }
     }
@@ -63,5 +65,15 @@ impl Locked {
     pub(crate) fn max_objects(&self) -> u32 {
         // SAFETY: The lock keeps writers away.
         unsafe { bindings::rr_max_objects }
+    }
+
+    pub(crate) fn max_findings(&self) -> u32 {
+        // SAFETY: The lock keeps writers away.
+        unsafe { bindings::rr_max_findings }
+    }
+
+    pub(crate) fn max_symbols(&self) -> u32 {
+        // SAFETY: The lock keeps writers away.
+        unsafe { bindings::rr_max_symbols }
     }
 }

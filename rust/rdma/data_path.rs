@@ -129,6 +129,6 @@ impl Target {
             .find(|it| it.name == self.operation)
             .ok_or(ENOENT)?;
         // SAFETY: By the invariant of `Targets`, the function has the type of that name.
-        unsafe { Attachment::by_address(probe, context, self.address) }
+        unsafe { Attachment::by_address(probe, context, self.address, 0) }
     }
 }

@@ -99,6 +99,7 @@ functions! {
 
         ib_cache_setup_one(Device);
         ib_device_rename() -> i32, keeps(Device);
+        enable_device_and_get(Device);
         ib_device_release(DeviceNode);
         ib_device_get_by_netdev() -> Device;
         ib_device_get_by_index() -> Device;
@@ -157,9 +158,9 @@ functions! {
     }
     // These are found by address, through a device's operations or a CQ.
     PROVIDER {
-        post_send(Qp, SendWr) -> i32, keeps(Qp, usize, BadSendWr);
-        post_recv(Qp, RecvWr) -> i32, keeps(Qp, usize, BadRecvWr);
-        post_srq_recv(Srq, RecvWr) -> i32, keeps(Srq, usize, BadRecvWr);
+        post_send(Qp, SendWr, BadSendWr) -> i32, keeps(Qp, usize, BadSendWr);
+        post_recv(Qp, RecvWr, BadRecvWr) -> i32, keeps(Qp, usize, BadRecvWr);
+        post_srq_recv(Srq, RecvWr, BadRecvWr) -> i32, keeps(Srq, usize, BadRecvWr);
         poll_cq() -> i32, keeps(Cq, (), Completions);
         req_notify_cq(Cq);
         comp_handler(Cq);

@@ -64,6 +64,8 @@ pub(crate) type ModuleName = [u8; 64];
 pub(crate) struct Process {
     pub(crate) pid: u32,
     pub(crate) netns: u32,
+    pub(crate) start: u64,
+    pub(crate) cgroup_id: u64,
     pub(crate) comm: Comm,
 }
 
@@ -72,6 +74,8 @@ fn describe(task: usize, cgroup: &mut [u8]) -> Process {
     let mut facts = c::rr_process {
         pid: 0,
         netns: 0,
+        start: 0,
+        cgroup_id: 0,
         comm: [0; 16],
     };
     // SAFETY: `task` is null or held by a live resource, and the buffer is as large as stated.
@@ -86,6 +90,8 @@ fn describe(task: usize, cgroup: &mut [u8]) -> Process {
     Process {
         pid: facts.pid,
         netns: facts.netns,
+        start: facts.start,
+        cgroup_id: facts.cgroup_id,
         comm: Comm(facts.comm),
     }
 }

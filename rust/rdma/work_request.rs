@@ -22,6 +22,10 @@ views! {
     Completions;
 }
 
+/// What a post's `bad_wr` holds if the provider does not set it, unless that is one of the requests.
+#[derive(Clone, Copy)]
+pub(crate) struct Unset(usize);
+
 /// The address of an item in an array.
 fn nth(array: usize, index: u32, size: u32) -> usize {
     array.wrapping_add((index as usize).wrapping_mul(size as usize))
@@ -47,18 +51,26 @@ macro_rules! requests {
         }
 
         impl $bad {
-            /// The first request that a failed post left out, given the address of its chain.
-            pub(crate) fn unposted(&self, status: i32, chain: usize) -> Option<&$view> {
-                if status == 0 {
-                    return None;
-                }
+            fn value(&self) -> usize {
                 // SAFETY: It is the caller's own variable.
-                let bad = unsafe { (self.address() as *const usize).read_volatile() };
-                // Some providers fail without setting it, and then it holds anything at all.
-                // SAFETY: The caller is still in its post, and has to keep its chain to be able to
-                // deal with the part that failed.
-                let chain = unsafe { $view::at(chain) }?;
-                chain.chain().find(|it| it.address() == bad).or(Some(chain))
+                unsafe { (self.address() as *const usize).read_volatile() }
+            }
+
+            /// Call it before the post, while the whole chain can be read.
+            pub(crate) fn before(&self, first: &$view) -> Unset {
+                let value = self.value();
+                Unset(if first.chain().any(|it| it.address() == value) { 0 } else { value })
+            }
+
+            /// The first request that a failed post left out, given the address of its chain.
+            ///
+            /// Those before it were posted, so a completion may have freed them. They are not read.
+            pub(crate) fn unposted(&self, status: i32, first: usize, unset: Unset) -> Option<&$view> {
+                let bad = (status != 0).then(|| self.value())?;
+                // Some providers refuse the whole chain without setting it.
+                let bad = if bad == unset.0 || bad == 0 { first } else { bad };
+                // SAFETY: The caller is still in its post, and owns the requests that were refused.
+                unsafe { $view::at(bad) }
             }
         }
     )+};

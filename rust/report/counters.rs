@@ -71,18 +71,25 @@ impl<'a> Counters<'a> {
 
     fn account(&self, out: Out<'_>, number: u16) -> fmt::Result {
         let recorder = self.sources.recorder();
-        let account = recorder.accounts.get(number).ok_or(fmt::Error)?;
-        let owner = match account.owner() {
-            Name::NONE => Escaped(b"user"),
-            module => self.text.name(module),
+        let Some(account) = recorder.accounts.get(number) else {
+            return Ok(());
         };
-        let dev = self.text.name(account.dev());
-        let lead = With(|out| write!(out, "stack dev={dev} owner={owner} name="));
+        let (dev, owner) = (account.dev(), account.owner());
+        let lead = With(|out| match owner {
+            Name::NONE => write!(out, "stack dev={} owner=user name=", self.text.name(dev)),
+            _ => write!(
+                out,
+                "stack dev={} owner={} name=",
+                self.text.name(dev),
+                self.text.name(owner)
+            ),
+        });
+        let end = With(|out| self.text.device_index(out, dev));
 
         for category in Category::ALL {
             let counts = account.counts(category).filter(|it| it.is_used());
             for (what, value) in counts.iter().flat_map(|it| it.values()) {
-                writeln!(out, "{lead}{}_{what} value={value}", category.name())?;
+                writeln!(out, "{lead}{}_{what} value={value}{end}", category.name())?;
             }
         }
         let traffic = recorder.traffic.get();
@@ -90,9 +97,9 @@ impl<'a> Counters<'a> {
         for (metric, value) in sums.filter(|(_, value)| *value != 0) {
             match describe(metric) {
                 Some((name, Some((key, kind)))) => {
-                    writeln!(out, "{lead}{name} {key}={kind} value={value}")?
+                    writeln!(out, "{lead}{name} {key}={kind} value={value}{end}")?
                 }
-                Some((name, None)) => writeln!(out, "{lead}{name} value={value}")?,
+                Some((name, None)) => writeln!(out, "{lead}{name} value={value}{end}")?,
                 None => {}
             }
         }
@@ -103,19 +110,20 @@ impl<'a> Counters<'a> {
 impl Records for Counters<'_> {
     fn advance(&mut self) -> bool {
         let recorder = self.sources.recorder();
-        self.place = match self.place {
-            Place::Start => Place::Group(0),
-            Place::Group(index) => Place::Group(index.saturating_add(1)),
-            Place::Account(number) => Place::Account(number.saturating_add(1)),
+        let account_after = |number| {
+            let next = recorder.accounts.after(number).next();
+            next.map(|(number, _)| Place::Account(number))
         };
-        match self.place {
-            Place::Group(index) if self.sources.driver_counters(index, &mut |_| {}) => true,
-            Place::Account(number) => recorder.accounts.get(number).is_some(),
-            _ => {
-                self.place = Place::Account(0);
-                self.advance()
-            }
-        }
+        let group = |index| match self.sources.driver_counters(index, &mut |_| {}) {
+            true => Some(Place::Group(index)),
+            false => account_after(0),
+        };
+        let next = match self.place {
+            Place::Start => group(0),
+            Place::Group(index) => group(index.saturating_add(1)),
+            Place::Account(number) => account_after(number),
+        };
+        next.map(|next| self.place = next).is_some()
     }
 
     fn show(&self, out: Out<'_>) -> fmt::Result {

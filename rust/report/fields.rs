@@ -9,6 +9,7 @@ use crate::{
         object::{
             Identity,
             Owner,
+            Process,
             Summary, //
         },
         symbols::{
@@ -18,7 +19,10 @@ use crate::{
             Symbols, //
         },
         tally::Tally,
-        text::Escaped, //
+        text::{
+            Escaped,
+            EscapedName, //
+        }, //
     },
     os::{
         clock,
@@ -75,8 +79,19 @@ impl<'a> Text<'a> {
         Self { symbols, now }
     }
 
-    pub(super) fn name(&self, name: Name) -> Escaped<'a> {
-        Escaped(self.symbols.text(name))
+    pub(super) fn name(&self, name: Name) -> EscapedName<'a> {
+        EscapedName(self.symbols, name)
+    }
+
+    /// What tells a device from another of its name.
+    pub(super) fn device_index(&self, out: Out<'_>, dev: Name) -> Result {
+        let index = self.symbols.device_index(dev);
+        index.map_or(Ok(()), |it| write!(out, " dev_index={it}"))
+    }
+
+    pub(super) fn process(&self, out: Out<'_>, process: &Process) -> Result {
+        let cgroup = process.cgroup.split(|it| *it == 0).next().unwrap_or(&[]);
+        write!(out, " pid={} cgroup={}", process.pid, Escaped(cgroup))
     }
 
     pub(super) fn time(&self, time: Ticks) -> impl Display {
@@ -185,15 +200,17 @@ impl<'a> Text<'a> {
         self.identity(out, &it.identity)?;
         match &it.owner {
             Owner::Module(module) => write!(out, " owner={}", self.name(*module))?,
-            Owner::Process(process) => write!(
-                out,
-                " owner={} pid={} cgroup={} netns={}",
-                Escaped(process.comm.text()),
-                process.pid,
-                Escaped(process.cgroup.split(|it| *it == 0).next().unwrap_or(&[])),
-                Maybe(Some(process.netns).filter(|it| *it != 0)),
-            )?,
+            Owner::Process(process) => {
+                write!(out, " owner={}", Escaped(process.comm.text()))?;
+                self.process(out, process)?;
+                write!(
+                    out,
+                    " netns={}",
+                    Maybe(Some(process.netns).filter(|it| *it != 0))
+                )?;
+            }
         }
+        self.device_index(out, it.identity.dev)?;
         if it.balance.is_none() {
             return Ok(());
         }

@@ -12,19 +12,21 @@ use super::{
 use crate::{
     engine::{
         finding::{
-            Culprit,
             Facts,
             Finding,
             Headline,
             Holder,
             Holding,
+            Status,
             Type, //
         },
+        object::Owner,
         symbols::StackId,
         text::{
             Escaped,
             Escaping, //
         },
+        Mask,
         Recorder, //
     },
     os::error::Result, //
@@ -33,6 +35,10 @@ use core::fmt;
 
 /// Enough for the frames of the deepest holder.
 const SPACES: &str = "            ";
+
+/// The core keeps a pointer to the name of an object's module, which lies in that module.
+const DANGLING_NAME: &str = "do not run `rdma resource show` until this device is removed: \
+    it can read the unloaded module's memory, and crash the kernel";
 
 fn indent(depth: u8, extra: usize) -> &'static str {
     let len = usize::from(depth).saturating_mul(2).saturating_add(extra);
@@ -44,8 +50,8 @@ impl Text<'_> {
     pub(super) fn headline(&self, out: Out<'_>, headline: &Headline) -> fmt::Result {
         self.identity(out, &headline.subject)?;
         match &headline.culprit {
-            Culprit::Module(module) => write!(out, " blame={}", self.name(*module))?,
-            Culprit::Process(comm) => write!(out, " blame={}", Escaped(comm.text()))?,
+            Owner::Module(module) => write!(out, " blame={}", self.name(*module))?,
+            Owner::Process(it) => write!(out, " blame={}", Escaped(it.comm.text()))?,
         }
         headline
             .when
@@ -75,6 +81,11 @@ impl Text<'_> {
     fn noticed(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
         out.write_str("  noticed")?;
         self.task(out, &facts.noticer)?;
+        let mut lead = " ancestors=";
+        for pid in facts.ancestors.iter().take_while(|it| **it != 0) {
+            write!(out, "{lead}{pid}")?;
+            lead = ",";
+        }
         if !facts.waits_in.is_empty() {
             write!(out, " in={}", facts.waits_in)?;
         }
@@ -125,6 +136,35 @@ impl Text<'_> {
         events.try_for_each(|it| self.last_event(out, it))
     }
 
+    fn life(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
+        let life = &facts.life;
+        write!(
+            out,
+            " time={} repeats={}",
+            self.time(facts.time),
+            life.repeats
+        )?;
+        match (life.ended, life.status) {
+            _ if facts.headline.kind != Type::Stuck => {}
+            (Some(end), _) => {
+                let waited = self.span(facts.noticer.time, end);
+                write!(out, " state=ended waited={waited}")?;
+            }
+            (None, Status::Open) => out.write_str(" state=waiting")?,
+            (None, _) => out.write_str(" state=unwatched")?,
+        }
+        write!(out, " status={}", life.status.name())?;
+        if life.repeats > 0 {
+            write!(out, " last={}", self.time(life.last))?;
+        }
+        let held = life.watched.filter(|_| life.status == Status::Open);
+        if let Some(held) = held.filter(|it| it.serial != facts.subject.identity.serial) {
+            write!(out, " held={}", held.serial)?;
+        }
+        life.lost
+            .map_or(Ok(()), |it| write!(out, " lost={}", self.time(it)))
+    }
+
     fn finding(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
         let (facts, headline) = (&finding.facts, &finding.facts.headline);
         let (kind, category) = (headline.kind, headline.subject.category);
@@ -136,20 +176,16 @@ impl Text<'_> {
             category.name()
         )?;
         self.headline(out, headline)?;
-        write!(
-            out,
-            " time={} repeats={}",
-            self.time(facts.time),
-            facts.repeats
-        )?;
-        match facts.ended {
-            Some(end) => write!(
-                out,
-                " state=ended waited={}",
-                self.span(facts.noticer.time, end)
-            )?,
-            None if kind == Type::Stuck => out.write_str(" state=waiting")?,
-            None => {}
+        self.life(out, facts)?;
+        // A refusal belongs to the process that owns the object, whichever of its kin holds that.
+        let owner = match headline.provoked {
+            true => &facts.subject.owner,
+            false => &headline.culprit,
+        };
+        owner.process().map_or(Ok(()), |it| self.process(out, it))?;
+        self.device_index(out, headline.subject.dev)?;
+        if facts.partial {
+            out.write_str(" partial=1")?;
         }
         out.write_str(" blame_site=")?;
         self.bare_site(&mut Escaping(out), headline.culprit_site)?;
@@ -164,7 +200,11 @@ impl Text<'_> {
             self.holders(out, finding)?;
             self.subject(out, facts)?;
             self.noticed(out, facts)?;
-            self.story(out, finding)
+            self.story(out, finding)?;
+            match facts.is_left_by_its_owner() && Mask::VERBS.has(category) {
+                true => writeln!(out, "  warning msg=\"{DANGLING_NAME}\""),
+                false => Ok(()),
+            }
         }
     }
 }
@@ -178,6 +218,7 @@ pub(super) struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     pub(super) fn new(recorder: &'a Recorder) -> Result<Self> {
+        recorder.checks().review();
         Ok(Self {
             text: Text::now(&recorder.symbols),
             recorder,

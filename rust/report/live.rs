@@ -13,13 +13,11 @@ use crate::{
             MessageInfo,
             Record, //
         },
-        finding::{
-            FindingSink,
-            Headline, //
-        },
+        finding::Headline,
         symbols::Symbols,
         Category,
         EventSink,
+        FindingSink,
         Level, //
     },
     os::{

@@ -16,6 +16,7 @@ use crate::{
             HookStatus,
             Obstacle, //
         },
+        finding::Type,
         text::Escaped,
         Category,
         Level,
@@ -62,6 +63,7 @@ pub(super) struct Status<'a> {
 
 impl<'a> Status<'a> {
     pub(super) fn new(sources: &'a dyn Sources) -> Result<Self> {
+        sources.recorder().checks().review();
         Ok(Self {
             probes: sources.probes()?,
             text: Text::now(&sources.recorder().symbols),
@@ -80,26 +82,23 @@ impl<'a> Status<'a> {
         writeln!(
             out,
             "settings debug_mask={} stack_mask={} debug_level={} stuck_secs={} ring_kb={} \
-             max_objects={}",
+             max_objects={} max_findings={} max_symbols={}",
             settings.debug_mask,
             settings.stack_mask,
             settings.debug_level.name(),
             settings.stuck_secs,
             recorder.history.ring_bytes() / 1024,
             recorder.config.max_objects,
+            recorder.config.max_findings,
+            recorder.config.max_symbols,
         )?;
-        let bytes = recorder.bytes();
+        let (bytes, objects) = (recorder.bytes(), recorder.live_objects());
+        let [names, sites, stacks] = recorder.symbols.used();
         writeln!(
             out,
-            "memory bytes={bytes} objects={}",
-            recorder.live_objects()
+            "memory bytes={bytes} objects={objects} names={names} sites={sites} stacks={stacks}"
         )?;
-        let (total, stored) = recorder.findings.counts();
-        let refusals = recorder.findings.refusals();
-        writeln!(
-            out,
-            "findings total={total} stored={stored} refusals={refusals}"
-        )?;
+        self.findings(out)?;
         let code = if cfg!(CONFIG_RUST) {
             "rust-for-linux"
         } else {
@@ -111,6 +110,27 @@ impl<'a> Status<'a> {
             "kprobes"
         };
         writeln!(out, "build code={code} hooks={hooks}")
+    }
+
+    fn findings(&self, out: Out<'_>) -> fmt::Result {
+        let counts = self.recorder.findings.counts();
+        let (total, stored, refusals) = (counts.made, counts.stored, counts.of(Type::Busy).total);
+        write!(
+            out,
+            "findings total={total} stored={stored} refusals={refusals}"
+        )?;
+        if let Some(lost) = counts.lost {
+            write!(out, " lost={}", self.text.time(lost))?;
+        }
+        writeln!(out, "\nwaits overdue={}", self.recorder.waits.overdue())?;
+        Type::ALL.into_iter().try_for_each(|kind| {
+            let (name, it) = (kind.name(), counts.of(kind));
+            let (total, open, unknown) = (it.total, it.open, it.unknown);
+            writeln!(
+                out,
+                "type name={name} total={total} open={open} unknown={unknown}"
+            )
+        })
     }
 
     fn category(&self, out: Out<'_>, category: Category) -> fmt::Result {
@@ -125,6 +145,13 @@ impl<'a> Status<'a> {
         };
         let (name, events) = (category.name(), self.recorder.history.events(category));
         write!(out, "category name={name} state={state} events={events}")?;
+        if let Some(gap) = coverage.last_gap(category) {
+            let (time, reason) = (
+                self.text.time(gap.time),
+                gap.reason.map_or("off", Reason::name),
+            );
+            write!(out, " gap={time} gap_reason={reason}")?;
+        }
         match obstacle {
             Some((_, Obstacle { why, what })) => writeln!(out, " why={why} what={what}"),
             None => writeln!(out),

@@ -5,6 +5,7 @@
 use super::{
     drops::{
         Drops,
+        Gap,
         Reason, //
     },
     kinds::Category,
@@ -18,6 +19,7 @@ use crate::os::platform::{
     Ticks, //
 };
 use core::sync::atomic::{
+    AtomicBool,
     AtomicU32,
     AtomicU64,
     Ordering::Relaxed, //
@@ -45,6 +47,14 @@ impl SharedMask {
     pub(crate) fn set(&self, mask: Mask) {
         self.0.store(mask.bits(), Relaxed);
     }
+
+    pub(crate) fn add(&self, mask: Mask) {
+        self.0.fetch_or(mask.bits(), Relaxed);
+    }
+
+    pub(crate) fn take(&self) -> Mask {
+        Mask::from_bits(self.0.swap(0, Relaxed))
+    }
 }
 
 pub(crate) struct Coverage {
@@ -56,6 +66,10 @@ pub(crate) struct Coverage {
     pub(crate) caught_up: SharedMask,
     /// Whose gets and puts take a stack.
     pub(crate) stacked: SharedMask,
+    /// What has objects that the ledger had no room for.
+    behind: SharedMask,
+    /// Start-up is over. Until then, there is no recording that could have a gap.
+    started: AtomicBool,
     pub(crate) drops: Boxed<Drops>,
     /// For each category, the last time at which we may have missed an event.
     gaps: [AtomicU64; Category::COUNT],
@@ -69,6 +83,8 @@ impl Coverage {
             followed: SharedMask::default(),
             caught_up: SharedMask::default(),
             stacked: SharedMask::default(),
+            behind: SharedMask::default(),
+            started: AtomicBool::new(false),
             drops: Boxed::new(|| Ok(Drops::default()))?,
             gaps: [const { AtomicU64::new(Ticks::MAX) }; Category::COUNT],
         })
@@ -82,6 +98,52 @@ impl Coverage {
     /// Whether everything that is followed has been caught up with.
     pub(crate) fn is_complete(&self) -> bool {
         self.followed.get().without(self.caught_up.get()) == Mask::NONE
+    }
+
+    pub(crate) fn start(&self) {
+        self.started.store(true, Relaxed);
+    }
+
+    /// These categories have been switched on or off just now.
+    pub(crate) fn switched(&self, mask: Mask) {
+        if self.started.load(Relaxed) {
+            self.drops.note_gap(mask, None);
+        }
+    }
+
+    /// There was no room for an object.
+    pub(crate) fn fall_behind(&self, category: Category) {
+        self.behind.add(category.into());
+        self.drops.count(category, Reason::ObjectPool);
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.behind.get() != Mask::NONE
+    }
+
+    /// Runs `find`, which adds to the ledger the objects that it lacks.
+    pub(crate) fn catch_up<E>(&self, find: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        let (followed, behind) = (self.followed.get(), self.behind.take());
+        let new = followed.without(self.caught_up.get());
+        self.caught_up.set(self.caught_up.get().without(behind));
+        find().inspect_err(|_| self.behind.add(behind))?;
+        self.switched(new);
+        self.drops.note_gap(behind, Some(Reason::ObjectPool));
+        self.caught_up.set(followed);
+        Ok(())
+    }
+
+    /// When we were last blind to a category. That is now, for as long as it lacks objects.
+    pub(crate) fn last_gap(&self, category: Category) -> Option<Gap> {
+        let catching_up = self.followed.has(category) && !self.caught_up.has(category);
+        let reason = self.behind.has(category).then_some(Reason::ObjectPool);
+        match catching_up || reason.is_some() {
+            true => Some(Gap {
+                time: Os::now(),
+                reason,
+            }),
+            false => self.drops.gap(category),
+        }
     }
 
     fn gaps(&self, mask: Mask) -> impl Iterator<Item = &AtomicU64> {
@@ -98,10 +160,10 @@ impl Coverage {
         self.gaps(mask).for_each(|it| it.store(Ticks::MAX, Relaxed));
     }
 
-    /// This many events of these categories have been lost, up to now.
+    /// This many events of these categories have been lost up to now, on any of their objects.
     #[cold]
     pub(crate) fn missed(&self, mask: Mask, reason: Reason, events: u64) {
-        self.drops.add(reason, events);
+        self.drops.add(mask, reason, events);
         for gap in self.gaps(mask) {
             gap.fetch_max(Os::now(), Relaxed);
         }

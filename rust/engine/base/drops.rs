@@ -1,10 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What we failed to record, counted by reason.
+//! What we failed to record: how often for each reason, and when last in each category.
 
-use super::named::named_enum;
+use super::{
+    kinds::Category,
+    mask::Mask,
+    named::named_enum, //
+};
+use crate::os::platform::{
+    Os,
+    Platform,
+    Ticks, //
+};
 use core::sync::atomic::{
     AtomicU64,
+    AtomicU8,
     Ordering::Relaxed, //
 };
 
@@ -26,26 +36,58 @@ named_enum! {
         UnknownObject = "unknown_object",
         DataPath = "data_path",
         BadMessage = "bad_message",
+        UserFindings = "user_findings",
+        Undecided = "undecided",
     }
+}
+
+/// The last time at which we were blind to a category.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gap {
+    pub(crate) time: Ticks,
+    /// `None` if it was off, or its probes started over.
+    pub(crate) reason: Option<Reason>,
 }
 
 #[derive(Default)]
 #[repr(align(64))]
-pub(crate) struct Drops([AtomicU64; Reason::COUNT]);
+pub(crate) struct Drops {
+    counts: [AtomicU64; Reason::COUNT],
+    gaps: [(AtomicU64, AtomicU8); Category::COUNT],
+}
 
 impl Drops {
+    /// Counts one event that is lost to the categories in `mask`.
     #[cold]
-    pub(crate) fn count(&self, reason: Reason) {
-        self.add(reason, 1);
+    pub(crate) fn count(&self, mask: impl Into<Mask>, reason: Reason) {
+        self.add(mask.into(), reason, 1);
     }
 
-    pub(crate) fn add(&self, reason: Reason, events: u64) {
-        if let Some(counter) = self.0.get(reason as usize) {
+    #[inline(never)]
+    pub(crate) fn add(&self, mask: Mask, reason: Reason, events: u64) {
+        if let Some(counter) = self.counts.get(reason as usize) {
             counter.fetch_add(events, Relaxed);
+        }
+        self.note_gap(mask, Some(reason));
+    }
+
+    pub(super) fn note_gap(&self, mask: Mask, reason: Option<Reason>) {
+        for (time, why) in mask.iter().filter_map(|it| self.gaps.get(it as usize)) {
+            why.store(reason.map_or(u8::MAX, |it| it as u8), Relaxed);
+            time.fetch_max(Os::now(), Relaxed);
         }
     }
 
     pub(crate) fn get(&self, reason: Reason) -> u64 {
-        self.0.get(reason as usize).map_or(0, |it| it.load(Relaxed))
+        let counter = self.counts.get(reason as usize);
+        counter.map_or(0, |it| it.load(Relaxed))
+    }
+
+    pub(super) fn gap(&self, category: Category) -> Option<Gap> {
+        let (time, why) = self.gaps.get(category as usize)?;
+        Some(Gap {
+            time: Some(time.load(Relaxed)).filter(|it| *it != 0)?,
+            reason: Reason::from_number(why.load(Relaxed).into()),
+        })
     }
 }

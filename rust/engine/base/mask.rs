@@ -77,6 +77,12 @@ impl Mask {
     }
 }
 
+impl From<Category> for Mask {
+    fn from(category: Category) -> Self {
+        Self::of(&[category])
+    }
+}
+
 fn number(word: &[u8]) -> Option<u64> {
     let (digits, radix) = match word {
         [b'0', b'x' | b'X', digits @ ..] => (digits, 16),

@@ -5,7 +5,6 @@
 pub(crate) mod coverage;
 pub(super) mod drops;
 pub(crate) mod event;
-mod intern;
 pub(super) mod kinds;
 pub(super) mod level;
 pub(super) mod lock;

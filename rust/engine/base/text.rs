@@ -2,6 +2,10 @@
 
 //! Keeps text from outside from breaking a line of fields.
 
+use super::symbols::{
+    Name,
+    Symbols, //
+};
 use core::fmt::{
     Display,
     Formatter,
@@ -15,12 +19,19 @@ pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
 /// The same for the inside of quotes, where spaces and `=` are harmless.
 pub(crate) struct Quoted<'a>(pub(crate) &'a [u8]);
 
-fn escape(f: &mut dyn Write, text: &[u8], also_plain: &[u8]) -> Result {
-    for &byte in text {
-        match byte.is_ascii_graphic() && !b"\\\"=".contains(&byte) || also_plain.contains(&byte) {
-            true => f.write_char(byte.into())?,
-            false => write!(f, "\\x{byte:02x}")?,
-        }
+fn escape(f: &mut dyn Write, text: &[u8], keep_spaces: bool) -> Result {
+    let is_plain = |byte: u8| match byte {
+        b' ' | b'=' => keep_spaces,
+        b'\\' | b'"' => false,
+        _ => byte.is_ascii_graphic(),
+    };
+    for run in text.split_inclusive(|byte| !is_plain(*byte)) {
+        let (plain, other) = match run {
+            [plain @ .., last] if !is_plain(*last) => (plain, Some(last)),
+            plain => (plain, None),
+        };
+        f.write_str(core::str::from_utf8(plain).unwrap_or_default())?;
+        other.map_or(Ok(()), |byte| write!(f, "\\x{byte:02x}"))?;
     }
     Ok(())
 }
@@ -30,15 +41,27 @@ impl Display for Escaped<'_> {
         match self.0 {
             b"" => f.write_str("-"),
             b"-" => f.write_str("\\x2d"),
-            text => escape(f, text, b""),
+            text => escape(f, text, false),
         }
+    }
+}
+
+/// The text of a name, as [`Escaped`] would give it.
+pub(crate) struct EscapedName<'a>(pub(crate) &'a Symbols, pub(crate) Name);
+
+impl Display for EscapedName<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let mut pieces = self.0.pieces(self.1);
+        let first = pieces.next();
+        Escaped(first.as_ref().map_or(&[], |it| it.bytes())).fmt(f)?;
+        pieces.try_for_each(|it| escape(f, it.bytes(), false))
     }
 }
 
 impl Display for Quoted<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         f.write_char('"')?;
-        escape(f, self.0, b" =")?;
+        escape(f, self.0, true)?;
         f.write_char('"')
     }
 }
@@ -48,6 +71,6 @@ pub(crate) struct Escaping<'a>(pub(crate) &'a mut dyn Write);
 
 impl Write for Escaping<'_> {
     fn write_str(&mut self, text: &str) -> Result {
-        escape(self.0, text.as_bytes(), b"")
+        escape(self.0, text.as_bytes(), false)
     }
 }

@@ -14,7 +14,8 @@ use super::base::{
         SiteCount, //
     },
     kinds::Category,
-    mask::Mask, //
+    mask::Mask,
+    symbols::Marker, //
 };
 use crate::os::platform::{
     Array,
@@ -116,6 +117,18 @@ impl History {
     /// Copies the history of some categories as it is now. May sleep.
     pub(crate) fn read(&self, mask: Mask) -> Result<Merge, NoMemory> {
         Merge::new(self.rings(mask))
+    }
+
+    /// May sleep.
+    pub(crate) fn mark_symbols(&self, marker: &mut Marker<'_>) {
+        // The categories with names of their own, and so the most names, come last.
+        for (_, cpu, ring) in Category::ALL.iter().flat_map(|it| self.rings((*it).into())) {
+            Os::relax();
+            let slots = ring.contents().take_while(|_| ring.events() != 0);
+            for record in slots.filter_map(|it| it.decode(cpu)) {
+                marker.event(record.label.name(), record.site);
+            }
+        }
     }
 
     pub(crate) fn events(&self, category: Category) -> u64 {

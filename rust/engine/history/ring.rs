@@ -108,6 +108,16 @@ impl Ring {
         &self.slots.at(position).0
     }
 
+    /// What each slot holds, in no order. One that is being written can come out garbled.
+    pub(super) fn contents(&self) -> impl Iterator<Item = Words> + '_ {
+        let slots = (0..self.slots.len() as u64).map(|it| self.slot(it));
+        slots.map(|it| Words {
+            seq: it.seq.load(Relaxed),
+            what: it.what.load(Relaxed),
+            body: it.body.each_ref().map(|it| it.load(Relaxed)),
+        })
+    }
+
     #[inline(always)]
     fn append(&self, seq: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
         let head = self.head.load(Relaxed);

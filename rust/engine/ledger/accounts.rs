@@ -1,30 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Counters for the stock stack, by device and owning module.
+//!
+//! An account is closed with its device, once its last object has gone. One whose module has
+//! unloaded can still be read, until there are many such.
 
-use super::graph::Graph;
+use super::{
+    graph::Graph,
+    object::{
+        Object,
+        Owner, //
+    },
+    Ledger, //
+};
 use crate::{
     engine::base::{
+        drops::Reason,
         kinds::Category,
         mask::Mask,
-        symbols::Name, //
+        storage::{
+            Link,
+            MaskedArray,
+            Table, //
+        },
+        symbols::Name,
+        total, //
     },
     os::platform::{
-        Array,
-        NoMemory, //
+        NoMemory,
+        Os,
+        Platform, //
     }, //
 };
 use core::sync::atomic::{
+    AtomicBool,
     AtomicU32,
     AtomicU64,
-    Ordering::{
-        Acquire,
-        Relaxed,
-        Release, //
-    }, //
+    Ordering::Relaxed, //
 };
 
-pub(crate) const ACCOUNTS: usize = 1024;
+pub(crate) const ACCOUNTS: u32 = 32768;
+
+/// How many empty accounts of modules that have unloaded are kept.
+const ORPHANS: usize = 64;
+
+const BUCKETS: usize = 1024;
 
 /// They change under the graph lock.
 #[derive(Default)]
@@ -45,15 +65,21 @@ impl ObjectCounts {
         ]
     }
 
-    pub(super) fn arrive(&self, _graph: &mut Graph, created: bool) {
+    fn arrive(&self, created: bool) {
         self.created.fetch_add(created.into(), Relaxed);
         let live = self.live.fetch_add(1, Relaxed).wrapping_add(1);
         self.peak.fetch_max(live, Relaxed);
     }
 
-    pub(super) fn leave(&self, _graph: &mut Graph, destroyed: bool) {
+    fn leave(&self, destroyed: bool) {
         self.destroyed.fetch_add(destroyed.into(), Relaxed);
         self.live.fetch_sub(1, Relaxed);
+    }
+
+    fn reset(&self) {
+        self.created.store(0, Relaxed);
+        self.destroyed.store(0, Relaxed);
+        self.peak.store(0, Relaxed);
     }
 
     pub(crate) fn is_used(&self) -> bool {
@@ -61,21 +87,28 @@ impl ObjectCounts {
     }
 }
 
+/// It changes under the graph lock, and is read without.
 #[derive(Default)]
 pub(crate) struct Account {
-    dev: AtomicU32,
-    owner: AtomicU32,
+    /// Zero while it is closed.
+    dev: Link,
+    owner: Link,
+    /// The next account in its bucket, or the next free one.
+    pub(super) next: Link,
+    device_is_gone: AtomicBool,
+    /// Its module has unloaded, or we have lost sight of its device.
+    is_orphan: AtomicBool,
     by_kind: [ObjectCounts; Mask::VERBS.bits().count_ones() as usize],
 }
 
 impl Account {
     pub(crate) fn dev(&self) -> Name {
-        Name(self.dev.load(Relaxed))
+        Name(self.dev.get())
     }
 
     /// [`Name::NONE`] stands for all processes.
     pub(crate) fn owner(&self) -> Name {
-        Name(self.owner.load(Relaxed))
+        Name(self.owner.get())
     }
 
     pub(crate) fn counts(&self, category: Category) -> Option<&ObjectCounts> {
@@ -85,47 +118,156 @@ impl Account {
             .get(index as usize)
             .filter(|_| Mask::VERBS.has(category))
     }
+
+    fn is_empty(&self) -> bool {
+        self.by_kind.iter().all(|it| it.live.load(Relaxed) == 0)
+    }
 }
 
-/// Accounts are numbered from 1, and never closed.
+/// Accounts are numbered from 1.
 pub(crate) struct Accounts {
-    accounts: Array<Account>,
-    used: AtomicU32,
+    pub(super) table: Table<Account>,
+    /// All the accounts of a device are in one bucket.
+    buckets: MaskedArray<Link>,
 }
 
 impl Accounts {
     pub(crate) fn new() -> Result<Self, NoMemory> {
         Ok(Self {
-            accounts: Array::new(ACCOUNTS, Account::default)?,
-            used: AtomicU32::new(0),
+            table: Table::new(ACCOUNTS)?,
+            buckets: MaskedArray::new(BUCKETS)?,
         })
     }
 
-    fn used(&self) -> &[Account] {
-        let used = self.used.load(Acquire) as usize;
-        self.accounts.get(..used).unwrap_or(&[])
-    }
-
+    /// `None` if it is not open.
     pub(crate) fn get(&self, number: u16) -> Option<&Account> {
-        self.used().get(usize::from(number).checked_sub(1)?)
+        let account = self.table.get(number.into());
+        account.filter(|it| it.dev() != Name::NONE)
     }
 
-    pub(crate) fn open(&self, _graph: &mut Graph, dev: Name, owner: Name) -> Option<u16> {
-        let used = self.used();
-        let known = used
-            .iter()
-            .position(|it| (it.dev(), it.owner()) == (dev, owner));
-        let index = known.or_else(|| {
-            let account = self.accounts.get(used.len())?;
-            account.dev.store(dev.0, Relaxed);
-            account.owner.store(owner.0, Relaxed);
-            self.used.fetch_add(1, Release);
-            Some(used.len())
+    /// The open accounts that come after `number`. May sleep.
+    pub(crate) fn after(&self, number: u16) -> impl Iterator<Item = (u16, &Account)> {
+        (number.saturating_add(1)..=self.table.len() as u16).filter_map(|it| {
+            Os::relax();
+            Some((it, self.get(it)?))
+        })
+    }
+
+    fn bucket(&self, dev: Name) -> &Link {
+        self.buckets.at((dev.0 >> 1).into())
+    }
+
+    fn of_device(&self, _graph: &Graph, dev: Name) -> impl Iterator<Item = (u16, &Account)> {
+        let mut next = self.bucket(dev).get();
+        let bucket = core::iter::from_fn(move || {
+            let account = self.table.get(next)?;
+            Some((
+                core::mem::replace(&mut next, account.next.get()) as u16,
+                account,
+            ))
+        });
+        bucket.filter(move |(_, it)| it.dev() == dev)
+    }
+
+    fn open(&self, graph: &mut Graph, dev: Name, owner: Name) -> Option<(u16, &Account)> {
+        let known = self.of_device(graph, dev).find(|it| it.1.owner() == owner);
+        let (number, account) = known.or_else(|| {
+            let (number, account) = graph.accounts.take(&self.table)?;
+            account.by_kind.iter().for_each(ObjectCounts::reset);
+            account.device_is_gone.store(false, Relaxed);
+            account.owner.set(owner.0);
+            account.dev.set(dev.0);
+            account.next.set(self.bucket(dev).get());
+            self.bucket(dev).set(number);
+            Some((number as u16, account))
         })?;
-        u16::try_from(index).ok()?.checked_add(1)
+        account.is_orphan.store(false, Relaxed);
+        Some((number, account))
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.accounts.bytes()
+        total([self.table.bytes(), self.buckets.bytes()])
+    }
+}
+
+impl Ledger {
+    /// Counts a locked object in, once it has a device.
+    pub(super) fn enter_account(&self, graph: &mut Graph, object: &mut Object) {
+        if !Mask::VERBS.has(object.category) || object.dev == Name::NONE || object.account != 0 {
+            return;
+        }
+        let owner = match object.owner {
+            Owner::Module(name) => name,
+            Owner::Process(_) => Name::NONE,
+        };
+        let Some((number, account)) = self.accounts.open(graph, object.dev, owner) else {
+            return self
+                .coverage
+                .drops
+                .count(Category::Counters, Reason::Accounts);
+        };
+        object.account = number;
+        if let Some(counts) = account.counts(object.category) {
+            counts.arrive(!object.is(Object::FOUND));
+        }
+    }
+
+    /// Counts a locked object out. If it was not `destroyed`, we have only lost sight of it.
+    pub(super) fn leave_account(&self, graph: &mut Graph, object: &mut Object, destroyed: bool) {
+        if object.category == Category::Device {
+            for (number, account) in self.accounts.of_device(graph, object.dev) {
+                account.is_orphan.store(true, Relaxed);
+                account.device_is_gone.store(destroyed, Relaxed);
+                self.close_if(graph, number, |_| destroyed);
+            }
+        }
+        let number = core::mem::take(&mut object.account);
+        let account = self.accounts.get(number);
+        if let Some(counts) = account.and_then(|it| it.counts(object.category)) {
+            counts.leave(destroyed);
+            self.close_if(graph, number, |it| it.device_is_gone.load(Relaxed));
+        }
+    }
+
+    /// Closes an account if it is `unwanted` and has no object.
+    fn close_if(&self, graph: &mut Graph, number: u16, unwanted: impl Fn(&Account) -> bool) {
+        let accounts = &self.accounts;
+        let Some(account) = accounts
+            .get(number)
+            .filter(|it| unwanted(it) && it.is_empty())
+        else {
+            return;
+        };
+        let mut link = accounts.bucket(account.dev());
+        while let Some(other) = accounts.table.get(link.get()) {
+            if link.get() == u32::from(number) {
+                link.set(account.next.get());
+                break;
+            }
+            link = &other.next;
+        }
+        account.dev.set(0);
+        graph.accounts.give(number.into(), account);
+        self.traffic.get().inspect(|it| it.release(number));
+    }
+
+    /// Closes the empty orphans, if there are many. May sleep.
+    pub(crate) fn trim_accounts(&self) {
+        let is_orphan = |it: &Account| it.is_orphan.load(Relaxed);
+        let orphans = || {
+            let all = self.accounts.after(0);
+            all.filter(move |(_, it)| is_orphan(it) && it.is_empty())
+        };
+        if orphans().count() >= ORPHANS {
+            orphans().for_each(|it| self.close_if(&mut self.graph.lock(), it.0, is_orphan));
+        }
+    }
+
+    /// May sleep.
+    pub(super) fn orphan_accounts(&self, module: Name) {
+        self.trim_accounts();
+        for (_, account) in self.accounts.after(0).filter(|it| it.1.owner() == module) {
+            account.is_orphan.store(true, Relaxed);
+        }
     }
 }

@@ -54,8 +54,8 @@ pub(crate) struct Slot {
     chain: AtomicPtr<Slot>,
     /// Its own place in the table, once it has been used.
     index: Link,
-    /// The newest edge that leads to this object.
-    pub(crate) children: Link,
+    /// Its children, if it has any.
+    pub(crate) family: Link,
     /// The first edge that leads from it.
     pub(crate) parents: Link,
     /// The next grave, or the next free slot.

@@ -3,11 +3,12 @@
 //! Births, deaths, and changes of name or parent.
 
 use super::{
-    graph::{
+    edges::{
+        Child,
         Edge,
-        Graph,
         Hold, //
     },
+    graph::Graph,
     index::Slot,
     object::{
         Count,
@@ -35,7 +36,6 @@ use crate::{
         kinds::Category,
         mask::Mask,
         symbols::{
-            Name,
             SiteId,
             StackId, //
         }, //
@@ -84,19 +84,21 @@ impl Ledger {
             self.index.remove(graph, index, slot);
             // The hook that ends a dying object runs after its memory is freed.
             if !object.is(Object::DEAD | Object::DYING) {
-                let expected = object.is(Object::FOUND);
+                let (expected, category) = (object.is(Object::FOUND), object.category);
                 drop(object);
                 self.bury(graph, index, None);
                 if !expected {
-                    self.coverage.drops.count(Reason::MissedDeath);
+                    self.coverage.drops.count(category, Reason::MissedDeath);
                 }
             }
         }
 
+        let category = birth.identity.category;
         let room = graph.live < self.config.max_objects && birth.key != 0;
         let Some((index, slot)) = room.then(|| graph.slots.take(&self.index.slots)).flatten()
         else {
-            self.coverage.drops.count(Reason::ObjectPool);
+            graph.was_full |= graph.live >= self.config.max_objects;
+            self.coverage.fall_behind(category);
             for parent in birth.parents {
                 self.make_partial(graph, parent.key);
             }
@@ -105,8 +107,14 @@ impl Ledger {
         graph.live = graph.live.wrapping_add(1);
         graph.serial = (graph.serial.wrapping_add(1) & ((1 << SERIAL_BITS) - 1)).max(1);
         let serial = graph.serial;
+        let child = Child {
+            index,
+            slot,
+            is_dying: false,
+            is_cm_id: category == Category::Cm,
+        };
         for parent in birth.parents {
-            self.link_to(graph, (index, slot), *parent);
+            self.link_to(graph, child, *parent);
         }
 
         let object = &mut *slot.object.lock();
@@ -123,12 +131,12 @@ impl Ledger {
             Owner::Module(name) => Owner::Module(name),
             Owner::Process(process) => {
                 Owner::Process(graph.owners.get(&self.owners, process).unwrap_or_else(|| {
-                    self.coverage.drops.count(Reason::OwnerPool);
+                    self.coverage.drops.count(category, Reason::OwnerPool);
                     0
                 }))
             }
         };
-        self.open_account(graph, object, true);
+        self.enter_account(graph, object);
         if birth.initial != 0 {
             let site = if birth.found {
                 SiteId::NONE
@@ -150,26 +158,24 @@ impl Ledger {
         Some(Handle { index, serial })
     }
 
-    fn open_account(&self, graph: &mut Graph, object: &mut Object, is_new: bool) {
-        if !Mask::VERBS.has(object.category) || object.dev == Name::NONE || object.account != 0 {
-            return;
-        }
-        let owner = match object.owner {
-            Owner::Module(name) => name,
-            Owner::Process(_) => Name::NONE,
-        };
-        object.account = self.accounts.open(graph, object.dev, owner).unwrap_or(0);
-        let account = self.accounts.get(object.account);
-        match account.and_then(|it| it.counts(object.category)) {
-            Some(counts) => counts.arrive(graph, is_new && !object.is(Object::FOUND)),
-            None => self.coverage.drops.count(Reason::Accounts),
-        }
+    /// The live object at `key`.
+    fn child_at(&self, graph: &Graph, key: usize) -> Option<Child<'_>> {
+        let (index, slot) = self.index.find(graph, key)?;
+        let object = slot.object.lock();
+        object.is_live().then_some(Child {
+            index,
+            slot,
+            is_dying: object.is(Object::DYING),
+            is_cm_id: object.category == Category::Cm,
+        })
     }
 
-    fn close_account(&self, graph: &mut Graph, object: &mut Object, destroyed: bool) {
-        let account = self.accounts.get(core::mem::take(&mut object.account));
-        if let Some(counts) = account.and_then(|it| it.counts(object.category)) {
-            counts.leave(graph, destroyed);
+    /// An edge to the object at `key` could not be kept.
+    fn lose_edge(&self, graph: &Graph, key: usize) {
+        if let Some((_, slot)) = self.index.find(graph, key) {
+            let mut object = slot.object.lock();
+            object.set(Object::PARTIAL, true);
+            self.coverage.drops.count(object.category, Reason::EdgePool);
         }
     }
 
@@ -179,14 +185,13 @@ impl Ledger {
         }
     }
 
-    fn link_to(&self, graph: &mut Graph, child: (u32, &Slot), parent: Parent) {
+    fn link_to(&self, graph: &mut Graph, child: Child<'_>, parent: Parent) {
         let found = self.index.find(graph, parent.key);
         let Some(found) = found.filter(|(_, slot)| slot.object.lock().is_live()) else {
             return;
         };
         if self.edges.link(graph, child, found, parent.hold).is_none() {
-            self.coverage.drops.count(Reason::EdgePool);
-            self.make_partial(graph, parent.key);
+            self.lose_edge(graph, parent.key);
         }
     }
 
@@ -204,15 +209,16 @@ impl Ledger {
         const PARENTS_MAX: usize = 16;
 
         let graph = &mut *self.graph.lock();
-        let child = self.index.find(graph, child)?;
+        let child = self.child_at(graph, child)?;
         let (target, _) = self.index.find(graph, parent.key)?;
-        let mut edges = self.edges.parents(graph, child.1);
-        let known = target == child.0 || edges.any(|edge| edge.parent.get() == target);
+        let mut edges = self.edges.parents(graph, child.slot);
+        if target == child.index || edges.any(|edge| edge.parent.get() == target) {
+            return Some(());
+        }
         drop(edges);
-        if self.edges.parents(graph, child.1).count() >= PARENTS_MAX {
-            self.coverage.drops.count(Reason::EdgePool);
-        } else if !known && child.1.object.lock().is_live() {
-            self.link_to(graph, child, parent);
+        match self.edges.parents(graph, child.slot).count() < PARENTS_MAX {
+            true => self.link_to(graph, child, parent),
+            false => self.lose_edge(graph, parent.key),
         }
         Some(())
     }
@@ -228,8 +234,8 @@ impl Ledger {
     /// Replaces a child's edges to objects of `category`.
     pub(crate) fn reparent(&self, key: usize, category: Category, to: &[Parent]) -> Option<()> {
         let graph = &mut *self.graph.lock();
-        let child = self.index.find(graph, key)?;
-        self.unlink_where(graph, child.1, |edge| {
+        let child = self.child_at(graph, key)?;
+        self.unlink_where(graph, child.slot, |edge| {
             let parent = self.index.slots.get(edge.parent.get());
             parent.is_some_and(|it| it.object.lock().category == category)
         });
@@ -247,37 +253,21 @@ impl Ledger {
         let mut identity = object.identity();
         change(&mut identity);
         object.set_identity(&identity);
-        self.open_account(graph, object, true);
+        self.enter_account(graph, object);
         Some(())
-    }
-
-    /// Gives every object the present name of its device. May sleep.
-    pub(crate) fn follow_renames(&self) {
-        self.sweep(|graph, _, slot| {
-            let device = self.edges.parents(graph, slot).find_map(|edge| {
-                let parent = self.index.slots.get(edge.parent.get())?.object.lock();
-                (parent.category == Category::Device).then_some(parent.dev)
-            });
-            let object = &mut *slot.object.lock();
-            let stale = |dev: &Name| *dev != object.dev && object.category != Category::Driver;
-            if let Some(dev) = device.filter(stale) {
-                self.close_account(graph, object, false);
-                object.set_identity(&Identity {
-                    dev,
-                    ..object.identity()
-                });
-                self.open_account(graph, object, false);
-            }
-        });
     }
 
     /// Says that an object's destruction has begun, or has been called off. Returns whether that
     /// is a change.
     pub(crate) fn set_dying(&self, handle: Handle, dying: bool) -> bool {
-        self.index.lock(handle).is_some_and(|(_, mut object)| {
-            let was = object.is(Object::DYING);
-            object.set(Object::DYING, dying);
-            was != dying
+        let graph = self.graph.lock();
+        self.index.lock(handle).is_some_and(|(slot, mut object)| {
+            let changes = object.is(Object::DYING) != dying;
+            if changes {
+                object.set(Object::DYING, dying);
+                self.edges.toggle_dying(&graph, &self.index.slots, slot);
+            }
+            changes
         })
     }
 
@@ -303,7 +293,7 @@ impl Ledger {
             if let Some(site) = site {
                 self.record(object, &stamp, Op::Destroy, site, UNKNOWN);
             }
-            self.close_account(graph, object, site.is_some());
+            self.leave_account(graph, object, site.is_some());
             // Only wrappers can tell us of a use after this, so only their objects stay hashed.
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(graph, index, slot);
@@ -326,9 +316,9 @@ impl Ledger {
         self.free_if_unused(graph, oldest)
     }
 
-    fn free_if_unused(&self, graph: &mut Graph, index: u32) -> Option<()> {
+    pub(super) fn free_if_unused(&self, graph: &mut Graph, index: u32) -> Option<()> {
         let slot = self.index.slots.get(index)?;
-        if slot.children.get() != 0 {
+        if slot.family.get() != 0 {
             return None;
         }
         let mut object = slot.object.lock();
@@ -362,5 +352,6 @@ impl Ledger {
                 self.bury(graph, index, None);
             }
         });
+        self.trim_accounts();
     }
 }

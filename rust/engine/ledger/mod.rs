@@ -5,18 +5,21 @@
 //! It reaches no verdict. An event that cannot be right comes back as a [`references::Fault`].
 
 pub(crate) mod accounts;
+pub(super) mod edges;
 pub(super) mod graph;
 pub(super) mod index;
 pub(super) mod lifecycle;
 pub(crate) mod object;
 mod owners;
 mod pairing;
+mod reclaim;
 pub(super) mod references;
 pub(super) mod sink;
 mod sites;
 pub(super) mod summary;
 pub(crate) mod tally;
 pub(crate) mod traffic;
+mod walk;
 
 use super::{
     base::{
@@ -40,8 +43,8 @@ use crate::os::platform::{
     OnceBox, //
 };
 use accounts::Accounts;
+use edges::Edges;
 use graph::{
-    Edges,
     Graph,
     GRAVES, //
 };
@@ -54,15 +57,14 @@ use sink::EventSink;
 use tally::TallyPool;
 use traffic::Traffic;
 
-/// A QP can name a device, a PD, two CQs, an SRQ and two GID entries.
-const EDGES_PER_OBJECT: u32 = 7;
-
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
     /// One more than the highest CPU number.
     pub(crate) cpus: u32,
     pub(crate) ring_bytes: usize,
     pub(crate) max_objects: u32,
+    pub(crate) max_findings: u32,
+    pub(crate) max_symbols: u32,
     /// Where serials and ring positions start. Tests put it just below where they wrap.
     pub(crate) origin: u64,
 }
@@ -103,12 +105,12 @@ impl Ledger {
         Ok(Self {
             config,
             coverage: Coverage::new()?,
-            symbols: Symbols::new()?,
+            symbols: Symbols::new(config.max_symbols)?,
             history: History::new(config.cpus, config.ring_bytes, config.origin)?,
             accounts: Accounts::new()?,
             traffic: OnceBox::new(),
             index: Index::new(slots, config.max_objects)?,
-            edges: Edges(Table::new(slots.saturating_mul(EDGES_PER_OBJECT))?),
+            edges: Edges::new(slots)?,
             graph: Boxed::new(|| Ok(GraphLock(graph())))?,
             owners: Table::new(slots)?,
             tallies: Boxed::new(|| {
@@ -122,14 +124,21 @@ impl Ledger {
 
     /// Tops up the pools that events draw on. May sleep.
     pub(crate) fn refill(&self) -> Result<(), NoMemory> {
-        let (slots, edges, owners) = {
+        let [slots, edges, families, owners, accounts] = {
             let graph = self.graph.lock();
-            let owners = graph.owners.free.wanted();
-            (graph.slots.wanted(), graph.edges.wanted(), owners)
+            [
+                graph.slots.wanted(),
+                graph.edges.wanted(),
+                graph.families.wanted(),
+                graph.owners.free.wanted(),
+                graph.accounts.wanted(),
+            ]
         };
+        self.traffic.get().inspect(|it| it.refill());
         self.index.slots.grow_to(slots)?;
-        self.edges.0.grow_to(edges)?;
+        self.edges.grow_to(edges, families)?;
         self.owners.grow_to(owners)?;
+        self.accounts.table.grow_to(accounts)?;
         self.tallies.refill()
     }
 
@@ -139,7 +148,7 @@ impl Ledger {
             self.history.bytes(),
             self.accounts.bytes(),
             self.index.bytes(),
-            self.edges.0.bytes(),
+            self.edges.bytes(),
             self.owners.bytes(),
             self.tallies.bytes(),
             self.traffic.get().map_or(0, Traffic::bytes),
@@ -148,6 +157,17 @@ impl Ledger {
 
     pub(crate) fn live_objects(&self) -> u32 {
         self.graph.lock().live
+    }
+
+    /// Whether `max_objects` has ever kept an object out.
+    pub(crate) fn was_full(&self) -> bool {
+        self.graph.lock().was_full
+    }
+
+    /// Whether objects were kept out, and there is enough room now to make looking for them worthwhile.
+    pub(crate) fn can_catch_up(&self) -> bool {
+        let most = self.config.max_objects;
+        self.coverage.is_behind() && self.live_objects() <= most.saturating_sub(most / 8)
     }
 
     /// Locks the object at `key`, which may be in the graveyard.

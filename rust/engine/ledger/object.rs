@@ -12,6 +12,7 @@ use crate::{
         kinds::Category,
         named::named_enum,
         symbols::{
+            Marker,
             Name,
             SiteId,
             StackId, //
@@ -55,6 +56,9 @@ named_enum! {
 pub(crate) struct Process {
     pub(crate) pid: u32,
     pub(crate) netns: u32,
+    /// When it started, which tells it from others that have had its pid.
+    pub(crate) start: u64,
+    pub(crate) cgroup_id: u64,
     pub(crate) comm: Comm,
     /// Padded with NULs.
     pub(crate) cgroup: [u8; CGROUP_MAX],
@@ -65,6 +69,8 @@ impl Default for Process {
         Self {
             pid: 0,
             netns: 0,
+            start: 0,
+            cgroup_id: 0,
             comm: Comm::default(),
             cgroup: [0; CGROUP_MAX],
         }
@@ -81,6 +87,33 @@ pub(crate) enum Owner<P = Process> {
 impl<P> Default for Owner<P> {
     fn default() -> Self {
         Self::Module(Name::NONE)
+    }
+}
+
+impl Owner {
+    pub(crate) fn process(&self) -> Option<&Process> {
+        match self {
+            Self::Module(_) => None,
+            Self::Process(process) => Some(process),
+        }
+    }
+
+    /// Whether both are one module, or one process in one cgroup.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let key = |it: &Process| (it.pid, it.start, it.cgroup_id);
+        match (self, other) {
+            (Self::Module(ours), Self::Module(theirs)) => ours == theirs,
+            (Self::Process(ours), Self::Process(theirs)) => key(ours) == key(theirs),
+            _ => false,
+        }
+    }
+}
+
+impl<P> Owner<P> {
+    pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
+        if let Self::Module(name) = self {
+            marker.name(*name);
+        }
     }
 }
 
@@ -113,6 +146,11 @@ impl Identity {
         }
     }
 
+    pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
+        marker.name(self.dev);
+        marker.name(self.name);
+    }
+
     pub(crate) fn label(&self) -> Label {
         let name = match self.category.has_own_name() {
             true => self.name,
@@ -143,6 +181,8 @@ pub(crate) struct Object {
     pub(super) stack: StackId,
     pub(crate) owner: Owner<u32>,
     pub(super) account: u16,
+    /// The low bits of the number of the latest finding about it, or zero.
+    pub(crate) finding: u16,
     pub(crate) born: Ticks,
     pub(super) died: Ticks,
     pub(super) death_site: SiteId,
@@ -158,7 +198,7 @@ impl Object {
     /// It is older than our knowledge of it.
     pub(crate) const FOUND: u16 = 1 << 3;
     /// Some of its events or children are missing.
-    pub(super) const PARTIAL: u16 = 1 << 4;
+    pub(crate) const PARTIAL: u16 = 1 << 4;
     /// A put has been paired against its tag, so tags prove nothing here.
     pub(crate) const MIXED: u16 = 1 << 5;
     /// Its count has been found wrong. What follows from that is no news.
@@ -195,6 +235,17 @@ impl Object {
         }
     }
 
+    pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
+        self.identity().mark_symbols(marker);
+        self.owner.mark_symbols(marker);
+        marker.site(self.site);
+        marker.site(self.death_site);
+        marker.stack(self.stack);
+        for tally in self.tallies.iter() {
+            marker.site(tally.key.site());
+        }
+    }
+
     pub(super) fn set_identity(&mut self, identity: &Identity) {
         self.label = identity.label();
         (self.category, self.dev, self.name) = (identity.category, identity.dev, identity.name);
@@ -216,6 +267,7 @@ impl Default for Object {
             stack: StackId::NONE,
             owner: Owner::default(),
             account: 0,
+            finding: 0,
             born: 0,
             died: 0,
             death_site: SiteId::NONE,
@@ -236,4 +288,14 @@ pub(crate) struct Summary {
     pub(crate) balance: Option<Balance>,
     pub(crate) site: SiteId,
     pub(crate) stack: StackId,
+}
+
+impl Summary {
+    pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
+        self.identity.mark_symbols(marker);
+        self.owner.mark_symbols(marker);
+        marker.site(self.site);
+        marker.site(self.death_site);
+        marker.stack(self.stack);
+    }
 }

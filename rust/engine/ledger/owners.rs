@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The processes that own objects. Unlike names, they are dropped with their last object: a busy
-//! host sees an endless stream of pids and cgroups.
+//! The processes that own objects. Each is dropped with its last object.
 
 use super::object::Process;
 use crate::{
@@ -22,6 +21,8 @@ const RECENT: usize = 64;
 pub(crate) struct Entry {
     /// How many objects it owns, or the next free entry.
     users: Link,
+    /// A copy that can be read without the lock.
+    pub(super) pid: Link,
     process: Lock<Process>,
 }
 
@@ -29,6 +30,7 @@ impl Default for Entry {
     fn default() -> Self {
         Self {
             users: Link::default(),
+            pid: Link::default(),
             process: Lock::new(LockClass::Leaf, Process::default()),
         }
     }
@@ -63,6 +65,7 @@ impl Owners {
             _ => {
                 let (index, entry) = self.free.take(table)?;
                 *entry.process.lock() = *process;
+                entry.pid.set(process.pid);
                 entry.users.set(1);
                 *recent = index;
             }
@@ -76,7 +79,7 @@ impl Owners {
         };
         entry.users.set(entry.users.get().wrapping_sub(1));
         if entry.users.get() == 0 {
-            let pid = entry.process.lock().pid as usize;
+            let pid = entry.pid.get() as usize;
             if let Some(recent) = self.recent.get_mut(pid % RECENT).filter(|it| **it == index) {
                 *recent = 0;
             }

@@ -96,14 +96,17 @@ impl Ledger {
         mut token: Option<&mut Token>,
     ) -> Outcome {
         let site_count = SiteCount::new(site, before);
-        Os::alone(|| {
-            self.usual_get(
-                key,
-                site_count,
-                token.as_deref_mut(),
-                &PackedStamp::of(&Os::stamp()),
-            )
-        })
+        Os::alone(
+            #[inline(always)]
+            || {
+                self.usual_get(
+                    key,
+                    site_count,
+                    token.as_deref_mut(),
+                    &PackedStamp::of(&Os::stamp()),
+                )
+            },
+        )
         .map_or_else(
             || self.unusual_get(key, Self::get_key(site, &token), before, token),
             |()| Outcome::Recorded,
@@ -119,14 +122,17 @@ impl Ledger {
         mut token: Option<&mut Token>,
     ) -> Outcome {
         let site_count = SiteCount::new(site, before);
-        let done = Os::alone(|| {
-            self.usual_put(
-                key,
-                site_count,
-                token.as_deref_mut(),
-                &PackedStamp::of(&Os::stamp()),
-            )
-        })
+        let done = Os::alone(
+            #[inline(always)]
+            || {
+                self.usual_put(
+                    key,
+                    site_count,
+                    token.as_deref_mut(),
+                    &PackedStamp::of(&Os::stamp()),
+                )
+            },
+        )
         .is_some()
             || (token.is_none() && Os::alone(|| self.unpaired_put(key, site_count)).is_some());
         match done {
@@ -344,7 +350,7 @@ impl Ledger {
     /// The tally for `key`. If there is no room for it, the object's balance is lost.
     pub(crate) fn tally<'a>(&self, object: &'a mut Object, key: Key) -> Option<&'a mut Tally> {
         if object.tallies.entry(key, &self.tallies).is_none() {
-            self.coverage.drops.count(Reason::SitePool);
+            self.coverage.drops.count(object.category, Reason::SitePool);
             object.set(Object::PARTIAL, true);
         }
         object.tallies.find(key)
@@ -352,10 +358,11 @@ impl Ledger {
 
     /// Says that we will not learn all that happens to the object at `key`.
     pub(crate) fn lose_track(&self, key: usize, reason: Reason) {
-        self.coverage.drops.count(reason);
-        if let Some((_, mut object)) = self.lock(key) {
+        let category = self.lock(key).map_or(Category::Driver, |(_, mut object)| {
             object.set(Object::PARTIAL, true);
-        }
+            object.category
+        });
+        self.coverage.drops.count(category, reason);
     }
 
     /// Says that the gets and puts of the CQ at `key` are shares of it, not its `usecnt`.

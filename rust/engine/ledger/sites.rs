@@ -6,6 +6,7 @@ use super::Ledger;
 use crate::{
     engine::base::{
         drops::Reason,
+        mask::Mask,
         symbols::{
             is_core,
             Name,
@@ -31,19 +32,33 @@ const OWN_FRAMES: usize = 14;
 const WRAPPED: u32 = 1;
 
 impl Ledger {
+    /// For what only adds detail to a report.
     fn or_drop<T: Default>(&self, id: Option<T>) -> T {
         id.unwrap_or_else(|| {
-            self.coverage.drops.count(Reason::Names);
+            self.coverage.drops.count(Mask::ALL, Reason::Names);
+            T::default()
+        })
+    }
+
+    /// For what blame depends on. Without it, an event is paired wrongly, or has no owner.
+    fn or_miss<T: Default>(&self, id: Option<T>) -> T {
+        id.unwrap_or_else(|| {
+            self.coverage.missed(Mask::ALL, Reason::Names, 1);
             T::default()
         })
     }
 
     pub(crate) fn name(&self, text: &[u8]) -> Name {
-        self.or_drop(self.symbols.add_name(text))
+        self.or_miss(self.symbols.add_name(text))
     }
 
-    /// For an address or a netdev's name. A host can see any number of those, and they must not
-    /// crowd out the names of code.
+    /// The name of the device that has this index in the RDMA core, and is called `text` now.
+    pub(crate) fn device_name(&self, index: u32, text: &[u8]) -> Name {
+        self.or_drop(self.symbols.add_device(index, text))
+    }
+
+    /// For the name of an object, such as an address. A host can have any number of those, and
+    /// they must not crowd out the names of code.
     pub(crate) fn transient_name(&self, text: &[u8]) -> Name {
         self.or_drop(match self.symbols.names_are_scarce() {
             true => self.symbols.find_name(text),
@@ -52,7 +67,7 @@ impl Ledger {
     }
 
     pub(crate) fn site(&self, site: &Site) -> SiteId {
-        self.or_drop(self.symbols.add_site(site))
+        self.or_miss(self.symbols.add_site(site))
     }
 
     pub(crate) fn stack(&self, frames: &[SiteId]) -> StackId {
@@ -113,12 +128,7 @@ impl Ledger {
             .iter()
             .skip_while(|it| !is_first(**it));
         let mut frames = [SiteId::NONE; FRAMES];
-        let scarce = self.symbols.sites_are_scarce();
-        let name = |(frame, address): (&mut SiteId, &usize)| {
-            if !scarce || self.symbols.cached(*address).is_some() {
-                *frame = self.site_at(*address);
-            }
-        };
+        let name = |(frame, address): (&mut SiteId, &usize)| *frame = self.site_at(*address);
         let len = frames.iter_mut().zip(addresses).map(name).count();
         self.stack(frames.get(..len).unwrap_or(&[]))
     }
@@ -132,17 +142,20 @@ impl Ledger {
     pub(crate) fn driver_stack(&self, from: Option<&Frame>) -> StackId {
         self.stack_from(from, |address| {
             let module = self.symbols.site(self.site_at(address)).module;
-            !matches!(self.symbols.text(module), b"rdma_reftrace" | b"")
+            !self
+                .symbols
+                .is(module, |it| matches!(it, b"rdma_reftrace" | b""))
         })
     }
 
     /// `site`, told apart by the stack that it is reached through.
     #[cold]
     pub(crate) fn with_stack(&self, site: SiteId, stack: StackId) -> SiteId {
-        match self.site(&Site {
+        let stacked = Site {
             stack,
             ..self.symbols.site(site)
-        }) {
+        };
+        match self.or_drop(self.symbols.add_site(&stacked)) {
             SiteId::NONE => site,
             with_stack => with_stack,
         }

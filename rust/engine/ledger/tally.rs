@@ -193,8 +193,8 @@ impl Tally {
 pub(crate) struct Tallies(Block<Tally>);
 
 impl Tallies {
-    /// Where the search for `key` starts. Sites are numbered ten apart in the order of their first
-    /// use, so the low bits of half their numbers spread an object's sites well.
+    /// Where the search for `key` starts. Sites that were first used together are mostly numbered
+    /// two apart, so the low bits of half their numbers spread an object's sites well.
     #[inline(always)]
     fn start(&self, key: Key) -> usize {
         (key.0 >> 3) as usize & self.0.len().wrapping_sub(1)
@@ -220,18 +220,36 @@ impl Tallies {
         if self.0.get(start)?.key == key {
             return self.0.get_mut(start);
         }
+        // After one collision it is in the next place.
+        let next = start.wrapping_add(1);
+        if self.0.get(next).is_some_and(|it| it.key == key) {
+            return self.0.get_mut(next);
+        }
         self.0.iter_mut().find(|tally| tally.key == key)
+    }
+
+    /// `block` is empty, and no smaller than the present one.
+    fn move_to(&mut self, block: Block<Tally>, pool: &TallyPool, wanted: impl Fn(&Tally) -> bool) {
+        let mut new = Self(block);
+        for tally in self.iter().filter(|it| wanted(it)) {
+            if let Some(place) = new.place(tally.key).and_then(|it| new.0.get_mut(it)) {
+                *place = *tally;
+            }
+        }
+        pool.give(core::mem::replace(self, new));
+    }
+
+    /// Does nothing if there is no block to spare.
+    pub(super) fn remove(&mut self, pool: &TallyPool, unwanted: impl Fn(&Tally) -> bool) {
+        if let Some(block) = pool.larger_than(self.0.len().saturating_sub(1)) {
+            self.move_to(block, pool, |it| !unwanted(it));
+        }
     }
 
     /// Finds or adds the tally for `key`.
     pub(super) fn entry(&mut self, key: Key, pool: &TallyPool) -> Option<&mut Tally> {
         let index = self.place(key).or_else(|| {
-            let mut larger = Self(pool.larger_than(self.0.len())?);
-            for tally in self.iter() {
-                let index = larger.place(tally.key)?;
-                *larger.0.get_mut(index)? = *tally;
-            }
-            pool.give(core::mem::replace(self, larger));
+            self.move_to(pool.larger_than(self.0.len())?, pool, |_| true);
             self.place(key)
         })?;
         let tally = self.0.get_mut(index)?;

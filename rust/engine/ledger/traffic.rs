@@ -7,7 +7,10 @@ use super::{
     Ledger, //
 };
 use crate::{
-    engine::base::drops::Reason,
+    engine::base::{
+        drops::Reason,
+        kinds::Category, //
+    },
     os::platform::{
         Array,
         Boxed,
@@ -17,9 +20,14 @@ use crate::{
     }, //
 };
 use core::sync::atomic::{
+    AtomicBool,
     AtomicU16,
     AtomicU64,
-    Ordering::Relaxed, //
+    Ordering::{
+        Acquire,
+        Relaxed,
+        Release, //
+    }, //
 };
 
 /// How many accounts can have traffic.
@@ -44,7 +52,9 @@ pub(crate) struct Traffic {
     counters: Array<CounterSet>,
     /// For each account, one more than its set.
     sets: Array<AtomicU16>,
-    used: AtomicU16,
+    taken: Array<AtomicBool>,
+    /// Its account has been closed. Zeroing it on every CPU is too slow to do at once.
+    released: Array<AtomicBool>,
 }
 
 impl Traffic {
@@ -52,20 +62,47 @@ impl Traffic {
         let set = || CounterSet([const { AtomicU64::new(0) }; METRICS]);
         Ok(Self {
             counters: Array::new((cpus as usize).saturating_mul(SETS.into()), set)?,
-            sets: Array::new(ACCOUNTS + 1, AtomicU16::default)?,
-            used: AtomicU16::new(0),
+            sets: Array::new(ACCOUNTS.saturating_add(1) as usize, AtomicU16::default)?,
+            taken: Array::new(SETS.into(), AtomicBool::default)?,
+            released: Array::new(SETS.into(), AtomicBool::default)?,
         })
     }
 
     fn set_number(&self, account: u16) -> Option<usize> {
         let place = self.sets.get(usize::from(account))?;
         if place.load(Relaxed) == 0 {
-            let take = |used: u16| (used < SETS).then_some(used.wrapping_add(1));
-            let set = take(self.used.fetch_update(Relaxed, Relaxed, take).ok()?)?;
-            // Losing this race wastes a set, and nothing else.
-            let _ = place.compare_exchange(0, set, Relaxed, Relaxed);
+            let is_free = |it: &AtomicBool| !it.load(Relaxed) && !it.swap(true, Acquire);
+            let (set, taken) = (1..=SETS).zip(&*self.taken).find(|it| is_free(it.1))?;
+            if place.compare_exchange(0, set, Relaxed, Relaxed).is_err() {
+                taken.store(false, Relaxed);
+            }
         }
         usize::from(place.load(Relaxed)).checked_sub(1)
+    }
+
+    pub(super) fn release(&self, account: u16) {
+        let set = self.sets.get(usize::from(account));
+        let set = set.and_then(|it| usize::from(it.swap(0, Relaxed)).checked_sub(1));
+        if let Some(released) = set.and_then(|it| self.released.get(it)) {
+            released.store(true, Relaxed);
+            Os::request_refill();
+        }
+    }
+
+    /// Makes the sets of closed accounts ready for others. May sleep.
+    pub(super) fn refill(&self) {
+        for (set, (taken, released)) in self.taken.iter().zip(&*self.released).enumerate() {
+            if released.swap(false, Relaxed) {
+                let copies = self
+                    .counters
+                    .chunks(SETS.into())
+                    .filter_map(|it| it.get(set));
+                copies
+                    .flat_map(|it| &it.0)
+                    .for_each(|it| it.store(0, Relaxed));
+                taken.store(false, Release);
+            }
+        }
     }
 
     pub(crate) fn sum(&self, account: u16, metric: usize) -> Option<u64> {
@@ -99,7 +136,9 @@ impl Ledger {
         let traffic = self.traffic.get()?;
         let account = Some(self.lock(key)?.1.account).filter(|it| *it != 0)?;
         let Some(set) = traffic.set_number(account) else {
-            self.coverage.drops.count(Reason::Accounts);
+            self.coverage
+                .drops
+                .count(Category::Counters, Reason::Accounts);
             return None;
         };
         let first = (Os::stamp().cpu as usize).wrapping_mul(SETS.into());

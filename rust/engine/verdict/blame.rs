@@ -291,6 +291,13 @@ impl Worksheet {
         references
     }
 
+    /// When a reference was last dropped at a site that does not tell whose it was.
+    pub(super) fn last_anonymous_put(&self) -> Ticks {
+        let puts = self.rows().iter().filter(|it| it.is(Role::Put));
+        let puts = puts.filter(|it| it.site.is(Site::ANONYMOUS));
+        puts.map(|it| it.tally.last).max().unwrap_or(0)
+    }
+
     fn is_exact(&self, get: &Row) -> bool {
         if self.mixed {
             return false;

@@ -57,7 +57,7 @@ impl Checks<'_> {
                 is_news
             });
         if is_news {
-            self.report(kind, subject, site, |facts| {
+            self.file(kind, Some(subject), site, &|facts| {
                 facts.refs = (refs != UNKNOWN).then_some(refs);
             });
         }
@@ -69,10 +69,15 @@ impl Checks<'_> {
             self.ledger
                 .record(&object, &Os::stamp(), Op::Busy, site, UNKNOWN);
         }
-        self.report(Type::Busy, subject, site, |facts| {
-            facts.refs = (refs != UNKNOWN).then_some(refs);
-            facts.headline.provoked = provoked;
-        });
+        if !self.repeat_refusal(subject, site, provoked) {
+            self.file(Type::Busy, Some(subject), site, &|facts| {
+                facts.refs = (refs != UNKNOWN).then_some(refs);
+                facts.headline.provoked = provoked;
+                if provoked {
+                    Os::ancestors(&mut facts.ancestors);
+                }
+            });
+        }
     }
 
     /// A kernel client is about to destroy an object. `usecnt` reads its true count.
@@ -88,17 +93,16 @@ impl Checks<'_> {
         let (kind, refs) = {
             let graph = self.ledger.graph.lock();
             let slot = self.ledger.index.lock(subject)?.0;
-            // A child is marked dying before its count drops, and cannot leave while we hold the
-            // lock. So one that is not dying after this read was counted by it.
+            // A child is marked dying before its count drops, which cannot happen while we hold
+            // the lock. So one that is not dying now is counted by this read.
             let refs = usecnt();
-            let children = self.ledger.children(&graph, slot);
+            let children = self.ledger.edges.children(&graph, slot);
             let object = slot.object.lock();
             let wrapped = match object.is(Object::POOLED) {
                 true => 0,
                 false => object.tallies.held(),
             };
             let trusted = self.ledger.balance(&object) == Balance::Exact
-                && !children.more
                 && (wrapped == 0
                     || self
                         .ledger
@@ -111,14 +115,14 @@ impl Checks<'_> {
             let miscounted = trusted && !(least..=most).contains(&refs.into());
             // The core refuses to destroy the other kinds while they are in use.
             let kind = match is_pd && refs > 0 {
-                true if children.live > 0 => Type::FreedInUse,
+                true if children.references > 0 => Type::FreedInUse,
                 true if trusted && wrapped > 0 && !miscounted => Type::Leak,
                 _ if miscounted => Type::Miscount,
                 _ => return None,
             };
             (kind, refs)
         };
-        self.report(kind, subject, site, |facts| {
+        self.file(kind, Some(subject), site, &|facts| {
             facts.refs = Some(refs);
             facts.headline.when = (kind == Type::Leak).then_some(When::Destroy);
         });
@@ -145,7 +149,7 @@ impl Checks<'_> {
         if checked && held != i64::from(value) {
             self.wrong_count(subject, Type::Miscount, site, value);
         } else if checked && held > 0 {
-            self.report(Type::Leak, subject, site, |facts| {
+            self.file(Type::Leak, Some(subject), site, &|facts| {
                 facts.refs = Some(value);
                 facts.headline.when = Some(When::Destroy);
             });

@@ -1,304 +1,287 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Puts a finding together, while the objects that explain it are still there.
+//! Finds the holders of a finding's object while they are still there, and names the culprit.
+//!
+//! Every child is looked at, and only then is the list shortened.
 
 use super::{
-    blame::Worksheet,
+    draft::Draft,
     finding::{
-        Culprit,
-        Facts,
-        Filed,
         Finding,
-        Headline,
         Holder,
         Holding,
-        Type, //
+        Type,
+        HOLDERS, //
     },
-    Checks, //
+    groups::Group, //
 };
-use crate::{
-    engine::{
-        base::{
-            drops::Reason,
-            kinds::Category,
-            mask::Mask,
-            symbols::{
-                Name,
-                Site,
-                SiteId, //
-            }, //
-        },
-        ledger::{
-            graph::{
-                Graph,
-                Hold, //
-            },
-            index::Slot,
-            object::{
-                Balance,
-                Count,
-                Handle,
-                Object,
-                Owner,
-                Summary, //
-            },
-            summary::CHILDREN_MAX,
-            Ledger, //
+use crate::engine::{
+    base::{
+        kinds::Category,
+        mask::Mask,
+        symbols::{
+            Name,
+            SiteId, //
         }, //
     },
-    os::platform::{
-        Os,
-        Platform, //
+    ledger::{
+        edges::{
+            Children,
+            Hold, //
+        },
+        object::{
+            Balance,
+            Count,
+            Handle,
+            Object,
+            Owner, //
+        },
+        Ledger, //
     }, //
 };
 
-/// A netdev, its device, a PD of that, and an MR of that.
-const DEPTH_MAX: u8 = 3;
+/// A netdev's device, a PD of that, an MR of that, and what holds that.
+pub(super) const LEVELS: usize = 4;
 
-/// Once this many holders are listed, children of one owner and birth site share a line.
-const LISTED_SINGLY: usize = 8;
+/// Up to this many children have a line each. More share one, by owner and birth site.
+const LISTED_SINGLY: u32 = 8;
 
 /// The most sites listed for one holder of the subject.
 const NESTED_SITES: usize = 3;
 
+/// Of children and sites, whichever come second have this many lines kept for them.
+const SECOND_LIST: usize = 4;
+
+/// A wrong count is found by a get or a put, with interrupts off, and no child is to blame for it.
+/// So only this many of them are listed.
+const BYSTANDERS: u32 = 16;
+
 /// Gathers the holders of an object into a draft.
 struct Search<'a> {
     ledger: &'a Ledger,
-    graph: &'a Graph,
-    draft: &'a mut Finding,
-    worksheet: &'a mut Worksheet,
+    draft: &'a mut Draft,
     listed: usize,
-    /// Only children of this category can be what is waited for.
-    only: Option<Category>,
+    /// Lines that are kept for holders which come later.
+    reserved: usize,
+    /// The subject's most suspect children.
+    first: Option<Group>,
+}
+
+fn is_wrong_count(finding: &Finding) -> bool {
+    let kind = finding.facts.headline.kind;
+    matches!(kind, Type::OverPut | Type::UseAfterDestroy)
 }
 
 impl Search<'_> {
-    fn list(&mut self, depth: u8, holding: Holding) -> bool {
-        let Some(place) = self.draft.holders.get_mut(self.listed) else {
-            self.draft.facts.omitted = self.draft.facts.omitted.saturating_add(1);
-            return false;
-        };
-        *place = Some(Holder { depth, holding });
-        self.listed = self.listed.saturating_add(1);
-        true
+    fn omit(&mut self, holders: u32) {
+        let omitted = &mut self.draft.finding.facts.omitted;
+        *omitted = omitted.saturating_add(holders);
     }
 
-    /// Counts `child` on the line of one like it, if there are many lines already.
-    fn merge(&mut self, depth: u8, child: &Summary) -> bool {
-        let kind = |it: &Summary| (it.identity.category, it.site, Culprit::from(&it.owner));
-        let lines = self.draft.holders.iter_mut().flatten();
-        self.listed >= LISTED_SINGLY
-            && lines.rev().any(|line| match &mut line.holding {
-                Holding::Child { child: like, count } => {
-                    let same = line.depth == depth && kind(like) == kind(child);
-                    if same {
-                        *count = count.saturating_add(1);
-                        *like = *child;
-                    }
-                    same
-                }
-                Holding::Site(_) => false,
-            })
+    /// Adds a line that stands for `holders`, if there is room. The first chain always has room.
+    fn list(&mut self, depth: u8, holders: u32, holding: impl FnOnce() -> Option<Holding>) -> bool {
+        let fits =
+            self.listed == depth.into() || self.listed.saturating_add(self.reserved) < HOLDERS;
+        let place = self.draft.finding.holders.get_mut(self.listed);
+        let listed = place.filter(|_| fits).is_some_and(|place| {
+            *place = holding().map(|holding| Holder { depth, holding });
+            place.is_some()
+        });
+        match listed {
+            true => self.listed = self.listed.saturating_add(1),
+            false => self.omit(holders),
+        }
+        listed
     }
 
-    /// Lists the sites that hold `slot`. Returns how many references they explain.
-    fn sites(&mut self, slot: &Slot, depth: u8, refs: Option<i32>) -> i64 {
-        if self.only.is_some() {
+    fn reserving<R>(&mut self, lines: usize, f: impl FnOnce(&mut Self) -> R) -> R {
+        let before = self.reserved;
+        self.reserved = before.saturating_add(lines);
+        let result = f(self);
+        self.reserved = before;
+        result
+    }
+
+    /// Lists the sites that hold an object. Returns how many references they explain.
+    fn sites(&mut self, object: Handle, children: &Children, depth: u8) -> i64 {
+        let (facts, worksheet) = (&self.draft.finding.facts, &mut self.draft.worksheet);
+        let object = self
+            .ledger
+            .index
+            .lock(object)
+            .filter(|_| facts.only.is_none());
+        let Some(count) = object.map(|(_, it)| worksheet.load(self.ledger, &it)) else {
             return 0;
-        }
-        let children = self.ledger.children(self.graph, slot);
-        let count = self.worksheet.load(self.ledger, &slot.object.lock());
-        self.worksheet.settle(&self.ledger.symbols);
-        self.worksheet.accuse(self.draft.facts.leaver);
+        };
+        worksheet.settle(&self.ledger.symbols);
+        worksheet.accuse(facts.leaver);
         if count == Count::Probed {
-            self.worksheet.discount(children.references);
+            worksheet.discount(children.references);
         }
+        let refs = facts.refs.filter(|_| depth == 0);
         let mut explained = 0i64;
         for _ in 0..if depth == 0 { usize::MAX } else { NESTED_SITES } {
-            let Some(claim) = self.worksheet.next_claim(refs, depth == 0) else {
+            let Some(claim) = self.draft.worksheet.next_claim(refs, depth == 0) else {
                 break;
             };
             explained = explained.saturating_add(claim.unpaired as i64);
-            self.list(depth, Holding::Site(claim));
+            self.list(depth, 1, || Some(Holding::Site(claim)));
         }
         explained
     }
 
-    /// Lists the children of `slot` for which `is_client` is `clients`, with their own holders.
-    fn children(&mut self, slot: &Slot, depth: u8, clients: bool) {
-        let ledger = self.ledger;
-        for edge in ledger.edges.children(self.graph, slot).take(CHILDREN_MAX) {
-            let Some(slot) = ledger.index.slots.get(edge.child()) else {
-                continue;
+    /// Sorts the `count` children of `parent` into the groups of this depth.
+    #[inline(never)]
+    fn sort(&mut self, parent: Handle, count: u32, depth: u8) {
+        let (ledger, finding) = (self.ledger, &mut self.draft.finding);
+        let Some(groups) = self.draft.groups.get_mut(usize::from(depth)) else {
+            return;
+        };
+        groups.clear();
+        let most = match is_wrong_count(finding) {
+            true if depth == 0 => BYSTANDERS,
+            true => 0,
+            false => u32::MAX,
+        };
+        groups.omitted = count.saturating_sub(most);
+        let Ok(mut walk) = ledger.walk(parent) else {
+            (groups.omitted, finding.facts.partial) = (count, true);
+            return;
+        };
+        let mut left = most;
+        walk.find(|edge, slot| {
+            let Some(fewer) = left.checked_sub(1) else {
+                return Some(());
             };
-            let child = {
-                let object = slot.object.lock();
-                // A device's GID entries and pool elements go only after it does.
-                let fixture = edge.hold() == Hold::Member && Mask::FIXTURES.has(object.category);
-                let relevant = self.only.is_none_or(|it| it == object.category);
-                let wanted = relevant && !fixture && !object.is(Object::DYING);
-                if !wanted || ledger.is_client(&object) != clients {
-                    continue;
-                }
-                ledger.summary(&object)
-            };
-            if self.merge(depth, &child) || !self.list(depth, Holding::Child { child, count: 1 }) {
-                continue;
+            left = fewer;
+            let object = slot.object.lock();
+            // A device's GID entries and pool elements go only after it does.
+            let fixture = edge.hold() == Hold::Member && Mask::FIXTURES.has(object.category);
+            let relevant = finding.facts.only.is_none_or(|it| it == object.category);
+            if relevant && !fixture && !edge.is_dying() {
+                let (index, serial) = (edge.child(), object.label.serial);
+                let child = (Handle { index, serial }, &*object);
+                groups.add(ledger, child, edge.hold(), count > LISTED_SINGLY);
             }
-            // Whatever holds a device's member is a member too, and has a line already.
-            if depth < DEPTH_MAX && edge.hold() != Hold::Member {
-                self.holders(slot, depth.saturating_add(1), None);
-            }
-        }
+            None
+        });
     }
 
-    /// Lists all that holds `slot`, likeliest culprit first. Returns what the sites explain.
-    fn holders(&mut self, slot: &Slot, depth: u8, refs: Option<i32>) -> i64 {
-        let (category, count) = {
-            let object = slot.object.lock();
-            (object.category, object.count)
+    #[inline(never)]
+    fn list_group(&mut self, group: &Group, depth: u8) -> bool {
+        let (ledger, count) = (self.ledger, group.count);
+        self.list(depth, count, || {
+            let child = ledger.summary(&ledger.index.lock(group.oldest)?.1);
+            Some(Holding::Child { child, count })
+        })
+    }
+
+    /// Lists the `count` children of `parent`, each with its own holders.
+    fn children(&mut self, parent: Handle, count: u32, depth: u8) -> Option<()> {
+        self.sort(parent, count, depth);
+        let level = usize::from(depth);
+        let groups = self.draft.groups.get(level)?;
+        let (len, omitted) = (groups.len(), groups.omitted);
+        self.omit(omitted);
+        for (index, later) in (0..len).rev().enumerate() {
+            let group = self.draft.groups.get(level)?.get(index)?;
+            self.first.get_or_insert(group);
+            // Whatever holds a device's member is a member too, and has a line of its own.
+            let goes_deeper = level < LEVELS - 1 && group.hold != Hold::Member;
+            if self.list_group(&group, depth) && goes_deeper {
+                self.reserving(later, |it| {
+                    it.holders(group.oldest, depth.saturating_add(1))
+                });
+            }
+        }
+        Some(())
+    }
+
+    /// Lists all that holds an object, likeliest culprit first. Returns its children's sums, and
+    /// how many references its sites explain.
+    fn holders(&mut self, handle: Handle, depth: u8) -> Option<(Children, i64)> {
+        let facts = &self.draft.finding.facts;
+        let (children, sites, pooled, sites_first) = {
+            let graph = self.ledger.graph.lock();
+            let (slot, object) = self.ledger.index.lock(handle)?;
+            let pooled = object.is(Object::POOLED);
+            // What is wrong with a device or a GID entry is seldom a child: those are cleaned up.
+            let sites_first = object.category == Category::Device
+                || object.count == Count::Probed
+                || pooled
+                || (depth == 0 && facts.leaver.is_some() && !facts.is_left_by_its_owner());
+            let sites = object.tallies.iter().filter(|it| it.held() > 0).count();
+            let children = self.ledger.edges.children(&graph, slot);
+            (children, sites, pooled, sites_first)
         };
-        let pooled = slot.object.lock().is(Object::POOLED);
-        // What is wrong with a device or a GID entry is seldom a child: those are cleaned up.
-        let is_foreign =
-            |module| depth == 0 && self.draft.facts.subject.owner != Owner::Module(module);
-        let sites_first = category == Category::Device
-            || count == Count::Probed
-            || pooled
-            || self.draft.facts.leaver.is_some_and(is_foreign);
-        let mut explained = 0;
-        if sites_first {
-            explained = self.sites(slot, depth, refs);
-        }
-        self.children(slot, depth, true);
-        self.children(slot, depth, false);
-        if !sites_first {
-            explained = self.sites(slot, depth, refs);
-        }
-        if pooled {
-            0
-        } else {
+        let explained = if sites_first {
+            let lines = SECOND_LIST.min(children.count as usize);
+            let explained = self.reserving(lines, |it| it.sites(handle, &children, depth));
+            self.children(handle, children.count, depth);
             explained
-        }
+        } else {
+            let lines = SECOND_LIST.min(sites);
+            self.reserving(lines, |it| it.children(handle, children.count, depth));
+            self.sites(handle, &children, depth)
+        };
+        Some((children, if pooled { 0 } else { explained }))
     }
 }
 
-impl Checks<'_> {
-    /// Fills in the subject of a draft, its holders and its last events.
-    fn gather(&self, graph: &Graph, slot: &Slot, draft: &mut Finding, worksheet: &mut Worksheet) {
-        draft.facts.subject = self.ledger.summary(&slot.object.lock());
-        let (refs, only) = (draft.facts.refs, draft.facts.only);
-        let mut search = Search {
-            ledger: self.ledger,
-            graph,
-            draft,
-            worksheet,
-            listed: 0,
-            only,
-        };
-        let by_sites = search.holders(slot, 0, refs);
-        let children = self.ledger.children(graph, slot);
-        let unseen = self
-            .ledger
-            .edges
-            .children(graph, slot)
-            .skip(CHILDREN_MAX)
-            .take(1);
-        draft.facts.omitted = draft.facts.omitted.saturating_add(unseen.count() as u32);
+/// Fills in the holders and the last events of a draft's subject. Returns its most suspect children.
+pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Option<Group> {
+    let mut search = Search {
+        ledger,
+        draft,
+        listed: 0,
+        reserved: 0,
+        first: None,
+    };
+    let (children, by_sites) = search.holders(subject, 0)?;
+    let first = search.first;
 
-        let counted = draft.facts.subject.balance != Some(Balance::Open) && !children.more;
-        let is_wrong = matches!(
-            draft.facts.headline.kind,
-            Type::OverPut | Type::UseAfterDestroy
-        );
-        if let Some(refs) = refs.filter(|_| counted && !is_wrong) {
-            let explained = by_sites.saturating_add(children.references);
-            let rest = i64::from(refs).saturating_sub(explained);
-            draft.facts.unexplained = rest.saturating_sub(rest.min(children.fading).max(0));
-        }
-
-        worksheet.load(self.ledger, &slot.object.lock());
-        let events = draft.events.iter_mut().zip(worksheet.events());
-        events.for_each(|(place, tally)| *place = Some(tally));
+    let (finding, worksheet) = (&mut draft.finding, &mut draft.worksheet);
+    let counted = finding.facts.subject.balance != Some(Balance::Open) && !is_wrong_count(finding);
+    if let Some(refs) = finding.facts.refs.filter(|_| counted) {
+        let explained = by_sites.saturating_add(children.references);
+        let rest = i64::from(refs).saturating_sub(explained);
+        finding.facts.unexplained = rest.saturating_sub(rest.min(children.fading).max(0));
     }
 
-    /// The end of the first chain of holders; or, with none, whoever is nearest to the fault.
-    fn culprit(&self, draft: &Finding) -> (Culprit, SiteId) {
-        let facts = &draft.facts;
-        let at = |id: SiteId| {
-            let site: Site = self.ledger.symbols.site(id);
-            (site.module != Name::NONE).then_some((Culprit::Module(site.module), id))
-        };
-        let owner = (Culprit::from(&facts.subject.owner), facts.subject.site);
-        if matches!(facts.headline.kind, Type::OverPut | Type::UseAfterDestroy) {
-            return at(facts.site).unwrap_or((owner.0, facts.site));
-        }
-        let chain = (0..=DEPTH_MAX).zip(draft.holders());
-        let last = chain.take_while(|(depth, it)| it.depth == *depth).last();
-        let found = match last.map(|(_, holder)| &holder.holding) {
-            Some(Holding::Child { child, .. }) => (Culprit::from(&child.owner), child.site),
-            // An open balance lists sites that look settled too. Those are nobody's fault.
-            Some(Holding::Site(claim)) if claim.unpaired == 0 => {
-                (Culprit::Module(Name::NONE), SiteId::NONE)
-            }
-            Some(Holding::Site(claim)) => at(claim.site).unwrap_or((owner.0, claim.site)),
-            None => owner,
-        };
-        match facts.leaver.map(Culprit::Module) {
-            Some(leaver) if leaver != found.0 => (leaver, owner.1),
-            _ => found,
-        }
+    {
+        let (_, object) = ledger.index.lock(subject)?;
+        finding.facts.partial |= ledger.may_lack_holders(&object);
+        worksheet.load(ledger, &object);
     }
+    let events = finding.events.iter_mut().zip(worksheet.events());
+    events.for_each(|(place, tally)| *place = Some(tally));
+    first
+}
 
-    /// Makes a finding of `facts`, about the object `subject` if the ledger has it. Returns its
-    /// headline if it is new, for [`Self::announce`].
-    pub(super) fn file(&self, facts: &Facts, subject: Option<Handle>) -> Option<Headline> {
-        let store = &mut *self.findings.lock();
-        let draft = &mut store.draft;
-        draft.facts = *facts;
-        draft.facts.time = Os::now();
-        draft.holders.iter_mut().for_each(|it| *it = None);
-        draft.events.iter_mut().for_each(|it| *it = None);
-        {
-            let graph = self.ledger.graph.lock();
-            let slot = subject.and_then(|it| Some(self.ledger.index.lock(it)?.0));
-            if let Some(slot) = slot {
-                self.gather(&graph, slot, draft, &mut store.worksheet);
-            }
+/// Blames the end of the first chain of holders; or, with none, whoever is nearest to the fault.
+pub(super) fn blame(ledger: &Ledger, finding: &mut Finding) {
+    let wrong_count = is_wrong_count(finding);
+    let (facts, holders) = (&mut finding.facts, &finding.holders);
+    let (owner, headline) = (&facts.subject.owner, &mut facts.headline);
+    let chain = (0..).zip(holders.iter().map_while(Option::as_ref));
+    let last = chain.take_while(|(depth, it)| it.depth == *depth).last();
+    let mut at = |site: SiteId| match ledger.symbols.site(site).module {
+        Name::NONE => (headline.culprit, headline.culprit_site) = (*owner, site),
+        module => (headline.culprit, headline.culprit_site) = (Owner::Module(module), site),
+    };
+    match last.map(|(_, holder)| &holder.holding) {
+        _ if wrong_count => at(facts.site),
+        Some(Holding::Child { child, .. }) => {
+            (headline.culprit, headline.culprit_site) = (child.owner, child.site);
         }
-        let (culprit, culprit_site) = self.culprit(draft);
-        let headline = &mut draft.facts.headline;
-        (headline.culprit, headline.culprit_site) = (culprit, culprit_site);
-        headline.subject = draft.facts.subject.identity;
-        if !self.ledger.coverage.shown.has(headline.subject.category) {
-            return None;
-        }
-        match store.file() {
-            Filed::New => {}
-            Filed::Repeat => return None,
-            Filed::NoRoom => self.ledger.coverage.drops.count(Reason::Findings),
-        }
-        Some(store.draft.facts.headline)
+        // An open balance lists sites that look settled too. Those are nobody's fault.
+        Some(Holding::Site(claim)) if claim.unpaired == 0 => {}
+        Some(Holding::Site(claim)) => at(claim.site),
+        None => (headline.culprit, headline.culprit_site) = (*owner, facts.subject.site),
     }
-
-    pub(super) fn announce(&self, headline: Option<Headline>) {
-        if let Some(headline) = headline {
-            self.findings.sink.announce(&self.ledger.symbols, &headline);
+    if let Some(leaver) = facts.leaver {
+        if !headline.culprit.is_same(&Owner::Module(leaver)) {
+            (headline.culprit, headline.culprit_site) = (Owner::Module(leaver), facts.subject.site);
         }
-    }
-
-    /// Files and announces a finding that the running task has just met at `site`.
-    #[cold]
-    pub(crate) fn report(
-        &self,
-        kind: Type,
-        subject: Handle,
-        site: SiteId,
-        details: impl FnOnce(&mut Facts),
-    ) {
-        let mut facts = Facts::new(kind);
-        (facts.noticer, facts.site) = (Os::stamp(), site);
-        details(&mut facts);
-        self.announce(self.file(&facts, Some(subject)));
     }
 }

@@ -1,29 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Findings, frozen as data, and the store that keeps them.
+//! A finding, as data.
 
-use super::blame::{
-    Claim,
-    Worksheet, //
-};
+use super::blame::Claim;
 use crate::{
     engine::{
         base::{
             kinds::Category,
-            lock::{
-                Guard,
-                Lock, //
-            },
             named::named_enum,
             symbols::{
+                Marker,
                 Name,
-                SiteId,
-                Symbols, //
+                SiteId, //
             },
             total, //
         },
         ledger::{
             object::{
+                Handle,
                 Identity,
                 Owner,
                 Summary, //
@@ -33,23 +27,15 @@ use crate::{
     },
     os::platform::{
         Array,
-        Comm,
-        LockClass,
         NoMemory,
         Stamp,
         Ticks, //
     }, //
 };
 
-const HOLDERS: usize = 24;
+pub(super) const HOLDERS: usize = 24;
 const EVENTS: usize = 12;
-
-/// Room for findings about the kernel's objects. When it is full the earliest stay, since later
-/// faults so often follow from them.
-const KERNEL_FINDINGS: usize = 128;
-
-/// Room for refusals of processes' requests, which anybody can provoke. The latest stay.
-const USER_FINDINGS: usize = 32;
+const ANCESTORS: usize = 16;
 
 named_enum! {
     /// What is wrong.
@@ -73,6 +59,31 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// Whether what a finding tells of goes on. Earlier ones are the first to make room.
+    Status {
+        Resolved = "resolved",
+        /// We have lost sight of its object.
+        Unknown = "unknown",
+        Open = "open",
+    }
+}
+
+/// What resolves a finding.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Until {
+    WaitEnds,
+    ObjectDies,
+    /// The object dies, or nothing holds it.
+    ObjectIsFree,
+    /// The object is dead already, and waits for this.
+    ChildrenGo,
+    /// The object dies, or this module's sites no longer hold it.
+    ModuleLetsGo(Name),
+    /// The object has gone with its references out, so nothing can give them back.
+    Cleared,
+}
+
 #[derive(Clone, Copy)]
 #[expect(
     clippy::large_enum_variant,
@@ -94,22 +105,6 @@ pub(crate) struct Holder {
     pub(crate) holding: Holding,
 }
 
-/// Who is to blame, in a word.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Culprit {
-    Module(Name),
-    Process(Comm),
-}
-
-impl From<&Owner> for Culprit {
-    fn from(owner: &Owner) -> Self {
-        match owner {
-            Owner::Module(name) => Self::Module(*name),
-            Owner::Process(process) => Self::Process(process.comm),
-        }
-    }
-}
-
 /// The first line of a finding.
 #[derive(Clone, Copy)]
 pub(crate) struct Headline {
@@ -118,10 +113,30 @@ pub(crate) struct Headline {
     pub(crate) kind: Type,
     pub(crate) when: Option<When>,
     pub(crate) subject: Identity,
-    pub(crate) culprit: Culprit,
+    pub(crate) culprit: Owner,
     pub(crate) culprit_site: SiteId,
     /// A process asked for what was refused.
     pub(crate) provoked: bool,
+}
+
+/// The part of a finding that changes after it is made.
+#[derive(Clone, Copy)]
+pub(crate) struct Life {
+    pub(crate) status: Status,
+    pub(super) until: Until,
+    /// The object that keeps it open. After repeats, it need not be the first one.
+    pub(crate) watched: Option<Handle>,
+    /// Other objects may keep it open too. Their `finding` says so.
+    pub(super) more: bool,
+    /// The search that is looking for those, or zero.
+    pub(super) search: u32,
+    pub(crate) repeats: u64,
+    /// When it last happened.
+    pub(crate) last: Ticks,
+    /// For a wait, when it ended.
+    pub(crate) ended: Option<Ticks>,
+    /// The latest that any of its cgroup's findings happened, of those that are not kept.
+    pub(crate) lost: Option<Ticks>,
 }
 
 /// All of a finding but its lists.
@@ -130,13 +145,16 @@ pub(crate) struct Facts {
     pub(crate) headline: Headline,
     pub(crate) subject: Summary,
     pub(crate) time: Ticks,
-    pub(crate) repeats: u64,
+    pub(crate) life: Life,
     /// Who ran into the fault, and where.
     pub(crate) noticer: Stamp,
     pub(crate) site: SiteId,
-    /// For a wait: the function that waits, and when it ended.
+    /// If a process provoked it: that process, its parent and so on. Zero ends the list.
+    pub(crate) ancestors: [u32; ANCESTORS],
+    /// For a wait, the function that waits.
     pub(crate) waits_in: &'static str,
-    pub(crate) ended: Option<Ticks>,
+    /// It was counted earlier, when there was no room to keep it.
+    pub(super) is_retry: bool,
     /// For a wait on children of one category, that category.
     pub(super) only: Option<Category>,
     /// For a leak at unload, the module. Others may hold the object too, and rightly.
@@ -144,6 +162,8 @@ pub(crate) struct Facts {
     pub(crate) refs: Option<i32>,
     pub(crate) unexplained: i64,
     pub(crate) omitted: u32,
+    /// The object may have holders that we did not see.
+    pub(crate) partial: bool,
 }
 
 impl Facts {
@@ -154,35 +174,67 @@ impl Facts {
                 kind,
                 when: None,
                 subject: Identity::default(),
-                culprit: Culprit::Module(Name::NONE),
+                culprit: Owner::default(),
                 culprit_site: SiteId::NONE,
                 provoked: false,
             },
             subject: Summary::default(),
             time: 0,
-            repeats: 0,
+            life: Life {
+                status: Status::Resolved,
+                until: Until::Cleared,
+                watched: None,
+                more: false,
+                search: 0,
+                repeats: 0,
+                last: 0,
+                ended: None,
+                lost: None,
+            },
             noticer: Stamp::default(),
             site: SiteId::NONE,
+            ancestors: [0; ANCESTORS],
             waits_in: "",
-            ended: None,
+            is_retry: false,
             only: None,
             leaver: None,
             refs: None,
             unexplained: 0,
             omitted: 0,
+            partial: false,
         }
     }
 
-    /// Findings with one signature are repeats. No wait repeats another, as each ends by itself.
-    fn signature(&self) -> Option<impl PartialEq> {
-        let it = &self.headline;
-        let (subject, culprit) = (
-            (it.subject.category, it.subject.dev),
-            (it.culprit, it.culprit_site),
-        );
-        let signature = (it.kind, it.when, subject, culprit, self.site);
-        (it.kind != Type::Stuck).then_some(signature)
+    /// No wait repeats another, as each ends by itself, and no process repeats another's finding.
+    pub(super) fn repeats(&self, earlier: &Self) -> bool {
+        let signature = |it: &Headline| {
+            let subject = (it.subject.category, it.subject.dev);
+            (it.kind, it.when, it.culprit_site, subject)
+        };
+        let (ours, theirs) = (&self.headline, &earlier.headline);
+        ours.kind != Type::Stuck
+            && self.site == earlier.site
+            && signature(ours) == signature(theirs)
+            && ours.culprit.is_same(&theirs.culprit)
+            && (!ours.provoked || self.subject.owner.is_same(&earlier.subject.owner))
     }
+
+    /// The cgroup whose share of the store it takes. `None` for one of the kernel's.
+    pub(super) fn tenant(&self) -> Option<u64> {
+        self.headline
+            .provoked
+            .then(|| tenant_of(&self.subject.owner))
+    }
+
+    /// Whether it is about an object that a module owned when it unloaded.
+    pub(crate) fn is_left_by_its_owner(&self) -> bool {
+        self.leaver
+            .is_some_and(|it| self.subject.owner.is_same(&Owner::Module(it)))
+    }
+}
+
+pub(super) fn tenant_of(owner: &Owner) -> u64 {
+    owner.process().map_or(0, |it| it.cgroup_id)
 }
 
 pub(crate) struct Finding {
@@ -208,11 +260,32 @@ impl Finding {
         self.events.iter().map_while(Option::as_ref)
     }
 
-    fn number(&self) -> u64 {
+    /// Zero for a free place in the store.
+    pub(super) fn number(&self) -> u64 {
         self.facts.headline.number
     }
 
-    fn copy_from(&mut self, other: &Self) {
+    pub(super) fn list_bytes(&self) -> usize {
+        total([self.holders.bytes(), self.events.bytes()])
+    }
+
+    pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
+        let facts = &self.facts;
+        facts.subject.mark_symbols(marker);
+        facts.headline.culprit.mark_symbols(marker);
+        marker.name(facts.leaver.unwrap_or_default());
+        marker.site(facts.headline.culprit_site);
+        marker.site(facts.site);
+        for holder in self.holders() {
+            match &holder.holding {
+                Holding::Child { child, .. } => child.mark_symbols(marker),
+                Holding::Site(claim) => marker.site(claim.site),
+            }
+        }
+        self.events().for_each(|it| marker.site(it.key.site()));
+    }
+
+    pub(super) fn copy_from(&mut self, other: &Self) {
         self.facts = other.facts;
         copy_list(&mut self.holders, &other.holders);
         copy_list(&mut self.events, &other.events);
@@ -226,118 +299,5 @@ fn copy_list<T: Copy>(to: &mut [Option<T>], from: &[Option<T>]) {
         if from.is_none() {
             break;
         }
-    }
-}
-
-pub(super) struct Store {
-    /// The kernel's findings, then the processes'. A free one has the number zero.
-    kept: Array<Finding>,
-    made: u64,
-    /// `busy` findings and their repeats, kept or not.
-    refusals: u64,
-    /// Where the next finding is put together.
-    pub(super) draft: Finding,
-    pub(super) worksheet: Worksheet,
-}
-
-/// What the store did with its draft.
-pub(super) enum Filed {
-    New,
-    Repeat,
-    NoRoom,
-}
-
-impl Store {
-    pub(super) fn file(&mut self) -> Filed {
-        let signature = self.draft.facts.signature();
-        let provoked = self.draft.facts.headline.provoked;
-        if self.draft.facts.headline.kind == Type::Busy {
-            self.refusals = self.refusals.saturating_add(1);
-        }
-        let shelf = match provoked {
-            true => self.kept.get_mut(KERNEL_FINDINGS..),
-            false => self.kept.get_mut(..KERNEL_FINDINGS),
-        };
-        let shelf = shelf.unwrap_or(&mut []);
-        let is_same = |it: &&mut Finding| it.number() != 0 && it.facts.signature() == signature;
-        if let Some(earlier) = shelf
-            .iter_mut()
-            .find(is_same)
-            .filter(|_| signature.is_some())
-        {
-            earlier.facts.repeats = earlier.facts.repeats.saturating_add(1);
-            return Filed::Repeat;
-        }
-        match shelf.iter_mut().min_by_key(|it| it.number()) {
-            Some(place) if place.number() == 0 || provoked => {
-                self.made = self.made.saturating_add(1);
-                self.draft.facts.headline.number = self.made;
-                place.copy_from(&self.draft);
-                Filed::New
-            }
-            _ => Filed::NoRoom,
-        }
-    }
-
-    pub(super) fn end_wait(&mut self, number: u64, time: Ticks) {
-        if let Some(finding) = self.kept.iter_mut().find(|it| it.number() == number) {
-            finding.facts.ended = Some(time);
-        }
-    }
-}
-
-/// Sees each new finding, with no lock held.
-pub(crate) trait FindingSink: Sync {
-    fn announce(&self, _: &Symbols, _: &Headline) {}
-}
-
-#[repr(align(64))]
-pub(crate) struct Findings {
-    store: Lock<Store>,
-    pub(crate) sink: &'static dyn FindingSink,
-}
-
-impl Findings {
-    pub(crate) fn new(sink: &'static dyn FindingSink) -> Result<Self, NoMemory> {
-        let store = Store {
-            kept: Array::try_new(KERNEL_FINDINGS + USER_FINDINGS, |_| Finding::new())?,
-            made: 0,
-            refusals: 0,
-            draft: Finding::new()?,
-            worksheet: Worksheet::new()?,
-        };
-        let store = Lock::new(LockClass::Findings, store);
-        Ok(Self { store, sink })
-    }
-
-    pub(super) fn lock(&self) -> Guard<'_, Store> {
-        self.store.lock()
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        let store = self.lock();
-        let lists = total([store.draft.holders.bytes(), store.draft.events.bytes()]);
-        let lists = lists.saturating_mul(KERNEL_FINDINGS + USER_FINDINGS + 1);
-        total([lists, store.kept.bytes(), store.worksheet.bytes()])
-    }
-
-    /// Copies the first finding whose number is above `number`, and returns its own.
-    pub(crate) fn after(&self, number: u64, copy: &mut Finding) -> Option<u64> {
-        let store = self.lock();
-        let later = store.kept.iter().filter(|it| it.number() > number);
-        copy.copy_from(later.min_by_key(|it| it.number())?);
-        Some(copy.number())
-    }
-
-    /// How many findings have been made, and how many are kept.
-    pub(crate) fn counts(&self) -> (u64, usize) {
-        let store = self.lock();
-        let kept = store.kept.iter().filter(|it| it.number() != 0);
-        (store.made, kept.count())
-    }
-
-    /// How many destroys have been refused. It never falls, though the store forgets.
-    pub(crate) fn refusals(&self) -> u64 {
-        self.lock().refusals
     }
 }

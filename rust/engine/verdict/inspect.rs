@@ -5,13 +5,12 @@
 use super::blame::Worksheet;
 use crate::{
     engine::ledger::{
-        graph::Hold,
+        edges::Hold,
         object::{
             Count,
             Object,
             Summary, //
         },
-        summary::CHILDREN_MAX,
         Ledger, //
     },
     os::platform::{
@@ -114,14 +113,8 @@ impl Inspector {
             Among::Held => {
                 self.worksheet.settle(&ledger.symbols);
                 if count == Count::Probed {
-                    // Counting edges takes no lock of theirs, which keeps this short.
-                    let graph = ledger.graph.lock();
-                    let edges = ledger.edges.children(&graph, slot).take(CHILDREN_MAX);
-                    let children = edges
-                        .map(|it| it.hold().references())
-                        .fold(0, i64::saturating_add);
-                    drop(graph);
-                    self.worksheet.discount(children);
+                    let children = ledger.edges.children(&ledger.graph.lock(), slot);
+                    self.worksheet.discount(children.references);
                 }
             }
             Among::Dead => {}

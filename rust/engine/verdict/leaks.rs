@@ -14,7 +14,6 @@ use crate::{
     engine::{
         base::{
             drops::Reason,
-            event::UNKNOWN,
             kinds::Category,
             mask::Mask,
             symbols::{
@@ -25,8 +24,7 @@ use crate::{
             }, //
         },
         ledger::{
-            graph::Graph,
-            index::Slot,
+            edges::Children,
             object::{
                 Balance,
                 Count,
@@ -34,8 +32,7 @@ use crate::{
                 Identity,
                 Object,
                 Owner, //
-            },
-            summary::CHILDREN_MAX, //
+            }, //
         }, //
     },
     os::platform::{
@@ -54,62 +51,80 @@ pub(crate) trait DeviceCounts {
     fn spare_references(&mut self, key: usize) -> Option<i64>;
 }
 
+/// What the RDMA stack says of an object that the ledger has.
+#[derive(Clone, Copy)]
+pub(crate) enum Presence {
+    /// It is still in the core's list, with this count if it has one.
+    Listed(Option<i32>),
+    /// The core keeps no list of its kind.
+    Unlisted,
+    Gone,
+}
+
 /// Why an object looks leaked by a module.
 #[derive(Clone, Copy)]
 enum Suspicion {
     Sure,
     /// It depends on whether the device truly has this many spare references.
     Device(i64),
+    /// The references may be a connection's, or their puts may have been missed.
+    Unclear,
 }
 
 impl Checks<'_> {
-    /// A device is going. Reports its members in `mask` for which `remains` gives a true count,
-    /// or [`UNKNOWN`]. The others are gone, and are dropped from the ledger.
+    /// A device is going. Reports its members in `mask` that are still there. `ask` runs under the
+    /// graph lock.
     pub(crate) fn check_removal(
         &self,
         device: usize,
         mask: Mask,
         site: SiteId,
-        remains: impl Fn(&Identity, usize) -> Option<i32>,
+        ask: impl Fn(&Identity, usize) -> Presence,
     ) -> Option<()> {
-        let (device, slot) = self.ledger.index.find(&self.ledger.graph.lock(), device)?;
-        let mut next = slot.children.get();
-        // The lock is dropped between members, so that interrupts are not off for long.
-        for _ in 0..CHILDREN_MAX {
-            let graph = self.ledger.graph.lock();
-            let edge = self.ledger.edges.0.get(next);
-            let edge = edge.filter(|it| it.parent.get() == device)?;
-            next = edge.older.get();
-            let (index, slot) = (edge.child(), self.ledger.index.slots.get(edge.child())?);
-            let mut object = slot.object.lock();
-            let identity = object.identity();
-            if !mask.has(identity.category) || object.is(Object::DYING) {
-                continue;
-            }
-            let refs = remains(&identity, slot.key());
-            // References can be leaked anew, but an object only once.
-            let is_news = !object.is(Object::LEAKED) || object.count == Count::Probed;
-            object.set(Object::LEAKED, true);
-            drop(object);
-            drop(graph);
-
-            let serial = identity.serial;
-            match refs {
-                Some(refs) if is_news => self.outlived(Handle { index, serial }, site, refs),
-                Some(_) => {}
-                None => {
-                    self.ledger.destroy(Handle { index, serial }, None);
-                    self.ledger.coverage.drops.count(Reason::MissedDeath);
+        let (ledger, drops) = (self.ledger, &self.ledger.coverage.drops);
+        let Ok(mut members) = ledger.walk(ledger.handle(device)?) else {
+            drops.count(mask, Reason::Undecided);
+            return None;
+        };
+        loop {
+            let (handle, category, presence) = members.find(|edge, slot| {
+                let mut object = slot.object.lock();
+                let (identity, category) = (object.identity(), object.category);
+                if !mask.has(category) || edge.is_dying() {
+                    return None;
+                }
+                let presence = ask(&identity, slot.key());
+                // Then only our own books say that it is there, and they may lack its death.
+                if matches!(presence, Presence::Unlisted)
+                    && !ledger.coverage.covered_since(category.into(), object.born)
+                {
+                    drops.count(category, Reason::Undecided);
+                    return None;
+                }
+                // References can be leaked anew, but an object only once.
+                let is_news = !object.is(Object::LEAKED) || object.count == Count::Probed;
+                object.set(Object::LEAKED, true);
+                let (index, serial) = (edge.child(), identity.serial);
+                (is_news || matches!(presence, Presence::Gone)).then_some((
+                    Handle { index, serial },
+                    category,
+                    presence,
+                ))
+            })?;
+            match presence {
+                Presence::Listed(refs) => self.outlived(handle, site, refs),
+                Presence::Unlisted => self.outlived(handle, site, None),
+                Presence::Gone => {
+                    ledger.destroy(handle, None);
+                    drops.count(category, Reason::MissedDeath);
                 }
             }
         }
-        Some(())
     }
 
-    fn outlived(&self, subject: Handle, site: SiteId, refs: i32) {
-        self.report(Type::Leak, subject, site, |facts| {
-            facts.headline.when = Some(When::Removal);
-            facts.refs = (refs != UNKNOWN).then_some(refs);
+    fn outlived(&self, subject: Handle, site: SiteId, refs: Option<i32>) {
+        self.file(Type::Leak, Some(subject), site, &|facts| {
+            (facts.headline.when, facts.refs) = (Some(When::Removal), refs);
         });
     }
 
@@ -125,38 +140,27 @@ impl Checks<'_> {
             }
     }
 
-    /// Whether `module` leaves behind references on the object in `slot`.
+    /// Whether `module` leaves behind references on the object whose tallies are in `worksheet`.
     fn left_references(
         &self,
-        graph: &Graph,
-        slot: &Slot,
+        (category, balance, pooled): (Category, Balance, bool),
+        children: &Children,
         module: Name,
         worksheet: &mut Worksheet,
     ) -> Option<Suspicion> {
-        let (category, balance, pooled) = {
-            let object = slot.object.lock();
-            let mut sites = object.tallies.iter().filter(|it| it.key.is_get());
-            if !sites.any(|it| self.ledger.symbols.site(it.key.site()).module == module) {
-                return None;
-            }
-            worksheet.load(self.ledger, &object);
-            (
-                object.category,
-                self.ledger.balance(&object),
-                object.is(Object::POOLED),
-            )
-        };
         worksheet.settle(&self.ledger.symbols);
         // A put in the core may have been for the module's get, and been paired with the core's.
         // Children show how much the core truly holds, except that a connection holds more.
-        let children = self.ledger.children(graph, slot);
         let doubt = match category {
-            Category::Gid if children.has_cm_id || children.more => i64::MAX,
             Category::Gid => worksheet.discount(children.references),
             _ => 0,
         };
 
         let (mut own, mut all, mut exact) = (0i64, 0i64, false);
+        // Whether the module took a reference that the core cannot have dropped since.
+        let (mut untouched, last_put) = (false, worksheet.last_anonymous_put());
+        // Whether the core holds more than its children do, as it does for a connection.
+        let mut has_surplus = false;
         while let Some(claim) = worksheet.next_claim(None, false) {
             let site = self.ledger.symbols.site(claim.site);
             let held = match balance {
@@ -166,7 +170,9 @@ impl Checks<'_> {
             if site.module == module {
                 own = own.saturating_add(held);
                 exact |= claim.exact && site.is_source();
+                untouched |= claim.agreed > 0 && claim.since > last_put;
             }
+            has_surplus |= site.is(Site::CORE) && children.has_cm_id;
             if !site.is(Site::CORE) {
                 all = all.saturating_add(held);
             }
@@ -174,7 +180,12 @@ impl Checks<'_> {
         match category {
             Category::Device if own > 0 => Some(Suspicion::Device(all)),
             _ if exact => Some(Suspicion::Sure),
-            Category::Gid if own > doubt && balance == Balance::Exact => Some(Suspicion::Sure),
+            Category::Gid if own > doubt => {
+                match balance == Balance::Exact && (untouched || !has_surplus) {
+                    true => Some(Suspicion::Sure),
+                    false => Some(Suspicion::Unclear),
+                }
+            }
             Category::Cq if own > 0 && pooled => Some(Suspicion::Sure),
             _ => None,
         }
@@ -193,12 +204,22 @@ impl Checks<'_> {
         if !object.is_live() || object.is(Object::DYING | Object::LEAKED | Object::FAULTED) {
             return None;
         }
-        let (serial, own) = (object.label.serial, self.left_object(&object, module));
+        let serial = object.label.serial;
+        if self.left_object(&object, module) {
+            return Some((Handle { index, serial }, Suspicion::Sure));
+        }
+        let mut sites = object.tallies.iter().filter(|it| it.key.is_get());
+        if !sites.any(|it| self.ledger.symbols.site(it.key.site()).module == module) {
+            return None;
+        }
+        worksheet.load(self.ledger, &object);
+        let balance = self.ledger.balance(&object);
+        let traits = (object.category, balance, object.is(Object::POOLED));
+        let children = self.ledger.edges.children(&graph, slot);
+        drop(sites);
         drop(object);
-        let suspicion = match own {
-            true => Suspicion::Sure,
-            false => self.left_references(&graph, slot, module, worksheet)?,
-        };
+        drop(graph);
+        let suspicion = self.left_references(traits, &children, module, worksheet)?;
         Some((Handle { index, serial }, suspicion))
     }
 
@@ -210,7 +231,7 @@ impl Checks<'_> {
     ) -> Result<(), NoMemory> {
         let worksheet = &mut Worksheet::new()?;
         let slots = 1..=self.ledger.graph.lock().slots.high();
-        let is_client = !is_core(self.ledger.symbols.text(module));
+        let is_client = !self.ledger.symbols.is(module, is_core);
         if is_client
             && slots
                 .clone()
@@ -225,16 +246,6 @@ impl Checks<'_> {
                 self.confirm(subject, module, suspicion, devices);
             }
         }
-
-        // The module's own counts went with it, whether or not we were told.
-        self.ledger.sweep(|graph, index, slot| {
-            let object = slot.object.lock();
-            if object.category == Category::Driver && object.owner == Owner::Module(module) {
-                self.ledger.index.remove(graph, index, slot);
-                drop(object);
-                self.ledger.bury(graph, index, Some(SiteId::NONE));
-            }
-        });
         Ok(())
     }
 
@@ -245,12 +256,22 @@ impl Checks<'_> {
         why: Suspicion,
         devices: &mut impl DeviceCounts,
     ) -> Option<()> {
-        if let Suspicion::Device(claimed) = why {
-            let key = self.ledger.index.lock(subject)?.0.key();
-            devices.spare_references(key).filter(|it| *it >= claimed)?;
+        match why {
+            Suspicion::Sure => {}
+            Suspicion::Device(claimed) => {
+                let key = self.ledger.index.lock(subject)?.0.key();
+                devices.spare_references(key).filter(|it| *it >= claimed)?;
+            }
+            Suspicion::Unclear => {
+                self.ledger
+                    .coverage
+                    .drops
+                    .count(Category::Gid, Reason::Undecided);
+                return None;
+            }
         }
         self.ledger.index.lock(subject)?.1.set(Object::LEAKED, true);
-        self.report(Type::Leak, subject, SiteId::NONE, |facts| {
+        self.file(Type::Leak, Some(subject), SiteId::NONE, &|facts| {
             facts.headline.when = Some(When::Unload);
             facts.leaver = Some(module);
         });

@@ -4,14 +4,19 @@
 
 pub(crate) mod blame;
 pub(super) mod checks;
+mod draft;
 mod evidence;
+mod filing;
 pub(crate) mod finding;
+mod groups;
 pub(crate) mod inspect;
 pub(super) mod leaks;
+mod life;
+pub(super) mod store;
 pub(super) mod waits;
 
 use super::ledger::Ledger;
-use finding::Findings;
+use store::Findings;
 
 /// The checks that can be made on a ledger, and where their findings go.
 #[derive(Clone, Copy)]

@@ -3,9 +3,9 @@
 //! Teardowns that are waiting, and the watchdog's verdict on them.
 
 use super::{
+    filing::Fate,
     finding::{
-        Facts,
-        Headline,
+        Status,
         Type, //
     },
     Checks, //
@@ -20,7 +20,10 @@ use crate::{
             },
             kinds::Category,
             lock::Lock,
-            symbols::SiteId, //
+            symbols::{
+                Marker,
+                SiteId, //
+            }, //
         },
         ledger::object::{
             Handle,
@@ -70,8 +73,8 @@ struct Entry {
     /// When it began, or was last seen to be waiting only for a wait inside it.
     since: Ticks,
     generation: u64,
-    /// The watchdog has dealt with it, and made the finding of this number unless that is zero.
-    finding: Option<u64>,
+    /// What became of its finding, once it is overdue.
+    finding: Option<Fate>,
 }
 
 struct Table {
@@ -83,6 +86,9 @@ struct Table {
 
 impl Table {
     fn used(&mut self) -> &mut [Option<Entry>] {
+        while let Some([.., None]) = self.entries.get(..self.high) {
+            self.high = self.high.saturating_sub(1);
+        }
         self.entries.get_mut(..self.high).unwrap_or(&mut [])
     }
 }
@@ -102,6 +108,27 @@ impl Waits {
 
     pub(crate) fn bytes(&self) -> usize {
         self.0.lock().entries.bytes()
+    }
+
+    /// How many teardowns are stuck now, whether or not their findings are kept.
+    pub(crate) fn overdue(&self) -> usize {
+        let is_stuck = |it: &&Entry| it.finding.is_some_and(|it| it != Fate::Unwanted);
+        self.0
+            .lock()
+            .used()
+            .iter()
+            .flatten()
+            .filter(is_stuck)
+            .count()
+    }
+
+    pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
+        for index in 0..WAITS {
+            if let Some(Some(entry)) = self.0.lock().entries.get(index) {
+                entry.wait.subject.mark_symbols(marker);
+                marker.site(entry.wait.site);
+            }
+        }
     }
 }
 
@@ -124,7 +151,8 @@ impl Watchdog<'_> {
         }
         let mut places = table.entries.iter_mut().enumerate();
         let Some((index, place)) = places.find(|(_, it)| it.is_none()) else {
-            self.checks.ledger.coverage.drops.count(Reason::Waits);
+            let drops = &self.checks.ledger.coverage.drops;
+            drops.count(wait.subject.category, Reason::Waits);
             return None;
         };
         table.generation = table.generation.wrapping_add(1);
@@ -140,10 +168,22 @@ impl Watchdog<'_> {
         Some(WaitId { index, generation })
     }
 
+    /// Unless its end was `seen`, we have only stopped watching.
     fn close(&self, place: &mut Option<Entry>, seen: bool) {
-        let finding = place.take().and_then(|it| it.finding);
-        if let Some(number) = finding.filter(|it| *it != 0 && seen) {
-            self.checks.findings.lock().end_wait(number, Os::now());
+        self.end_finding(place.take().and_then(|it| it.finding), seen);
+    }
+
+    fn end_finding(&self, fate: Option<Fate>, seen: bool) {
+        let Some(Fate::Kept(number)) = fate else {
+            return;
+        };
+        if let Some(facts) = self.checks.findings.lock().numbered(number) {
+            facts.life.ended = seen.then(Os::now);
+            facts.life.status = if seen {
+                Status::Resolved
+            } else {
+                Status::Unknown
+            };
         }
     }
 
@@ -191,19 +231,39 @@ impl Watchdog<'_> {
     pub(crate) fn watch(&self, patience: Ticks, read: impl Fn(&Wait) -> Option<i32>) {
         let high = self.waits.0.lock().high;
         for index in 0..high {
-            self.checks.announce(self.examine(index, patience, &read));
+            if let Some((entry, refs)) = self.examine(index, patience, &read) {
+                self.report(index, &entry, refs);
+            }
         }
     }
 
+    /// Makes the finding with the table unlocked, since its evidence can take long to gather.
+    fn report(&self, index: usize, entry: &Entry, refs: i32) {
+        let wait = &entry.wait;
+        let fate = self
+            .checks
+            .file(Type::Stuck, wait.handle, wait.site, &|facts| {
+                (facts.subject.identity, facts.noticer) = (wait.subject, entry.waiter);
+                (facts.waits_in, facts.only) = (wait.function, wait.only);
+                facts.refs = (refs != UNKNOWN).then_some(refs);
+                facts.is_retry = entry.finding.is_some();
+            });
+        match self.waits.0.lock().entries.get_mut(index) {
+            Some(Some(it)) if it.generation == entry.generation => it.finding = Some(fate),
+            _ => self.end_finding(Some(fate), true),
+        }
+    }
+
+    /// A copy of the wait at `index` and its true count, if it has to be reported now.
     fn examine(
         &self,
         index: usize,
         patience: Ticks,
         read: impl Fn(&Wait) -> Option<i32>,
-    ) -> Option<Headline> {
+    ) -> Option<(Entry, i32)> {
         let mut table = self.waits.0.lock();
         let entries = table.used();
-        let entry = (*entries.get(index)?)?;
+        let mut entry = (*entries.get(index)?)?;
         let now = Os::now();
         if now.saturating_sub(entry.since) < patience {
             return None;
@@ -216,6 +276,20 @@ impl Watchdog<'_> {
             self.close(entries.get_mut(index)?, true);
             return None;
         };
+
+        let has_room = || {
+            self.checks
+                .findings
+                .lock()
+                .place(Type::Stuck, None)
+                .is_some()
+        };
+        if entry
+            .finding
+            .is_some_and(|it| it != Fate::NoRoom || !has_room())
+        {
+            return None;
+        }
 
         // Teardowns nest. One task gets one finding, for the wait that it is really in. Netdevs
         // are waited for side by side.
@@ -230,9 +304,6 @@ impl Watchdog<'_> {
         let mut inner = others.filter(|it| it.generation > entry.generation);
         // An inner wait that began just after this one is about to be overdue too.
         let soon = |it: &Entry| now.saturating_sub(it.waiter.time) >= patience / 2;
-        if entry.finding.is_some() {
-            return None;
-        }
         if inner.any(soon) {
             entries.get_mut(index)?.as_mut()?.since = now;
             return None;
@@ -241,18 +312,10 @@ impl Watchdog<'_> {
             .filter(|it| it.wait.handle.is_some())
             .filter(|it| it.wait.subject.category == entry.wait.subject.category)
             .max_by_key(|it| it.generation);
-
-        let mut facts = Facts::new(Type::Stuck);
-        facts.subject.identity = entry.wait.subject;
-        (facts.noticer, facts.site) = (entry.waiter, entry.wait.site);
-        (facts.waits_in, facts.only) = (entry.wait.function, entry.wait.only);
-        facts.refs = (refs != UNKNOWN).then_some(refs);
-        let subject = entry
+        entry.wait.handle = entry
             .wait
             .handle
             .or(enclosing.and_then(|it| it.wait.handle));
-        let headline = self.checks.file(&facts, subject);
-        entries.get_mut(index)?.as_mut()?.finding = Some(headline.map_or(0, |it| it.number));
-        headline
+        Some((entry, refs))
     }
 }

@@ -40,6 +40,12 @@ pub(crate) fn every_task_is_seen() -> bool {
     unsafe { bindings::rr_hooks_see_every_task() }
 }
 
+/// The tags of the probes that have missed a call since this was last asked, ORed together.
+pub(crate) fn probes_that_missed() -> u32 {
+    // SAFETY: It can be called in any context but NMI.
+    unsafe { bindings::rr_hooks_that_missed() }
+}
+
 /// Call it before detaching every probe. They may stop firing at once.
 ///
 /// Where probes share one `ftrace_ops`, each change to it while it runs makes ftrace go through all
@@ -75,12 +81,13 @@ impl<X: Sync> Attachment<X> {
         probe: &'static Probe<X>,
         context: &'static X,
         module: Option<&Module>,
+        tag: u32,
     ) -> Result<Self> {
         let address = module
             .map_or(Some(0), |it| it.function(probe.name))
             .ok_or(ENOENT)?;
         // SAFETY: It is the function that the probe was made for.
-        unsafe { Self::by_address(probe, context, address) }
+        unsafe { Self::by_address(probe, context, address, tag) }
     }
 
     /// # Safety
@@ -91,6 +98,7 @@ impl<X: Sync> Attachment<X> {
         probe: &'static Probe<X>,
         context: &'static X,
         address: usize,
+        tag: u32,
     ) -> Result<Self> {
         let context = Boxed::holding(Context::new(probe, context, clock::now()))?;
         let handlers = bindings::rr_handlers {
@@ -98,6 +106,7 @@ impl<X: Sync> Attachment<X> {
             entry: Some(probe.entry),
             exit: probe.exit,
             data_size: probe.data_size,
+            tag,
         };
         let (mut hook, mut buffer) = (null_mut(), [0; 64]);
         let name = Buffer::format(&mut buffer, format_args!("{}", probe.name));

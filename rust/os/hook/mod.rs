@@ -29,6 +29,7 @@ use trampoline::Saved;
 pub(crate) use attachment::{
     every_task_is_seen,
     pause_probes,
+    probes_that_missed,
     resume_probes,
     uses_fprobe,
     Attachment, //

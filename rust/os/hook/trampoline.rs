@@ -153,8 +153,8 @@ impl<X> Context<X> {
         result: usize,
         data: *mut c_void,
     ) -> Option<(C, K::Refs<'a>, R::Ref<'a>)> {
-        // SAFETY: Data that is there at all is a word or more.
-        if data.is_null() || unsafe { data.cast::<u64>().read() } != self.id {
+        // SAFETY: Whichever of our entry trampolines it was for, it is a word or more.
+        if unsafe { data.cast::<u64>().read() } != self.id {
             return None;
         }
         // SAFETY: Our own entry trampoline saved it.

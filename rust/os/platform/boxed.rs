@@ -62,6 +62,13 @@ impl<T> core::ops::Deref for Boxed<T> {
     }
 }
 
+impl<T> core::ops::DerefMut for Boxed<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: This is the type invariant.
+        unsafe { self.0.get_unchecked_mut(0) }
+    }
+}
+
 /// A box that is filled at most once, while others may be looking into it.
 ///
 /// # Invariants

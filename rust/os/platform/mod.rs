@@ -126,6 +126,12 @@ pub(crate) unsafe trait Platform {
     /// Lets other tasks run, in a long loop that holds no lock.
     fn relax();
 
+    /// Waits until the events that are being recorded on other CPUs have been. May sleep.
+    fn wait_for_events() {}
+
+    /// The running process's id, its parent's and so on, for as far as they fit.
+    fn ancestors(_pids: &mut [u32]) {}
+
     /// Asks for the engine's pools to be refilled soon. Works in any context.
     fn request_refill();
 

@@ -23,7 +23,7 @@ TIMEOUT_SECS = 3600
 BOOTS = {
     ("--icount",): (
         *("wrapper", "stack", "probe", "ftrace", "ref_tracker", "qp_churn", "pingpong"),
-        *("reading", "latency", "bpftrace", "crowd"),
+        *("reading", "latency", "refusals", "bpftrace", "crowd"),
     ),
     (): ("memory",),
 }

@@ -3,7 +3,7 @@
 
 import sys
 
-from . import Invalid, pairs, readers, scale, workloads
+from . import Invalid, pairs, readers, refusals, scale, workloads
 from .kernel import module
 
 GROUPS = {
@@ -17,6 +17,7 @@ GROUPS = {
     "pingpong": workloads.pingpong,
     "reading": readers.reading,
     "latency": readers.latency,
+    "refusals": refusals.refusals,
     "crowd": scale.crowd,
     "memory": scale.memory,
 }

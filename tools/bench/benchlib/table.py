@@ -70,6 +70,12 @@ TARGETS = (
         fixed(1.2),
     ),
     Target("interrupts off, reading", one("irqs_off"), fixed(20_000)),
+    Target("interrupts off, 100,000 children", one("irqs_off_finding_100k"), fixed(20_000)),
+    Target(
+        "repeated refusal, times 10 children",
+        ratio("repeated_refusal_100k", "repeated_refusal_10"),
+        fixed(1.01),
+    ),
 )
 
 

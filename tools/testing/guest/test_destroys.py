@@ -78,7 +78,7 @@ def test_a_process_skips_its_wq(rig, fixed):
 
 def test_a_finding_is_logged_once_and_its_repeats_are_counted(rig):
     rig.record()
-    rig.sh("dmesg --clear; for _ in 1 2 3; do leaky mr || true; done")
+    rig.sh("dmesg --clear; ! leaky mr --thrice")
     [finding] = rig.findings()
     assert finding["repeats"] == "2"
     [logged] = rig.sh("dmesg --notime").stdout.splitlines()
@@ -111,8 +111,6 @@ def test_a_pd_freed_under_its_mr(rig):
     assert "make_mr" in functions(finding.children[0])
     assert "free_pd_in_use" in functions(one(finding.children, "noticed"))
     assert_why(rig.guest, f"serial={finding['serial']}", "make_mr")
-    # While the MR's owner is still loaded, for the sake of kernels that print its name.
-    rig.remove_device()
 
 
 @pytest.mark.parametrize("kind", ["pd", "cq"])

@@ -104,12 +104,14 @@ def test_a_leaked_qp_is_named_whether_or_not_it_hangs_the_removal(rig):
     if rig.guest.has(REMOVAL_WITH_LEAKS):
         rig.remove_device()
         qp = one(one(rig.findings(), "leak", "qp").children, "object")
+        assert {it["blame"] for it in rig.findings()} == {"faulty_ulp"}
     else:
         with rig.hanging(f"rdma link del {rig.dev}", "disable_device"):
             [finding] = rig.await_findings("stuck", "device")
         qp = one(finding.children, "held-by", "qp")
-    assert {it["blame"] for it in rig.findings()} == {"faulty_ulp"}
-    assert "make_qp" in functions(qp)
+        # The provider's gets for the QP are inline, so nothing proves that it holds the device.
+        assert finding["blame"] == "-"
+    assert (qp["owner"], "make_qp" in functions(qp)) == ("faulty_ulp", True)
 
 
 def test_the_demo(guest):

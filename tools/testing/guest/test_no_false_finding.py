@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from harness.features import RXE_NETNS, needs
 from harness.lines import select
 from harness.rig import PATIENT_SECS
 
@@ -26,6 +27,7 @@ QUICK = {
     "stock-rxe-loopback-nvme_session",
     "stock-rxe-loopback-change_addresses",
     "stock-rxe-loopback-remove_device_in_use",
+    "stock-rxe-loopback-kill_mid_traffic",
     "stock-rxe-veth-kill_mid_traffic",
     "debug-siw-loopback-rping_briefly",
 }
@@ -41,7 +43,8 @@ def runs():
                 # siw opens its socket in the namespace of the kernel's worker, which is the first.
                 if name.endswith("siw-veth-nfs_session"):
                     continue
-                marks = () if name in QUICK else pytest.mark.soak
+                marks = [] if name in QUICK else [pytest.mark.soak]
+                marks += [needs(RXE_NETNS)] * (path == "veth")
                 yield pytest.param(kernel, driver, path, workload, id=name, marks=marks)
 
 

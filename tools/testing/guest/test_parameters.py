@@ -3,6 +3,7 @@
 
 import pytest
 
+from harness.features import RXE_POOLS
 from harness.guest import DEBUGFS, PARAMETERS
 from harness.lines import one, select
 from harness.resources import assert_agrees
@@ -45,7 +46,8 @@ class TestWrites:
         assert set(guest.sh(f"find {DEBUGFS} -type f -printf '%m\n'").stdout.split()) == {"400"}
         assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}
         writable = guest.sh(f"find {PARAMETERS} -type f -perm -200 -printf '%f\n'").stdout.split()
-        assert set(writable) == {"debug_mask", "stack_mask", "debug_level", "stuck_secs"}
+        expected = {"debug_mask", "stack_mask", "debug_level", "stuck_secs", "clear_findings"}
+        assert set(writable) == expected
 
     @pytest.mark.parametrize(
         ("text", "names"),
@@ -75,7 +77,7 @@ class TestWrites:
     def test_named_sets(self, guest, text, names):
         guest.set_parameter("debug_mask", text)
         guest.set_parameter("debug_mask", guest.parameter("debug_mask"))
-        assert recorded(guest) == names
+        assert recorded(guest) == names - (set() if guest.has(RXE_POOLS) else {"rxe"})
 
     @pytest.mark.parametrize(
         ("text", "word"),

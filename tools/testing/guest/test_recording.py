@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from harness.features import RXE_WINDOWS, needs
+from harness.features import LISTED_SRQS, RXE_WINDOWS, needs
 from harness.guest import DEBUGFS
 from harness.lines import one, parse, select
 from harness.resources import assert_agrees
@@ -47,10 +47,12 @@ def test_a_process_owns_its_objects_until_it_is_killed(rig, loaded):
 
     assert all(assert_agrees(rig).values())
     mine = rig.objects(owner="healthy", pid=pid)
-    cq, srq, qp, mr = (one(mine, kind) for kind in ("cq", "srq", "qp", "mr"))
+    cq, qp, mr = (one(mine, kind) for kind in ("cq", "qp", "mr"))
+    srqs = select(mine, "srq")
+    assert len(srqs) == (loaded == "before" or rig.guest.has(LISTED_SRQS))
     # librdmacm has a context and a PD of its own.
     pd = one(mine, "pd", parents=cq["parents"])
-    assert {pd["serial"], cq["serial"], srq["serial"]} <= set(qp["parents"].split(","))
+    assert {it["serial"] for it in (pd, cq, *srqs)} <= set(qp["parents"].split(","))
     assert pd["serial"] in mr["parents"].split(",")
 
     rig.kill(pid)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from driver_faults import module, recording, where
-from harness.features import RUST, needs
+from harness.features import REMOVAL_WITH_LEAKS, RUST, needs
 from harness.lines import one, parse, select
 from harness.rig import Rig
 from released.guest_names import SECTIONS, Survey
@@ -107,6 +107,7 @@ def names(guest):
     return survey.names
 
 
+@needs(REMOVAL_WITH_LEAKS)
 @pytest.mark.parametrize("section", SECTIONS)
 def test_the_released_names_are_still_there(names, section):
     assert_still_there(section, names[section])

@@ -102,3 +102,12 @@ def test_nvme_bytes_are_split_between_host_and_target(rig):
     assert host["send_bytes/send"] == 64 * commands
     assert "send_bytes/rdma_write" not in host
     assert min(core["cq_arms"], core["cq_wakeups"], core["polls_with_work"]) > 0
+
+
+def test_a_post_that_fails_part_way_counts_what_went_and_reads_none_of_it_again(rig):
+    rig.add_fake()
+    rig.record("debug_mask=default,counters")
+    rig.load_faults()
+    rig.run("post_in_part", times=3)
+    values = counters(rig, "faulty_ulp")
+    assert values["send_wrs/send"] == total(values, "send_wrs") == 3

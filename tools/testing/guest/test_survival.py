@@ -5,14 +5,13 @@ import re
 
 import pytest
 
-from harness.features import RXE_POOLS
+from harness.features import REMOVAL_WITH_LEAKS, RXE_POOLS
 from harness.guest import DEBUGFS, PARAMETERS
 from harness.lines import one, select
 from harness.resources import assert_agrees
 
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
-KERNEL_STORE = 128
-PROCESS_STORE = 32
+TENANTS_SHARE = 64
 
 
 def test_objects_beyond_max_objects_are_counted_and_bring_no_finding(rig):
@@ -34,30 +33,6 @@ def test_objects_beyond_max_objects_are_counted_and_bring_no_finding(rig):
     assert rig.findings() == []
 
 
-def test_a_full_store_keeps_the_oldest_findings_and_counts_the_rest(rig):
-    rig.add_fake()
-    rig.record()
-    rig.load_faults()
-    rig.run("busy_xrcd")
-    [first] = rig.findings()
-
-    # The same fault on another device is another finding.
-    rig.afterwards("rdma dev set $(ls /sys/class/infiniband | grep fake) name fake0")
-    rig.sh(f"""
-        name=fake0
-        for number in $(seq {KERNEL_STORE // 4 + 1}); do
-            rdma dev set $name name fake$number
-            name=fake$number
-            for fault in busy_cq busy_srq free_pd_in_use miscount_pd; do
-                {rig.scenario("$fault")}
-            done
-        done
-    """)
-    findings = rig.findings()
-    assert (len(findings), findings[0]) == (KERNEL_STORE, first)
-    assert rig.drops() == {"findings": 5}
-
-
 def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
     rig.add_fake()
     rig.record()
@@ -70,21 +45,18 @@ def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
     write = f"{NOBODY} sh -c 'echo none >{PARAMETERS}/debug_mask'"
     assert "Permission denied" in rig.sh(write, check=False).stderr
 
-    # Each name makes a finding of its own. The first has a repeat when it is pushed out.
-    attempts = PROCESS_STORE + 8
+    # Each process makes a finding of its own. The first has a repeat when it is pushed out.
+    attempts = TENANTS_SHARE + 8
     rig.sh(f"""
         dmesg --clear
-        RDMA_DEV=rxe0 {NOBODY} bash -c '
-            cd $(mktemp -d)
-            leaky mr; leaky mr
-            for name in $(seq {attempts}); do ln -s /usr/local/bin/leaky $name; ./$name mr; done
-            true'
+        ! RDMA_DEV=rxe0 {NOBODY} leaky mr --thrice
+        RDMA_DEV=rxe0 {NOBODY} tenants {attempts}
     """)
     findings = rig.findings()
-    assert (len(findings), findings[0]) == (1 + PROCESS_STORE, first)
-    assert findings[-1]["blame"] == str(attempts)
+    assert (len(findings), findings[0]) == (1 + TENANTS_SHARE, first)
+    assert not select(findings, blame="leaky")
     metrics = rig.sh("rdma-reftrace metrics").stdout.splitlines()
-    assert f'rdma_reftrace_findings_total{{type="busy"}} {1 + 2 + attempts}' in metrics
+    assert f'rdma_reftrace_findings_total{{type="busy"}} {1 + 3 + attempts}' in metrics
 
     log = rig.sh("dmesg | grep 'rdma_reftrace: finding'").stdout
     times = [float(time) for time in re.findall(r"^\[ *([\d.]+)\]", log, re.MULTILINE)]
@@ -98,6 +70,7 @@ def test_no_file_shows_a_kernel_address(rig):
     rig.load_faults()
     rig.sh("dmesg --clear; rping_briefly; leaky mr || true")
     rig.run("open_connection", "cancel_request")
+    rig.removable = rig.guest.has(REMOVAL_WITH_LEAKS)
     rig.sh("rmmod faulty_ulp")
 
     text = rig.sh(f"find {DEBUGFS} -type f -exec cat {{}} +; dmesg | grep rdma_reftrace").stdout
@@ -113,6 +86,8 @@ def test_no_file_shows_a_kernel_address(rig):
         "ring_kb=4294967295",
         "ring_kb=lots",
         "max_objects=0",
+        "max_findings=0",
+        "max_symbols=4000000000",
         "max_objects=99999999999999999999",
     ],
 )

@@ -90,6 +90,27 @@ def test_a_netdev_is_not_put(faulty):
     faulty.await_findings("stuck", "netdev", state="ended")
 
 
+@needs(GET_NETDEV)
+def test_a_netdevs_wait_ends_before_the_hook_that_sees_it_freed_goes(faulty):
+    faulty.run("read_port_mtu")
+    with faulty.hanging(f"ip link del {faulty.netdev}", "msleep"):
+        faulty.await_findings("stuck", "netdev")
+        faulty.guest.set_parameter("debug_mask", "-netdev")
+        assert one(faulty.findings(), "netdev")["state"] == "unwatched"
+        assert one(faulty.guest.read("status"), "waits")["overdue"] == "0"
+
+
+@needs(GET_NETDEV)
+def test_unloading_while_an_overdue_netdev_is_freed(faulty):
+    faulty.run("read_port_mtu")
+    pid = faulty.start(f"ip link del {faulty.netdev}")
+    faulty.guest.set_parameter("stuck_secs", 1)
+    faulty.await_findings("stuck", "netdev", status="open")
+    faulty.sh(f"rmmod rdma_reftrace & {faulty.scenario('rescue')}; wait $!")
+    faulty.join(pid)
+    faulty.sh("test ! -e /sys/module/rdma_reftrace")
+
+
 def test_the_twins_are_silent(rig):
     rig.add_link()
     rig.record("debug_mask=default,rxe")
@@ -112,7 +133,7 @@ def test_every_file_reads_while_removal_hangs_and_rtnl_is_held(faulty):
         holder = faulty.start(faulty.scenario("hold_rtnl"))
         faulty.guest.wait_until(f"grep hold_rtnl /proc/{holder}/stack")
         blocked = faulty.start("ip link set lo up")
-        faulty.guest.wait_until(f"grep rtnl /proc/{blocked}/stack")
+        faulty.guest.wait_until(f"grep -E 'rtnl|rtnetlink' /proc/{blocked}/stack")
 
         names = faulty.sh(f"find {DEBUGFS} -type f -printf '%P\n'").stdout.split()
         files = {name: faulty.guest.read(name) for name in names}

@@ -15,6 +15,7 @@ RXE_POOLS = "functions for Soft-RoCE's gets and puts"
 RXE_WINDOWS = "memory windows in Soft-RoCE"
 RXE_REREG = "re-registration of MRs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
+RXE_NETNS = "Soft-RoCE in other network namespaces"
 # Without it, each of Soft-RoCE's objects holds the device. And restrack prints the name of a leaked
 # object's owner, which crashes the kernel if that module has gone.
 REMOVAL_WITH_LEAKS = "removal of a device that has leaked objects"
@@ -32,6 +33,7 @@ EVIDENCE = {
     RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),
     RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
     RXE_BYTES: (RXE, b"sent_bytes"),
+    RXE_NETNS: (RXE, b"rxe_namespace_init"),
 }
 # The same, with text that is there if the kernel lacks the feature.
 COUNTER_EVIDENCE = {REMOVAL_WITH_LEAKS: (CORE, b"RESTRACK detected leak")}

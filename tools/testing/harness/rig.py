@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from .features import FPROBE, REMOVAL_WITH_LEAKS
 from .guest import SCRIPT_SECS, Guest, Result
 from .lines import Line, parse, select
 
@@ -14,6 +15,8 @@ WORKLOADS = Path(__file__).with_name("workloads.bash")
 
 # A slow host can make a healthy teardown outlast the default.
 PATIENT_SECS = 120
+
+AFTER_A_MISS = {"missed_call", "missed_death", "undecided", "unknown_object"}
 
 numbers = itertools.count(1)
 
@@ -38,7 +41,9 @@ class Rig:
     def sh(self, script: str, *, check: bool = True, timeout: float = SCRIPT_SECS) -> Result:
         """Like `Guest.sh`, with the functions of workloads.bash aimed at this rig."""
         variables = f"RDMA_DEV={self.dev} NETDEV={self.netdev} ADDRESS={self.address}"
-        variables += f" PEER_DEV={self.peer_dev} PEER_NETNS={self.peer_netns}"
+        variables += (
+            f" PEER_DEV={self.peer_dev} PEER_NETNS={self.peer_netns} WORKLOADS='{WORKLOADS}'"
+        )
         script = f"export {variables}; . '{WORKLOADS}'\n{script}"
         return self.guest.sh(script, check=check, timeout=timeout)
 
@@ -48,6 +53,16 @@ class Rig:
     def load(self, module: str, parameters: str = "") -> None:
         self.guest.sh(f"modprobe --first-time {module} {parameters}")
         self.afterwards(f"[ ! -e /sys/module/{module} ] || rmmod {module}")
+
+    def copy_module(self, module: str, *names: str) -> None:
+        """Makes `NAME.ko`, the same module under another name of the same length."""
+        self.sh(f"cp $(modinfo -n {module}) original.ko")
+        code = (self.guest.dir / "original.ko").read_bytes()
+        for name in names:
+            assert len(name) == len(module)
+            (self.guest.dir / f"{name}.ko").write_bytes(
+                code.replace(module.encode(), name.encode())
+            )
 
     def record(self, parameters: str = "") -> None:
         self.load("rdma_reftrace", f"stuck_secs={PATIENT_SECS} {parameters}")
@@ -78,6 +93,9 @@ class Rig:
 
     def load_faults(self, *, fixed: bool = False) -> None:
         self.load("faulty_ulp", f"dev={self.dev} netdev={self.netdev} fixed={fixed:d}")
+        # Such a kernel prints the name of a leaked object's module, which must still be there.
+        if self.dev == "fake0" and not self.guest.has(REMOVAL_WITH_LEAKS):
+            self._undo.callback(self.remove_device)
 
     def scenario(self, name: str, times: int = 1) -> str:
         return f"echo {times} >{SCENARIOS}/{name}"
@@ -102,12 +120,19 @@ class Rig:
         self.guest.sh(f"kill -9 {pid}", check=False)
         self.join(pid)
 
+    def await_sleep(self, pid: int, waits_in: str) -> None:
+        """An unwinder that cannot pass a kretprobe may show no stack at all."""
+        self.guest.wait_until(f"""
+            top=$(head -n 1 /proc/{pid}/stack)
+            grep -E '{waits_in}' <<<"$top" || {{ [ -z "$top" ] && grep ') D ' /proc/{pid}/stat; }}
+        """)
+
     @contextmanager
     def hanging(self, command: str, waits_in: str) -> Iterator[int]:
         """Has a command hung in a kernel function, and overdue, for the length of a block."""
         pid = self.start(command)
         try:
-            self.guest.wait_until(f"head -n 1 /proc/{pid}/stack | grep -E '{waits_in}'")
+            self.await_sleep(pid, waits_in)
             self.guest.set_parameter("stuck_secs", 1)
             yield pid
         finally:
@@ -133,6 +158,10 @@ class Rig:
         """What should go with the device. Its netdev has a life of its own."""
         return [line for line in self.objects() if line.kind != "netdev"]
 
+    def tool(self, arguments: str) -> Result:
+        """Runs rdma-reftrace, whatever its exit status."""
+        return self.sh(f"rdma-reftrace {arguments}", check=False)
+
     def drops(self) -> dict[str, int]:
         lines = select(self.guest.read("status"), "drop")
         assert lines, "status lists no drop reasons"
@@ -143,6 +172,9 @@ class Rig:
         findings = self.guest.text("findings")
         assert not findings, f"a false finding:\n{findings}"
         drops = self.drops()
+        # Kprobes now and then miss a call that an interrupt makes. See kernels.rst.
+        if "missed_call" in drops and not self.guest.has(FPROBE):
+            drops = {it: drops[it] for it in drops.keys() - AFTER_A_MISS}
         assert not drops, f"events were dropped: {drops}"
 
     def assert_clean_removal(self) -> None:

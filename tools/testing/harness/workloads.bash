@@ -296,3 +296,57 @@ leaked_memory() {
 	echo scan >/sys/kernel/debug/kmemleak
 	cat /sys/kernel/debug/kmemleak
 }
+
+CGROUPS=/sys/fs/cgroup
+
+# in_cgroup NAME COMMAND... becomes the command, in a cgroup that is made if need be.
+in_cgroup() {
+	mountpoint -q $CGROUPS || mount -t cgroup2 none $CGROUPS
+	mkdir -p "$CGROUPS/$1"
+	echo 0 >"$CGROUPS/$1/cgroup.procs"
+	shift
+	exec "$@"
+}
+
+# cycle_addresses FIRST COUNT gives the netdev so many new addresses, a few at a time.
+cycle_addresses() {
+	local first verb n
+	for ((first = $1; first < $1 + $2; first += 50)); do
+		for verb in add del; do
+			for ((n = first; n < first + 50; n++)); do
+				echo "address $verb 172.16.$((n / 250)).$((n % 250 + 1))/32 dev $NETDEV"
+			done | ip -batch -
+		done
+		# The core's worker has caught up once this address has its entry, and loses it.
+		ip address add 172.17.0.1/32 dev "$NETDEV"
+		await has_gid ac11:0001
+		ip address del 172.17.0.1/32 dev "$NETDEV"
+		await lacks_gid ac11:0001
+	done
+}
+
+has_gid() {
+	grep -qs "$1" "/sys/class/infiniband/$RDMA_DEV/ports/1/gids/"{1..3}
+}
+
+lacks_gid() {
+	! has_gid "$1"
+}
+
+# cycle_names PREFIX COUNT renames the device so many times, and then back.
+cycle_names() {
+	# A batch knows a device by the name that it had at the start.
+	{ seq -f "dev set $RDMA_DEV name $1%.0f" "$2" && echo "dev set $RDMA_DEV name $RDMA_DEV"; } |
+		rdma --batch -
+}
+
+# cycle_devices PREFIX COUNT makes so many devices, and removes them.
+cycle_devices() {
+	local n
+	seq -f "link add $1%.0f group 77 type dummy" "$2" | ip -batch -
+	for ((n = 1; n <= $2; n++)); do
+		echo "link add $1$n type rxe netdev $1$n"
+	done | rdma --batch -
+	ip link del group 77
+	while compgen -G "/sys/class/infiniband/$1*" >/dev/null; do sleep 0.2; done
+}

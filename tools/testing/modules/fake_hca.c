@@ -13,6 +13,10 @@ struct fake_hca {
 
 static struct fake_hca *hca;
 
+static bool disassociates;
+module_param(disassociates, bool, 0444);
+MODULE_PARM_DESC(disassociates, "Cut processes off at removal, as a move between namespaces needs");
+
 /* For a verb whose prototype differs between kernels, only in arguments that it does not use. */
 #define ANY_KERNEL(verb) ((void *)(verb))
 
@@ -158,9 +162,21 @@ static int fake_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 	return 0;
 }
 
+/* A signalled request completes before the next is looked at. An LSO request is refused. */
 static int fake_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 			  const struct ib_send_wr **bad)
 {
+	for (const struct ib_send_wr *next; wr; wr = next) {
+		struct ib_wc wc = { .wr_cqe = wr->wr_cqe, .qp = qp };
+
+		next = wr->next;
+		if (wr->opcode == IB_WR_LSO) {
+			*bad = wr;
+			return -EINVAL;
+		}
+		if (wr->send_flags & IB_SEND_SIGNALED)
+			wr->wr_cqe->done(qp->send_cq, &wc);
+	}
 	return 0;
 }
 
@@ -240,6 +256,8 @@ static int __init fake_init(void)
 	hca->ib.uverbs_ex_cmd_mask = ~0ULL;
 #endif
 	ib_set_device_ops(&hca->ib, &fake_ops);
+	if (disassociates)
+		hca->ib.ops.disassociate_ucontext = fake_dealloc_context;
 	err = ib_register_device(&hca->ib, "fake0", NULL);
 	if (err)
 		ib_dealloc_device(&hca->ib);

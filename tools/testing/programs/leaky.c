@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold]
+ * Usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold] [--thrice]
  *
  * Teardown skips one object, so destroying its parent fails: the CQ for qp, the
  * SRQ for srq-qp, and otherwise the PD. Exits with 1 if a destroy was refused.
- * --fixed runs the corrected twin. --hold stays alive afterwards.
+ * --fixed runs the corrected twin. --hold stays alive afterwards. --thrice makes
+ * the mistake three times, each with new objects.
  */
 
 #include "verbs.h"
@@ -118,14 +119,15 @@ static const struct fault {
 
 static void refuse(void)
 {
-	errx(2, "usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold]");
+	errx(2, "usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold] [--thrice]");
 }
 
 int main(int argc, char **argv)
 {
 	const struct fault *fault = faults;
 	bool holds = false;
-	int refusal;
+	struct ibv_context *context;
+	int refusal, times = 1;
 
 	if (argc < 2)
 		refuse();
@@ -134,6 +136,8 @@ int main(int argc, char **argv)
 			fixed = true;
 		else if (!strcmp(argv[i], "--hold"))
 			holds = true;
+		else if (!strcmp(argv[i], "--thrice"))
+			times = 3;
 		else
 			refuse();
 	}
@@ -142,7 +146,10 @@ int main(int argc, char **argv)
 	if (!fault->name)
 		refuse();
 
-	refusal = fault->run(make_pd(open_device()));
+	context = open_device();
+	do
+		refusal = fault->run(make_pd(context));
+	while (--times);
 	if (refusal)
 		warnx("teardown failed: %s", strerror(refusal));
 	if (holds)

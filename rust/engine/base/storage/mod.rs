@@ -4,12 +4,10 @@
 //!
 //! Nothing here moves or is freed while the recorder lives.
 
-mod arena;
 mod blocks;
 mod masked_array;
 mod table;
 
-pub(crate) use arena::Arena;
 pub(crate) use blocks::{
     Block,
     Blocks, //

@@ -27,7 +27,7 @@ use core::{
 
 const CHUNK: u32 = 1024;
 
-/// An index into a [`Table`] that some lock guards. Zero is the end of a list.
+/// An index into a [`Table`], or a count, that some lock guards. Zero is the end of a list.
 #[derive(Default)]
 pub(crate) struct Link(AtomicU32);
 
@@ -40,6 +40,12 @@ impl Link {
     #[inline(always)]
     pub(crate) fn set(&self, index: u32) {
         self.0.store(index, Relaxed);
+    }
+
+    /// For one that holds a count.
+    #[inline(always)]
+    pub(crate) fn add(&self, change: i32) {
+        self.set(self.get().wrapping_add_signed(change));
     }
 }
 
@@ -128,8 +134,7 @@ impl<T: Send + Sync + Default> FreeList<T> {
     }
 
     pub(crate) fn take<'a>(&mut self, table: &'a Table<T>) -> Option<(u32, &'a T)> {
-        let spare = table.len().saturating_sub(self.used);
-        if spare < self.reserve.saturating_sub(self.reserve / 4)
+        if self.spare(table) < self.reserve.saturating_sub(self.reserve / 4)
             && table.chunks.len() > (table.len() / CHUNK) as usize
         {
             Os::request_refill();
@@ -153,6 +158,10 @@ impl<T: Send + Sync + Default> FreeList<T> {
         (self.link)(entry).set(self.free);
         self.free = index;
         self.used = self.used.wrapping_sub(1);
+    }
+
+    pub(crate) fn spare(&self, table: &Table<T>) -> u32 {
+        table.len().saturating_sub(self.used)
     }
 
     /// The last entry that has ever been used.

@@ -14,11 +14,7 @@
 pub mod platform;
 
 use crate::{
-    engine::{
-        finding::{FindingSink, Headline},
-        symbols::Symbols,
-        EventSink,
-    },
+    engine::{finding::Headline, symbols::Symbols, EventSink, FindingSink},
     spin::Spin,
 };
 use platform::{Comm, LockClass, Platform, Stamp, Task, Ticks};

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Verbs objects that are leaked, destroyed too early, or miscounted. */
 
+#include <linux/kprobes.h>
 #include <rdma/ib_cache.h>
 
 #include "faulty.h"
@@ -258,6 +259,34 @@ static int miscount_cq(struct ib_device *dev)
 	return miscount(release_cq, cq, &cq->usecnt);
 }
 
+#ifdef CONFIG_KPROBES
+static struct ib_ah *hidden_ah;
+
+static int destroy_in_handler(struct kprobe *probe, struct pt_regs *regs)
+{
+	struct ib_ah *ah = xchg(&hidden_ah, NULL);
+
+	if (ah)
+		rdma_destroy_ah(ah, 0);
+	return 0;
+}
+
+/* No fault. No kretprobe fires within a kprobe's handler, so one on the destroy misses it. */
+static int destroy_ah_unseen(struct ib_device *dev)
+{
+	struct kprobe probe = { .addr = (void *)make_pd, .pre_handler = destroy_in_handler };
+	struct ib_ah *ah = make_ah(KEEP(pd, dev));
+	int err = IS_ERR(ah) ? PTR_ERR(ah) : register_kprobe(&probe);
+
+	if (err)
+		return err;
+	WRITE_ONCE(hidden_ah, ah);
+	KEEP(pd, dev);
+	unregister_kprobe(&probe);
+	return 0;
+}
+#endif
+
 const struct scenario object_scenarios[] = {
 	SCENARIO(leak_pd),
 	SCENARIO(leak_cq),
@@ -274,5 +303,8 @@ const struct scenario object_scenarios[] = {
 	SCENARIO(free_pd_in_use),
 	SCENARIO(miscount_pd),
 	SCENARIO(miscount_cq),
+#ifdef CONFIG_KPROBES
+	SCENARIO(destroy_ah_unseen),
+#endif
 	{}
 };

@@ -51,6 +51,37 @@ static int post_work(struct ib_device *dev)
 	return with_qp(dev, post_rounds);
 }
 
+struct message {
+	struct ib_cqe cqe;
+	struct ib_send_wr wr;
+};
+
+/* As if its memory had been freed and used again. */
+static void message_sent(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct message *message = container_of(wc->wr_cqe, struct message, cqe);
+
+	memset(message, POISON_FREE, sizeof(*message));
+}
+
+static int post_chain_with_bad_end(struct ib_qp *qp)
+{
+	struct ib_send_wr refused = { .opcode = IB_WR_LSO };
+	struct message message = {
+		.cqe.done = message_sent,
+		.wr = { .next = &refused, .opcode = IB_WR_SEND, .send_flags = IB_SEND_SIGNALED },
+	};
+
+	message.wr.wr_cqe = &message.cqe;
+	return ib_post_send(qp, &message.wr, NULL) == -EINVAL ? 0 : -EIO;
+}
+
+/* For fake_hca only. The first request has completed by the time that the second fails. */
+static int post_in_part(struct ib_device *dev)
+{
+	return with_qp(dev, post_chain_with_bad_end);
+}
+
 static int poll_flushed(struct ib_qp *qp)
 {
 	struct ib_qp_attr init = { .qp_state = IB_QPS_INIT, .port_num = PORT };
@@ -87,6 +118,7 @@ static int lose_return_stack(struct ib_device *dev)
 const struct scenario traffic_scenarios[] = {
 	SCENARIO(lose_return_stack),
 	SCENARIO(post_work),
+	SCENARIO(post_in_part),
 	SCENARIO(flush_receives),
 	{}
 };

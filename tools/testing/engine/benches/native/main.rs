@@ -22,12 +22,14 @@ const PAIRS: usize = 400_000;
 const RUNS: usize = 9;
 const MILLION: usize = 1_000_000;
 
-/// The defaults of rust/settings.rs and rust/helpers/params.c.
+/// The defaults of rust/module/settings.rs and rust/helpers/params.c.
 fn recorder(cpus: u32) -> Box<Recorder> {
     let config = Config {
         cpus,
         ring_bytes: (8192 / cpus as usize).clamp(32, 256) * 1024,
         max_objects: 1 << 20,
+        max_findings: 128,
+        max_symbols: 25_600,
         origin: 0,
     };
     let recorder = Recorder::new(config, &crate::os::Os).unwrap();

@@ -78,8 +78,7 @@ fn check(
             let mut holders = story(&mut traffic, rng, overlap);
             holders.push(("driver", 1));
             let claims = rig.claims().into_iter().map(|claim| {
-                let function = rig.symbols.text(rig.symbols.site(claim.site).function);
-                let function = std::str::from_utf8(function).unwrap();
+                let function: &str = rig.text(rig.symbols.site(claim.site).function).leak();
                 (function, claim.unpaired as usize)
             });
             let claims: Vec<_> = claims.collect();

@@ -15,10 +15,14 @@ mod os;
 mod spin;
 
 mod blame;
+mod crowd;
 mod history;
 mod ledger;
+mod life;
+mod limits;
 mod mask;
 mod memory;
+mod reclaim;
 mod rig;
 mod stress;
 mod verdicts;

@@ -122,7 +122,7 @@ fn names_keep_their_text_when_there_is_no_more_room() {
     let names: Vec<Name> = names.take_while(|it| *it != Name::NONE).collect();
     assert_eq!(rig.dropped(), [(Reason::Names, 1)]);
     for (number, name) in names.into_iter().enumerate() {
-        assert_eq!(rig.symbols.text(name), text(number).as_bytes());
+        assert_eq!(rig.text(name), text(number));
         assert_eq!(rig.name(text(number).as_bytes()), name);
     }
 }

@@ -7,9 +7,9 @@ use crate::{
         blame::Claim,
         finding::{Finding, Type},
         inspect::{Among, Inspector},
-        object::{Count, Handle, Identity, Owner},
-        symbols::{Site, SiteId},
-        Birth, Category, Config, Hold, Mask, Parent, Reason, Recorder,
+        object::{Count, Handle, Identity, Owner, Process},
+        symbols::{Name, Site, SiteId, NAME_MAX},
+        Birth, Category, Config, DeviceCounts, Hold, Mask, Parent, Reason, Recorder,
     },
     os::REFILL_WANTED,
 };
@@ -19,6 +19,8 @@ pub(crate) const CONFIG: Config = Config {
     cpus: 4,
     ring_bytes: 4096,
     max_objects: 1 << 16,
+    max_findings: 128,
+    max_symbols: 4096,
     origin: 0,
 };
 
@@ -40,6 +42,30 @@ pub fn for_seeds(seeds: u64, mut test: impl FnMut(&mut Rng)) {
 pub(crate) fn once(key: usize) -> Parent {
     let hold = Hold::Once;
     Parent { key, hold }
+}
+
+pub(crate) fn member(key: usize) -> Parent {
+    let hold = Hold::Member;
+    Parent { key, hold }
+}
+
+pub(crate) fn process(pid: u32, cgroup_id: u64) -> Process {
+    Process {
+        pid,
+        cgroup_id,
+        ..Process::default()
+    }
+}
+
+/// An RDMA stack with nothing under way.
+pub struct Idle;
+
+impl DeviceCounts for Idle {
+    fn settle(&mut self) {}
+
+    fn spare_references(&mut self, _: usize) -> Option<i64> {
+        None
+    }
 }
 
 pub(crate) struct Rig(pub Box<Recorder>);
@@ -107,6 +133,26 @@ impl Rig {
         self.create(Birth { parents, ..birth }).unwrap()
     }
 
+    pub fn object_of(
+        &self,
+        owner: &Process,
+        key: usize,
+        category: Category,
+        parents: &[Parent],
+    ) -> Handle {
+        let (owner, birth) = (Owner::Process(owner), self.birth(key, category));
+        self.create(Birth {
+            owner,
+            parents,
+            ..birth
+        })
+        .unwrap()
+    }
+
+    pub fn text(&self, name: Name) -> String {
+        String::from_utf8(self.symbols.text(name, &mut [0; NAME_MAX]).into()).unwrap()
+    }
+
     /// A driver's count, which starts at one.
     pub fn counted(&self, key: usize) -> Handle {
         let birth = Birth {
@@ -134,6 +180,7 @@ impl Rig {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
+        self.checks().review();
         let mut number = 0;
         let next = || {
             let mut finding = Finding::new().unwrap();

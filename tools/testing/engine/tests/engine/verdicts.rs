@@ -7,10 +7,10 @@ use crate::{
         finding::{Holding, Type},
         object::{Count, Owner},
         symbols::SiteId,
-        Birth, Category, DeviceCounts, Ending, Mask, Reason, Token,
+        Birth, Category, Ending, Mask, Token,
     },
     os::{ANNOUNCED, CPU, PID},
-    rig::{for_seeds, once, Rig},
+    rig::{for_seeds, once, Idle, Rig},
 };
 use fastrand::Rng;
 
@@ -95,7 +95,7 @@ fn no_correct_program_gets_a_finding() {
         let claimed: u64 = rig.claims().iter().map(|it| it.unpaired).sum();
         assert_eq!(claimed, program.count as u64);
         program.finish();
-        assert_eq!(rig.findings.counts().0, 0);
+        assert_eq!(rig.findings.counts().made, 0);
     });
     assert_eq!(rig.dropped(), []);
 }
@@ -131,7 +131,7 @@ fn check_fault(kind: Type, plant: impl Fn(&mut Program) -> SiteId) {
         program.held.push(bystander);
         program.finish();
         assert_eq!(rig.verdicts(), [(kind, culprit)]);
-        assert_eq!(rig.findings()[0].facts.repeats, runs);
+        assert_eq!(rig.findings()[0].facts.life.repeats, runs);
         runs += 1;
     });
     assert_eq!(ANNOUNCED.get(), 1);
@@ -218,33 +218,6 @@ fn a_refusal_blames_the_end_of_the_chain_and_accounts_for_every_child() {
         Holding::Site(_) => 0,
     });
     assert_eq!((listed.sum::<u32>(), finding.facts.unexplained), (101, 2));
-}
-
-#[test]
-fn a_full_store_keeps_the_kernels_first_findings_and_processes_last() {
-    let rig = Rig::new();
-    let pd = rig.object(1, Category::Pd, &[]);
-    let refuse = |line, provoked| {
-        rig.checks()
-            .refused(pd, rig.tagged("ulp", "free", line, ""), 1, provoked)
-    };
-    (0..100).for_each(|line| refuse(line, true));
-    (0..130).for_each(|line| refuse(line, false));
-    let line = |site| rig.symbols.site(site).place;
-    let kept = Vec::from_iter(rig.findings().iter().map(|it| line(it.facts.site)));
-    assert_eq!(kept, Vec::from_iter((68..100).chain(0..128)));
-    assert_eq!(rig.dropped(), [(Reason::Findings, 2)]);
-    assert_eq!(ANNOUNCED.get(), 230);
-}
-
-struct Idle;
-
-impl DeviceCounts for Idle {
-    fn settle(&mut self) {}
-
-    fn spare_references(&mut self, _: usize) -> Option<i64> {
-        None
-    }
 }
 
 #[test]

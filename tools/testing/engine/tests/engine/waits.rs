@@ -3,7 +3,10 @@
 //! The watchdog.
 
 use crate::{
-    engine::{finding::Type, Reason, Wait, WaitId},
+    engine::{
+        finding::{Status, Type},
+        Mask, Reason, Wait, WaitId,
+    },
     os::{CLOCK, PID},
     rig::Rig,
 };
@@ -33,10 +36,10 @@ fn an_overdue_wait_is_reported_once_and_then_its_end() {
     watch_after(&rig, 100);
     watch_after(&rig, PATIENCE);
     assert_eq!(rig.verdicts(), [(Type::Stuck, rig.at("driver"))]);
-    assert_eq!(rig.findings()[0].facts.ended, None);
+    assert_eq!(rig.findings()[0].facts.life.ended, None);
     let now = CLOCK.get();
     rig.watchdog().end_wait(wait);
-    assert_eq!(rig.findings()[0].facts.ended, Some(now));
+    assert_eq!(rig.findings()[0].facts.life.ended, Some(now));
 }
 
 #[test]
@@ -82,4 +85,43 @@ fn a_wait_too_many_is_counted() {
     let rig = Rig::new();
     assert_eq!((1..).map_while(|key| wait_for(&rig, key)).count(), 512);
     assert_eq!(rig.dropped(), [(Reason::Waits, 1)]);
+}
+
+#[test]
+fn waits_that_have_no_room_are_counted_and_are_kept_later() {
+    let rig = Rig::new();
+    let waits = Vec::from_iter((1..=130).map(|key| {
+        PID.set(key);
+        wait_for(&rig, key as usize).unwrap()
+    }));
+    watch_after(&rig, PATIENCE);
+    watch_after(&rig, PATIENCE);
+    let stuck = || rig.findings.counts().of(Type::Stuck);
+    assert_eq!(
+        (rig.waits.overdue(), stuck().open, stuck().total),
+        (130, 128, 130)
+    );
+    assert_eq!(rig.dropped(), [(Reason::Findings, 2)]);
+
+    waits[..128]
+        .iter()
+        .for_each(|it| rig.watchdog().end_wait(*it));
+    watch_after(&rig, PATIENCE);
+    assert_eq!(
+        (rig.waits.overdue(), stuck().open, stuck().total),
+        (2, 2, 130)
+    );
+}
+
+#[test]
+fn a_wait_that_is_no_longer_watched_is_neither_open_nor_resolved() {
+    let rig = Rig::new();
+    wait_for(&rig, 1);
+    watch_after(&rig, PATIENCE);
+    rig.forget(Mask::ALL);
+    let life = rig.findings()[0].facts.life;
+    assert_eq!(
+        (life.status, life.ended, rig.waits.overdue()),
+        (Status::Unknown, None, 0)
+    );
 }

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Names, sites and stacks, copied as text when first seen so that they outlive their module.
+
+mod cache;
+mod collect;
+mod intern;
+mod names;
+
+use super::total;
+use crate::os::platform::NoMemory;
+use cache::AddressCache;
+use core::sync::atomic::Ordering::Relaxed;
+use intern::{
+    Interner,
+    Value, //
+};
+
+pub(crate) use collect::Marker;
+pub(crate) use names::is_core;
+
+/// Longer names are cut. It is the kernel's own limit for a symbol.
+pub(crate) const NAME_MAX: usize = 512;
+
+/// A site's id fits in this many bits, which leaves room beside it in events and in the cache.
+pub(crate) const SITE_BITS: u32 = intern::ID_BITS;
+
+/// A name or a stack is a chain of pieces. Each has this many words, and then the id of the next.
+const PIECE_WORDS: usize = 7;
+
+/// The default of each id stands for none, or for one that there was no room to keep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Name(pub(crate) u32);
+
+/// It is always even.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SiteId(pub(crate) u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct StackId(pub(crate) u32);
+
+impl Name {
+    pub(crate) const NONE: Self = Self(0);
+}
+
+impl SiteId {
+    pub(crate) const NONE: Self = Self(0);
+}
+
+impl StackId {
+    pub(crate) const NONE: Self = Self(0);
+}
+
+/// A place in code: a return address if it has a `size`, and otherwise a line of source.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Site {
+    pub(crate) module: Name,
+    pub(crate) function: Name,
+    pub(crate) file: Name,
+    pub(crate) tag: Name,
+    /// The line, or the offset into the function.
+    pub(crate) place: u32,
+    pub(crate) size: u32,
+    pub(crate) stack: StackId,
+    pub(crate) flags: u32,
+}
+
+impl Site {
+    /// It is in the RDMA core, which acts for others.
+    pub(crate) const CORE: u32 = 1 << 0;
+    /// It tells nothing of whose reference it drops: a shared helper, or the caller of a function
+    /// that made a tail call.
+    pub(crate) const ANONYMOUS: u32 = 1 << 1;
+    /// It wraps a count that zero ends.
+    pub(crate) const REFCOUNT: u32 = 1 << 2;
+    /// It wraps a count that lives on at zero.
+    pub(crate) const ATOMIC: u32 = 1 << 3;
+
+    pub(crate) fn is(&self, flags: u32) -> bool {
+        self.flags & flags != 0
+    }
+
+    pub(crate) fn is_source(&self) -> bool {
+        self.file != Name::NONE
+    }
+}
+
+pub(crate) struct Symbols {
+    /// A device's note is its present name.
+    names: Interner,
+    /// A put site's note is a get site that it has been seen to release beyond doubt.
+    sites: Interner,
+    /// The note of a stack's first piece is not zero.
+    stacks: Interner,
+    cache: AddressCache,
+}
+
+/// The pieces of a name or a stack, with their ids.
+fn chain(table: &Interner, first: u32) -> impl Iterator<Item = (u32, Value)> + '_ {
+    let mut next = first;
+    core::iter::from_fn(move || {
+        let piece @ [.., rest] = table.get(next)?;
+        Some((core::mem::replace(&mut next, rest), piece))
+    })
+}
+
+impl Symbols {
+    /// There is room for `capacity` sites, and as many pieces of names and of stacks.
+    pub(crate) fn new(capacity: u32) -> Result<Self, NoMemory> {
+        Ok(Self {
+            names: Interner::new(capacity)?,
+            sites: Interner::new(capacity)?,
+            stacks: Interner::new(capacity)?,
+            cache: AddressCache::new()?,
+        })
+    }
+
+    pub(crate) fn are_scarce(&self) -> bool {
+        self.tables().into_iter().any(Interner::is_scarce)
+    }
+
+    pub(crate) fn add_site(&self, site: &Site) -> Option<SiteId> {
+        let value = [
+            site.module.0,
+            site.function.0,
+            site.file.0,
+            site.tag.0,
+            site.place,
+            site.size,
+            site.stack.0,
+            site.flags,
+        ];
+        // Stacks vary without end, so they must leave the last sites to gets and puts.
+        match site.stack != StackId::NONE && self.sites.is_scarce() {
+            true => self.sites.find(&value),
+            false => self.sites.intern(&value),
+        }
+        .map(SiteId)
+    }
+
+    #[inline]
+    pub(crate) fn site(&self, id: SiteId) -> Site {
+        let [module, function, file, tag, place, size, stack, flags] =
+            self.sites.get(id.0).unwrap_or_default();
+        Site {
+            module: Name(module),
+            function: Name(function),
+            file: Name(file),
+            tag: Name(tag),
+            place,
+            size,
+            stack: StackId(stack),
+            flags,
+        }
+    }
+
+    /// Keeps a site whose id a driver has stored, until its module has left.
+    pub(crate) fn pin(&self, site: SiteId) {
+        self.sites.pin(site.0, true);
+    }
+
+    /// May sleep.
+    pub(crate) fn unpin_sites_of(&self, module: Name) {
+        let is_its = |id: &u32| self.site(SiteId(*id)).module == module;
+        for id in self.sites.ids_after(0).filter(is_its) {
+            self.sites.pin(id, false);
+        }
+    }
+
+    pub(crate) fn add_stack(&self, frames: &[SiteId]) -> Option<StackId> {
+        let mut id = 0;
+        for frames in frames.chunks(PIECE_WORDS).rev() {
+            let mut piece = [0, 0, 0, 0, 0, 0, 0, id];
+            // The low bit tells a frame that has no site from the end of the stack.
+            for (to, from) in piece.iter_mut().zip(frames) {
+                *to = from.0 | 1;
+            }
+            id = self.stacks.intern(&piece)?;
+        }
+        if let Some(note) = self.stacks.note(id).filter(|it| it.load(Relaxed) == 0) {
+            note.store(1, Relaxed);
+        }
+        Some(StackId(id))
+    }
+
+    pub(crate) fn frames(&self, id: StackId) -> impl Iterator<Item = SiteId> + '_ {
+        let words = chain(&self.stacks, id.0).flat_map(|(_, [frames @ .., _])| frames);
+        words.take_while(|it| *it != 0).map(|it| SiteId(it & !1))
+    }
+
+    /// May sleep.
+    pub(crate) fn stack_after(&self, id: StackId) -> Option<StackId> {
+        let is_whole = |id: &u32| {
+            self.stacks
+                .note(*id)
+                .is_some_and(|it| it.load(Relaxed) != 0)
+        };
+        self.stacks.ids_after(id.0).find(is_whole).map(StackId)
+    }
+
+    #[inline(always)]
+    pub(crate) fn cached(&self, address: usize) -> Option<SiteId> {
+        self.cache.get(address)
+    }
+
+    /// The low bit of `site` is the caller's own.
+    pub(crate) fn cache(&self, address: usize, site: SiteId) {
+        self.cache.set(address, site);
+        // A collection empties the cache first. One that has done so since must not free this.
+        if site != SiteId::NONE && self.sites.mark(site.0 & !1).is_none() {
+            self.cache.clear();
+        }
+    }
+
+    /// Call it before new code runs at addresses that other code may have had.
+    pub(crate) fn forget_addresses(&self) {
+        self.cache.clear();
+    }
+
+    pub(crate) fn hint(&self, put: SiteId) -> SiteId {
+        SiteId(self.sites.note(put.0).map_or(0, |it| it.load(Relaxed)))
+    }
+
+    /// The first hint stays, so that CPUs do not fight over its cache line.
+    pub(crate) fn set_hint(&self, put: SiteId, get: SiteId) {
+        if let Some(note) = self.sites.note(put.0).filter(|it| it.load(Relaxed) == 0) {
+            note.store(get.0, Relaxed);
+        }
+    }
+
+    /// How full the tables of names, sites and stacks are.
+    pub(crate) fn used(&self) -> [u32; 3] {
+        self.tables().map(Interner::used)
+    }
+
+    fn tables(&self) -> [&Interner; 3] {
+        [&self.names, &self.sites, &self.stacks]
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        total(self.tables().map(Interner::bytes)).saturating_add(self.cache.bytes())
+    }
+}

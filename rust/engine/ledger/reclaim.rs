@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Gives back what the ledger keeps for modules and objects that have gone.
+
+use super::{
+    object::{
+        Count,
+        Object,
+        Owner, //
+    },
+    tally::{
+        Tally,
+        SITES_MAX, //
+    },
+    Ledger, //
+};
+use crate::{
+    engine::base::{
+        kinds::Category,
+        symbols::{
+            Marker,
+            Name,
+            SiteId, //
+        }, //
+    },
+    os::platform::{
+        Os,
+        Platform, //
+    }, //
+};
+
+impl Ledger {
+    /// Marks the symbols of objects, live or dead, and of accounts. May sleep.
+    pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
+        let high = self.graph.lock().slots.high();
+        for slot in (1..=high).filter_map(|it| self.index.slots.get(it)) {
+            Os::relax();
+            slot.object.lock().mark_symbols(marker);
+        }
+        for (_, account) in self.accounts.after(0) {
+            marker.name(account.dev());
+            marker.name(account.owner());
+        }
+    }
+
+    /// A module has unloaded, and has been checked for leaks. May sleep.
+    pub(crate) fn release_module(&self, module: Name) {
+        self.sweep(|graph, index, slot| {
+            let mut object = slot.object.lock();
+            // The module's own counts went with it, whether or not we were told.
+            if object.category == Category::Driver && object.owner == Owner::Module(module) {
+                self.index.remove(graph, index, slot);
+                drop(object);
+                self.bury(graph, index, Some(SiteId::NONE));
+            } else if object.tallies.iter().nth(SITES_MAX / 4).is_some() {
+                self.drop_settled_sites(&mut object, module);
+            }
+        });
+        self.orphan_accounts(module);
+        self.symbols.unpin_sites_of(module);
+    }
+
+    /// Each build of a module has new sites, and a device or a GID entry can outlive any number of
+    /// those. Their tallies can go if they hold nothing, and pair only among themselves.
+    fn drop_settled_sites(&self, object: &mut Object, module: Name) {
+        let is_its = |it: &Tally| self.symbols.site(it.key.site()).module == module;
+        let (mut held, mut unpaired) = (0, 0u64);
+        for tally in object.tallies.iter().filter(|it| is_its(it)) {
+            held |= tally.held();
+            unpaired = match tally.key.is_get() {
+                true => unpaired.wrapping_add(tally.total),
+                false => unpaired.wrapping_sub(tally.total),
+            };
+        }
+        if held == 0 && (unpaired == 0 || object.count == Count::Open) {
+            object.tallies.remove(&self.tallies, is_its);
+        }
+    }
+}

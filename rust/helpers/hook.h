@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What both ways of hooking have in common. */
+#ifndef _REFTRACE_HOOK_H
+#define _REFTRACE_HOOK_H
+
+#include <linux/list.h>
+#include <linux/pgtable.h>
+
+#include "glue.h"
+
+/* hook_caller.c */
+
+unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot);
+
+/* False if a return address surely is not one that a tracer has put in place of the true one. */
+static __always_inline bool rr_may_be_tracers(unsigned long address)
+{
+#ifdef CONFIG_X86_64
+	return unlikely(address < MODULES_VADDR);
+#else
+	return true;
+#endif
+}
+
+/* The true caller of a function that has just been entered. @slot held @address then. */
+static __always_inline unsigned long rr_true_caller(unsigned long address, unsigned long slot)
+{
+	return rr_may_be_tracers(address) ? rr_see_through_tracers(address, slot) : address;
+}
+
+/* hook_misses.c */
+
+struct rr_misses {
+	struct list_head node;
+	const struct rr_hook *hook;
+	unsigned long seen;
+	u32 tag;
+};
+
+void rr_misses_add(struct rr_misses *misses, const struct rr_hook *hook, u32 tag);
+void rr_misses_remove(struct rr_misses *misses);
+
+#endif /* _REFTRACE_HOOK_H */
