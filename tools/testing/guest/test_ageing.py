@@ -11,7 +11,8 @@ from planted import SETS, nobody, verdicts
 
 pytestmark = pytest.mark.soak
 
-SYMBOLS = 3072
+# The graveyards and history alone keep half of these in use.
+SYMBOLS = 4096
 FINDINGS = 32
 ROUNDS = 10
 
@@ -19,11 +20,11 @@ ROUNDS = 10
 # processes that there are entries ready for. A build of driver_faults has 320 sites and stacks.
 DEVICES = MODULES = 64
 PROCESSES = 1024
-BUILDS = 10
+BUILDS = 13
 
 
 def age(rig, number):
-    half = 1550
+    half = 2050
     rig.sh(f"cycle_addresses {number * half} {half}", timeout=1800)
     for part in range(10):
         rig.sh(f"cycle_names r{number}p{part}n {half // 10}; sleep 0.5")
@@ -81,8 +82,8 @@ def test_an_old_recorder_answers_as_a_fresh_one_does(rig, record_property):
     for number in range(ROUNDS):
         age(rig, number)
         sizes.append(int(one(rig.guest.read("status"), "memory")["bytes"]))
+        assert rig.drops() == {}
     record_property("bytes", sizes)
     assert int(one(rig.guest.read("status"), "findings")["total"]) > ROUNDS * PROCESSES
-    assert rig.drops() == {}
     assert len(set(sizes[1:])) == 1
     assert answers(rig.guest) == expected
