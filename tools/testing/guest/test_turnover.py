@@ -23,7 +23,7 @@ def test_live_devices_have_their_counters_and_labels_after_many_have_gone(rig):
 
 
 @pytest.mark.parametrize(
-    ("symbols", "addresses"), [(2048, 2200), pytest.param(8192, 11000, marks=pytest.mark.soak)]
+    ("symbols", "addresses"), [(2048, 2200), pytest.param(8192, 20000, marks=pytest.mark.soak)]
 )
 def test_the_names_of_old_addresses_are_reclaimed(rig, symbols, addresses):
     rig.add_link()
