@@ -31,6 +31,8 @@ thread_local! {
     pub static ALLOCATED: Cell<isize> = const { Cell::new(0) };
     pub static REFILL_WANTED: Cell<bool> = const { Cell::new(false) };
     pub static ANNOUNCED: Cell<usize> = const { Cell::new(0) };
+    /// How many times a lock has been taken.
+    pub static LOCKINGS: Cell<usize> = const { Cell::new(0) };
     /// A bit for each class of lock that is held.
     static HELD: Cell<usize> = const { Cell::new(0) };
 }
@@ -63,6 +65,7 @@ unsafe impl Platform for Os {
         let bit = bit(*class);
         assert!(HELD.get() < bit, "locks are taken out of order");
         spin.lock();
+        LOCKINGS.set(LOCKINGS.get() + 1);
         HELD.replace(HELD.get() | bit)
     }
 

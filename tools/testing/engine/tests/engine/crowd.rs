@@ -7,6 +7,7 @@ use crate::{
         finding::{Holding, Type},
         Birth, Category, Hold, Mask, Parent, Presence, Reason,
     },
+    os::LOCKINGS,
     rig::{for_seeds, member, once, process, Rig},
 };
 
@@ -145,4 +146,18 @@ fn a_refusal_repeats_until_its_culprits_have_gone() {
         ["ah", "qp"].map(|it| (Type::Busy, rig.at(it)))
     );
     assert_eq!(rig.findings()[0].facts.life.repeats, 99);
+}
+
+#[test]
+fn a_repeated_refusal_does_not_go_through_the_children() {
+    let [few, many] = [10, CROWD].map(|children| {
+        let rig = Rig::new();
+        let pd = rig.object(1, Category::Pd, &[]);
+        (0..children).for_each(|key| _ = rig.object(10 + key, Category::Mr, &[once(1)]));
+        rig.checks().refused(pd, rig.at("free"), 1, true);
+        LOCKINGS.set(0);
+        rig.checks().refused(pd, rig.at("free"), 1, true);
+        LOCKINGS.get()
+    });
+    assert_eq!(many, few);
 }
