@@ -121,10 +121,11 @@ class Rig:
         self.join(pid)
 
     def await_sleep(self, pid: int, waits_in: str) -> None:
-        """An unwinder that cannot pass a kretprobe may show no stack at all."""
+        """An unwinder that cannot pass a kretprobe shows only its trampoline, under any name."""
         self.guest.wait_until(f"""
-            top=$(head -n 1 /proc/{pid}/stack)
-            grep -E '{waits_in}' <<<"$top" || {{ [ -z "$top" ] && grep ') D ' /proc/{pid}/stat; }}
+            mapfile -t frames </proc/{pid}/stack
+            grep -E '{waits_in}' <<<"${{frames[0]}}" ||
+                {{ [ ${{#frames[@]}} = 1 ] && grep ') D ' /proc/{pid}/stat; }}
         """)
 
     @contextmanager
