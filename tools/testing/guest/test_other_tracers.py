@@ -35,11 +35,11 @@ def graph_tracer(rig):
 
 def bpftrace(rig):
     probes = ",".join(f"kretprobe:{name}" for name in FUNCTIONS)
-    script = f'{probes} {{ printf("%s\\n", probe) }} interval:s:1 {{ printf("tick\\n") }}'
-    pid = rig.start(f"bpftrace -B line -o seen -e '{script}'")
-    rig.afterwards(f"kill {pid}; while kill -0 {pid}; do sleep 0.1; done; rm seen")
-    rig.guest.wait_until("grep tick seen", timeout=600)
-    return "await grep rdma_get_gid_attr seen"
+    pid = rig.start(f"bpftrace -o seen -e '{probes} {{ @[probe] = count() }}'")
+    rig.afterwards(f"while kill {pid}; do sleep 0.5; done; rm seen")
+    rig.guest.wait_until("grep Attaching seen", timeout=600)
+    rig.guest.wait_until(f"[ $(ls -l /proc/{pid}/fd | grep -c perf_event) -ge {len(FUNCTIONS)} ]")
+    return f"kill {pid}; timeout 60 sh -c 'until grep rdma_get_gid_attr seen; do sleep 1; done'"
 
 
 @pytest.mark.parametrize("first", ["we", "they"])
