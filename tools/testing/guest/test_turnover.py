@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness.features import RXE_NETNS, needs
+from harness.features import NAMES_PER_NETNS, needs
 from harness.lines import one, select
 
 
@@ -49,7 +49,7 @@ def test_a_renamed_device_is_the_same_device(rig):
     assert rig.tool("diff before.snap").returncode == 0
 
 
-@needs(RXE_NETNS)
+@needs(NAMES_PER_NETNS)
 def test_a_device_that_moves_to_another_namespace_is_the_same_device(boot):
     guest = boot()
     guest.sh("""

@@ -15,6 +15,7 @@ RXE_POOLS = "functions for Soft-RoCE's gets and puts"
 RXE_WINDOWS = "memory windows in Soft-RoCE"
 RXE_REREG = "re-registration of MRs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
+NAMES_PER_NETNS = "a device name of its own in each network namespace"
 RXE_NETNS = "Soft-RoCE in other network namespaces"
 # Without it, each of Soft-RoCE's objects holds the device. And restrack prints the name of a leaked
 # object's owner, which crashes the kernel if that module has gone.
@@ -29,6 +30,7 @@ EVIDENCE = {
     FPROBE: ("include/linux/fprobe.h", b"MAX_FPROBE_DATA_SIZE"),
     LISTED_SRQS: ("include/rdma/restrack.h", b"RDMA_RESTRACK_SRQ"),
     GET_NETDEV: ("include/rdma/ib_verbs.h", b"ib_device_get_netdev(struct"),
+    NAMES_PER_NETNS: (CORE, b"unique per net namespace"),
     RXE_POOLS: (RXE, b"__rxe_get"),
     RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),
     RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
