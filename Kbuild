@@ -4,7 +4,7 @@
 # object can be built in two ways. FREESTANDING=1 asks for the second where both would work.
 
 helpers := cpu dump exports files hook_caller hook_fprobe hook_kprobe hook_misses layout lock log \
-	memory modules params stack task trace verbs work
+	memory modules params stack stack_step task trace verbs watchpoint work
 
 has-metadata := $(and $(CONFIG_RUST),$(wildcard $(objtree)/rust/libkernel.rmeta))
 packaged-object := $(wildcard $(src)/freestanding/$(SRCARCH).o_shipped)

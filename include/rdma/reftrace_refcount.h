@@ -39,6 +39,29 @@ __reftrace_refcount_init(refcount_t *r, int n, const char *type, struct reftrace
 				 __reftrace_pairing(REFTRACE_REFCOUNT, ##__VA_ARGS__))
 
 static __always_inline void
+__reftrace_refcount_reinit(refcount_t *r, int n, const char *type, struct reftrace_place *place,
+			   struct reftrace_token_state *token)
+{
+	if (__REFTRACE_BUILT)
+		__reftrace_end(r, __reftrace_id(place), 0, REFTRACE_END_DISCARD);
+	__reftrace_refcount_init(r, n, type, place, token);
+}
+
+/**
+ * reftrace_refcount_reinit() - refcount_set() on a count that is used again and again
+ * @r: the count
+ * @n: how many references it starts with
+ * @type: a string literal that names the object in reports
+ * @...: how to pair
+ *
+ * References that its last use never dropped, as after a cancelled request, are
+ * forgotten. Call reftrace_discard() before its memory is freed.
+ */
+#define reftrace_refcount_reinit(r, n, type, ...) \
+	__reftrace_refcount_reinit(r, n, "" type, \
+				   __reftrace_pairing(REFTRACE_REFCOUNT, ##__VA_ARGS__))
+
+static __always_inline void
 __reftrace_refcount_inc(refcount_t *r, struct reftrace_place *place,
 			struct reftrace_token_state *token)
 {

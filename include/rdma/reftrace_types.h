@@ -27,6 +27,9 @@
  * @REFTRACE_RXE: Soft-RoCE's own objects
  * @REFTRACE_DRIVER: a driver's own counts
  * @REFTRACE_COUNTERS: the data-path counters of the stock stack
+ * @REFTRACE_MAD: MAD agents, and their sends
+ * @REFTRACE_MCAST: QPs' memberships of multicast groups
+ * @REFTRACE_VENDOR: objects of a provider's own, which processes make
  * @REFTRACE_NR_CATEGORIES: how many there are
  *
  * Each is a bit number in ``debug_mask`` and has its own history. Append only.
@@ -49,6 +52,9 @@ enum reftrace_category {
 	REFTRACE_RXE,
 	REFTRACE_DRIVER,
 	REFTRACE_COUNTERS,
+	REFTRACE_MAD,
+	REFTRACE_MCAST,
+	REFTRACE_VENDOR,
 	REFTRACE_NR_CATEGORIES
 };
 

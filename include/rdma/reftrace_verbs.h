@@ -31,13 +31,20 @@ __reftrace_got_device(struct ib_device *device, struct reftrace_place *place,
 	__reftrace_get(count, __reftrace_id(place), refcount_read(count) - 1, token);
 }
 
+static noinline __maybe_unused bool reftrace_unprobed_device_try_get(struct ib_device *device)
+{
+	return refcount_inc_not_zero(&device->refcount);
+}
+
 static __always_inline bool
 __reftrace_ib_device_try_get(struct ib_device *device, struct reftrace_place *place,
 			     struct reftrace_token_state *token)
 {
-	if (!ib_device_try_get(device))
+	bool reported = __reftrace_category_on(REFTRACE_DEVICE);
+
+	if (!(reported ? reftrace_unprobed_device_try_get(device) : ib_device_try_get(device)))
 		return false;
-	if (__reftrace_category_on(REFTRACE_DEVICE))
+	if (reported)
 		__reftrace_got_device(device, place, token);
 	else
 		__reftrace_blank(token);

@@ -22,6 +22,7 @@ use crate::{
         },
         Birth,
         Category,
+        Mask,
         Reason,
         Recorder,
         Token,
@@ -64,6 +65,7 @@ pub(crate) fn create(
     initial: i32,
     token: Option<&mut Token>,
     name: &[u8],
+    caller: &Frame,
 ) {
     let place = recorder.symbols.site(site);
     // There was no room for its site, and that loss has been counted.
@@ -81,7 +83,7 @@ pub(crate) fn create(
         initial: initial.max(0) as u32,
         token,
         site,
-        stack: recorder.driver_stack(None),
+        stack: recorder.caller_stack(caller),
         partial: initial < 0,
         ..Birth::default()
     });
@@ -104,7 +106,7 @@ fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> bool {
         owner: Owner::Module(place.module),
         count,
         initial: value.max(0) as u32,
-        site,
+        site: recorder.symbols.plain(site),
         found: true,
         partial: true,
         ..Birth::default()
@@ -163,29 +165,15 @@ fn placed(event: SiteCount, token: &Token) -> SiteCount {
     }
 }
 
-/// A get or a put while `stack_mask` has a category.
-pub(crate) fn stacked(
-    recorder: &Recorder,
-    is_get: bool,
-    key: usize,
-    event: SiteCount,
-    token: Option<&mut Token>,
-    caller: &Frame,
-) {
-    let mut event = token
-        .as_ref()
-        .filter(|_| !is_get)
-        .map_or(event, |it| placed(event, it));
-    if recorder
-        .category(key)
-        .is_some_and(|it| recorder.coverage.stacked.has(it))
-    {
-        let stack = recorder.driver_stack(Some(caller));
-        event = SiteCount::new(recorder.with_stack(event.site(), stack), event.value());
-    }
-    match is_get {
-        true => any_get(key, event, token, recorder),
-        false => any_put(key, event, token, recorder),
+/// The site of a get or a put, with as many callers as the object at `key` records.
+#[inline(always)]
+pub(crate) fn path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
+    let stacked = recorder.coverage.stacked.get();
+    let is_stacked =
+        stacked != Mask::NONE && recorder.category(key).is_some_and(|it| stacked.has(it));
+    match recorder.depth(is_stacked) {
+        0 => site,
+        depth => recorder.path(site, caller, depth),
     }
 }
 

@@ -11,7 +11,7 @@ use kernel::{
     prelude::*, //
 };
 
-pub(crate) const NR_CATEGORIES: usize = 17;
+pub(crate) const NR_CATEGORIES: usize = 20;
 
 /// `enum reftrace_kind`.
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ __diag_push();
 __diag_ignore_all("-Wmissing-prototypes", "called from Rust");
 __diag_ignore_all("-Wmissing-declarations", "called from Rust");
 
-static_assert(REFTRACE_NR_CATEGORIES >= 17 && REFTRACE_VERBOSE == 4);
+static_assert(REFTRACE_NR_CATEGORIES >= 20 && REFTRACE_VERBOSE == 4);
 static_assert(sizeof(struct reftrace_token_state) == 2 * sizeof(u64));
 static_assert(IB_POLL_SOFTIRQ == 0 && IB_POLL_WORKQUEUE == 1 && IB_POLL_UNBOUND_WORKQUEUE == 2 &&
 	      IB_POLL_DIRECT == 3);

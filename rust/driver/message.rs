@@ -33,9 +33,12 @@ pub enum Category {
     Rxe,
     Driver,
     Counters,
+    Mad,
+    Mcast,
+    Vendor,
 }
 
-kernel::static_assert!(Category::Counters as usize + 1 == abi::NR_CATEGORIES);
+kernel::static_assert!(Category::Vendor as usize + 1 == abi::NR_CATEGORIES);
 
 /// `enum reftrace_level`.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -41,7 +41,8 @@ pub(crate) use self::{
             MaskError, //
         },
         symbols,
-        text, //
+        text,
+        unwind, //
     },
     history::merge,
     ledger::{
@@ -59,8 +60,8 @@ pub(crate) use self::{
     },
     recorder::Recorder,
     verdict::{
-        blame,
         checks::Ending,
+        claims,
         finding,
         inspect,
         leaks::{

@@ -23,6 +23,7 @@ use super::{
     },
     verdict::{
         finding::Type,
+        growth::Growth,
         leaks::DeviceCounts,
         store::{
             FindingSink,
@@ -39,7 +40,8 @@ use crate::os::platform::{
     Boxed,
     NoMemory,
     Os,
-    Platform, //
+    Platform,
+    Ticks, //
 };
 use core::{
     ops::Deref,
@@ -57,6 +59,7 @@ pub(crate) struct Recorder {
     ledger: Ledger,
     pub(crate) findings: Boxed<Findings>,
     pub(crate) waits: Boxed<Waits>,
+    growth: Boxed<Growth>,
     /// When the next collection of symbols may begin.
     rested: AtomicU64,
 }
@@ -81,6 +84,7 @@ impl Recorder {
             ledger: Ledger::new(config, sink)?,
             findings: Boxed::new(|| Findings::new(&config, sink))?,
             waits: Boxed::new(Waits::new)?,
+            growth: Boxed::new(Growth::new)?,
             rested: AtomicU64::new(0),
         };
         recorder.refill()?;
@@ -106,6 +110,7 @@ impl Recorder {
             self.ledger.bytes(),
             self.findings.bytes(),
             self.waits.bytes(),
+            self.growth.bytes(),
         ])
     }
 
@@ -172,6 +177,11 @@ impl Recorder {
         let checked = self.checks().check_unload(module, devices);
         self.ledger.release_module(module);
         checked
+    }
+
+    /// Looks for growth over windows of this length. Only one may run at a time. May sleep.
+    pub(crate) fn watch_growth(&self, window: Ticks) {
+        self.checks().watch_growth(&self.growth, window);
     }
 
     pub(crate) fn is_collection_due(&self) -> bool {

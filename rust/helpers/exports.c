@@ -21,7 +21,7 @@ EXPORT_SYMBOL_GPL(__reftrace_level_keys);
 DEFINE_STATIC_KEY_FALSE(__reftrace_driver_key);
 EXPORT_SYMBOL_GPL(__reftrace_driver_key);
 
-/* On while stack_mask has a category. */
+/* On while gets and puts record callers, or whole stacks. */
 static DEFINE_STATIC_KEY_FALSE(stack_key);
 
 static void set_key(struct static_key_false *key, bool on)
@@ -61,55 +61,86 @@ static __always_inline u64 site_count(u32 site, int before)
 	return (u64)(u32)before << 32 | site;
 }
 
-static __always_inline void stamp(typeof(rdma_reftrace_get) *record, const void *count, u64 what,
+static __always_inline void stamp(typeof(rdma_reftrace_get) *event, const void *count, u64 what,
 				  struct reftrace_token_state *token, u32 bits, bool by_tsc)
 {
 	unsigned long flags;
 
 	local_irq_save(flags);
-	record(count, what, by_tsc ? tsc() : nanoseconds(), token,
-	       (u64)raw_smp_processor_id() << 32 | (u32)current->pid | bits, current->comm);
+	event(count, what, by_tsc ? tsc() : nanoseconds(), token,
+	      (u64)raw_smp_processor_id() << 32 | (u32)current->pid | bits, current->comm);
 	local_irq_restore(flags);
 }
 
-/* As a tail call, it has the driver's frame right above its own. */
+/* The frame of the driver that has called the function which this is in. */
+#define CALLER_FRAME() (&(struct rr_frame){					\
+	_RET_IP_,								\
+	(unsigned long)__builtin_frame_address(0) + 2 * sizeof(long),		\
+	*(unsigned long *)__builtin_frame_address(0),				\
+})
+
 static noinline void unusual(const void *count, u64 what, bool is_get,
 			     struct reftrace_token_state *token)
 {
-	if (in_nmi()) {
+	if (in_nmi())
 		rdma_reftrace_nmi(token);
-	} else if (static_branch_unlikely(&stack_key)) {
-		unsigned long *frame = __builtin_frame_address(0);
-		struct rr_frame caller = { _RET_IP_, (unsigned long)(frame + 2), *frame };
-
-		rdma_reftrace_stacked(is_get, count, what, token, &caller);
-	} else if (is_get) {
+	else if (is_get)
 		stamp(rdma_reftrace_get, count, what, token, interrupt_bits(), clock_is_tsc());
-	} else {
+	else
 		stamp(rdma_reftrace_put, count, what, token, interrupt_bits(), clock_is_tsc());
-	}
 }
 
-static __always_inline bool is_usual(void)
+static __always_inline void record(bool is_get, const void *count, u32 site, int before,
+				   struct reftrace_token_state *token)
 {
-	return !static_branch_unlikely(&stack_key) && clock_is_tsc() &&
-	       likely(!in_some_interrupt());
+	u64 what = site_count(site, before);
+
+	if (clock_is_tsc() && likely(!in_some_interrupt()))
+		stamp(is_get ? rdma_reftrace_get : rdma_reftrace_put, count, what, token, 0, true);
+	else
+		unusual(count, what, is_get, token);
+}
+
+/* With preemption off, the path's id cannot be reclaimed before it has been stored. */
+static noinline void record_path(bool is_get, const void *count, u32 site, int before,
+				 struct reftrace_token_state *token, const struct rr_frame *caller)
+{
+	preempt_disable_notrace();
+	if (!in_nmi())
+		site = rdma_reftrace_path(count, !site && !is_get && token ? token->get_site : site,
+					  caller);
+	record(is_get, count, site, before, token);
+	preempt_enable_notrace();
 }
 
 void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
-	if (is_usual())
-		stamp(rdma_reftrace_get, count, site_count(site, before), token, 0, true);
+	if (static_branch_unlikely(&stack_key))
+		record_path(true, count, site, before, token, CALLER_FRAME());
 	else
-		unusual(count, site_count(site, before), true, token);
+		record(true, count, site, before, token);
 }
 
 void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
-	if (is_usual())
-		stamp(rdma_reftrace_put, count, site_count(site, before), token, 0, true);
+	if (static_branch_unlikely(&stack_key))
+		record_path(false, count, site, before, token, CALLER_FRAME());
 	else
-		unusual(count, site_count(site, before), false, token);
+		record(false, count, site, before, token);
+}
+
+void __reftrace_create(const void *count, u32 site, int initial,
+		       struct reftrace_token_state *token, const char *type, size_t type_len)
+{
+	preempt_disable_notrace();
+	rdma_reftrace_create(count, site_count(site, initial), token, type, type_len,
+			     CALLER_FRAME());
+	preempt_enable_notrace();
+}
+
+void __reftrace_add(const void *count, u32 site, int before, int change)
+{
+	rdma_reftrace_add(count, site_count(site, before), change, CALLER_FRAME());
 }
 
 static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned long caller,

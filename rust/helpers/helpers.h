@@ -70,8 +70,10 @@ void rdma_reftrace_get(const void *count, u64 what, u64 time, struct reftrace_to
 		       u64 who, const char *comm);
 void rdma_reftrace_put(const void *count, u64 what, u64 time, struct reftrace_token_state *token,
 		       u64 who, const char *comm);
-void rdma_reftrace_stacked(bool is_get, const void *count, u64 what,
-			   struct reftrace_token_state *token, const struct rr_frame *caller);
+u32 rdma_reftrace_path(const void *count, u32 site, const struct rr_frame *caller);
+void rdma_reftrace_create(const void *count, u64 what, struct reftrace_token_state *token,
+			  const char *type, size_t type_len, const struct rr_frame *caller);
+void rdma_reftrace_add(const void *count, u64 what, int change, const struct rr_frame *caller);
 void rdma_reftrace_nmi(struct reftrace_token_state *token);
 void rr_set_level(enum reftrace_category category, enum reftrace_level level);
 void rr_set_level_key(enum reftrace_level level, bool on);
@@ -91,6 +93,10 @@ void *rdma_reftrace_file_open(const void *file);
 int rdma_reftrace_file_seek(void *reader, long long position);
 void rdma_reftrace_file_show(void *reader, struct seq_file *seq);
 void rdma_reftrace_file_close(void *reader);
+
+/* hook_caller.c */
+
+unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot);
 
 /* hook_fprobe.c or hook_kprobe.c */
 
@@ -187,7 +193,8 @@ void rr_module_put(struct module *module);
 const char *rr_module_name(const struct module *module);
 bool rr_module_has(const struct module *module, unsigned long address);
 unsigned long rr_module_function(const struct module *module, const char *name);
-void rdma_reftrace_module_loading(struct module *module, bool has_run);
+unsigned long rr_module_xarray(const struct module *module, const char *name);
+void rdma_reftrace_module_loading(struct module *module);
 void rdma_reftrace_module_leaving(struct module *module);
 
 /* params.c */
@@ -198,6 +205,10 @@ enum rr_param {
 	RR_DEBUG_LEVEL,
 	RR_STUCK_SECS,
 	RR_CLEAR_FINDINGS,
+	RR_CALLERS,
+	RR_CHECK_WALKS,
+	RR_GROWTH_SECS,
+	RR_WATCH,
 };
 
 extern unsigned int rr_ring_kb, rr_max_objects, rr_max_findings, rr_max_symbols;
@@ -213,6 +224,14 @@ int rdma_reftrace_param_get(enum rr_param param, char *buffer, size_t size);
 /* Room for a function's name, its offset, its size and its module. */
 #define RR_SYMBOL_LEN 704
 
+/* What rr_frame_step() gives in place of a size. rust/os/platform/mod.rs explains each. */
+#define RR_STEP_LAST 1
+#define RR_STEP_LINKED 2
+#define RR_STEP_TRACER 3
+#define RR_STEP_VARIES 4
+
+unsigned long rr_stack_end(unsigned long sp);
+u32 rr_frame_step(const struct rr_frame *frame);
 size_t rr_symbol(char *text, unsigned long address);
 unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries, unsigned int size);
 unsigned int rr_stack(unsigned long *entries, unsigned int size);
@@ -248,6 +267,7 @@ const char *rr_device_driver(const struct ib_device *device);
 unsigned int rr_device_clients(struct ib_device *device);
 u32 rr_device_first_port(const struct ib_device *device);
 u32 rr_device_last_port(const struct ib_device *device);
+bool rr_port_is_roce(const struct ib_device *device, u32 port);
 struct net_device *rr_device_netdev(struct ib_device *device, u32 port);
 unsigned long rr_device_gid_table(struct ib_device *device, u32 port, u32 *len);
 void rr_resources(unsigned long list, rr_visit_fn *visit, void *context);
@@ -256,6 +276,15 @@ bool rr_resource_is_hidden(unsigned long resource);
 int rr_netdev_refs(const struct net_device *netdev);
 bool rr_netdev_is_leaving(const struct net_device *netdev);
 void rr_call_harmless_functions(void);
+
+/* watchpoint.c */
+
+#define RR_HIT_FRAMES 14
+
+int rr_watchpoint_add(unsigned long *watchpoint, unsigned long count);
+void rr_watchpoint_remove(unsigned long watchpoint);
+void rdma_reftrace_watched(unsigned long count, int before, const unsigned long *entries,
+			   size_t len);
 
 /* work.c */
 

@@ -10,7 +10,7 @@
 
 /* hook_caller.c */
 
-unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot);
+bool rr_is_tracers(unsigned long address);
 
 /* False if a return address surely is not one that a tracer has put in place of the true one. */
 static __always_inline bool rr_may_be_tracers(unsigned long address)

@@ -30,7 +30,7 @@ static noinline enum code look_up(unsigned long address)
 
 #define KNOWN_BITS 10
 
-static enum code __maybe_unused code_at(unsigned long address)
+static enum code code_at(unsigned long address)
 {
 	/* Each is an address above its enum code. */
 	static unsigned long known[1 << KNOWN_BITS];
@@ -41,6 +41,11 @@ static enum code __maybe_unused code_at(unsigned long address)
 		WRITE_ONCE(*place, entry);
 	}
 	return entry & 3;
+}
+
+bool rr_is_tracers(unsigned long address)
+{
+	return rr_may_be_tracers(address) && code_at(address) != CODE_PLAIN;
 }
 
 #ifdef CONFIG_X86_64
@@ -58,6 +63,7 @@ static noinline unsigned long unwind_slot(unsigned long slot)
 	return unwind_get_return_address(&state);
 }
 
+/* @slot is where @address lies in the running stack. */
 unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot)
 {
 	if (code_at(address) == CODE_PLAIN)

@@ -41,6 +41,10 @@ static int entered(struct fprobe *probe, unsigned long function, unsigned long c
 		return 1;
 	}
 	frame.ip = rr_true_caller(caller, ftrace_regs_get_stack_pointer(regs));
+#ifdef CONFIG_X86_64
+	frame.sp = ftrace_regs_get_stack_pointer(regs) + sizeof(long);
+	frame.fp = ftrace_regs_get_frame_pointer(regs);
+#endif
 	if (call)
 		call->caller = frame.ip;
 	return !handlers->entry(handlers->context, &frame, arguments, call->data);

@@ -62,6 +62,7 @@ static const struct {
 	IS(free_netdev, void, struct net_device *),
 	IS(ib_alloc_xrcd_user, struct ib_xrcd *, struct ib_device *, struct inode *,
 	   struct ib_udata *),
+	IS(ib_attach_mcast, int, struct ib_qp *, union ib_gid *, u16),
 	IS(ib_create_srq_user, struct ib_srq *, struct ib_pd *, struct ib_srq_init_attr *,
 	   struct ib_usrq_object *, struct ib_udata *),
 	IS(ib_dealloc_pd_user, int, struct ib_pd *, struct ib_udata *),
@@ -71,6 +72,7 @@ static const struct {
 	IS(ib_destroy_qp_user, int, struct ib_qp *, struct ib_udata *),
 	IS(ib_destroy_srq_user, int, struct ib_srq *, struct ib_udata *),
 	IS(ib_destroy_wq_user, int, struct ib_wq *, struct ib_udata *),
+	IS(ib_detach_mcast, int, struct ib_qp *, union ib_gid *, u16),
 	IS(ib_unregister_client, void, struct ib_client *),
 	IS(rdma_destroy_ah_user, int, struct ib_ah *, u32, struct ib_udata *),
 };

@@ -43,8 +43,21 @@ struct rr_place {
 	WORD(device_post_srq_recv, ib_device, ops.post_srq_recv) \
 	WORD(device_poll_cq, ib_device, ops.poll_cq) \
 	WORD(device_req_notify_cq, ib_device, ops.req_notify_cq) \
+	WORD(device_drain_sq, ib_device, ops.drain_sq) \
+	WORD(device_drain_rq, ib_device, ops.drain_rq) \
+	WORD(device_dealloc_pd, ib_device, ops.dealloc_pd) \
+	WORD(device_destroy_cq, ib_device, ops.destroy_cq) \
+	WORD(device_destroy_qp, ib_device, ops.destroy_qp) \
+	WORD(device_destroy_srq, ib_device, ops.destroy_srq) \
+	WORD(device_dereg_mr, ib_device, ops.dereg_mr) \
+	WORD(device_dealloc_mw, ib_device, ops.dealloc_mw) \
+	WORD(device_destroy_ah, ib_device, ops.destroy_ah) \
+	WORD(device_dealloc_xrcd, ib_device, ops.dealloc_xrcd) \
+	WORD(device_destroy_wq, ib_device, ops.destroy_wq) \
 	WORD(class_name, class, name) \
 	WORD(client_name, ib_client, name) \
+	WORD(client_remove, ib_client, remove) \
+	INT(client_id, ib_client, client_id) \
 	PLACE(netdev_name, net_device, name) \
 	INT(netdev_index, net_device, ifindex) \
 	WORD(netdev_class, net_device, dev.class) \
@@ -104,6 +117,7 @@ struct rr_place {
 	INT(wq_number, ib_wq, wq_num) \
 	INT(wq_usecnt, ib_wq, usecnt) \
 	WORD(handle_context, ib_uobject, context) \
+	INT(handle_id, ib_uobject, id) \
 	WORD(handle_object, ib_uobject, object) \
 	WORD(handle_type, ib_uobject, uapi_object) \
 	NUMBER(handle_type_id, uverbs_api_object, id) \
@@ -115,6 +129,7 @@ struct rr_place {
 	WORD(ib_cm_device, ib_cm_id, device) \
 	WORD(mad_agent_device, ib_mad_agent, device) \
 	WORD(mad_agent_qp, ib_mad_agent, qp) \
+	WORD(mad_send_agent, ib_mad_send_buf, mad_agent) \
 	WORD(gid_device, ib_gid_attr, device) \
 	WORD(gid_netdev, ib_gid_attr, ndev) \
 	NUMBER(gid_port, ib_gid_attr, port_num) \
@@ -166,6 +181,7 @@ struct rr_place {
 	VALUE(handle_mw, UVERBS_OBJECT_MW) \
 	VALUE(handle_xrcd, UVERBS_OBJECT_XRCD) \
 	VALUE(handle_wq, UVERBS_OBJECT_WQ) \
+	VALUE(handle_first_vendors, 1U << UVERBS_ID_NS_SHIFT) \
 	VALUE(lookup_write, UVERBS_LOOKUP_WRITE) \
 	VALUE(remove_destroy, RDMA_REMOVE_DESTROY) \
 	VALUE(qp_xrc_target, IB_QPT_XRC_TGT) \

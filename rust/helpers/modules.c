@@ -13,7 +13,7 @@ static int module_event(struct notifier_block *block, unsigned long state, void 
 	if (state == MODULE_STATE_GOING)
 		rdma_reftrace_module_leaving(module);
 	else
-		rdma_reftrace_module_loading(module, state == MODULE_STATE_LIVE);
+		rdma_reftrace_module_loading(module);
 	return NOTIFY_DONE;
 }
 
@@ -64,11 +64,8 @@ bool rr_module_has(const struct module *module, unsigned long address)
 	return within_module(address, module);
 }
 
-/*
- * Zero unless exactly one function has exactly this name. A compiler that changes a
- * function's arguments also changes its name, to name.isra.0 or the like.
- */
-unsigned long rr_module_function(const struct module *module, const char *name)
+/* Zero unless exactly one symbol has this name and type, and this size if that is not zero. */
+static unsigned long find(const struct module *module, const char *name, int type, size_t size)
 {
 	const struct mod_kallsyms *table;
 	unsigned long address = 0;
@@ -79,7 +76,8 @@ unsigned long rr_module_function(const struct module *module, const char *name)
 	for (unsigned int index = 0; index < table->num_symtab; index++) {
 		const Elf_Sym *symbol = &table->symtab[index];
 
-		if (ELF_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
+		if (ELF_ST_TYPE(symbol->st_info) == type && symbol->st_shndx != SHN_UNDEF &&
+		    (!size || symbol->st_size == size) &&
 		    !strcmp(table->strtab + symbol->st_name, name)) {
 			address = symbol->st_value;
 			found++;
@@ -87,4 +85,16 @@ unsigned long rr_module_function(const struct module *module, const char *name)
 	}
 	rcu_read_unlock();
 	return found == 1 ? address : 0;
+}
+
+/* A compiler that changes a function's arguments also changes its name, to name.isra.0 or so. */
+unsigned long rr_module_function(const struct module *module, const char *name)
+{
+	return find(module, name, STT_FUNC, 0);
+}
+
+/* A module has the names of its variables only with CONFIG_KALLSYMS_ALL. */
+unsigned long rr_module_xarray(const struct module *module, const char *name)
+{
+	return find(module, name, STT_OBJECT, sizeof(struct xarray));
 }

@@ -27,7 +27,7 @@ module_param_cb(debug_mask, &ops, (void *)RR_DEBUG_MASK, 0644);
 MODULE_PARM_DESC(debug_mask, "Categories to record (default: all but rxe and counters)");
 
 module_param_cb(stack_mask, &ops, (void *)RR_STACK_MASK, 0644);
-MODULE_PARM_DESC(stack_mask, "Categories whose gets and puts take a stack (default: none)");
+MODULE_PARM_DESC(stack_mask, "Categories whose gets and puts take a whole stack (default: none)");
 
 module_param_cb(debug_level, &ops, (void *)RR_DEBUG_LEVEL, 0644);
 MODULE_PARM_DESC(debug_level, "Driver messages to log: off (default), error, warn, info or debug");
@@ -37,6 +37,18 @@ MODULE_PARM_DESC(stuck_secs, "Seconds a teardown may wait before it is reported 
 
 module_param_cb(clear_findings, &ops, (void *)RR_CLEAR_FINDINGS, 0644);
 MODULE_PARM_DESC(clear_findings, "Write the numbers of findings to remove, or all");
+
+module_param_cb(callers, &ops, (void *)RR_CALLERS, 0644);
+MODULE_PARM_DESC(callers, "Callers that a get or a put records beside its site (default: 4)");
+
+module_param_cb(check_walks, &ops, (void *)RR_CHECK_WALKS, 0644);
+MODULE_PARM_DESC(check_walks, "1 compares every stack with the kernel's unwinder (default: 0)");
+
+module_param_cb(growth_secs, &ops, (void *)RR_GROWTH_SECS, 0644);
+MODULE_PARM_DESC(growth_secs, "Seconds in a window of the search for growth (default: 21600)");
+
+module_param_cb(watch, &ops, (void *)RR_WATCH, 0644);
+MODULE_PARM_DESC(watch, "Devices whose inline gets are watched (default: none)");
 
 /* The greatest value means that none was given. */
 unsigned int rr_ring_kb = UINT_MAX;

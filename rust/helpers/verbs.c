@@ -78,6 +78,11 @@ u32 rr_device_last_port(const struct ib_device *device)
 	return rdma_end_port(device);
 }
 
+bool rr_port_is_roce(const struct ib_device *device, u32 port)
+{
+	return rdma_is_port_valid(device, port) && rdma_protocol_roce(device, port);
+}
+
 /* Under RCU. */
 struct net_device *rr_device_netdev(struct ib_device *device, u32 port)
 {

@@ -29,6 +29,7 @@ use crate::{
         platform::Buffer, //
     },
     report::{
+        DeviceNames,
         DriverCounter,
         File,
         Probes,
@@ -62,6 +63,10 @@ impl Sources for Rig {
             stack_mask: Mask::NONE,
             debug_level: Level::Off,
             stuck_secs: 1,
+            callers: 0,
+            check_walks: false,
+            growth_secs: 0,
+            watch: DeviceNames([0; DeviceNames::LEN]),
         }
     }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the C helpers call for parameters, work items and other modules.
+//! What the C helpers call for parameters, work items, watchpoints and other modules.
 
 use super::{
     settings,
@@ -54,11 +54,26 @@ extern "C" fn rdma_reftrace_watchdog() {
 }
 
 #[no_mangle]
-extern "C" fn rdma_reftrace_module_loading(module: Module, has_run: bool) {
-    state().inspect(|it| it.module_loading(&module, has_run));
+extern "C" fn rdma_reftrace_module_loading(module: Module) {
+    state().inspect(|it| it.module_loading(&module));
 }
 
 #[no_mangle]
 extern "C" fn rdma_reftrace_module_leaving(module: Module) {
     state().inspect(|it| it.module_leaving(&module));
+}
+
+/// # Safety
+///
+/// `entries` is valid for `len` addresses.
+#[no_mangle]
+unsafe extern "C" fn rdma_reftrace_watched(
+    key: usize,
+    before: i32,
+    entries: *const usize,
+    len: usize,
+) {
+    // SAFETY: The caller promises this.
+    let addresses = unsafe { core::slice::from_raw_parts(entries, len) };
+    state().and_then(|it| it.observer.watched(key, before, addresses));
 }

@@ -108,8 +108,14 @@ fn record(lock: &Locked, mask: Mask) -> Result {
     coverage.shown.set(mask);
     coverage.switched(old.without(mask).with(mask.without(old)));
     coverage.stacked.set(settings.stack_mask);
+    coverage.callers.store(settings.callers, Relaxed);
+    state
+        .recorder
+        .unwinder
+        .checking
+        .store(settings.check_walks, Relaxed);
     set_levels(mask, settings.debug_level.max(Level::Error));
-    keys::set_stacks(settings.stack_mask != Mask::NONE);
+    keys::set_stacks(settings.stack_mask != Mask::NONE || settings.callers != 0);
     keys::set_driver(mask.has(Category::Driver));
     coverage.cover(mask.without(old).within(DRIVER));
 
@@ -120,10 +126,32 @@ fn record(lock: &Locked, mask: Mask) -> Result {
         state.catch_up(lock)?;
         observer.hooks.lock().attach_data_path(observer);
     }
-    Ok(())
+    state.update_watches(lock)
 }
 
 impl State {
+    fn update_watches(&self, _: &Locked) -> Result {
+        let names = settings::current().watch;
+        let is_wanted = |name: &[u8]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_wanted = names
+            .iter()
+            .next()
+            .map(|_| &is_wanted as &dyn Fn(&[u8]) -> bool);
+        self.observer
+            .hooks
+            .lock()
+            .watches
+            .update(&self.observer, is_wanted)
+    }
+
+    /// Runs `work` under the parameter lock. All that it can lack is memory.
+    fn or_complain(&self, work: impl FnOnce(&Locked) -> Result) {
+        if params::locked(work).is_err() {
+            self.recorder
+                .own_error(format_args!("no memory to catch up"));
+        }
+    }
+
     /// The pools cannot be refilled in the middle of a list, so a large host takes several rounds.
     fn catch_up(&self, _: &Locked) -> Result {
         loop {
@@ -154,9 +182,8 @@ impl State {
     /// Starts categories over, or switches them off, if what their probes say cannot be trusted.
     fn review_probes(&self) {
         let outdated = self.observer.hooks.lock().review(&self.observer);
-        if outdated && params::locked(apply).is_err() {
-            self.recorder
-                .own_error(format_args!("no memory to catch up"));
+        if outdated {
+            self.or_complain(apply);
         }
     }
 
@@ -166,9 +193,12 @@ impl State {
                 .own_error(format_args!("no memory to refill the pools"));
         }
         self.review_probes();
-        if self.should_catch_up() && params::locked(|lock| self.catch_up(lock)).is_err() {
-            self.recorder
-                .own_error(format_args!("no memory to catch up"));
+        if self.should_catch_up() {
+            self.or_complain(|lock| self.catch_up(lock));
+        }
+        if self.observer.have_devices_changed() && settings::current().watch.iter().next().is_some()
+        {
+            self.or_complain(|lock| self.update_watches(lock));
         }
         if self.recorder.coverage.followed.has(Category::Counters) {
             self.observer.hooks.lock().attach_data_path(&self.observer);
@@ -180,26 +210,28 @@ impl State {
         if self.should_catch_up() {
             work::request_upkeep();
         }
-        self.recorder.checks().review();
-        if self.recorder.is_collection_due() {
-            self.recorder.collect_symbols();
-        }
 
         // A wait whose end we could not hear is not stuck.
         let hooks = self.observer.hooks.try_lock();
         if hooks.is_some_and(|mut it| it.tick(&self.observer)) {
-            return work::request_upkeep();
+            work::request_upkeep();
+        } else {
+            let patience = clock::seconds(settings::current().stuck_secs);
+            self.recorder.watchdog().watch(patience, awaited_count);
+            self.recorder
+                .watch_growth(clock::seconds(settings::current().growth_secs));
         }
-        let patience = clock::seconds(settings::current().stuck_secs);
-        self.recorder.watchdog().watch(patience, awaited_count);
+
+        self.recorder.checks().review();
+        if self.recorder.is_collection_due() {
+            self.recorder.collect_symbols();
+        }
     }
 
-    /// It is called before the module's init function, and again when that `has_run`. The first
+    /// It is called before the module's init function, and again when that has run. The first
     /// can come before we are listening, and yet before the module can be found.
-    pub(super) fn module_loading(&'static self, module: &Module, has_run: bool) {
-        if !has_run {
-            self.recorder.symbols.forget_addresses();
-        }
+    pub(super) fn module_loading(&'static self, module: &Module) {
+        self.recorder.forget_addresses();
         self.observer
             .hooks
             .lock()
@@ -212,6 +244,7 @@ impl State {
             .lock()
             .module_leaving(&self.observer, module);
         self.groups.lock().remove_all_of(module);
+        self.recorder.forget_addresses();
         // A module whose name we have never kept has never done anything that we saw.
         let Some(name) = self.recorder.symbols.find_name(module.name()) else {
             return;

@@ -123,13 +123,13 @@ extern "C" fn __reftrace_site_lookup(key: usize) -> u32 {
 ///
 /// `name` is valid for `name_len` bytes.
 #[no_mangle]
-unsafe extern "C" fn __reftrace_create(
+unsafe extern "C" fn rdma_reftrace_create(
     key: usize,
-    site: u32,
-    initial: i32,
+    event: SiteCount,
     mut token: Option<&mut Token>,
     name: *const u8,
     name_len: usize,
+    caller: &Frame,
 ) {
     if let Some(token) = &mut token {
         **token = Token::default();
@@ -137,7 +137,15 @@ unsafe extern "C" fn __reftrace_create(
     if let Some(recorder) = recorder() {
         // SAFETY: The caller promises this.
         let name = unsafe { bytes(name, name_len) };
-        counts::create(recorder, key, SiteId(site), initial, token, name);
+        counts::create(
+            recorder,
+            key,
+            event.site(),
+            event.value(),
+            token,
+            name,
+            caller,
+        );
     }
 }
 
@@ -175,16 +183,15 @@ stamped!(rdma_reftrace_get => counts::get);
 stamped!(rdma_reftrace_put => counts::put);
 
 #[no_mangle]
-extern "C" fn rdma_reftrace_stacked(
-    is_get: bool,
-    key: usize,
-    event: SiteCount,
-    token: Option<&mut Token>,
-    caller: &Frame,
-) {
-    if let Some(recorder) = state::recorder() {
-        counts::stacked(recorder, is_get, key, event, token, caller);
-    }
+extern "C" fn rdma_reftrace_path(key: usize, site: u32, caller: &Frame) -> u32 {
+    // SAFETY: A driver that can call us has pinned the module, after its start-up.
+    counts::path(
+        unsafe { state::running_recorder() },
+        key,
+        SiteId(site),
+        caller,
+    )
+    .0
 }
 
 #[no_mangle]
@@ -194,8 +201,11 @@ extern "C" fn rdma_reftrace_nmi(token: Option<&mut Token>) {
 }
 
 #[no_mangle]
-extern "C" fn __reftrace_add(key: usize, site: u32, before: i32, change: i32) {
-    recorder().inspect(|it| counts::add(it, key, SiteId(site), before, change));
+extern "C" fn rdma_reftrace_add(key: usize, event: SiteCount, change: i32, caller: &Frame) {
+    if let Some(recorder) = recorder() {
+        let site = counts::path(recorder, key, event.site(), caller);
+        counts::add(recorder, key, site, event.value(), change);
+    }
 }
 
 #[no_mangle]

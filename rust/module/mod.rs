@@ -6,6 +6,7 @@
 
 mod callbacks;
 mod control;
+mod device_names;
 mod driver_abi;
 mod files;
 mod settings;

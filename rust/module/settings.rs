@@ -4,12 +4,14 @@
 
 use super::{
     control,
+    device_names::SharedNames,
     state::state, //
 };
 use crate::{
     engine::{
         coverage::SharedMask,
         text::Escaped,
+        unwind::FRAMES,
         Category,
         Config,
         Level,
@@ -35,6 +37,7 @@ use crate::{
         }, //
     },
     report::{
+        DeviceNames,
         Live,
         Settings, //
     }, //
@@ -43,12 +46,15 @@ use core::{
     fmt,
     ops::RangeInclusive,
     sync::atomic::{
+        AtomicBool,
         AtomicU32,
         Ordering::Relaxed, //
     }, //
 };
 
 const STUCK_SECS_RANGE: RangeInclusive<u32> = 1..=7 * 24 * 3600;
+const CALLERS_RANGE: RangeInclusive<u32> = 0..=FRAMES as u32 - 1;
+const GROWTH_SECS_RANGE: RangeInclusive<u32> = 0..=30 * 24 * 3600;
 const RING_KB_RANGE: RangeInclusive<u32> = 4..=65536;
 const MAX_OBJECTS_RANGE: RangeInclusive<u32> = 16..=1 << 26;
 const MAX_FINDINGS_RANGE: RangeInclusive<u32> = 4..=1024;
@@ -61,6 +67,10 @@ const DEFAULT_RING_KB: RangeInclusive<u32> = 32..=256;
 static DEBUG_MASK: SharedMask = SharedMask::new(Mask::DEFAULT);
 static STACK_MASK: SharedMask = SharedMask::new(Mask::NONE);
 static STUCK_SECS: AtomicU32 = AtomicU32::new(10);
+static CALLERS: AtomicU32 = AtomicU32::new(4);
+static CHECK_WALKS: AtomicBool = AtomicBool::new(false);
+static GROWTH_SECS: AtomicU32 = AtomicU32::new(6 * 3600);
+static WATCH: SharedNames = SharedNames::new();
 
 /// It has `debug_level`.
 pub(super) static LIVE: Live = Live::new();
@@ -71,6 +81,10 @@ pub(super) fn current() -> Settings {
         stack_mask: STACK_MASK.get(),
         debug_level: LIVE.level(),
         stuck_secs: STUCK_SECS.load(Relaxed),
+        callers: CALLERS.load(Relaxed),
+        check_walks: CHECK_WALKS.load(Relaxed),
+        growth_secs: GROWTH_SECS.load(Relaxed),
+        watch: WATCH.get(),
     }
 }
 
@@ -119,10 +133,34 @@ fn bounded(name: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result
     })
 }
 
+fn number(name: &str, text: &[u8], range: RangeInclusive<u32>) -> Result<u32> {
+    let digits = core::str::from_utf8(text.trim_ascii()).ok();
+    bounded(name, digits.and_then(|it| it.parse().ok()), range)
+}
+
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    let words = text.split(|it| it.is_ascii_whitespace() || *it == b',');
+    words.filter(|it| !it.is_empty())
+}
+
+fn watch(text: &[u8]) -> Result {
+    if words(text).next().is_none() {
+        return Err(refuse(format_args!(
+            "watch: no value; for no device write none"
+        )));
+    }
+    match WATCH.set(words(text).filter(|it| !it.eq_ignore_ascii_case(b"none"))) {
+        true => Ok(()),
+        false => Err(refuse(format_args!(
+            "watch: the names must fit in {} bytes",
+            DeviceNames::LEN
+        ))),
+    }
+}
+
 /// Removes nothing unless every word is right.
 fn clear_findings(text: &[u8]) -> Result {
-    let words = text.split(|it| it.is_ascii_whitespace() || *it == b',');
-    let words = words.filter(|it| !it.is_empty());
+    let words = words(text);
     let findings = state().map(|it| &it.recorder.findings);
     let meant = |word: &[u8]| {
         if word.eq_ignore_ascii_case(b"all") {
@@ -181,10 +219,22 @@ pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
             control::apply(lock)?;
         }
         Param::StuckSecs => {
-            let seconds = core::str::from_utf8(text.trim_ascii())
-                .ok()
-                .and_then(|it| it.parse().ok());
-            STUCK_SECS.store(bounded("stuck_secs", seconds, STUCK_SECS_RANGE)?, Relaxed);
+            STUCK_SECS.store(number("stuck_secs", text, STUCK_SECS_RANGE)?, Relaxed)
+        }
+        Param::GrowthSecs => {
+            GROWTH_SECS.store(number("growth_secs", text, GROWTH_SECS_RANGE)?, Relaxed)
+        }
+        Param::Callers => {
+            CALLERS.store(number("callers", text, CALLERS_RANGE)?, Relaxed);
+            control::apply(lock)?;
+        }
+        Param::CheckWalks => {
+            CHECK_WALKS.store(number("check_walks", text, 0..=1)? == 1, Relaxed);
+            control::apply(lock)?;
+        }
+        Param::Watch => {
+            watch(text)?;
+            control::apply(lock)?;
         }
         Param::ClearFindings => clear_findings(text)?,
     }
@@ -198,6 +248,10 @@ pub(super) fn show(param: Param, out: &mut dyn fmt::Write) -> fmt::Result {
         Param::DebugLevel => writeln!(out, "{}", current().debug_level.name()),
         Param::StuckSecs => writeln!(out, "{}", current().stuck_secs),
         Param::ClearFindings => writeln!(out),
+        Param::Callers => writeln!(out, "{}", current().callers),
+        Param::CheckWalks => writeln!(out, "{}", u8::from(current().check_walks)),
+        Param::GrowthSecs => writeln!(out, "{}", current().growth_secs),
+        Param::Watch => writeln!(out, "{}", current().watch),
     }
 }
 

@@ -64,6 +64,10 @@ impl Sources for State {
         hooks
             .obstacles()
             .try_for_each(|it| probes.obstacles.push(it))?;
+        hooks
+            .watches
+            .status()
+            .try_for_each(|it| probes.watches.push(it))?;
         Ok(probes)
     }
 

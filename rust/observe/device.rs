@@ -84,6 +84,7 @@ fn enter(observer: &Observer, device: &Device, call: Option<&Call<'_>>) -> Optio
         found: call.is_none(),
         ..Birth::default()
     });
+    observer.note_device_change();
     traffic::watch_device(observer, device);
     netdev::follow_ports(observer, device)
 }
@@ -102,11 +103,13 @@ fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {
     let handle = call.recorder.handle(device.key())?;
     gid::check_release(call, device);
     call.recorder.destroy(handle, Some(call.site()));
+    call.note_device_change();
     Some(())
 }
 
 fn renamed(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
     name(call, device);
+    call.note_device_change();
     Some(())
 }
 

@@ -127,11 +127,10 @@ type Deletion = (Handle, usize, bool);
 fn deleting(call: &Call<'_>, (table, port, (), index): Slot<'_>) -> Option<Deletion> {
     let gid = table.entry(port, index)?;
     call.recorder.reparent(gid.key(), Category::Netdev, &[])?;
-    let has_netdev = gid.netdev(&Rcu::lock()).is_some();
     Some((
         call.recorder.handle(gid.key())?,
         gid.key(),
-        gid.refs() == 1 || has_netdev,
+        gid.refs() == 1 || gid.is_roce(),
     ))
 }
 
@@ -144,7 +143,10 @@ fn deleted(
 ) -> Option<()> {
     let (handle, key, goes_with_slot) = deletion;
     let stays = table.entry(port, index).is_some_and(|it| it.key() == key);
-    (goes_with_slot && !stays).then(|| call.recorder.destroy(handle, Some(call.site())))
+    (!stays).then(|| match goes_with_slot {
+        true => call.recorder.destroy(handle, Some(call.site())),
+        false => call.recorder.set_unlisted(handle),
+    })
 }
 
 fn freed(call: &Call<'_>, (work,): (&GidWork,)) -> Option<()> {

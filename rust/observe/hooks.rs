@@ -6,6 +6,7 @@ use super::{
     hook_state::State,
     self_test::probes_fire,
     traffic::BY_ADDRESS,
+    watch::Watches,
     Hook,
     Observer,
     PROBED, //
@@ -56,6 +57,7 @@ const CHECKS_PER_RESTART: u32 = FORK_CHECKS / 4;
 pub(crate) struct Hooks {
     named: List<(&'static Hook, State)>,
     by_address: List<(Target, State)>,
+    pub(crate) watches: Watches,
     /// What the user asked for, and what that needs.
     wanted: Mask,
     /// Categories that may have missed a death, and so have to be forgotten and found again.
@@ -87,6 +89,7 @@ impl Hooks {
         Ok(Self {
             named,
             by_address: List::default(),
+            watches: Watches::default(),
             wanted: Mask::NONE,
             stale: Mask::NONE,
             silent: false,

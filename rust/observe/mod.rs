@@ -3,10 +3,14 @@
 //! Probes on the unmodified RDMA stack: which functions are hooked, and the event that each makes.
 
 mod cm;
+mod destroys;
 mod device;
 mod gid;
 mod hook_state;
 mod hooks;
+mod loans;
+mod mad;
+mod mcast;
 mod netdev;
 mod restrack;
 mod rxe;
@@ -14,12 +18,18 @@ mod self_test;
 mod traffic;
 mod untracked;
 mod uses;
+mod vendor;
 mod verb;
 mod waits;
+mod watch;
 
 use crate::{
     engine::{
-        object::Handle,
+        object::{
+            Handle,
+            Owner,
+            Process, //
+        },
         symbols::{
             SiteId,
             StackId, //
@@ -39,11 +49,16 @@ use crate::{
         }, //
     },
     rdma::{
+        self,
         data_path::Targets,
-        for_each_device, //
+        for_each_device,
+        Clients, //
     }, //
 };
-use core::sync::atomic::AtomicU8;
+use core::sync::atomic::{
+    AtomicBool,
+    AtomicU8, //
+};
 use hooks::Hooks;
 
 pub(crate) use device::LiveDevices;
@@ -93,7 +108,7 @@ impl Hook {
     }
 }
 
-static FAMILIES: [&[Hook]; 11] = [
+static FAMILIES: [&[Hook]; 16] = [
     self_test::HOOKS,
     device::HOOKS,
     netdev::HOOKS,
@@ -101,6 +116,11 @@ static FAMILIES: [&[Hook]; 11] = [
     restrack::HOOKS,
     uses::HOOKS,
     untracked::HOOKS,
+    destroys::HOOKS,
+    loans::HOOKS,
+    mad::HOOKS,
+    mcast::HOOKS,
+    vendor::HOOKS,
     cm::HOOKS,
     rxe::HOOKS,
     waits::HOOKS,
@@ -114,6 +134,9 @@ pub(crate) struct Observer {
     data_path: Boxed<Targets>,
     /// A bit for each of the self-test's probes that has fired.
     fired: AtomicU8,
+    clients: Option<Clients>,
+    /// A device has come or gone or been renamed, since the watchpoints were last updated.
+    devices_changed: AtomicBool,
 }
 
 impl Observer {
@@ -127,6 +150,8 @@ impl Observer {
             )?,
             data_path: Boxed::new(|| Ok(Targets::new()))?,
             fired: AtomicU8::new(0),
+            clients: Clients::find(),
+            devices_changed: AtomicBool::new(false),
         })
     }
 
@@ -177,6 +202,18 @@ impl Observer {
     }
 }
 
+/// Fills in `process`, whose `cgroup` has been, and makes it an owner.
+fn as_owner(process: &mut Process, user: rdma::Process) -> Owner<&Process> {
+    (process.pid, process.netns, process.comm) = (user.pid, user.netns, user.comm);
+    (process.start, process.cgroup_id) = (user.start, user.cgroup_id);
+    Owner::Process(process)
+}
+
+fn running_process(process: &mut Process) -> Owner<&Process> {
+    let user = rdma::current_process(&mut process.cgroup);
+    as_owner(process, user)
+}
+
 impl Call<'_> {
     #[inline(always)]
     fn site(&self) -> SiteId {
@@ -191,10 +228,25 @@ impl Call<'_> {
     #[inline(always)]
     fn reference_site(&self, category: Category) -> Option<SiteId> {
         let site = self.recorder.unwrapped_site_at(self.caller.ip)?;
-        Some(match self.recorder.coverage.stacked.has(category) {
-            true => self.recorder.with_stack(site, self.stack()),
-            false => site,
-        })
+        Some(
+            match self
+                .recorder
+                .depth(self.recorder.coverage.stacked.has(category))
+            {
+                0 => site,
+                depth => self.recorder.path(site, self.caller, depth),
+            },
+        )
+    }
+
+    /// The site with its whole stack, for a fault.
+    fn stacked_site(&self) -> SiteId {
+        self.recorder.with_stack(self.site(), self.stack())
+    }
+
+    /// The module that made the call.
+    fn module<P>(&self) -> Owner<P> {
+        Owner::Module(self.recorder.symbols.site(self.site()).module)
     }
 
     /// Records a get of an object that should be in the ledger.

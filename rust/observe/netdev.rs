@@ -73,9 +73,7 @@ pub(super) fn adopt(observer: &Observer, netdev: &Netdev, device: &Device) -> Op
 
 /// Brings a device's edges to its netdevs up to date.
 pub(super) fn follow_ports(observer: &Observer, device: &Device) -> Option<()> {
-    observer
-        .recorder
-        .reparent(device.key(), Category::Netdev, &[])?;
+    observer.recorder.unlink_all(device.key())?;
     let guard = Rcu::lock();
     for parent in device
         .netdevs(&guard)
@@ -87,7 +85,7 @@ pub(super) fn follow_ports(observer: &Observer, device: &Device) -> Option<()> {
 }
 
 fn let_go(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
-    call.recorder.reparent(device.key(), Category::Netdev, &[])
+    call.recorder.unlink_all(device.key())
 }
 
 fn got(call: &Call<'_>, (device,): (&Device,), netdev: &Netdev) -> Option<()> {

@@ -3,8 +3,8 @@
 //! The objects that the core lists: contexts, PDs, CQs, QPs, SRQs, MRs and bound CM ids.
 
 use super::{
+    destroys,
     verb::{
-        end_destroy,
         Maker,
         Parents, //
     },
@@ -83,7 +83,10 @@ pub(super) const HOOKS: &[Hook] = &[
     // An MR leaves its list first, and holds its PD for as long as the provider then takes.
     Hook::required(
         &[Mr],
-        ib_dereg_mr_user.around(|call, (mr,)| Verb::Mr(mr).begin_destroy(call), end_destroy),
+        ib_dereg_mr_user.around(
+            |call, (mr,)| destroys::dying(call, Verb::Mr(mr)),
+            destroys::ended,
+        ),
     ),
     Hook::optional(
         &[Mr],
@@ -108,7 +111,9 @@ pub(super) const HOOKS: &[Hook] = &[
 ];
 
 fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
-    let object = resource.object().filter(|_| resource.is_valid())?;
+    // A QP whose number another has already is left out of the list, and works all the same.
+    let is_born = |it: &Verb<'_>| resource.is_valid() || matches!(it, Verb::Qp(_));
+    let object = resource.object().filter(is_born)?;
     object.enter(call, Maker::Listed(resource), Some(call))
 }
 
@@ -159,6 +164,10 @@ fn moved(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
 }
 
 fn modified(call: &Call<'_>, (qp,): (&rdma::Qp,), _: i32) -> Option<()> {
+    // No catch-up finds a QP that its provider hides.
+    if let Some(resource) = qp.resource().filter(|it| it.is_hidden() && it.is_valid()) {
+        Verb::Qp(qp).enter(call, Maker::Listed(resource), None);
+    }
     let mut parents = Parents::new();
     parents.add_gids(qp);
     call.follows(Gid)
@@ -168,16 +177,18 @@ fn modified(call: &Call<'_>, (qp,): (&rdma::Qp,), _: i32) -> Option<()> {
 /// All clients have been told to let go, and have said that they did.
 fn closing(call: &Call<'_>, (device,): (&ClosingDevice,)) -> Option<()> {
     call.notice_misses();
-    call.recorder
-        .checks()
-        .check_removal(device.key(), Mask::VERBS, call.site(), |identity, key| {
+    call.recorder.checks().check_removal(
+        device.key(),
+        Mask::VERBS.with(Mad.into()),
+        call.site(),
+        |identity, key| {
             let list = LISTS.iter().find(|it| it.0 == identity.category);
             let Some(((_, list), id)) = list.zip(identity.id) else {
                 return Presence::Unlisted;
             };
             // Where the core has its own list, we report nothing that the list does not confirm.
-            let object = device.leftover(*list, id).and_then(Resource::object);
-            let object = object.filter(|it| it.key() == key);
+            let object = device.leftover(*list, id, key);
             object.map_or(Presence::Gone, |it| Presence::Listed(it.usecnt()))
-        })
+        },
+    )
 }

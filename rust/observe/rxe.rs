@@ -90,6 +90,8 @@ fn cleaning(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<waits::Ending
     let handle = call.recorder.handle(element.key());
     if let Some(handle) = handle {
         call.recorder.set_dying(handle, true);
+        call.recorder
+            .put_first(element.key(), call.site(), element.refs());
     }
     let subject = Identity::of(Category::Rxe);
     Some((handle, waits::begin(call, subject, handle, element.key())))
@@ -108,7 +110,12 @@ fn got(call: &Call<'_>, element: &RxeElement) -> Option<()> {
 }
 
 fn put(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<()> {
-    let site = call.reference_site(Category::Rxe)?;
+    // That one has been recorded already, since the compiler mostly inlines it.
+    let symbols = &call.recorder.symbols;
+    let is_cleanups = || symbols.is(symbols.site(call.site()).stem, |it| it == b"__rxe_cleanup");
+    let site = call
+        .reference_site(Category::Rxe)
+        .filter(|_| !is_cleanups())?;
     call.recorder
         .put(element.key(), site, element.refs(), None)
         .then_some(())

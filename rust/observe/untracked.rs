@@ -3,9 +3,14 @@
 //! The objects that the core keeps no list of: MWs, AHs, XRCDs and WQs, and on older kernels SRQs.
 
 use super::{
-    uses::destroying,
+    destroys::{
+        self,
+        ended,
+        Destroy, //
+    },
+    uses::check_unused,
+    vendor,
     verb::{
-        end_destroy,
         Maker,
         Parents, //
     },
@@ -14,7 +19,6 @@ use super::{
 };
 use crate::{
     engine::{
-        object::Handle,
         Category::*,
         Hold, //
     },
@@ -27,10 +31,13 @@ use crate::{
 };
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::required(&[Mw, Wq], rdma_alloc_commit_uobject.on_entry(committed)),
+    Hook::required(
+        &[Mw, Wq, Vendor],
+        rdma_alloc_commit_uobject.on_entry(committed),
+    ),
     Hook::required(
         &[Mw],
-        uverbs_dealloc_mw.around(|call, (it,)| Verb::Mw(it).begin_destroy(call), end_destroy),
+        uverbs_dealloc_mw.around(|call, (it,)| destroys::dying(call, Verb::Mw(it)), ended),
     ),
     Hook::required(
         &[Ah],
@@ -43,7 +50,7 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Ah],
-        rdma_destroy_ah_user.around(|call, (it,)| Verb::Ah(it).begin_destroy(call), end_destroy),
+        rdma_destroy_ah_user.around(|call, (it,)| destroys::dying(call, Verb::Ah(it)), ended),
     ),
     Hook::optional(&[Ah], "edges-to-gids", rdma_modify_ah.on_return(modified)),
     Hook::required(
@@ -53,10 +60,7 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Xrcd],
-        ib_dealloc_xrcd_user.around(
-            |call, (it, user)| dying(call, Verb::Xrcd(it), user),
-            end_destroy,
-        ),
+        ib_dealloc_xrcd_user.around(|call, (it, user)| dying(call, Verb::Xrcd(it), user), ended),
     ),
     Hook::required(
         &[Wq],
@@ -64,10 +68,7 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Wq],
-        ib_destroy_wq_user.around(
-            |call, (it, user)| dying(call, Verb::Wq(it), user),
-            end_destroy,
-        ),
+        ib_destroy_wq_user.around(|call, (it, user)| dying(call, Verb::Wq(it), user), ended),
     ),
     Hook::required(
         &[Srq],
@@ -77,10 +78,7 @@ pub(super) const HOOKS: &[Hook] = &[
     .only_if(srqs_are_unlisted),
     Hook::required(
         &[Srq],
-        ib_destroy_srq_user.around(
-            |call, (it, user)| dying(call, Verb::Srq(it), user),
-            end_destroy,
-        ),
+        ib_destroy_srq_user.around(|call, (it, user)| dying(call, Verb::Srq(it), user), ended),
     )
     .only_if(srqs_are_unlisted),
 ];
@@ -94,15 +92,16 @@ fn born(call: &Call<'_>, object: Verb<'_>, maker: Maker<'_>) -> Option<()> {
 }
 
 fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
+    vendor::committed(call, handle);
     let object = handle
         .object()
         .filter(|it| matches!(it, Verb::Mw(_) | Verb::Wq(_)))?;
     born(call, object, Maker::RunningProcess)
 }
 
-fn dying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Handle> {
-    destroying(call, object, udata);
-    object.begin_destroy(call)
+fn dying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
+    check_unused(call, object, udata);
+    destroys::dying(call, object)
 }
 
 fn modified(call: &Call<'_>, (ah,): (&rdma::Ah,), _: i32) -> Option<()> {

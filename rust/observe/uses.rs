@@ -3,13 +3,13 @@
 //! Destroying what is still in use, and shares of pooled CQs.
 
 use super::{
+    vendor,
     Call,
     Hook, //
 };
 use crate::{
     engine::{
         event::UNKNOWN,
-        symbols::is_core,
         Category::*, //
     },
     rdma::{
@@ -20,42 +20,19 @@ use crate::{
     }, //
 };
 
-const CHECKS: &str = "kernel-destroy-checks";
-
 pub(super) const HOOKS: &[Hook] = &[
     // A refused destroy never gets as far as restrack.
     Hook::optional(
-        &[Pd, Cq, Qp, Srq, Mr, Xrcd, Wq],
+        &[Pd, Cq, Qp, Srq, Mr, Xrcd, Wq, Vendor],
         "busy",
         destroy_hw_idr_uobject.on_return(tried),
     ),
-    Hook::optional(
-        &[Pd],
-        CHECKS,
-        ib_dealloc_pd_user.on_entry(|call, (it, user)| destroying(call, Verb::Pd(it), user)),
-    ),
-    Hook::optional(
-        &[Cq],
-        CHECKS,
-        ib_destroy_cq_user.on_entry(|call, (it, user)| destroying(call, Verb::Cq(it), user)),
-    ),
-    Hook::optional(
-        &[Qp],
-        CHECKS,
-        ib_destroy_qp_user.on_entry(|call, (it, user)| destroying(call, Verb::Qp(it), user)),
-    ),
-    Hook::optional(
-        &[Srq],
-        CHECKS,
-        ib_destroy_srq_user.on_entry(|call, (it, user)| destroying(call, Verb::Srq(it), user)),
-    )
-    .only_if(rdma::Srq::is_listed),
-    Hook::optional(&[Cq], CHECKS, ib_free_cq.on_entry(freeing)),
     Hook::required(&[Cq], ib_cq_pool_get.on_return(shared)),
     Hook::required(&[Cq], ib_cq_pool_put.on_entry(returned)),
 ];
 
 fn tried(call: &Call<'_>, (handle, reason): (&Destroyed, u32), status: i32) -> Option<()> {
+    vendor::destroyed(call, (handle,), status);
     let object = handle.refused(reason, status)?;
     let subject = call.subject(object.category(), object.key())?;
     call.recorder.checks().refused(
@@ -68,7 +45,7 @@ fn tried(call: &Call<'_>, (handle, reason): (&Destroyed, u32), status: i32) -> O
 }
 
 /// `udata` is null when a kernel client is asking.
-pub(super) fn destroying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<()> {
+pub(super) fn check_unused(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<()> {
     if udata != 0 {
         return None;
     }
@@ -77,26 +54,23 @@ pub(super) fn destroying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Opt
         0 => object.handle(call),
         _ => call.subject(object.category(), object.key()),
     }?;
+    let site = if usecnt == 0 {
+        call.site()
+    } else {
+        call.stacked_site()
+    };
     // The core frees a kernel client's PD whatever its count, and refuses the rest.
     if usecnt != 0 && !matches!(object, Verb::Pd(_)) {
-        call.recorder
-            .checks()
-            .refused(subject, call.site(), usecnt, false);
+        call.recorder.checks().refused(subject, site, usecnt, false);
     }
-    // The others' counts include things that we do not follow, such as multicast groups.
+    // The others' counts include things that we do not follow, such as flows.
     let explicable = matches!(object, Verb::Pd(_) | Verb::Cq(_) | Verb::Srq(_));
     explicable.then(|| {
         call.notice_misses();
         call.recorder
             .checks()
-            .check_uses(subject, call.site(), || object.usecnt().unwrap_or(usecnt))
+            .check_uses(subject, site, || object.usecnt().unwrap_or(usecnt))
     })?
-}
-
-fn freeing(call: &Call<'_>, (cq,): (&rdma::Cq,)) -> Option<()> {
-    // When the core fails to free a pooled CQ, the device is going, and the leak check says more.
-    let is_the_cores = is_core(cq.resource()?.module(&mut [0; 64]));
-    (!is_the_cores).then(|| destroying(call, Verb::Cq(cq), 0))?
 }
 
 fn shared(call: &Call<'_>, (): (), cq: &rdma::Cq) -> Option<()> {

@@ -3,7 +3,9 @@
 //! What a verbs object is to the ledger: its name, its parents, and its true owner.
 
 use super::{
+    as_owner,
     device,
+    running_process,
     traffic,
     Call,
     Observer, //
@@ -29,7 +31,6 @@ use crate::{
         Parent, //
     },
     rdma::{
-        self,
         Device,
         Pd,
         Qp,
@@ -127,7 +128,7 @@ impl Verb<'_> {
 
     fn id(self, maker: Maker<'_>) -> Option<u32> {
         match (self, maker) {
-            (Self::Qp(qp), Maker::Listed(resource)) => resource.id().map(|_| qp.number()),
+            (Self::Qp(qp), Maker::Listed(resource)) => (!resource.is_hidden()).then(|| qp.number()),
             (_, Maker::Listed(resource)) => resource.id(),
             (Self::Mw(mw), _) => Some(mw.rkey()),
             (Self::Wq(wq), _) => Some(wq.number()),
@@ -202,6 +203,15 @@ impl Verb<'_> {
         }
     }
 
+    /// An XRC target can outlive the process that made it, so the core lists it as its own.
+    fn is_shared_by_processes(self) -> bool {
+        let Self::Qp(qp) = self else {
+            return false;
+        };
+        let is_uverbs = |it: &Resource| it.module(&mut [0; 64]) == b"ib_uverbs";
+        qp.is_xrc_target() && qp.resource().is_some_and(is_uverbs)
+    }
+
     /// Puts it in the ledger. With no `call`, it was there before we looked.
     pub(super) fn enter(
         self,
@@ -238,20 +248,14 @@ impl Verb<'_> {
         let stack = call.map_or(StackId::NONE, Call::stack);
         let mut site = call.map_or(SiteId::NONE, Call::site);
         let mut process = Process::default();
-        let user = match maker {
+        let owner = match maker {
             Maker::Listed(resource) if resource.is_user() => {
-                Some(resource.process(&mut process.cgroup))
+                let user = resource.process(&mut process.cgroup);
+                as_owner(&mut process, user)
             }
-            Maker::RunningProcess => Some(rdma::current_process(&mut process.cgroup)),
-            _ => None,
-        };
-        let owner = match user {
-            Some(user) => {
-                (process.pid, process.netns, process.comm) = (user.pid, user.netns, user.comm);
-                (process.start, process.cgroup_id) = (user.start, user.cgroup_id);
-                Owner::Process(&process)
-            }
-            None => {
+            Maker::RunningProcess => running_process(&mut process),
+            _ if call.is_some() && self.is_shared_by_processes() => running_process(&mut process),
+            _ => {
                 let client = self.client(observer, maker, stack);
                 let mut frames = observer.recorder.symbols.frames(stack);
                 site = frames
@@ -269,6 +273,7 @@ impl Verb<'_> {
             parents: parents.all(),
             found: call.is_none(),
             partial: call.is_none(),
+            unlisted: matches!((self, maker), (Self::Qp(_), Maker::Listed(it)) if !it.is_valid()),
             ..Birth::default()
         };
         observer.recorder.create(birth).map(drop)
@@ -280,13 +285,4 @@ impl Verb<'_> {
         call.recorder.set_dying(handle, true);
         Some(handle)
     }
-}
-
-/// The destruction that [`Verb::begin_destroy`] began has returned `status`.
-pub(super) fn end_destroy(call: &Call<'_>, handle: Handle, (): (), status: i32) -> Option<()> {
-    match status {
-        0 => call.recorder.destroy(handle, Some(call.site())),
-        _ => drop(call.recorder.set_dying(handle, false)),
-    }
-    Some(())
 }

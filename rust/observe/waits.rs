@@ -9,10 +9,12 @@ use super::{
 };
 use crate::{
     engine::{
+        finding::Blocker,
         object::{
             Handle,
             Identity, //
         },
+        symbols::SiteId,
         Category::{
             self,
             *, //
@@ -25,8 +27,7 @@ use crate::{
         self,
         functions::*,
         Client,
-        IbCmId,
-        MadAgent, //
+        IbCmId, //
     }, //
 };
 
@@ -40,16 +41,59 @@ pub(super) const HOOKS: &[Hook] = &[
         ib_unregister_client.around(client_leaving, end),
     ),
     // The wait is in `cma_process_remove`, whose argument we cannot look into.
-    Hook::optional(&[Device], STUCK, cma_remove_one.around(cm_leaving, end)),
+    Hook::optional(
+        &[Device],
+        STUCK,
+        cma_remove_one.around(|call, (it,)| awaiting(call, it, Cm), end),
+    ),
     Hook::optional(&[Cm], STUCK, cm_destroy_id.around(connection_ending, end)),
     Hook::optional(
-        &[Qp],
+        &[Device],
         STUCK,
-        ib_unregister_mad_agent.around(agent_leaving, end),
+        ib_uverbs_remove_one.around(|call, (it,)| awaiting(call, it, Context), end),
+    ),
+    Hook::optional(
+        &[Device],
+        "the-stuck-client",
+        remove_client_context.around(removing, removed),
+    ),
+    Hook::optional(
+        &[Device],
+        STUCK,
+        ib_cache_cleanup_one.around(cache_leaving, end),
+    ),
+    Hook::optional(&[Device], STUCK, ipoib_ib_dev_stop.around(in_ipoib, end)),
+    Hook::optional(&[Device], STUCK, ipoib_flush_paths.around(in_ipoib, end)),
+    Hook::optional(
+        &[Device],
+        STUCK,
+        ipoib_mcast_dev_flush.around(in_ipoib, end),
+    ),
+    Hook::optional(&[Device], STUCK, ipoib_ndo_uninit.around(in_ipoib, end)),
+    Hook::optional(
+        &[Cm],
+        STUCK,
+        ucma_close_id.around(|call, ()| on_object(call, Cm, None), end),
+    ),
+    // A compiler can inline the one above into this.
+    Hook::optional(
+        &[Cm],
+        STUCK,
+        ucma_destroy_private_ctx.around(|call, ()| on_object(call, Cm, None), end),
+    ),
+    Hook::optional(
+        &[Mad],
+        STUCK,
+        ib_sa_unregister_client.around(|call, ()| on_object(call, Mad, None), end),
+    ),
+    Hook::optional(
+        &[Mcast],
+        STUCK,
+        ib_sa_free_multicast.around(|call, ()| on_object(call, Mcast, None), end),
     ),
 ];
 
-fn wait(call: &Call<'_>, subject: Identity, handle: Option<Handle>) -> Wait {
+pub(super) fn wait(call: &Call<'_>, subject: Identity, handle: Option<Handle>) -> Wait {
     Wait {
         handle,
         subject,
@@ -108,10 +152,19 @@ fn disabling(call: &Call<'_>, (device,): (&rdma::Device,)) -> Option<WaitId> {
     })
 }
 
-fn cm_leaving(call: &Call<'_>, (device,): (&rdma::Device,)) -> Option<WaitId> {
+/// One of the core's own clients waits for the objects of a category to go.
+fn awaiting(call: &Call<'_>, device: &rdma::Device, category: Category) -> Option<WaitId> {
     call.recorder.watchdog().begin_wait(Wait {
-        only: Some(Cm),
+        only: Some(category),
         ..on_device(call, device)
+    })
+}
+
+/// For a wait that has nothing to do with what holds the device.
+fn in_client(call: &Call<'_>, subject: Identity, remove: SiteId) -> Option<WaitId> {
+    call.recorder.watchdog().begin_wait(Wait {
+        blocker: Blocker::Client(remove),
+        ..wait(call, subject, None)
     })
 }
 
@@ -120,23 +173,46 @@ fn client_leaving(call: &Call<'_>, (client,): (&Client,)) -> Option<WaitId> {
         name: call.recorder.name(client.name(&mut [0; 64])),
         ..Identity::of(Device)
     };
-    begin(call, subject, None, 0)
+    in_client(call, subject, call.recorder.site_at(client.remove()))
+}
+
+/// A device or a client is going, and the one is about to be taken from the other.
+fn removing(call: &Call<'_>, (device, client): (&rdma::Device, u32)) -> Option<()> {
+    let remove = call.clients.as_ref().and_then(|it| it.remove(client));
+    let remove = remove.map(|it| call.recorder.site_at(it));
+    let handle = call.recorder.handle(device.key());
+    call.recorder.watchdog().advance_wait(|wait| {
+        wait.handle = handle;
+        wait.blocker = Blocker::Client(remove.unwrap_or(wait.blocker.site()));
+    })
+}
+
+fn removed(call: &Call<'_>, (): (), (): (), (): ()) -> Option<()> {
+    call.recorder
+        .watchdog()
+        .advance_wait(|wait| match wait.count {
+            // It is the client that is going, and it goes on to the next device.
+            0 => wait.handle = None,
+            _ => wait.blocker = Blocker::Holders,
+        })
+}
+
+fn cache_leaving(call: &Call<'_>, (device,): (&rdma::Device,)) -> Option<WaitId> {
+    in_client(call, device::identity(call, device), SiteId::NONE)
+}
+
+fn in_ipoib(call: &Call<'_>, (netdev,): (&rdma::Netdev,)) -> Option<WaitId> {
+    let subject = Identity {
+        name: call.recorder.transient_name(netdev.name(&mut [0; 16])),
+        ..Identity::of(Device)
+    };
+    in_client(call, subject, SiteId::NONE)
 }
 
 fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
     let subject = Identity {
         dev: device::name(call, id.device()?),
         ..Identity::of(Cm)
-    };
-    begin(call, subject, None, 0)
-}
-
-fn agent_leaving(call: &Call<'_>, (agent,): (&MadAgent,)) -> Option<WaitId> {
-    let qp = agent.qp()?;
-    let subject = Identity {
-        dev: device::name(call, qp.device()?),
-        id: Some(qp.number()),
-        ..Identity::of(Qp)
     };
     begin(call, subject, None, 0)
 }

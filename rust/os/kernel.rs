@@ -11,6 +11,7 @@ use super::{
         LockClass,
         Platform,
         Stamp,
+        Step,
         Symbol,
         Task,
         Ticks, //
@@ -41,8 +42,15 @@ unsafe impl Sync for RawLock {}
 
 const _: () = assert!((LockClass::Leaf as u32) < bindings::RR_LOCK_CLASSES);
 const _: () = assert!(size_of::<Frame>() == size_of::<bindings::rr_frame>());
+const _: () = assert!(
+    Step::LAST.0 == bindings::RR_STEP_LAST
+        && Step::LINKED.0 == bindings::RR_STEP_LINKED
+        && Step::TRACER.0 == bindings::RR_STEP_TRACER
+        && Step::VARIES.0 == bindings::RR_STEP_VARIES
+);
 
-// SAFETY: A raw spinlock excludes and orders as required, and `rr_allocate` honours the layout.
+// SAFETY: A raw spinlock excludes and orders as required, `rr_allocate` honours the layout, and
+// `rr_stack_end` knows only the stacks that this CPU is running on.
 unsafe impl Platform for Os {
     type RawLock = RawLock;
 
@@ -150,15 +158,30 @@ unsafe impl Platform for Os {
         parse_symbol(core::str::from_utf8(text.get(..len)?).ok()?).map(f)
     }
 
-    fn stack<'a>(from: Option<&Frame>, wanted: usize, buffer: &'a mut [usize]) -> &'a [usize] {
+    #[inline(always)]
+    fn stack_end(sp: usize) -> usize {
+        // SAFETY: It only compares addresses.
+        unsafe { bindings::rr_stack_end(sp) }
+    }
+
+    fn step(frame: &Frame) -> Step {
+        // SAFETY: The unwinder checks every address that it reads from.
+        Step(unsafe { bindings::rr_frame_step(from_ref(frame).cast()) })
+    }
+
+    fn true_caller(frame: &Frame) -> usize {
+        let slot = frame.sp.wrapping_sub(size_of::<usize>());
+        // SAFETY: The unwinder checks every address that it reads from.
+        unsafe { bindings::rr_see_through_tracers(frame.ip, slot) }
+    }
+
+    fn stack<'a>(from: &Frame, wanted: usize, buffer: &'a mut [usize]) -> &'a [usize] {
         let (entries, size) = (buffer.as_mut_ptr(), buffer.len() as u32);
         let wanted = size.min(wanted as u32);
         // SAFETY: They store no more entries than they are told there is room for. The unwinder
         // checks every address that it reads from.
         let len = unsafe {
-            match from.map_or(0, |it| {
-                bindings::rr_stack_from(from_ref(it).cast(), entries, wanted)
-            }) {
+            match bindings::rr_stack_from(from_ref(from).cast(), entries, wanted) {
                 0 => bindings::rr_stack(entries, size),
                 len => len,
             }

@@ -21,6 +21,7 @@ pub(crate) mod platform;
 pub(crate) mod sync;
 pub(crate) mod trace;
 pub(crate) mod value;
+pub(crate) mod watchpoint;
 pub(crate) mod work;
 
 pub(crate) use self::kernel::Os;

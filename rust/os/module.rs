@@ -53,6 +53,15 @@ impl Module {
         let address = unsafe { bindings::rr_module_function(self.0.as_ptr(), name.as_c_str()) };
         (address != 0).then_some(address)
     }
+
+    /// The address of its one variable of this name that has the size of an `xarray`.
+    pub(crate) fn xarray(&self, name: &str) -> Option<usize> {
+        let mut buffer = [0; NAME_MAX];
+        let name = Buffer::format(&mut buffer, format_args!("{name}"));
+        // SAFETY: By the type invariant it is alive, and `name` is a C string.
+        let address = unsafe { bindings::rr_module_xarray(self.0.as_ptr(), name.as_c_str()) };
+        (address != 0).then_some(address)
+    }
 }
 
 /// A module that cannot be unloaded until this is dropped.

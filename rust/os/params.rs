@@ -11,6 +11,10 @@ pub(crate) enum Param {
     DebugLevel,
     StuckSecs,
     ClearFindings,
+    Callers,
+    CheckWalks,
+    GrowthSecs,
+    Watch,
 }
 
 impl Param {
@@ -20,6 +24,10 @@ impl Param {
             bindings::RR_STACK_MASK => Self::StackMask,
             bindings::RR_DEBUG_LEVEL => Self::DebugLevel,
             bindings::RR_CLEAR_FINDINGS => Self::ClearFindings,
+            bindings::RR_CALLERS => Self::Callers,
+            bindings::RR_CHECK_WALKS => Self::CheckWalks,
+            bindings::RR_GROWTH_SECS => Self::GrowthSecs,
+            bindings::RR_WATCH => Self::Watch,
             _ => Self::StuckSecs,
         }
     }

@@ -15,7 +15,6 @@ use super::{
         Private, //
     },
     Device,
-    Qp,
     Resource, //
 };
 use core::sync::atomic::Ordering::Relaxed;
@@ -24,7 +23,6 @@ views! {
     CmId: is_id;
     CmEvent;
     IbCmId: has_device!(ib_cm_device);
-    MadAgent: has_device!(mad_agent_device);
 }
 
 /// No kernel's private structure comes near to this size.
@@ -109,11 +107,5 @@ impl CmEvent {
 impl IbCmId {
     pub(crate) fn device(&self) -> Option<&Device> {
         follow!(self, ib_cm_device => Device)
-    }
-}
-
-impl MadAgent {
-    pub(crate) fn qp(&self) -> Option<&Qp> {
-        follow!(self, mad_agent_qp => Qp)
     }
 }

@@ -11,6 +11,7 @@ use crate::os::{
         Result, //
     },
     memory::copy_name,
+    module::Pinned,
     sync::Rcu,
     value::Check, //
 };
@@ -143,6 +144,31 @@ impl DeviceNode {
 impl Client {
     pub(crate) fn name<'a>(&self, buffer: &'a mut [u8; 64]) -> &'a [u8] {
         copy_name(read!(self, client_name), buffer)
+    }
+
+    /// The address of its `remove`, or zero.
+    pub(crate) fn remove(&self) -> usize {
+        read!(self, client_remove)
+    }
+}
+
+/// The core's private list of its clients.
+///
+/// # Invariants
+///
+/// It is the address of an `xarray` in `ib_core`, which outlasts us.
+pub(crate) struct Clients(usize);
+
+impl Clients {
+    pub(crate) fn find() -> Option<Self> {
+        Pinned::find("ib_core")?.xarray("clients").map(Self)
+    }
+
+    /// The address of a client's `remove`. The client may be going, so it is only peeked at.
+    pub(crate) fn remove(&self, id: u32) -> Option<usize> {
+        // SAFETY: This is the type invariant.
+        let client = unsafe { c::rr_resource(self.0, id) };
+        peek!(client, client_remove).filter(|_| peek!(client, client_id) == Some(id))
     }
 }
 

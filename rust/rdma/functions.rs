@@ -35,6 +35,10 @@ const RDMA_CM: Host = Host {
     modules: &["rdma_cm"],
     ..CORE
 };
+const UCM: Host = Host {
+    modules: &["rdma_ucm"],
+    ..UVERBS
+};
 const UVERBS: Host = Host {
     modules: &["ib_uverbs"],
     is_built_in: || layout().uverbs_built_in != 0,
@@ -46,6 +50,10 @@ const UOBJECTS: Host = Host {
 const RXE: Host = Host {
     modules: &["rdma_rxe"],
     is_built_in: || layout().rxe_built_in != 0,
+};
+const IPOIB: Host = Host {
+    modules: &["ib_ipoib"],
+    ..PROVIDER
 };
 const PROVIDER: Host = Host {
     modules: &[],
@@ -77,14 +85,21 @@ functions! {
         rdma_restrack_sync(Resource);
         rdma_restrack_clean(ClosingDevice);
 
-        ib_dealloc_pd_user(Pd, usize);
+        ib_dealloc_pd_user(Pd, usize) -> Status;
         ib_free_cq(Cq);
-        ib_destroy_cq_user(Cq, usize);
+        ib_destroy_cq_user(Cq, usize) -> Status;
         ib_cq_pool_get() -> Cq;
         ib_cq_pool_put(Cq);
         ib_create_srq_user() -> Srq, keeps((), (), (), usize);
         ib_destroy_srq_user(Srq, usize) -> Status;
-        ib_destroy_qp_user(Qp, usize);
+        ib_destroy_qp_user(Qp, usize) -> Status;
+        ib_drain_qp(Qp);
+        ib_drain_sq(Qp);
+        ib_drain_rq(Qp);
+        ib_attach_mcast() -> Status, keeps(Qp, McastAddress, u32);
+        ib_detach_mcast(Qp, McastAddress, u32) -> Status;
+        ib_mr_pool_get() -> Mr;
+        ib_mr_pool_put(Qp, (), Mr);
         ib_modify_qp() -> i32, keeps(Qp);
         ib_modify_qp_with_udata() -> i32, keeps(Qp);
         ib_dereg_mr_user(Mr) -> i32;
@@ -107,7 +122,15 @@ functions! {
         ib_unregister_device_and_put(Device);
         disable_device(Device);
         ib_unregister_client(Client);
+        remove_client_context(Device, u32);
+        ib_cache_cleanup_one(Device);
+
+        ib_register_mad_agent() -> MadAgent;
         ib_unregister_mad_agent(MadAgent);
+        ib_create_send_mad() -> MadSend;
+        ib_free_send_mad(MadSend);
+        ib_sa_unregister_client();
+        ib_sa_free_multicast();
 
         add_modify_gid() -> Status, keeps((), GidTemplate);
         del_gid(LockedGidTable, u32, (), u32), keeps(LockedGidTable, u32, (), u32);
@@ -140,7 +163,18 @@ functions! {
         cma_remove_one(Device);
         cma_cm_event_handler(CmId, CmEvent);
     }
+    UCM {
+        ucma_close_id();
+        ucma_destroy_private_ctx();
+    }
+    IPOIB {
+        ipoib_ib_dev_stop(Netdev);
+        ipoib_flush_paths(Netdev);
+        ipoib_mcast_dev_flush(Netdev);
+        ipoib_ndo_uninit(Netdev);
+    }
     UVERBS {
+        ib_uverbs_remove_one(Device);
         uverbs_dealloc_mw(Mw) -> Status;
         ib_uverbs_comp_handler(Cq);
     }
@@ -148,6 +182,7 @@ functions! {
         rdma_alloc_commit_uobject(Uobject);
         rdma_lookup_put_uobject(Released, u32);
         destroy_hw_idr_uobject() -> Status, keeps(Destroyed, u32);
+        destroy_hw_fd_uobject() -> Status, keeps(Destroyed);
     }
     RXE {
         __rxe_add_to_pool() -> Status, keeps((), RxeElement);

@@ -181,6 +181,12 @@ impl Gid {
         unsafe { (place!(self, gid_address) as *const [u8; 16]).read() }.into()
     }
 
+    pub(crate) fn is_roce(&self) -> bool {
+        // SAFETY: The device is alive, and the helper checks the port.
+        let is_roce = |it: &Device| unsafe { c::rr_port_is_roce(it.as_ptr(), self.port()) };
+        self.device().is_some_and(is_roce)
+    }
+
     /// An entry lets go of its netdev only after a grace period.
     pub(crate) fn netdev<'a>(&'a self, _: &'a Rcu) -> Option<&'a Netdev> {
         follow!(self, gid_netdev => Netdev)

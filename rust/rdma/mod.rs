@@ -15,6 +15,7 @@ mod device;
 pub(crate) mod functions;
 mod gid;
 mod layout;
+mod mad;
 pub(crate) mod metrics;
 mod objects;
 mod resource;
@@ -29,6 +30,7 @@ pub(crate) use self::{
         prototype_differs,
         Private, //
     },
+    mad::*,
     objects::*,
     resource::*,
     rxe::*,

@@ -12,8 +12,10 @@ use super::{
 };
 use crate::os::{
     error::EBUSY,
+    memory,
     value::Check, //
 };
+use core::net::Ipv6Addr;
 
 /// Each row is a kind of object, its field for its device, and its `usecnt` if it has one.
 macro_rules! verbs {
@@ -88,6 +90,8 @@ views! {
     Destroyed: check_handle;
     /// A handle that a command has finished with.
     Released: check_handle;
+    /// The GID of a multicast group.
+    McastAddress;
 }
 
 fn check_handle(address: usize) -> Check {
@@ -113,6 +117,22 @@ impl<'a> Verb<'a> {
             Self::Wq(it) => follow!(it, wq_pd => Pd),
             _ => None,
         }
+    }
+
+    /// The address of the provider's function that destroys it, or zero.
+    pub(crate) fn destructor(self) -> usize {
+        self.device().map_or(0, |device| match self {
+            Self::Pd(_) => read!(device, device_dealloc_pd),
+            Self::Cq(_) => read!(device, device_destroy_cq),
+            Self::Qp(_) => read!(device, device_destroy_qp),
+            Self::Srq(_) => read!(device, device_destroy_srq),
+            Self::Mr(_) => read!(device, device_dereg_mr),
+            Self::Mw(_) => read!(device, device_dealloc_mw),
+            Self::Ah(_) => read!(device, device_destroy_ah),
+            Self::Xrcd(_) => read!(device, device_dealloc_xrcd),
+            Self::Wq(_) => read!(device, device_destroy_wq),
+            Self::Context(_) | Self::Cm(_) => 0,
+        })
     }
 
     /// The context of a PD or a CQ that a process made.
@@ -150,6 +170,24 @@ impl Cq {
 impl Qp {
     pub(crate) fn number(&self) -> u32 {
         read!(self, qp_number)
+    }
+
+    pub(crate) fn resource(&self) -> Option<&Resource> {
+        // SAFETY: It is part of the object.
+        unsafe { Resource::at(place!(self, qp_resource)) }
+    }
+
+    /// The address of the provider's function that a drain of one of its queues depends on, or zero.
+    pub(crate) fn drainer(&self, is_send: bool) -> usize {
+        let functions = self.device().map(|it| match is_send {
+            true => [read!(it, device_drain_sq), read!(it, device_post_send)],
+            false => [read!(it, device_drain_rq), read!(it, device_post_recv)],
+        });
+        functions
+            .into_iter()
+            .flatten()
+            .find(|it| *it != 0)
+            .unwrap_or(0)
     }
 
     /// An XRC target is given a PD and CQs, and drops them as soon as it is made.
@@ -211,11 +249,42 @@ impl Wq {
     }
 }
 
+impl McastAddress {
+    pub(crate) fn get(&self) -> Option<Ipv6Addr> {
+        memory::peek::<16>(self.address()).map(Ipv6Addr::from)
+    }
+}
+
 impl Uobject {
-    pub(crate) fn object(&self) -> Option<Verb<'_>> {
-        let (kinds, kind) = (layout(), read!(self, handle_type));
+    pub(crate) fn key(&self) -> usize {
+        self.address()
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        read!(self, handle_id)
+    }
+
+    pub(crate) fn context(&self) -> Option<&Context> {
+        follow!(self, handle_context => Context)
+    }
+
+    fn kind(&self) -> Option<u32> {
+        let kind = read!(self, handle_type);
         // SAFETY: A handle's type lasts as long as the handle's device file.
-        match (kind != 0).then(|| unsafe { kinds.handle_type_id.read(kind) })? {
+        (kind != 0).then(|| unsafe { layout().handle_type_id.read(kind) })
+    }
+
+    /// The number of its type, if that is a provider's own and there is an object to destroy.
+    pub(crate) fn vendors_kind(&self) -> Option<u32> {
+        let kind = self
+            .kind()
+            .filter(|it| *it >= layout().handle_first_vendors);
+        kind.filter(|_| read!(self, handle_object) != 0)
+    }
+
+    pub(crate) fn object(&self) -> Option<Verb<'_>> {
+        let kinds = layout();
+        match self.kind()? {
             it if it == kinds.handle_pd => follow!(self, handle_object => Pd).map(Verb::Pd),
             it if it == kinds.handle_cq => follow!(self, handle_object => Cq).map(Verb::Cq),
             it if it == kinds.handle_qp => follow!(self, handle_object => Qp).map(Verb::Qp),
@@ -230,6 +299,16 @@ impl Uobject {
 }
 
 impl Destroyed {
+    /// Its key, if it is for an object of a provider's own.
+    pub(crate) fn vendors_key(&self) -> Option<usize> {
+        // SAFETY: The handle itself is still there, and this does not follow it to its object.
+        let handle = unsafe { Uobject::at(self.address()) }?;
+        let kind = handle
+            .kind()
+            .filter(|it| *it >= layout().handle_first_vendors);
+        kind.map(|_| handle.key())
+    }
+
     /// The object, if a process asked for it to go and was told that it is busy. When a process
     /// exits, the core meets `EBUSY` as a matter of course and tries again later.
     pub(crate) fn refused(&self, reason: u32, status: i32) -> Option<Verb<'_>> {

@@ -125,9 +125,12 @@ impl Resource {
 
     /// `None` for one that its provider hides from `rdma resource`.
     pub(crate) fn id(&self) -> Option<u32> {
+        (self.is_valid() && !self.is_hidden()).then(|| read!(self, resource_id))
+    }
+
+    pub(crate) fn is_hidden(&self) -> bool {
         // SAFETY: The object is alive.
-        let hidden = unsafe { c::rr_resource_is_hidden(self.address()) };
-        (self.is_valid() && !hidden).then(|| read!(self, resource_id))
+        unsafe { c::rr_resource_is_hidden(self.address()) }
     }
 
     pub(crate) fn is_user(&self) -> bool {
@@ -196,10 +199,17 @@ impl RegisteredDevice {
 }
 
 impl ClosingDevice {
-    /// An object that is still in its list.
-    pub(crate) fn leftover(&self, list: ResourceList, id: u32) -> Option<&Resource> {
-        // SAFETY: The lists are still there. Nothing can be deleted from them any more without a
-        // use after free in the stack itself, since they are about to be freed.
-        unsafe { Resource::at(c::rr_resource(self.list(list)?, id)) }
+    /// The object with this key, if it is still in its list.
+    pub(crate) fn leftover(&self, list: ResourceList, id: u32, key: usize) -> Option<Verb<'_>> {
+        // Each port has its own QPs 0 and 1, which are listed with the port above their number.
+        let has_port = matches!(list, ResourceList::Qp) && id <= 1;
+        let ports = self.ports().filter(|_| has_port);
+        let (list, mut ids) = (self.list(list)?, ports.map(|it| it << 24 | id).chain([id]));
+        ids.find_map(|id| {
+            // SAFETY: The lists are still there. Nothing can be deleted from them any more without
+            // a use after free in the stack itself, since they are about to be freed.
+            let resource = unsafe { Resource::at(c::rr_resource(list, id)) }?;
+            resource.object().filter(|it| it.key() == key)
+        })
     }
 }

@@ -4,8 +4,9 @@
 
 use crate::{
     engine::{
-        blame::Claim,
+        claims::Claim,
         event::UNKNOWN,
+        finding::Basis,
         object::{
             Identity,
             Owner,
@@ -159,6 +160,14 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// The function that a site is in, if that is known.
+    pub(super) fn function(&self, out: Out<'_>, key: &str, site: SiteId) -> Result {
+        match self.symbols.site(site).stem {
+            Name::NONE => Ok(()),
+            function => write!(out, " {key}={}", self.name(function)),
+        }
+    }
+
     pub(super) fn tag(&self, out: Out<'_>, site: SiteId) -> Result {
         match self.symbols.site(site).tag {
             Name::NONE => Ok(()),
@@ -218,6 +227,8 @@ impl<'a> Text<'a> {
         if it.found {
             out.write_str(" found=1")?;
         }
+        it.failure
+            .map_or(Ok(()), |it| write!(out, " errno={}", it.errno))?;
         write!(
             out,
             " age={}",
@@ -234,7 +245,11 @@ impl<'a> Text<'a> {
 
     /// It ends the line.
     pub(super) fn claim(&self, out: Out<'_>, claim: &Claim) -> Result {
-        let certainty = if claim.exact { "exact" } else { "inferred" };
+        let certainty = if claim.basis == Basis::Exact {
+            "exact"
+        } else {
+            "inferred"
+        };
         let age = self.span(claim.since, self.now);
         write!(
             out,
@@ -246,7 +261,10 @@ impl<'a> Text<'a> {
             write!(out, " unpaired={}", claim.unpaired)?;
         }
         self.tag(out, claim.site)?;
-        self.stack(out, self.symbols.site(claim.site).stack)?;
+        if claim.stack != StackId::NONE {
+            self.function(out, "kept_by", claim.keeper)?;
+        }
+        self.stack(out, claim.stack)?;
         self.end_at(out, claim.site)
     }
 

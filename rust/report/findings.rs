@@ -12,11 +12,13 @@ use super::{
 use crate::{
     engine::{
         finding::{
+            Basis,
             Facts,
             Finding,
             Headline,
             Holder,
             Holding,
+            Rise,
             Status,
             Type, //
         },
@@ -29,7 +31,10 @@ use crate::{
         Mask,
         Recorder, //
     },
-    os::error::Result, //
+    os::{
+        clock,
+        error::Result, //
+    }, //
 };
 use core::fmt;
 
@@ -40,9 +45,24 @@ const SPACES: &str = "            ";
 const DANGLING_NAME: &str = "do not run `rdma resource show` until this device is removed: \
     it can read the unloaded module's memory, and crash the kernel";
 
+const NO_CULPRIT: &str = "nothing that we have seen explains this, so nobody is blamed";
+
 fn indent(depth: u8, extra: usize) -> &'static str {
     let len = usize::from(depth).saturating_mul(2).saturating_add(extra);
     SPACES.get(..len).unwrap_or(SPACES)
+}
+
+fn rise(out: Out<'_>, rise: &Rise) -> fmt::Result {
+    let millis = clock::span(0, rise.span) / 1_000_000;
+    let rate = u64::from(rise.by).saturating_mul(3_600_000 * 1000);
+    let rate = rate.checked_div(millis).unwrap_or(0);
+    write!(
+        out,
+        " count={} per_hour={}.{:03}",
+        rise.count,
+        rate / 1000,
+        rate % 1000
+    )
 }
 
 impl Text<'_> {
@@ -53,6 +73,7 @@ impl Text<'_> {
             Owner::Module(module) => write!(out, " blame={}", self.name(*module))?,
             Owner::Process(it) => write!(out, " blame={}", Escaped(it.comm.text()))?,
         }
+        self.function(out, "blame_function", headline.keeper)?;
         headline
             .when
             .map_or(Ok(()), |it| write!(out, " when={}", it.name()))
@@ -71,7 +92,7 @@ impl Text<'_> {
             Holding::Site(claim) => {
                 out.write_str("held-at")?;
                 self.claim(out, claim)?;
-                self.symbols.site(claim.site).stack
+                claim.stack
             }
         };
         let stack = if with_stack { stack } else { StackId::NONE };
@@ -89,6 +110,7 @@ impl Text<'_> {
         if !facts.waits_in.is_empty() {
             write!(out, " in={}", facts.waits_in)?;
         }
+        self.function(out, "calls", facts.blocker.site())?;
         self.tag(out, facts.site)?;
         self.end_at(out, facts.site)?;
         self.frames(out, indent(0, 3), self.symbols.site(facts.site).stack)
@@ -176,6 +198,7 @@ impl Text<'_> {
             category.name()
         )?;
         self.headline(out, headline)?;
+        facts.life.rise.map_or(Ok(()), |it| rise(out, &it))?;
         self.life(out, facts)?;
         // A refusal belongs to the process that owns the object, whichever of its kin holds that.
         let owner = match headline.provoked {
@@ -187,6 +210,8 @@ impl Text<'_> {
         if facts.partial {
             out.write_str(" partial=1")?;
         }
+        write!(out, " basis={}", headline.basis.name())?;
+        self.function(out, "runner_up", headline.runner_up)?;
         out.write_str(" blame_site=")?;
         self.bare_site(&mut Escaping(out), headline.culprit_site)?;
         out.write_char('\n')?;
@@ -201,10 +226,13 @@ impl Text<'_> {
             self.subject(out, facts)?;
             self.noticed(out, facts)?;
             self.story(out, finding)?;
-            match facts.is_left_by_its_owner() && Mask::VERBS.has(category) {
-                true => writeln!(out, "  warning msg=\"{DANGLING_NAME}\""),
-                false => Ok(()),
-            }
+            let dangles = facts.is_left_by_its_owner() && Mask::VERBS.has(category);
+            let warnings = [
+                (dangles, DANGLING_NAME),
+                (headline.basis == Basis::None, NO_CULPRIT),
+            ];
+            let mut warnings = warnings.into_iter().filter(|it| it.0);
+            warnings.try_for_each(|(_, text)| writeln!(out, "  warning msg=\"{text}\""))
         }
     }
 }

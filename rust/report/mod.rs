@@ -27,6 +27,7 @@ use core::fmt;
 pub(crate) use counters::DriverCounter;
 pub(crate) use live::Live;
 pub(crate) use status::{
+    DeviceNames,
     Probes,
     Settings, //
 };

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{
-        blame::Claim,
+        claims::Claim,
         inspect::{
             Among,
             Inspector, //
@@ -50,7 +50,7 @@ impl Records for Objects<'_> {
     fn advance(&mut self) -> bool {
         loop {
             if self.among == Among::Held {
-                self.claim = self.inspector.worksheet.next_claim(None, false);
+                self.claim = self.inspector.worksheet.next_claim(None);
             }
             if self.claim.is_some() {
                 return true;
@@ -85,8 +85,10 @@ impl Records for Objects<'_> {
         }
         text.stack(out, object.stack)?;
         text.end_at(out, object.site)?;
-        let mut events = self.inspector.worksheet.events().take(LAST_EVENTS);
-        events.try_for_each(|it| text.last_event(out, &it))
+        for event in self.inspector.worksheet.events().take(LAST_EVENTS) {
+            text.last_event(out, &event)?;
+        }
+        Ok(())
     }
 }
 

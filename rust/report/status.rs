@@ -14,7 +14,8 @@ use crate::{
     engine::{
         coverage::{
             HookStatus,
-            Obstacle, //
+            Obstacle,
+            WatchStatus, //
         },
         finding::Type,
         text::Escaped,
@@ -32,7 +33,10 @@ use crate::{
         platform::List, //
     }, //
 };
-use core::fmt;
+use core::{
+    fmt,
+    sync::atomic::Ordering::Relaxed, //
+};
 
 /// It rises only if a file changes in a way that an older reader would misread.
 const FORMAT: u32 = 1;
@@ -43,6 +47,29 @@ pub(crate) struct Settings {
     pub(crate) stack_mask: Mask,
     pub(crate) debug_level: Level,
     pub(crate) stuck_secs: u32,
+    pub(crate) callers: u32,
+    pub(crate) check_walks: bool,
+    pub(crate) growth_secs: u32,
+    pub(crate) watch: DeviceNames,
+}
+
+/// Each name has a NUL after it.
+pub(crate) struct DeviceNames(pub(crate) [u8; Self::LEN]);
+
+impl DeviceNames {
+    pub(crate) const LEN: usize = 256;
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split(|it| *it == 0).filter(|it| !it.is_empty())
+    }
+}
+
+impl fmt::Display for DeviceNames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut names = self.iter();
+        write!(f, "{}", Escaped(names.next().unwrap_or(b"none")))?;
+        names.try_for_each(|it| write!(f, ",{}", Escaped(it)))
+    }
 }
 
 /// How the probes stand at one moment.
@@ -51,6 +78,7 @@ pub(crate) struct Probes {
     pub(crate) hooks: List<HookStatus>,
     /// Each keeps some categories from being followed.
     pub(crate) obstacles: List<(Mask, Obstacle)>,
+    pub(crate) watches: List<WatchStatus>,
 }
 
 pub(super) struct Status<'a> {
@@ -82,7 +110,8 @@ impl<'a> Status<'a> {
         writeln!(
             out,
             "settings debug_mask={} stack_mask={} debug_level={} stuck_secs={} ring_kb={} \
-             max_objects={} max_findings={} max_symbols={}",
+             max_objects={} max_findings={} max_symbols={} callers={} check_walks={} \
+             growth_secs={} watch={}",
             settings.debug_mask,
             settings.stack_mask,
             settings.debug_level.name(),
@@ -91,6 +120,10 @@ impl<'a> Status<'a> {
             recorder.config.max_objects,
             recorder.config.max_findings,
             recorder.config.max_symbols,
+            settings.callers,
+            u8::from(settings.check_walks),
+            settings.growth_secs,
+            settings.watch,
         )?;
         let (bytes, objects) = (recorder.bytes(), recorder.live_objects());
         let [names, sites, stacks] = recorder.symbols.used();
@@ -99,6 +132,13 @@ impl<'a> Status<'a> {
             "memory bytes={bytes} objects={objects} names={names} sites={sites} stacks={stacks}"
         )?;
         self.findings(out)?;
+        let walks = &recorder.unwinder.counts;
+        let [checked, cached, differed] =
+            [&walks.checked, &walks.cached, &walks.differed].map(|it| it.load(Relaxed));
+        writeln!(
+            out,
+            "walks checked={checked} cached={cached} differed={differed}"
+        )?;
         let code = if cfg!(CONFIG_RUST) {
             "rust-for-linux"
         } else {
@@ -192,6 +232,14 @@ impl Records for Status<'_> {
             .hooks
             .iter()
             .try_for_each(|it| self.hook(out, it))?;
+        for watch in self.probes.watches.iter() {
+            writeln!(
+                out,
+                "watch dev={} state={}",
+                self.text.name(watch.dev),
+                watch.state
+            )?;
+        }
         Reason::ALL.into_iter().try_for_each(|reason| {
             let count = self.recorder.coverage.drops.get(reason);
             writeln!(out, "drop reason={} count={count}", reason.name())

@@ -10,6 +10,8 @@ ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11) \
 	$(call lacks,CM_LISTEN_WITHOUT_MASK,ib_cm_listen.*service_id.;,rdma/ib_cm.h) \
 	$(call lacks,GET_NETDEV,ib_device_get_netdev.struct,rdma/ib_verbs.h) \
 	$(call lacks,KERNEL_CAP_FLAGS,kernel_cap_flags,rdma/ib_verbs.h) \
+	$(call lacks,COUNTER_DESCRIPTIONS,struct rdma_stat_desc,rdma/ib_verbs.h) \
+	$(call lacks,NO_TRACK,rdma_restrack_no_track,rdma/restrack.h) \
 	$(call lacks,QP_ALLOCATED_BY_CORE,RDMA_OBJ_SIZE.ib_qp,rdma/ib_verbs.h) \
 	$(shell ! grep -qs uverbs_ex_cmd_mask $(srctree)/include/rdma/ib_verbs.h || \
 		echo -DLACKS_UVERBS_DEFAULT_MASK) \

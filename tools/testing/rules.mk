@@ -42,8 +42,8 @@ demo-files: $(STAGE)/bin/leaky
 
 guest-files: guest-test-modules $(TEST_PROGRAMS)
 
-$(TEST_PROGRAMS): $(STAGE)/bin/%: tools/testing/programs/%.c tools/testing/programs/verbs.h \
-		| guest-dirs
+$(TEST_PROGRAMS): $(STAGE)/bin/%: tools/testing/programs/%.c \
+		$(wildcard tools/testing/programs/*.h) | guest-dirs
 	$(GUEST_CC) -O2 -Wall -Werror -o $@ $< -libverbs -lrdmacm
 
 guest-test-modules: guest-module

@@ -9,7 +9,8 @@ use super::{
         Reason, //
     },
     kinds::Category,
-    mask::Mask, //
+    mask::Mask,
+    symbols::Name, //
 };
 use crate::os::platform::{
     Boxed,
@@ -64,8 +65,10 @@ pub(crate) struct Coverage {
     pub(crate) followed: SharedMask,
     /// What is followed, and has had its earlier objects added too.
     pub(crate) caught_up: SharedMask,
-    /// Whose gets and puts take a stack.
+    /// Whose gets and puts take a whole stack.
     pub(crate) stacked: SharedMask,
+    /// How many callers the others' take.
+    pub(crate) callers: AtomicU32,
     /// What has objects that the ledger had no room for.
     behind: SharedMask,
     /// Start-up is over. Until then, there is no recording that could have a gap.
@@ -83,6 +86,7 @@ impl Coverage {
             followed: SharedMask::default(),
             caught_up: SharedMask::default(),
             stacked: SharedMask::default(),
+            callers: AtomicU32::new(0),
             behind: SharedMask::default(),
             started: AtomicBool::new(false),
             drops: Boxed::new(|| Ok(Drops::default()))?,
@@ -192,4 +196,11 @@ pub(crate) struct Obstacle {
     pub(crate) why: &'static str,
     /// The function or the structure in question.
     pub(crate) what: &'static str,
+}
+
+/// How the watchpoint on a device stands, for `status`.
+#[derive(Clone, Copy)]
+pub(crate) struct WatchStatus {
+    pub(crate) dev: Name,
+    pub(crate) state: &'static str,
 }

@@ -38,6 +38,9 @@ named_enum! {
         BadMessage = "bad_message",
         UserFindings = "user_findings",
         Undecided = "undecided",
+        Callers = "callers",
+        Growth = "growth",
+        Watch = "watch",
     }
 }
 

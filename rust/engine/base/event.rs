@@ -162,6 +162,16 @@ pub(crate) struct Record {
     pub(crate) value: i32,
 }
 
+impl Record {
+    /// How many slots of text come before its own.
+    pub(crate) fn pieces(&self) -> usize {
+        match self.op {
+            Op::Message => usize::from(MessageInfo::unpack(self.value).len).div_ceil(TEXT_BYTES),
+            _ => 0,
+        }
+    }
+}
+
 /// The level and the length of a message.
 #[derive(Clone, Copy)]
 pub(crate) struct MessageInfo {

@@ -59,6 +59,9 @@ kinds! {
     Rxe      = "rxe",      FIXTURE,            [];
     Driver   = "driver",   DEFAULT | OWN_NAME, [];
     Counters = "counters", 0,                  [];
+    Mad      = "mad",      DEFAULT,            [];
+    Mcast    = "mcast",    DEFAULT,            [];
+    Vendor   = "vendor",   DEFAULT | VERB,     [];
 }
 
 impl Category {

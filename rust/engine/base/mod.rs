@@ -13,6 +13,7 @@ pub(super) mod named;
 pub(super) mod storage;
 pub(crate) mod symbols;
 pub(crate) mod text;
+pub(crate) mod unwind;
 
 pub(super) fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
     sizes.into_iter().fold(0, usize::saturating_add)

@@ -10,13 +10,11 @@ use crate::{
     engine::base::{
         event::{
             MessageInfo,
-            Op,
             Record,
             Words,
             MESSAGE_MAX,
             PAIRED,
-            TEXT,
-            TEXT_BYTES, //
+            TEXT, //
         },
         kinds::Category,
         symbols::SiteId, //
@@ -71,10 +69,13 @@ struct Cursor {
     line: Option<Line>,
     /// What comes after `line` without a slot of its own.
     queued: [Option<Run>; 2],
+    /// Lines from this `seq` on are left out.
+    limit: u64,
 }
 
 impl Cursor {
-    fn new(category: Category, cpu: u32, ring: &Ring) -> Result<Self, NoMemory> {
+    /// For a lane of a reserve, `lost` is how many events its ring has lost. It has the rest itself.
+    fn new(category: Category, cpu: u32, ring: &Ring, lost: Option<u64>) -> Result<Self, NoMemory> {
         let mut cursor = Self {
             category,
             cpu,
@@ -82,6 +83,7 @@ impl Cursor {
             next: 0,
             line: None,
             queued: [None; 2],
+            limit: lost.unwrap_or(u64::MAX),
         };
         cursor.next = cursor.first_whole_line();
         let first = cursor.copy.slots().get(cursor.next..).unwrap_or(&[]);
@@ -89,6 +91,7 @@ impl Cursor {
         let seq = first.map_or(cursor.copy.end, |slot| slot.seq);
         match seq.wrapping_sub(cursor.copy.origin) {
             0 => cursor.advance(),
+            _ if lost.is_some() => cursor.advance(),
             events => {
                 let record = first.and_then(|slot| slot.decode(cpu));
                 let time = record.map_or_else(Os::now, |record| record.stamp.time);
@@ -103,7 +106,7 @@ impl Cursor {
         let mut slots = self.copy.slots().iter().enumerate();
         let first = slots.find_map(|(index, slot)| Some((index, slot, slot.decode(self.cpu)?)));
         match first {
-            Some((index, slot, record)) if slot.what & PAIRED != 0 || index < pieces(&record) => {
+            Some((index, slot, record)) if slot.what & PAIRED != 0 || index < record.pieces() => {
                 index.saturating_add(1)
             }
             _ => 0,
@@ -162,15 +165,8 @@ impl Cursor {
 
     fn advance(&mut self) {
         let queued = self.queued.iter_mut().find_map(Option::take);
-        self.line = queued.or_else(|| self.decode()).map(Line::Run);
-    }
-}
-
-/// How many slots of text come before a record's own.
-fn pieces(record: &Record) -> usize {
-    match record.op {
-        Op::Message => usize::from(MessageInfo::unpack(record.value).len).div_ceil(TEXT_BYTES),
-        _ => 0,
+        let run = queued.or_else(|| self.decode());
+        self.line = run.filter(|it| it.seq < self.limit).map(Line::Run);
     }
 }
 
@@ -183,12 +179,23 @@ pub(crate) struct Merge {
 
 impl Merge {
     pub(crate) fn new<'a>(
-        mut rings: impl Iterator<Item = (Category, u32, &'a Ring)> + Clone,
+        rings: impl Iterator<Item = (Category, u32, &'a Ring)> + Clone,
     ) -> Result<Self, NoMemory> {
+        let mut rings = rings.flat_map(|(category, cpu, ring)| {
+            let lanes = ring.lanes().map(move |it| (category, cpu, it, true));
+            core::iter::once((category, cpu, ring, false)).chain(lanes)
+        });
+        let mut lost = 0;
         let cursors = Array::try_new(rings.clone().count(), |_| {
             Os::relax();
-            let (category, cpu, ring) = rings.next().ok_or(NoMemory)?;
-            Cursor::new(category, cpu, ring)
+            let (category, cpu, ring, is_lane) = rings.next().ok_or(NoMemory)?;
+            let cursor = Cursor::new(category, cpu, ring, is_lane.then_some(lost))?;
+            lost = match cursor.line {
+                _ if is_lane => lost,
+                Some(Line::Lost { events, .. }) => events,
+                _ => 0,
+            };
+            Ok(cursor)
         })?;
         let heap = Array::try_new(cursors.len(), |index| Ok(Self::key(&cursors, index)))?;
         let mut merge = Self { cursors, heap };
@@ -236,7 +243,7 @@ impl Merge {
         let slots = cursor
             .copy
             .slots()
-            .get(own.checked_sub(pieces(record))?..own)?;
+            .get(own.checked_sub(record.pieces())?..own)?;
         let bytes = slots
             .iter()
             .flat_map(|it| it.body)

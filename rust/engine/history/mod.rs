@@ -3,6 +3,7 @@
 //! The rings of all categories and CPUs.
 
 pub(crate) mod merge;
+mod reserve;
 pub(crate) mod ring;
 
 use super::base::{
@@ -48,9 +49,13 @@ impl History {
         let slots = 1usize.wrapping_shl((ring_bytes / SLOT_BYTES).checked_ilog2().unwrap_or(0));
         let rings = (cpus as usize).saturating_mul(Category::COUNT);
         Ok(Self {
-            rings: Array::try_new(rings, |_| {
+            rings: Array::try_new(rings, |index| {
                 Os::relax();
-                Ring::new(slots, origin)
+                let ring = Ring::new(slots, origin)?;
+                match index % Category::COUNT == Category::Driver as usize {
+                    true => ring.with_reserve(),
+                    false => Ok(ring),
+                }
             })?,
             slots,
             barriers: Default::default(),
@@ -124,7 +129,8 @@ impl History {
         // The categories with names of their own, and so the most names, come last.
         for (_, cpu, ring) in Category::ALL.iter().flat_map(|it| self.rings((*it).into())) {
             Os::relax();
-            let slots = ring.contents().take_while(|_| ring.events() != 0);
+            let used = ring.lanes().chain([ring]).filter(|it| it.events() != 0);
+            let slots = used.flat_map(Ring::contents);
             for record in slots.filter_map(|it| it.decode(cpu)) {
                 marker.event(record.label.name(), record.site);
             }
@@ -141,7 +147,7 @@ impl History {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let slots = self.ring_bytes().saturating_mul(self.rings.len());
-        slots.saturating_add(self.rings.bytes())
+        let rings = self.rings.iter().map(Ring::bytes);
+        rings.fold(self.rings.bytes(), usize::saturating_add)
     }
 }

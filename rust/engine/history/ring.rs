@@ -5,6 +5,7 @@
 //! It has one writer at a time, which never waits. Readers copy it, and then discard whatever the
 //! writer may have overwritten meanwhile.
 
+use super::reserve::Reserve;
 use crate::{
     engine::base::{
         event::{
@@ -23,6 +24,7 @@ use crate::{
     },
     os::platform::{
         Array,
+        Boxed,
         Comm,
         NoMemory,
         Ticks, //
@@ -45,6 +47,9 @@ use atomic::{
 
 pub(super) const SLOT_BYTES: usize = core::mem::size_of::<Words>();
 
+/// Which word of an event's body has its object's name.
+const TITLE: usize = 3;
+
 #[derive(Default)]
 #[repr(align(64))]
 struct Slot(Words<AtomicU64>);
@@ -59,6 +64,7 @@ pub(crate) struct Ring {
     events: AtomicU64,
     origin: u64,
     run: Run,
+    reserve: Option<Boxed<Reserve>>,
 }
 
 /// What the writer remembers in order to fold. Nobody else looks at it.
@@ -100,7 +106,25 @@ impl Ring {
             events: AtomicU64::new(origin),
             origin,
             run: Run::default(),
+            reserve: None,
         })
+    }
+
+    pub(super) fn with_reserve(mut self) -> Result<Self, NoMemory> {
+        self.reserve = Some(Boxed::new(|| Reserve::new(self.slots.len(), self.origin))?);
+        Ok(self)
+    }
+
+    /// The rings of its reserve.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = &Self> + Clone {
+        self.reserve.iter().flat_map(|it| it.lanes())
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let lanes = self
+            .lanes()
+            .map(|it| size_of::<Self>().saturating_add(it.bytes()));
+        lanes.fold(self.slots.bytes(), usize::saturating_add)
     }
 
     #[inline(always)]
@@ -110,23 +134,64 @@ impl Ring {
 
     /// What each slot holds, in no order. One that is being written can come out garbled.
     pub(super) fn contents(&self) -> impl Iterator<Item = Words> + '_ {
-        let slots = (0..self.slots.len() as u64).map(|it| self.slot(it));
-        slots.map(|it| Words {
-            seq: it.seq.load(Relaxed),
-            what: it.what.load(Relaxed),
-            body: it.body.each_ref().map(|it| it.load(Relaxed)),
-        })
+        (0..self.slots.len() as u64).map(|it| self.read(it))
+    }
+
+    fn read(&self, position: u64) -> Words {
+        let slot = self.slot(position);
+        Words {
+            seq: slot.seq.load(Relaxed),
+            what: slot.what.load(Relaxed),
+            body: slot.body.each_ref().map(|it| it.load(Relaxed)),
+        }
+    }
+
+    /// For the writer: the title of the whole line that starts at `position`, and where it ends.
+    pub(super) fn line_at(&self, position: u64) -> Option<(u64, u64)> {
+        let at = |offset: usize| position.wrapping_add(offset as u64);
+        let mut slots = (0..self.slots.len()).map(|it| (it, self.read(at(it))));
+        let (texts, slot) = slots.find(|(_, it)| it.what & TEXT == 0)?;
+        let is_whole = slot.what & PAIRED == 0 && slot.decode(0)?.pieces() == texts;
+        let has_put = slots.next()?.1.what & PAIRED != 0;
+        let end = at(texts).wrapping_add(if has_put { 2 } else { 1 });
+        is_whole.then_some((slot.body[TITLE], end))
+    }
+
+    /// Appends the slots of `other` from `position` up to `end`, which are one line.
+    pub(super) fn copy_line(&self, other: &Self, mut position: u64, end: u64) {
+        // A line's repeats are told by the next slot's `seq`, so a gap needs a slot of its own.
+        let events = self.events.load(Relaxed);
+        if other.read(position).seq != events {
+            self.store(events, TEXT, [0; 6]);
+        }
+        while position != end {
+            let slot = other.read(position);
+            self.store(slot.seq, slot.what, slot.body);
+            position = position.wrapping_add(1);
+        }
+        self.events.store(other.read(end).seq, Release);
     }
 
     #[inline(always)]
-    fn append(&self, seq: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
+    fn append(&self, seq: u64, what: u64, body: [u64; 6]) {
+        if let Some(reserve) = &self.reserve {
+            let next = self.head.load(Relaxed).wrapping_add(1);
+            if self.slot(next).body[TITLE].load(Relaxed) != body[TITLE] {
+                reserve.save(self, next.wrapping_sub(self.slots.len() as u64));
+            }
+        }
+        self.store(seq, what, body);
+    }
+
+    #[inline(always)]
+    fn store(&self, seq: u64, what: u64, body: [u64; 6]) {
         let head = self.head.load(Relaxed);
         let slot = self.slot(head);
         // A reader that sees any of these stores must also see the `head` that disowned the slot.
         fence(Release);
         slot.seq.store(seq, Relaxed);
         slot.what.store(what, Relaxed);
-        for (to, from) in slot.body.iter().zip(body()) {
+        for (to, from) in slot.body.iter().zip(body) {
             to.store(from, Relaxed);
         }
         self.head.store(head.wrapping_add(1), Release);
@@ -183,7 +248,7 @@ impl Ring {
             Relaxed,
         );
         run.expected.store(0, Relaxed);
-        self.append(self.events.load(Relaxed), what, body);
+        self.append(self.events.load(Relaxed), what, body());
         self.count_event();
     }
 
@@ -243,7 +308,7 @@ impl Ring {
             for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
                 *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
             }
-            self.append(self.events.load(Relaxed), TEXT, || body);
+            self.append(self.events.load(Relaxed), TEXT, body);
         }
         self.push(record, || 0);
     }

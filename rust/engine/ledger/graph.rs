@@ -8,46 +8,15 @@ use super::{
         Edge,
         Family, //
     },
+    graveyard::Graveyard,
     index::Slot,
     owners::Owners, //
 };
-use crate::engine::base::storage::{
-    FreeList,
-    Table, //
-};
+use crate::engine::base::storage::FreeList;
 
 const SPARE_OBJECTS: u32 = 8192;
 const SPARE_EDGES: u32 = 32768;
 const SPARE_ACCOUNTS: u32 = 512;
-
-/// How many dead objects each of the two graveyards keeps.
-pub(super) const GRAVES: u32 = 1024;
-
-/// A queue of slots, oldest first.
-#[derive(Default)]
-pub(super) struct Graveyard {
-    oldest: u32,
-    newest: u32,
-    len: u32,
-}
-
-impl Graveyard {
-    /// Returns the grave that had to make room.
-    pub(super) fn push(&mut self, slots: &Table<Slot>, index: u32) -> Option<u32> {
-        slots.get(index)?.next.set(0);
-        match slots.get(self.newest) {
-            Some(newest) => newest.next.set(index),
-            None => self.oldest = index,
-        }
-        self.newest = index;
-        if self.len < GRAVES {
-            self.len = self.len.wrapping_add(1);
-            return None;
-        }
-        let next = slots.get(self.oldest)?.next.get();
-        Some(core::mem::replace(&mut self.oldest, next))
-    }
-}
 
 pub(crate) struct Graph {
     pub(crate) slots: FreeList<Slot>,

@@ -12,6 +12,7 @@ use super::{
     index::Slot,
     object::{
         Count,
+        Failure,
         Handle,
         Identity,
         Object,
@@ -36,6 +37,8 @@ use crate::{
         kinds::Category,
         mask::Mask,
         symbols::{
+            Name,
+            Path,
             SiteId,
             StackId, //
         }, //
@@ -70,7 +73,12 @@ pub(crate) struct Birth<'a> {
     pub(crate) found: bool,
     /// Somebody may hold it whom we cannot know of.
     pub(crate) partial: bool,
+    /// The core has failed to put it in its list.
+    pub(crate) unlisted: bool,
 }
+
+/// A device holds the netdev of each of its ports, and a switch has a port for each function.
+pub(crate) const PARENTS_MAX: usize = 1024;
 
 impl Ledger {
     pub(crate) fn create(&self, birth: Birth<'_>) -> Option<Handle> {
@@ -127,6 +135,7 @@ impl Ledger {
         (object.site, object.stack) = (birth.site, birth.stack);
         object.set(Object::FOUND, birth.found);
         object.set(Object::PARTIAL, birth.partial);
+        object.set(Object::UNLISTED, birth.unlisted);
         object.owner = match birth.owner {
             Owner::Module(name) => Owner::Module(name),
             Owner::Process(process) => {
@@ -206,8 +215,6 @@ impl Ledger {
 
     /// Adds an edge, unless the child has it or has too many.
     pub(crate) fn link(&self, child: usize, parent: Parent) -> Option<()> {
-        const PARENTS_MAX: usize = 16;
-
         let graph = &mut *self.graph.lock();
         let child = self.child_at(graph, child)?;
         let (target, _) = self.index.find(graph, parent.key)?;
@@ -229,6 +236,18 @@ impl Ledger {
         let (parent, _) = self.index.find(graph, parent)?;
         self.unlink_where(graph, child, |edge| edge.parent.get() == parent);
         Some(())
+    }
+
+    /// Removes all of a child's edges, of which it may have too many for one hold of the lock.
+    pub(crate) fn unlink_all(&self, key: usize) -> Option<()> {
+        loop {
+            let graph = &mut *self.graph.lock();
+            let (_, child) = self.index.find(graph, key)?;
+            let Some(parent) = self.edges.unlink(graph, &self.index.slots, child, |_| true) else {
+                return Some(());
+            };
+            self.free_if_unused(graph, parent);
+        }
     }
 
     /// Replaces a child's edges to objects of `category`.
@@ -271,6 +290,19 @@ impl Ledger {
         })
     }
 
+    pub(crate) fn set_failed(&self, handle: Handle, failure: Failure) {
+        if let Some((_, mut object)) = self.index.lock(handle).filter(|it| it.1.is_live()) {
+            object.set(Object::FAILED | Object::UNLISTED, true);
+            (object.died, object.death_site) = (failure.errno.into(), failure.call);
+        }
+    }
+
+    pub(crate) fn set_unlisted(&self, handle: Handle) {
+        if let Some((_, mut object)) = self.index.lock(handle) {
+            object.set(Object::UNLISTED, true);
+        }
+    }
+
     /// Moves an object to the graveyard. With no `site`, nobody saw it die.
     pub(crate) fn destroy(&self, handle: Handle, site: Option<SiteId>) {
         let graph = &mut *self.graph.lock();
@@ -281,7 +313,7 @@ impl Ledger {
 
     pub(crate) fn bury(&self, graph: &mut Graph, index: u32, site: Option<SiteId>) -> Option<()> {
         let slot = self.index.slots.get(index)?;
-        let is_driver = {
+        let type_name = {
             let object = &mut *slot.object.lock();
             if !object.is_live() {
                 return None;
@@ -292,13 +324,18 @@ impl Ledger {
             (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
             if let Some(site) = site {
                 self.record(object, &stamp, Op::Destroy, site, UNKNOWN);
+                let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
+                if is_balanced && !self.symbols.is_noted(object.stack) {
+                    self.symbols
+                        .note_balanced(object.site, object.stack, &Path::default());
+                }
             }
             self.leave_account(graph, object, site.is_some());
             // Only wrappers can tell us of a use after this, so only their objects stay hashed.
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(graph, index, slot);
             }
-            object.category == Category::Driver
+            (object.category == Category::Driver).then_some(object.name)
         };
         graph.live = graph.live.wrapping_sub(1);
         self.unlink_where(graph, slot, |_| true);
@@ -306,8 +343,8 @@ impl Ledger {
             return self.free_if_unused(graph, index);
         }
 
-        let graveyard = graph.graveyards.get_mut(usize::from(is_driver))?;
-        let oldest = graveyard.push(&self.index.slots, index)?;
+        let graveyard = graph.graveyards.get_mut(usize::from(type_name.is_some()))?;
+        let oldest = graveyard.push(&self.index.slots, index, type_name.unwrap_or(Name::NONE))?;
         let slot = self.index.slots.get(oldest)?;
         let mut object = slot.object.lock();
         object.set(Object::EVICTED, true);

@@ -7,8 +7,10 @@
 pub(crate) mod accounts;
 pub(super) mod edges;
 pub(super) mod graph;
+mod graveyard;
 pub(super) mod index;
 pub(super) mod lifecycle;
+mod loans;
 pub(crate) mod object;
 mod owners;
 mod pairing;
@@ -31,23 +33,28 @@ use super::{
             ObjectGuard, //
         },
         storage::Table,
-        symbols::Symbols,
-        total, //
+        symbols::{
+            Name,
+            Symbols, //
+        },
+        total,
+        unwind::Unwinder, //
     },
     history::History, //
 };
 use crate::os::platform::{
     Boxed,
+    List,
     LockClass,
     NoMemory,
-    OnceBox, //
+    OnceBox,
+    Os,
+    Platform, //
 };
 use accounts::Accounts;
 use edges::Edges;
-use graph::{
-    Graph,
-    GRAVES, //
-};
+use graph::Graph;
+use graveyard::GRAVES;
 use index::Index;
 use object::{
     Handle,
@@ -84,6 +91,7 @@ pub(crate) struct Ledger {
     pub(crate) config: Config,
     pub(crate) coverage: Coverage,
     pub(crate) symbols: Symbols,
+    pub(crate) unwinder: Unwinder,
     pub(crate) history: History,
     pub(crate) accounts: Accounts,
     /// Made when the `counters` category is first turned on.
@@ -106,6 +114,7 @@ impl Ledger {
             config,
             coverage: Coverage::new()?,
             symbols: Symbols::new(config.max_symbols)?,
+            unwinder: Unwinder::new()?,
             history: History::new(config.cpus, config.ring_bytes, config.origin)?,
             accounts: Accounts::new()?,
             traffic: OnceBox::new(),
@@ -145,6 +154,7 @@ impl Ledger {
     pub(super) fn bytes(&self) -> usize {
         total([
             self.symbols.bytes(),
+            self.unwinder.bytes(),
             self.history.bytes(),
             self.accounts.bytes(),
             self.index.bytes(),
@@ -190,6 +200,21 @@ impl Ledger {
         let (index, object) = self.lock(key)?;
         let serial = object.label.serial;
         object.is_live().then_some(Handle { index, serial })
+    }
+
+    /// The live devices, each with its key and its name. May sleep.
+    pub(crate) fn devices(&self) -> Result<List<(Handle, usize, Name)>, NoMemory> {
+        let (high, mut devices) = (self.graph.lock().slots.high(), List::default());
+        for (index, slot) in (1..=high).filter_map(|it| Some((it, self.index.slots.get(it)?))) {
+            Os::relax();
+            let object = slot.object.lock();
+            let (serial, dev, key) = (object.label.serial, object.dev, slot.key());
+            if object.is_live() && object.category == Category::Device {
+                drop(object);
+                devices.push((Handle { index, serial }, key, dev))?;
+            }
+        }
+        Ok(devices)
     }
 
     pub(crate) fn category(&self, key: usize) -> Option<Category> {

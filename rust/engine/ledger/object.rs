@@ -14,6 +14,7 @@ use crate::{
         symbols::{
             Marker,
             Name,
+            Site,
             SiteId,
             StackId, //
         }, //
@@ -166,6 +167,14 @@ impl Default for Identity {
     }
 }
 
+/// A provider's refusal to destroy an object that was not in use.
+#[derive(Clone, Copy)]
+pub(crate) struct Failure {
+    pub(crate) errno: u32,
+    /// The provider's function.
+    pub(crate) call: SiteId,
+}
+
 pub(crate) struct Object {
     /// Its serial is zero while the slot is free.
     pub(crate) label: Label,
@@ -178,12 +187,13 @@ pub(crate) struct Object {
     pub(crate) dev: Name,
     pub(super) name: Name,
     pub(crate) site: SiteId,
-    pub(super) stack: StackId,
+    pub(crate) stack: StackId,
     pub(crate) owner: Owner<u32>,
     pub(super) account: u16,
     /// The low bits of the number of the latest finding about it, or zero.
     pub(crate) finding: u16,
     pub(crate) born: Ticks,
+    /// A live object that is [`Self::FAILED`] has no use for these two, and keeps its failure there.
     pub(super) died: Ticks,
     pub(super) death_site: SiteId,
 }
@@ -207,6 +217,10 @@ impl Object {
     pub(crate) const LEAKED: u16 = 1 << 7;
     /// It is a CQ whose tallies count shares of it, which its `usecnt` does not.
     pub(crate) const POOLED: u16 = 1 << 8;
+    /// Its provider failed to destroy it.
+    pub(crate) const FAILED: u16 = 1 << 9;
+    /// It lives on, though the core's list or table of its kind does not have it.
+    pub(crate) const UNLISTED: u16 = 1 << 10;
 
     #[inline(always)]
     pub(crate) fn is(&self, flags: u16) -> bool {
@@ -223,6 +237,21 @@ impl Object {
 
     pub(crate) fn is_live(&self) -> bool {
         self.label.serial != 0 && !self.is(Self::DEAD)
+    }
+
+    pub(crate) fn failure(&self) -> Option<Failure> {
+        (self.is(Self::FAILED) && self.is_live()).then_some(Failure {
+            errno: self.died as u32,
+            call: self.death_site,
+        })
+    }
+
+    /// The call path of one of its sites. That of its first reference is its birth stack.
+    pub(crate) fn stack_of(&self, id: SiteId, site: &Site) -> StackId {
+        match id == self.site {
+            true => self.stack,
+            false => site.stack,
+        }
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -283,6 +312,7 @@ pub(crate) struct Summary {
     pub(crate) born: Ticks,
     pub(crate) died: Option<Ticks>,
     pub(crate) death_site: SiteId,
+    pub(crate) failure: Option<Failure>,
     pub(crate) found: bool,
     /// `None` for something that is not in the ledger.
     pub(crate) balance: Option<Balance>,

@@ -3,7 +3,7 @@
 //! Decides, as it happens, which get a put without a token undoes.
 //!
 //! A tag settles it. Otherwise this is a first guess, the latest get of the most closely related
-//! code; [`super::blame`] corrects it from the totals when somebody asks.
+//! code and call path. `verdict::credit` corrects it from the totals when somebody asks.
 
 use super::{
     object::{
@@ -47,7 +47,7 @@ fn affinity(put: &Site, get: &Site, get_id: SiteId) -> Affinity {
         (true, false) => Affinity::SameModule,
         (false, true) => Affinity::Unknown,
         _ if put.module != get.module => Affinity::OtherModule,
-        _ if put.function == get.function && put.function != Name::NONE => Affinity::SameFunction,
+        _ if put.stem == get.stem && put.stem != Name::NONE => Affinity::SameFunction,
         _ => Affinity::SameModule,
     }
 }
@@ -92,21 +92,29 @@ impl Ledger {
         let own = Key::new(site, Role::Put);
         let earlier = object.tallies.find(own).map_or(0, |it| it.total);
         let hint = self.symbols.hint(site);
+        let symbols = &self.symbols;
+        let candidates = object.tallies.iter().filter(|it| it.held() > 0 && fits(it));
+        let has_choice = candidates.clone().nth(1).is_some();
+        let path = has_choice.then(|| symbols.path(site, put.stack));
         let mut best = None;
         let mut rivals = 0u32;
-        for tally in object.tallies.iter().filter(|it| it.held() > 0 && fits(it)) {
-            let get = tally.key.site();
+        for tally in candidates {
+            let (get, place) = (tally.key.site(), symbols.site(tally.key.site()));
             let affinity = match earlier == 0 && get == hint && get != SiteId::NONE {
                 true => Affinity::Learned,
-                false => affinity(put, &self.symbols.site(get), get),
+                false => affinity(put, &place, get),
             };
             // Where gets can be inline, most puts are for gets that we never saw.
             if object.count == Count::Open && affinity < Affinity::SameModule {
                 continue;
             }
+            let kinship = path.as_ref().map_or(0, |it| {
+                it.kinship(&symbols.path(get, object.stack_of(get, &place)))
+            });
             let answered = earlier < CAREFUL_PUTS && is_answered(object, tally, own);
             let rank = (
                 affinity,
+                kinship,
                 !answered,
                 tally.key == object.last_get,
                 tally.last,

@@ -52,7 +52,7 @@ impl Ledger {
                 self.index.remove(graph, index, slot);
                 drop(object);
                 self.bury(graph, index, Some(SiteId::NONE));
-            } else if object.tallies.iter().nth(SITES_MAX / 4).is_some() {
+            } else if object.tallies.iter().nth(SITES_MAX / 8).is_some() {
                 self.drop_settled_sites(&mut object, module);
             }
         });

@@ -28,6 +28,7 @@ use crate::{
         kinds::Category,
         mask::Mask,
         symbols::{
+            Path,
             Site,
             SiteId, //
         }, //
@@ -265,9 +266,13 @@ impl Ledger {
                 }
                 true => return Outcome::UnknownObject,
             };
-            let stamp = Os::stamp();
+            let (stamp, get) = (Os::stamp(), self.fit(object, get));
             if let Some(tally) = self.tally(object, get) {
                 tally.get(&stamp, before, 1);
+            }
+            // We never see a netdev's puts, and nearly every get has one.
+            if object.category == Category::Netdev {
+                self.note_pair(object, get, None);
             }
             object.last_get = get;
             if let Some(token) = token {
@@ -286,8 +291,8 @@ impl Ledger {
         before: i32,
         token: Option<&mut Token>,
     ) -> Outcome {
-        let put = Key::new(site, Role::Put);
         self.unusual(key, |handle, object| {
+            let put = self.fit(object, Key::new(site, Role::Put));
             let own = token.as_ref().filter(|it| it.serial == object.label.serial);
             let dead = object.is(Object::DEAD);
             if dead && own.is_none() && !self.is_same_object(object, put, before) {
@@ -298,7 +303,7 @@ impl Ledger {
                 _ if dead || spent => None,
                 Some(token) => Some(Key::new(token.site(), Role::TokenGet)),
                 None if token.is_some() => None,
-                None => self.choose_get(object, site),
+                None => self.choose_get(object, put.site()),
             };
             let get = get.filter(|it| object.tallies.find(*it).and_then(Tally::release).is_some());
 
@@ -306,6 +311,7 @@ impl Ledger {
             if let Some(tally) = self.tally(object, put) {
                 tally.put(&stamp, before, get.unwrap_or(Key::NONE));
             }
+            get.inspect(|it| self.note_pair(object, *it, Some(site)));
             if let Some(token) = token {
                 token.put = site.0;
             }
@@ -323,6 +329,51 @@ impl Ledger {
         })
     }
 
+    /// Records the put that an object's own destruction makes of the reference that it was born with.
+    pub(crate) fn put_first(&self, key: usize, site: SiteId, before: i32) {
+        self.unusual(key, |_, object| {
+            let is_found = object.is(Object::FOUND);
+            let first = Key::new(if is_found { SiteId::NONE } else { object.site }, Role::Get);
+            // An earlier put may have been taken for it.
+            if object
+                .tallies
+                .find(first)
+                .and_then(Tally::release)
+                .is_none()
+            {
+                let other = self.choose_get(object, site);
+                other.and_then(|it| object.tallies.find(it)?.release());
+            }
+            let stamp = Os::stamp();
+            if let Some(tally) = self.tally(object, Key::new(site, Role::Put)) {
+                tally.put(&stamp, before, first);
+            }
+            self.record(object, &stamp, Op::Put, site, before);
+            Outcome::Recorded
+        });
+    }
+
+    /// `key`, or its plain site if the object has no room for another call path.
+    fn fit(&self, object: &mut Object, key: Key) -> Key {
+        if object.tallies.find(key).is_some() || !object.tallies.is_crowded() {
+            return key;
+        }
+        let plain = key.at(self.symbols.plain(key.site()));
+        if plain != key {
+            self.coverage.drops.count(Mask::NONE, Reason::Callers);
+        }
+        plain
+    }
+
+    fn note_pair(&self, object: &Object, get: Key, put: Option<SiteId>) {
+        let (symbols, site) = (&self.symbols, get.site());
+        let stack = object.stack_of(site, &symbols.site(site));
+        if !symbols.is_noted(stack) {
+            let path = |put| symbols.path(put, symbols.site(put).stack);
+            symbols.note_balanced(site, stack, &put.map_or_else(Path::default, path));
+        }
+    }
+
     /// Applies `event` to the object at `key`, live or dead.
     #[inline(always)]
     fn unusual(&self, key: usize, event: impl FnOnce(Handle, &mut Object) -> Outcome) -> Outcome {
@@ -335,15 +386,19 @@ impl Ledger {
 
     /// Whether an event at a dead object's address is on that object, not on a successor whose
     /// birth is not wrapped.
-    fn is_same_object(&self, object: &mut Object, event: Key, before: i32) -> bool {
+    fn is_same_object(&self, object: &Object, event: Key, before: i32) -> bool {
         // Zero is an ordinary place for an atomic count to rise from.
         let impossible = is_exhausted(before)
             && (!event.is_get() || self.symbols.site(event.site()).is(Site::REFCOUNT));
+        let plain = |key: Key| key.at(self.symbols.plain(key.site()));
         let would_see_birth = !object.is(Object::FOUND)
             && self
                 .coverage
                 .covered_since(Mask::of(&[Category::Driver]), object.died)
-            && object.tallies.find(event).is_some();
+            && object
+                .tallies
+                .iter()
+                .any(|it| plain(it.key) == plain(event));
         impossible || would_see_birth
     }
 

@@ -13,7 +13,8 @@ use crate::{
             Site,
             SiteId,
             StackId, //
-        }, //
+        },
+        unwind::FRAMES, //
     },
     os::platform::{
         Frame,
@@ -21,12 +22,24 @@ use crate::{
         Platform, //
     }, //
 };
+use core::sync::atomic::Ordering::Relaxed;
 
-/// How many frames a stack keeps. Each costs about as much as an ftrace event.
-const FRAMES: usize = 14;
-
-/// The most frames that we, and the kernel's probes, put on top of those.
-const OWN_FRAMES: usize = 14;
+/// The kernel's functions whose callers have to drop the references that they take. A compiler can
+/// leave a copy of an inline one in a driver.
+const HANDING_ON: [&[u8]; 12] = [
+    b"__refcount_add_not_zero",
+    b"ib_device_try_get",
+    b"refcount_inc_not_zero",
+    b"ib_create_ah_from_wc",
+    b"ib_init_ah_attr_from_path",
+    b"ib_init_ah_attr_from_wc",
+    b"ib_init_ah_from_mcmember",
+    b"rdma_copy_ah_attr",
+    b"rdma_replace_ah_attr",
+    b"rdma_rw_ctx_init",
+    b"rdma_rw_ctx_init_bvec",
+    b"rdma_rw_ctx_signature_init",
+];
 
 /// Set in the cache, on the id of a site inside a wrapper. Real ids are even.
 const WRAPPED: u32 = 1;
@@ -93,12 +106,17 @@ impl Ledger {
             // The kernel's own code calls none of the RDMA stack, so a tail call hid the caller.
             let anonymous = symbol.module.is_empty() || symbol.function == b"rdma_destroy_ah_attr";
             let flag = |flag, on| if on { flag } else { 0 };
+            let stem = symbol.function.split(|it| *it == b'.').next();
+            let stem = stem.unwrap_or(symbol.function);
             let id = self.site(&Site {
                 module: self.name(symbol.module),
                 function: self.name(symbol.function),
+                stem: self.name(stem),
                 place: symbol.offset,
                 size: symbol.size,
-                flags: flag(Site::CORE, is_core(symbol.module)) | flag(Site::ANONYMOUS, anonymous),
+                flags: flag(Site::CORE, is_core(symbol.module))
+                    | flag(Site::ANONYMOUS, anonymous)
+                    | flag(Site::HANDS_ON, HANDING_ON.contains(&stem)),
                 ..Site::default()
             });
             SiteId(id.0 | flag(WRAPPED, wrapped))
@@ -120,44 +138,74 @@ impl Ledger {
         Some(self.cached(address)).filter(|site| site.0 & WRAPPED == 0)
     }
 
-    /// The present stack, from the first frame that `is_first` accepts.
+    /// Call it when code comes or goes, since other code may have its addresses next.
+    pub(crate) fn forget_addresses(&self) {
+        self.unwinder.forget();
+        self.symbols.forget_addresses();
+    }
+
     #[inline(never)]
-    fn stack_from(&self, from: Option<&Frame>, is_first: impl Fn(usize) -> bool) -> StackId {
-        let mut addresses = [0; FRAMES + OWN_FRAMES];
-        let addresses = Os::stack(from, FRAMES, &mut addresses)
-            .iter()
-            .skip_while(|it| !is_first(**it));
+    fn stack_at(&self, addresses: &[usize]) -> StackId {
         let mut frames = [SiteId::NONE; FRAMES];
         let name = |(frame, address): (&mut SiteId, &usize)| *frame = self.site_at(*address);
         let len = frames.iter_mut().zip(addresses).map(name).count();
         self.stack(frames.get(..len).unwrap_or(&[]))
     }
 
-    /// The stack of whoever called a probed function.
+    /// The stack of whoever called a probed function or a wrapper.
+    #[inline(never)]
     pub(crate) fn caller_stack(&self, caller: &Frame) -> StackId {
-        self.stack_from(Some(caller), |address| address == caller.ip)
-    }
-
-    /// The stack of whoever called a wrapper.
-    pub(crate) fn driver_stack(&self, from: Option<&Frame>) -> StackId {
-        self.stack_from(from, |address| {
-            let module = self.symbols.site(self.site_at(address)).module;
-            !self
-                .symbols
-                .is(module, |it| matches!(it, b"rdma_reftrace" | b""))
-        })
+        self.stack_at(self.unwinder.walk(caller, &mut [0; FRAMES]))
     }
 
     /// `site`, told apart by the stack that it is reached through.
     #[cold]
     pub(crate) fn with_stack(&self, site: SiteId, stack: StackId) -> SiteId {
-        let stacked = Site {
-            stack,
-            ..self.symbols.site(site)
-        };
-        match self.or_drop(self.symbols.add_site(&stacked)) {
-            SiteId::NONE => site,
-            with_stack => with_stack,
+        if site == SiteId::NONE || stack == StackId::NONE {
+            return site;
         }
+        match self.or_drop(self.symbols.add_path(site, stack)) {
+            SiteId::NONE => site,
+            path => path,
+        }
+    }
+
+    /// How many return addresses a get or a put records: none, or its own and its callers'.
+    #[inline(always)]
+    pub(crate) fn depth(&self, is_stacked: bool) -> usize {
+        match self.coverage.callers.load(Relaxed) {
+            _ if is_stacked => FRAMES,
+            0 => 0,
+            callers => (callers as usize).wrapping_add(1).min(FRAMES),
+        }
+    }
+
+    /// `site`, told apart by the return addresses that it is reached through.
+    #[inline(always)]
+    pub(crate) fn path_at(&self, site: SiteId, addresses: &[usize]) -> SiteId {
+        let hash = addresses.iter().fold(site.0 as usize, |hash, address| {
+            let mixed = (hash ^ address).wrapping_mul(0x61c8_8646_80b5_83eb);
+            mixed.rotate_left(29)
+        });
+        let known = self.symbols.cached(hash);
+        known.unwrap_or_else(|| self.add_path(site, addresses, hash))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_path(&self, site: SiteId, addresses: &[usize], hash: usize) -> SiteId {
+        let path = self.with_stack(site, self.stack_at(addresses));
+        if path != site {
+            self.symbols.cache(hash, path);
+        }
+        path
+    }
+
+    /// `site`, told apart by `depth` return addresses from `caller` on.
+    #[inline(never)]
+    pub(crate) fn path(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
+        let mut buffer = [0; FRAMES];
+        let buffer = buffer.get_mut(..depth).unwrap_or(&mut []);
+        self.path_at(site, self.unwinder.walk(caller, buffer))
     }
 }

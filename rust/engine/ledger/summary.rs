@@ -65,6 +65,7 @@ impl Ledger {
             born: object.born,
             died: object.is(Object::DEAD).then_some(object.died),
             death_site: object.death_site,
+            failure: object.failure(),
             found: object.is(Object::FOUND),
             balance: Some(self.balance(object)),
             site: object.site,

@@ -24,12 +24,15 @@ use crate::{
     }, //
 };
 
-/// The most sites that one object can have.
-pub(crate) const SITES_MAX: usize = 128;
+/// The most sites that one object can have. A site counts once for each of its call paths.
+pub(crate) const SITES_MAX: usize = 256;
+
+/// Once an object has so many, new paths are counted under their plain sites.
+pub(super) const PATHS_MAX: usize = SITES_MAX / 4 * 3;
 
 /// The lengths of the blocks that tallies live in, and how many of each are kept spare. Three
 /// tallies are a birth, a get and a put, and fill two cache lines.
-const CLASSES: [(usize, usize); 4] = [(3, 8192), (8, 2048), (32, 256), (SITES_MAX, 32)];
+const CLASSES: [(usize, usize); 4] = [(3, 8192), (8, 2048), (32, 512), (SITES_MAX, 32)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -55,6 +58,11 @@ impl Key {
     #[inline(always)]
     pub(crate) fn site(self) -> SiteId {
         SiteId(self.0 >> 2)
+    }
+
+    /// The same role at another site.
+    pub(crate) fn at(self, site: SiteId) -> Self {
+        Self(site.0 << 2 | self.0 & 3)
     }
 
     pub(crate) fn is(self, role: Role) -> bool {
@@ -244,6 +252,10 @@ impl Tallies {
         if let Some(block) = pool.larger_than(self.0.len().saturating_sub(1)) {
             self.move_to(block, pool, |it| !unwanted(it));
         }
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.0.len() == SITES_MAX && self.iter().count() >= PATHS_MAX
     }
 
     /// Finds or adds the tally for `key`.

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finds the holders of a finding's object while they are still there, and names the culprit.
+//! Finds the holders of a finding's object while they are still there.
 //!
 //! Every child is looked at, and only then is the list shortened.
 
 use super::{
     draft::Draft,
     finding::{
-        Finding,
+        Blocker,
         Holder,
         Holding,
         Type,
@@ -21,7 +21,7 @@ use crate::engine::{
         mask::Mask,
         symbols::{
             Name,
-            SiteId, //
+            Site, //
         }, //
     },
     ledger::{
@@ -65,11 +65,8 @@ struct Search<'a> {
     reserved: usize,
     /// The subject's most suspect children.
     first: Option<Group>,
-}
-
-fn is_wrong_count(finding: &Finding) -> bool {
-    let kind = finding.facts.headline.kind;
-    matches!(kind, Type::OverPut | Type::UseAfterDestroy)
+    /// If a client's `remove` hangs, its module. What others hold then is no cause of that.
+    only: Option<Name>,
 }
 
 impl Search<'_> {
@@ -102,43 +99,61 @@ impl Search<'_> {
         result
     }
 
-    /// Lists the sites that hold an object. Returns how many references they explain.
-    fn sites(&mut self, object: Handle, children: &Children, depth: u8) -> i64 {
+    /// Works out what the sites of an object hold. Returns `None` if they are of no interest.
+    fn settle(&mut self, object: Handle, children: &Children, depth: u8) -> Option<()> {
         let (facts, worksheet) = (&self.draft.finding.facts, &mut self.draft.worksheet);
         let object = self
             .ledger
             .index
             .lock(object)
             .filter(|_| facts.only.is_none());
-        let Some(count) = object.map(|(_, it)| worksheet.load(self.ledger, &it)) else {
-            return 0;
-        };
-        worksheet.settle(&self.ledger.symbols);
-        worksheet.accuse(facts.leaver);
+        let count = object.map(|(_, it)| worksheet.load(self.ledger, &it))?;
+        let is_ending = depth == 0 && matches!(facts.headline.kind, Type::Leak | Type::Stuck);
+        worksheet.settle(&self.ledger.symbols, is_ending);
+        worksheet.accused = (facts.leaver, facts.rising);
         if count == Count::Probed {
             worksheet.discount(children.references);
         }
-        let refs = facts.refs.filter(|_| depth == 0);
+        Some(())
+    }
+
+    /// Lists the sites that hold an object. Returns how many references they explain.
+    fn sites(&mut self, object: Handle, children: &Children, depth: u8) -> Option<i64> {
+        self.settle(object, children, depth)?;
+        let refs = self.draft.finding.facts.refs.filter(|_| depth == 0);
         let mut explained = 0i64;
         for _ in 0..if depth == 0 { usize::MAX } else { NESTED_SITES } {
-            let Some(claim) = self.draft.worksheet.next_claim(refs, depth == 0) else {
+            let Some(claim) = self.draft.worksheet.next_claim(refs) else {
                 break;
             };
             explained = explained.saturating_add(claim.unpaired as i64);
-            self.list(depth, 1, || Some(Holding::Site(claim)));
+            let module = self.ledger.symbols.site(claim.site).module;
+            if depth > 0 || self.only.is_none_or(|it| it == module) {
+                self.list(depth, 1, || Some(Holding::Site(claim)));
+            }
         }
-        explained
+        Some(explained)
+    }
+
+    /// Lists the subject's sites that look settled. They come after all that is known to hold it.
+    fn settled_sites(&mut self, subject: Handle, children: &Children) -> Option<()> {
+        self.settle(subject, children, 0)?;
+        loop {
+            let claim = self.draft.worksheet.next_settled()?;
+            self.list(0, 1, || Some(Holding::Site(claim)));
+        }
     }
 
     /// Sorts the `count` children of `parent` into the groups of this depth.
     #[inline(never)]
     fn sort(&mut self, parent: Handle, count: u32, depth: u8) {
         let (ledger, finding) = (self.ledger, &mut self.draft.finding);
+        let owner = self.only.filter(|_| depth == 0).map(Owner::Module);
         let Some(groups) = self.draft.groups.get_mut(usize::from(depth)) else {
             return;
         };
         groups.clear();
-        let most = match is_wrong_count(finding) {
+        let most = match finding.facts.is_wrong_count() {
             true if depth == 0 => BYSTANDERS,
             true => 0,
             false => u32::MAX,
@@ -158,7 +173,10 @@ impl Search<'_> {
             // A device's GID entries and pool elements go only after it does.
             let fixture = edge.hold() == Hold::Member && Mask::FIXTURES.has(object.category);
             let relevant = finding.facts.only.is_none_or(|it| it == object.category);
-            if relevant && !fixture && !edge.is_dying() {
+            let relevant = relevant && owner.is_none_or(|it| it == object.owner);
+            // A child whose own destruction hangs is what a wait is waiting for.
+            let counts = !edge.is_dying() || finding.facts.headline.kind == Type::Stuck;
+            if relevant && counts && !fixture {
                 let (index, serial) = (edge.child(), object.label.serial);
                 let child = (Handle { index, serial }, &*object);
                 groups.add(ledger, child, edge.hold(), count > LISTED_SINGLY);
@@ -209,6 +227,7 @@ impl Search<'_> {
             let sites_first = object.category == Category::Device
                 || object.count == Count::Probed
                 || pooled
+                || (depth == 0 && facts.rising.is_some())
                 || (depth == 0 && facts.leaver.is_some() && !facts.is_left_by_its_owner());
             let sites = object.tallies.iter().filter(|it| it.held() > 0).count();
             let children = self.ledger.edges.children(&graph, slot);
@@ -224,24 +243,38 @@ impl Search<'_> {
             self.reserving(lines, |it| it.children(handle, children.count, depth));
             self.sites(handle, &children, depth)
         };
-        Some((children, if pooled { 0 } else { explained }))
+        Some((children, explained.filter(|_| !pooled).unwrap_or(0)))
     }
 }
 
 /// Fills in the holders and the last events of a draft's subject. Returns its most suspect children.
 pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Option<Group> {
+    let only = match draft.finding.facts.blocker {
+        Blocker::Holders => None,
+        Blocker::Provider(_) => return None,
+        // The core's own clients wait for their users, whom this object does not show.
+        Blocker::Client(remove) => {
+            let is_known = |it: &Site| it.module != Name::NONE && !it.is(Site::CORE);
+            Some(Some(ledger.symbols.site(remove)).filter(is_known)?.module)
+        }
+    };
     let mut search = Search {
         ledger,
         draft,
         listed: 0,
         reserved: 0,
         first: None,
+        only,
     };
     let (children, by_sites) = search.holders(subject, 0)?;
+    if only.is_none() && search.draft.finding.facts.subject.balance == Some(Balance::Open) {
+        search.settled_sites(subject, &children);
+    }
     let first = search.first;
 
     let (finding, worksheet) = (&mut draft.finding, &mut draft.worksheet);
-    let counted = finding.facts.subject.balance != Some(Balance::Open) && !is_wrong_count(finding);
+    let counted =
+        finding.facts.subject.balance != Some(Balance::Open) && !finding.facts.is_wrong_count();
     if let Some(refs) = finding.facts.refs.filter(|_| counted) {
         let explained = by_sites.saturating_add(children.references);
         let rest = i64::from(refs).saturating_sub(explained);
@@ -253,35 +286,8 @@ pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Opt
         finding.facts.partial |= ledger.may_lack_holders(&object);
         worksheet.load(ledger, &object);
     }
+    worksheet.look_up(&ledger.symbols);
     let events = finding.events.iter_mut().zip(worksheet.events());
     events.for_each(|(place, tally)| *place = Some(tally));
     first
-}
-
-/// Blames the end of the first chain of holders; or, with none, whoever is nearest to the fault.
-pub(super) fn blame(ledger: &Ledger, finding: &mut Finding) {
-    let wrong_count = is_wrong_count(finding);
-    let (facts, holders) = (&mut finding.facts, &finding.holders);
-    let (owner, headline) = (&facts.subject.owner, &mut facts.headline);
-    let chain = (0..).zip(holders.iter().map_while(Option::as_ref));
-    let last = chain.take_while(|(depth, it)| it.depth == *depth).last();
-    let mut at = |site: SiteId| match ledger.symbols.site(site).module {
-        Name::NONE => (headline.culprit, headline.culprit_site) = (*owner, site),
-        module => (headline.culprit, headline.culprit_site) = (Owner::Module(module), site),
-    };
-    match last.map(|(_, holder)| &holder.holding) {
-        _ if wrong_count => at(facts.site),
-        Some(Holding::Child { child, .. }) => {
-            (headline.culprit, headline.culprit_site) = (child.owner, child.site);
-        }
-        // An open balance lists sites that look settled too. Those are nobody's fault.
-        Some(Holding::Site(claim)) if claim.unpaired == 0 => {}
-        Some(Holding::Site(claim)) => at(claim.site),
-        None => (headline.culprit, headline.culprit_site) = (*owner, facts.subject.site),
-    }
-    if let Some(leaver) = facts.leaver {
-        if !headline.culprit.is_same(&Owner::Module(leaver)) {
-            (headline.culprit, headline.culprit_site) = (Owner::Module(leaver), facts.subject.site);
-        }
-    }
 }

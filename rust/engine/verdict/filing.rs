@@ -3,6 +3,7 @@
 //! Makes a finding: gathers its evidence, stores it, and announces it.
 
 use super::{
+    culprit,
     draft::Draft,
     evidence,
     finding::{
@@ -100,7 +101,7 @@ impl Checks<'_> {
         }
         let first = subject.and_then(|it| evidence::gather(ledger, it, draft));
         let finding = &mut draft.finding;
-        evidence::blame(ledger, finding);
+        culprit::blame(&ledger.symbols, finding, first);
         finding.facts.partial |= self.may_lack_name(&finding.facts.headline);
         self.begin_life(finding, subject);
 
@@ -122,7 +123,7 @@ impl Checks<'_> {
 
         let graph = ledger.graph.lock();
         if let Some((slot, mut object)) = subject.and_then(|it| ledger.index.lock(it)) {
-            if number != 0 && facts.headline.kind != Type::Stuck {
+            if number != 0 && !matches!(facts.headline.kind, Type::Stuck | Type::Growth) {
                 object.finding = number as u16;
             }
             let first = first.filter(|_| facts.headline.kind == Type::Busy);

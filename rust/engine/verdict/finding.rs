@@ -2,7 +2,7 @@
 
 //! A finding, as data.
 
-use super::blame::Claim;
+use super::claims::Claim;
 use crate::{
     engine::{
         base::{
@@ -47,7 +47,55 @@ named_enum! {
         UseAfterDestroy = "use-after-destroy",
         Miscount = "miscount",
         Stuck = "stuck",
+        Growth = "growth",
     }
+}
+
+named_enum! {
+    /// What a blame rests on. Documentation/blame.rst explains each.
+    Basis {
+        None = "none",
+        Exact = "exact",
+        Totals = "totals",
+        Order = "order",
+        Rarity = "rarity",
+        Child = "child",
+        Maker = "maker",
+        Caller = "caller",
+        Provider = "provider",
+        Client = "client",
+    }
+}
+
+/// Whose code a wait is in, where that is known.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Blocker {
+    /// It waits for the holders of its object.
+    #[default]
+    Holders,
+    /// It has called this function of the provider's.
+    Provider(SiteId),
+    /// It has called a client's `remove`, which is this function if we know it.
+    Client(SiteId),
+}
+
+impl Blocker {
+    pub(crate) fn site(self) -> SiteId {
+        match self {
+            Self::Holders => SiteId::NONE,
+            Self::Provider(site) | Self::Client(site) => site,
+        }
+    }
+}
+
+/// How far a `growth` has got.
+#[derive(Clone, Copy)]
+pub(crate) struct Rise {
+    /// The least count in the latest window.
+    pub(crate) count: u32,
+    /// How much that has risen, and in how long.
+    pub(crate) by: u32,
+    pub(crate) span: Ticks,
 }
 
 named_enum! {
@@ -73,6 +121,8 @@ named_enum! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Until {
     WaitEnds,
+    /// The count falls again, which only the watchdog's samples show.
+    CountFalls,
     ObjectDies,
     /// The object dies, or nothing holds it.
     ObjectIsFree,
@@ -115,6 +165,11 @@ pub(crate) struct Headline {
     pub(crate) subject: Identity,
     pub(crate) culprit: Owner,
     pub(crate) culprit_site: SiteId,
+    /// A place in the function that is blamed. It can be a caller of `culprit_site`.
+    pub(crate) keeper: SiteId,
+    pub(crate) basis: Basis,
+    /// The next likeliest function, if it comes close.
+    pub(crate) runner_up: SiteId,
     /// A process asked for what was refused.
     pub(crate) provoked: bool,
 }
@@ -137,6 +192,7 @@ pub(crate) struct Life {
     pub(crate) ended: Option<Ticks>,
     /// The latest that any of its cgroup's findings happened, of those that are not kept.
     pub(crate) lost: Option<Ticks>,
+    pub(crate) rise: Option<Rise>,
 }
 
 /// All of a finding but its lists.
@@ -153,6 +209,9 @@ pub(crate) struct Facts {
     pub(crate) ancestors: [u32; ANCESTORS],
     /// For a wait, the function that waits.
     pub(crate) waits_in: &'static str,
+    pub(crate) blocker: Blocker,
+    /// For a growth of references, their call path.
+    pub(super) rising: Option<SiteId>,
     /// It was counted earlier, when there was no room to keep it.
     pub(super) is_retry: bool,
     /// For a wait on children of one category, that category.
@@ -176,6 +235,9 @@ impl Facts {
                 subject: Identity::default(),
                 culprit: Owner::default(),
                 culprit_site: SiteId::NONE,
+                keeper: SiteId::NONE,
+                basis: Basis::None,
+                runner_up: SiteId::NONE,
                 provoked: false,
             },
             subject: Summary::default(),
@@ -190,11 +252,14 @@ impl Facts {
                 last: 0,
                 ended: None,
                 lost: None,
+                rise: None,
             },
             noticer: Stamp::default(),
             site: SiteId::NONE,
             ancestors: [0; ANCESTORS],
             waits_in: "",
+            blocker: Blocker::Holders,
+            rising: None,
             is_retry: false,
             only: None,
             leaver: None,
@@ -209,7 +274,7 @@ impl Facts {
     pub(super) fn repeats(&self, earlier: &Self) -> bool {
         let signature = |it: &Headline| {
             let subject = (it.subject.category, it.subject.dev);
-            (it.kind, it.when, it.culprit_site, subject)
+            (it.kind, it.when, it.culprit_site, it.keeper, subject)
         };
         let (ours, theirs) = (&self.headline, &earlier.headline);
         ours.kind != Type::Stuck
@@ -224,6 +289,11 @@ impl Facts {
         self.headline
             .provoked
             .then(|| tenant_of(&self.subject.owner))
+    }
+
+    /// A get or a put has found the fault, so no holder is to blame for it.
+    pub(super) fn is_wrong_count(&self) -> bool {
+        matches!(self.headline.kind, Type::OverPut | Type::UseAfterDestroy)
     }
 
     /// Whether it is about an object that a module owned when it unloaded.
@@ -275,11 +345,17 @@ impl Finding {
         facts.headline.culprit.mark_symbols(marker);
         marker.name(facts.leaver.unwrap_or_default());
         marker.site(facts.headline.culprit_site);
+        marker.site(facts.headline.keeper);
+        marker.site(facts.headline.runner_up);
+        marker.site(facts.blocker.site());
         marker.site(facts.site);
         for holder in self.holders() {
             match &holder.holding {
                 Holding::Child { child, .. } => child.mark_symbols(marker),
-                Holding::Site(claim) => marker.site(claim.site),
+                Holding::Site(claim) => {
+                    marker.site(claim.site);
+                    marker.stack(claim.stack);
+                }
             }
         }
         self.events().for_each(|it| marker.site(it.key.site()));

@@ -22,14 +22,22 @@ use crate::engine::{
 /// Children of one category, birth site and owner.
 #[derive(Clone, Copy)]
 pub(super) struct Group {
-    kind: (SiteId, Category, Owner<u32>),
+    kind: (SiteId, Category, Owner<u32>, bool),
     pub(super) oldest: Handle,
     pub(super) count: u32,
     pub(super) hold: Hold,
-    /// Greater is more suspect. A client's objects come before those that the core makes for it,
+    /// Greater is more suspect. What its provider failed to destroy comes first. A client's objects come before those that the core makes for it,
     /// and what holds a device before what merely is on it. A process's objects come after a
     /// module's, since the kernel takes them back by itself.
-    rank: [bool; 3],
+    rank: [bool; 4],
+}
+
+impl Group {
+    /// The core's own objects are on a device until it has gone, and prove nothing.
+    pub(super) fn is_evidence(&self) -> bool {
+        let [has_failed, is_client, holds, _] = self.rank;
+        has_failed || is_client || holds
+    }
 }
 
 /// The most suspect groups, in order. Among equals, the one with the newest child is first.
@@ -56,7 +64,8 @@ impl Groups {
     ) {
         let (handle, object) = child;
         let owner = ledger.brief_owner(object);
-        let kind = (object.site, object.category, owner);
+        let has_failed = object.is(Object::FAILED);
+        let kind = (object.site, object.category, owner, has_failed);
         let mut kept = self.kept.iter_mut().map_while(Option::as_mut);
         if let Some(group) = kept.find(|it| merge && it.kind == kind) {
             (group.oldest, group.count) = (handle, group.count.saturating_add(1));
@@ -64,7 +73,12 @@ impl Groups {
         }
 
         let is_module = matches!(owner, Owner::Module(_));
-        let rank = [ledger.is_client(owner), hold != Hold::Member, is_module];
+        let rank = [
+            has_failed,
+            ledger.is_client(owner),
+            hold != Hold::Member,
+            is_module,
+        ];
         let mut carried = Some(Group {
             kind,
             oldest: handle,

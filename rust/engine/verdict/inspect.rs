@@ -2,10 +2,11 @@
 
 //! Copies objects out for readers, one at a time, so that no lock is held while they print.
 
-use super::blame::Worksheet;
+use super::worksheet::Worksheet;
 use crate::{
     engine::ledger::{
         edges::Hold,
+        lifecycle::PARENTS_MAX,
         object::{
             Count,
             Object,
@@ -14,13 +15,12 @@ use crate::{
         Ledger, //
     },
     os::platform::{
+        Array,
         NoMemory,
         Os,
         Platform, //
     }, //
 };
-
-const PARENTS_MAX: usize = 16;
 
 /// Which objects a reader wants.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,8 @@ pub(crate) struct Inspector {
     among: Among,
     index: u32,
     pub(crate) summary: Summary,
-    parents: [u64; PARENTS_MAX],
+    /// Zero ends them.
+    parents: Array<u64>,
     pub(crate) worksheet: Worksheet,
 }
 
@@ -46,7 +47,7 @@ impl Inspector {
             among,
             index: 0,
             summary: Summary::default(),
-            parents: [0; PARENTS_MAX],
+            parents: Array::new(PARENTS_MAX, || 0)?,
             worksheet: Worksheet::new()?,
         })
     }
@@ -104,20 +105,19 @@ impl Inspector {
                         let parent = ledger.index.slots.get(edge.parent.get())?.object.lock();
                         parent.is_live().then_some(parent.label.serial)
                     });
-                self.parents = [0; PARENTS_MAX];
                 self.parents
                     .iter_mut()
-                    .zip(parents)
+                    .zip(parents.chain([0]))
                     .for_each(|(to, from)| *to = from);
             }
             Among::Held => {
-                self.worksheet.settle(&ledger.symbols);
+                self.worksheet.settle(&ledger.symbols, false);
                 if count == Count::Probed {
                     let children = ledger.edges.children(&ledger.graph.lock(), slot);
                     self.worksheet.discount(children.references);
                 }
             }
-            Among::Dead => {}
+            Among::Dead => self.worksheet.look_up(&ledger.symbols),
         }
         Some(())
     }

@@ -3,11 +3,11 @@
 //! What is left behind when a device is removed or a module unloads.
 
 use super::{
-    blame::Worksheet,
     finding::{
         Type,
         When, //
     },
+    worksheet::Worksheet,
     Checks, //
 };
 use crate::{
@@ -58,6 +58,7 @@ pub(crate) enum Presence {
     Listed(Option<i32>),
     /// The core keeps no list of its kind.
     Unlisted,
+    Going,
     Gone,
 }
 
@@ -93,7 +94,14 @@ impl Checks<'_> {
                 if !mask.has(category) || edge.is_dying() {
                     return None;
                 }
-                let presence = ask(&identity, slot.key());
+                let presence = match object.is(Object::UNLISTED) {
+                    // Its last put has been made, and the work that frees it has yet to run.
+                    true if object.count == Count::Probed && object.tallies.held() == 0 => {
+                        Presence::Going
+                    }
+                    true => Presence::Unlisted,
+                    false => ask(&identity, slot.key()),
+                };
                 // Then only our own books say that it is there, and they may lack its death.
                 if matches!(presence, Presence::Unlisted)
                     && !ledger.coverage.covered_since(category.into(), object.born)
@@ -114,6 +122,7 @@ impl Checks<'_> {
             match presence {
                 Presence::Listed(refs) => self.outlived(handle, site, refs),
                 Presence::Unlisted => self.outlived(handle, site, None),
+                Presence::Going => ledger.destroy(handle, None),
                 Presence::Gone => {
                     ledger.destroy(handle, None);
                     drops.count(category, Reason::MissedDeath);
@@ -132,7 +141,7 @@ impl Checks<'_> {
     fn left_object(&self, object: &Object, module: Name) -> bool {
         object.owner == Owner::Module(module)
             && match object.count {
-                Count::Uses => Mask::VERBS.has(object.category),
+                Count::Uses => Mask::VERBS.with(Category::Mad.into()).has(object.category),
                 Count::Refcount | Count::Atomic => {
                     object.tallies.held() > 0 && self.ledger.balance(object) == Balance::Exact
                 }
@@ -148,7 +157,7 @@ impl Checks<'_> {
         module: Name,
         worksheet: &mut Worksheet,
     ) -> Option<Suspicion> {
-        worksheet.settle(&self.ledger.symbols);
+        worksheet.settle(&self.ledger.symbols, false);
         // A put in the core may have been for the module's get, and been paired with the core's.
         // Children show how much the core truly holds, except that a connection holds more.
         let doubt = match category {
@@ -161,7 +170,7 @@ impl Checks<'_> {
         let (mut untouched, last_put) = (false, worksheet.last_anonymous_put());
         // Whether the core holds more than its children do, as it does for a connection.
         let mut has_surplus = false;
-        while let Some(claim) = worksheet.next_claim(None, false) {
+        while let Some(claim) = worksheet.next_claim(None) {
             let site = self.ledger.symbols.site(claim.site);
             let held = match balance {
                 Balance::Open => claim.agreed,
@@ -169,7 +178,7 @@ impl Checks<'_> {
             } as i64;
             if site.module == module {
                 own = own.saturating_add(held);
-                exact |= claim.exact && site.is_source();
+                exact |= claim.site_is_exact && site.is_source();
                 untouched |= claim.agreed > 0 && claim.since > last_put;
             }
             has_surplus |= site.is(Site::CORE) && children.has_cm_id;

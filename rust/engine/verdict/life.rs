@@ -52,6 +52,7 @@ impl Checks<'_> {
         };
         facts.life.until = match facts.headline.kind {
             Type::Stuck => Until::WaitEnds,
+            Type::Growth => Until::CountFalls,
             Type::Busy if has_holder && !facts.partial => Until::ObjectIsFree,
             Type::FreedInUse => Until::ChildrenGo,
             Type::Leak if facts.headline.when == Some(When::Destroy) => Until::Cleared,
@@ -63,6 +64,10 @@ impl Checks<'_> {
             _ => Until::ObjectDies,
         };
         (facts.life.status, facts.life.watched) = (Status::Open, subject);
+        facts
+            .life
+            .watched
+            .take_if(|_| facts.life.until == Until::CountFalls);
         facts.life.last = facts.time;
     }
 
@@ -70,11 +75,11 @@ impl Checks<'_> {
     fn goes_on(&self, handle: Option<Handle>, until: Until) -> bool {
         let graph = self.ledger.graph.lock();
         let Some((slot, object)) = handle.and_then(|it| self.ledger.index.lock(it)) else {
-            return matches!(until, Until::WaitEnds | Until::Cleared);
+            return matches!(until, Until::WaitEnds | Until::CountFalls | Until::Cleared);
         };
         let has_children = self.ledger.edges.children(&graph, slot).count > 0;
         match until {
-            Until::WaitEnds | Until::Cleared => true,
+            Until::WaitEnds | Until::CountFalls | Until::Cleared => true,
             Until::ChildrenGo => has_children,
             _ if !object.is_live() => false,
             Until::ObjectDies => true,

@@ -2,18 +2,22 @@
 
 //! Draws findings from the ledger, and says who is to blame.
 
-pub(crate) mod blame;
 pub(super) mod checks;
+pub(crate) mod claims;
+mod credit;
+mod culprit;
 mod draft;
 mod evidence;
 mod filing;
 pub(crate) mod finding;
 mod groups;
+pub(super) mod growth;
 pub(crate) mod inspect;
 pub(super) mod leaks;
 mod life;
 pub(super) mod store;
 pub(super) mod waits;
+mod worksheet;
 
 use super::ledger::Ledger;
 use store::Findings;

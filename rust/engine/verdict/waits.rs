@@ -5,6 +5,7 @@
 use super::{
     filing::Fate,
     finding::{
+        Blocker,
         Status,
         Type, //
     },
@@ -56,6 +57,7 @@ pub(crate) struct Wait {
     /// The function that waits, and its caller.
     pub(crate) function: &'static str,
     pub(crate) site: SiteId,
+    pub(crate) blocker: Blocker,
     /// A driver marked it with a wrapper.
     pub(crate) marked: bool,
 }
@@ -70,8 +72,10 @@ pub(crate) struct WaitId {
 struct Entry {
     wait: Wait,
     waiter: Stamp,
-    /// When it began, or was last seen to be waiting only for a wait inside it.
+    /// When it began, last made progress, or was last seen to wait only for a wait inside it.
     since: Ticks,
+    /// The fewest holders that its object has been seen to have.
+    fewest: Option<i64>,
     generation: u64,
     /// What became of its finding, once it is overdue.
     finding: Option<Fate>,
@@ -127,6 +131,7 @@ impl Waits {
             if let Some(Some(entry)) = self.0.lock().entries.get(index) {
                 entry.wait.subject.mark_symbols(marker);
                 marker.site(entry.wait.site);
+                marker.site(entry.wait.blocker.site());
             }
         }
     }
@@ -162,10 +167,26 @@ impl Watchdog<'_> {
             wait,
             waiter,
             since: waiter.time,
+            fewest: None,
             generation,
             finding: None,
         });
         Some(WaitId { index, generation })
+    }
+
+    /// The running task's innermost wait moves on to another stage, which `change` describes. If
+    /// the last stage was stuck, that is over.
+    pub(crate) fn advance_wait(&self, change: impl FnOnce(&mut Wait)) -> Option<()> {
+        let (table, stamp) = (&mut *self.waits.0.lock(), Os::stamp());
+        let own = table.used().iter_mut().flatten();
+        let own = own.filter(|it| {
+            it.waiter.task == stamp.task && it.wait.subject.category == Category::Device
+        });
+        let entry = own.max_by_key(|it| it.generation)?;
+        self.end_finding(entry.finding.take(), true);
+        (entry.since, entry.fewest) = (stamp.time, None);
+        change(&mut entry.wait);
+        Some(())
     }
 
     /// Unless its end was `seen`, we have only stopped watching.
@@ -245,13 +266,28 @@ impl Watchdog<'_> {
             .file(Type::Stuck, wait.handle, wait.site, &|facts| {
                 (facts.subject.identity, facts.noticer) = (wait.subject, entry.waiter);
                 (facts.waits_in, facts.only) = (wait.function, wait.only);
+                facts.blocker = wait.blocker;
                 facts.refs = (refs != UNKNOWN).then_some(refs);
                 facts.is_retry = entry.finding.is_some();
             });
         match self.waits.0.lock().entries.get_mut(index) {
-            Some(Some(it)) if it.generation == entry.generation => it.finding = Some(fate),
+            Some(Some(it)) if (it.generation, it.since) == (entry.generation, entry.since) => {
+                it.finding = Some(fate);
+            }
             _ => self.end_finding(Some(fate), true),
         }
+    }
+
+    /// A teardown that is slow, but whose object has fewer holders than ever, is not stuck.
+    fn note_progress(&self, entry: &mut Entry, refs: i32, now: Ticks) {
+        let (ledger, graph) = (self.checks.ledger, self.checks.ledger.graph.lock());
+        let slot = entry.wait.handle.and_then(|it| ledger.index.lock(it));
+        let children = slot.map_or(0, |(it, _)| ledger.edges.children(&graph, it).count);
+        let holders = i64::from(children).saturating_add(refs.max(0).into());
+        if entry.finding.is_none() && entry.fewest.is_some_and(|it| holders < it) {
+            entry.since = now;
+        }
+        entry.fewest = Some(entry.fewest.map_or(holders, |it| it.min(holders)));
     }
 
     /// A copy of the wait at `index` and its true count, if it has to be reported now.
@@ -263,17 +299,21 @@ impl Watchdog<'_> {
     ) -> Option<(Entry, i32)> {
         let mut table = self.waits.0.lock();
         let entries = table.used();
-        let mut entry = (*entries.get(index)?)?;
-        let now = Os::now();
-        if now.saturating_sub(entry.since) < patience {
-            return None;
-        }
+        let (place, now) = (entries.get_mut(index)?, Os::now());
+        let entry = place.as_mut()?;
         let refs = match entry.wait.count {
             0 => Some(UNKNOWN),
             _ => read(&entry.wait),
         };
+        if let Some(refs) = refs {
+            self.note_progress(entry, refs, now);
+        }
+        if now.saturating_sub(entry.since) < patience {
+            return None;
+        }
+        let mut entry = *entry;
         let Some(refs) = refs else {
-            self.close(entries.get_mut(index)?, true);
+            self.close(place, true);
             return None;
         };
 

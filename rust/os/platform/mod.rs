@@ -46,12 +46,28 @@ pub(crate) struct Symbol<'a> {
 }
 
 /// Where a caller goes on when its call returns. It is `struct rr_frame`.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Frame {
     pub(crate) ip: usize,
     /// Zero if only `ip` is known.
-    sp: usize,
-    fp: usize,
+    pub(crate) sp: usize,
+    pub(crate) fp: usize,
+}
+
+/// How to get from a frame to its caller's: the frame's size in bytes, or one of the constants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Step(pub(crate) u32);
+
+impl Step {
+    /// What lies beyond is user space, or whatever an interrupt happened to hit.
+    pub(crate) const LAST: Self = Self(1);
+    /// The frame pointer leads to it.
+    pub(crate) const LINKED: Self = Self(2);
+    /// The address is a tracer's, in place of the true one.
+    pub(crate) const TRACER: Self = Self(3);
+    /// The frame's size differs from call to call.
+    pub(crate) const VARIES: Self = Self(4);
 }
 
 /// The platform's locks, in the order in which they nest. Objects' own come before the last.
@@ -70,6 +86,7 @@ pub(crate) enum LockClass {
 ///
 /// Between `lock` and `unlock` no other `lock` of the same `RawLock` may return, and what one
 /// holder wrote must be visible to the next. `allocate` must return unused memory that fits.
+/// All that lies between `sp` and `stack_end(sp)` must be readable by the caller.
 pub(crate) unsafe trait Platform {
     /// A lock that spins, and keeps this CPU to its holder.
     type RawLock: Send + Sync;
@@ -146,9 +163,24 @@ pub(crate) unsafe trait Platform {
         None
     }
 
+    /// The end of the running stack, if `sp` is in it. Otherwise zero.
+    fn stack_end(_sp: usize) -> usize {
+        0
+    }
+
+    /// Asks the unwinder about a frame of the running stack. The answer depends only on its `ip`.
+    fn step(_frame: &Frame) -> Step {
+        Step::LAST
+    }
+
+    /// The return address that a tracer has replaced in a frame of the running stack.
+    fn true_caller(frame: &Frame) -> usize {
+        frame.ip
+    }
+
     /// The return addresses on the present stack, innermost first. If the platform can start at
     /// `from`, there are at most `wanted`. Otherwise they start with ours, and may fill `buffer`.
-    fn stack<'a>(_from: Option<&Frame>, _wanted: usize, _buffer: &'a mut [usize]) -> &'a [usize] {
+    fn stack<'a>(_from: &Frame, _wanted: usize, _buffer: &'a mut [usize]) -> &'a [usize] {
         &[]
     }
 }

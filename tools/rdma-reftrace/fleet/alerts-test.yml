@@ -72,6 +72,20 @@ tests:
               summary: qp objects of leak on a have grown all day
               description: Take two snapshots there, and compare them with `rdma-reftrace diff`.
 
+  - name: growth alerts for as long as its finding is open
+    interval: 1h
+    input_series:
+      - {series: 'rdma_reftrace_growth_per_hour{instance="a", category="gid", owner="ulp", function="probe"}', values: 2.5x3}
+    alert_rule_test:
+      - eval_time: 3h
+        alertname: RdmaReftraceGrowth
+        exp_alerts:
+          - exp_labels: {instance: a, category: gid, owner: ulp, function: probe, severity: warning}
+            exp_annotations:
+              summary: ulp on a keeps 2.5 more gid an hour
+              description: Run `rdma-reftrace findings --open` there, for the call path.
+      - {eval_time: 4h, alertname: RdmaReftraceGrowth}
+
   - name: drops alert while they go on
     interval: 5m
     input_series:

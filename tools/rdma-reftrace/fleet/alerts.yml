@@ -23,12 +23,20 @@ groups:
           description: Run `rdma-reftrace findings --open` there.
 
       - alert: RdmaReftraceOpenFinding
-        expr: rdma_reftrace_findings_open{type!="stuck"} > 0
+        expr: rdma_reftrace_findings_open{type!~"stuck|growth"} > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} has an open {{ $labels.type }} finding"
           description: Run `rdma-reftrace findings --open` there, and `clear` it once it is dealt with.
+
+      - alert: RdmaReftraceGrowth
+        expr: rdma_reftrace_growth_per_hour > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.owner }} on {{ $labels.instance }} keeps {{ $value }} more {{ $labels.category }} an hour"
+          description: Run `rdma-reftrace findings --open` there, for the call path.
 
       # Load comes and goes, but a leak raises the floor. A single step raises it only once.
       - alert: RdmaReftraceSteadyGrowth

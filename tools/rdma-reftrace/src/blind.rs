@@ -15,6 +15,9 @@ use crate::ledger::CATEGORIES;
 /// These are off unless somebody asks for them.
 const OPTIONAL: [&str; 2] = ["rxe", "counters"];
 
+/// Release 0.1.0 lacked these, so a `debug_mask` that was complete then may leave them off.
+const NEWER: [&str; 3] = ["mad", "mcast", "vendor"];
+
 /// One thing that could not be seen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Blindness {
@@ -58,11 +61,13 @@ fn by_category(captures: &[&Capture], time: f64, filter: &dyn Fn(&str) -> bool) 
     let is_optional = |name: &str| OPTIONAL.contains(&name);
     let has_default = CATEGORIES
         .iter()
-        .any(|name| filter(name) && !is_optional(name));
+        .any(|name| filter(name) && !is_optional(name) && !NEWER.contains(name));
     let lines: Vec<_> = captures.iter().flat_map(|it| categories(it)).collect();
     let blindness = |name: &str| {
         let its = lines.iter().filter(|it| it.0 == name).map(|it| it.1);
-        let decisive = !is_optional(name) || !has_default;
+        let is_wanted = its.clone().any(|line| line.get("state") != Some("off"));
+        let is_expected = !is_optional(name) && (is_wanted || !NEWER.contains(&name));
+        let decisive = is_expected || !has_default;
         let is_used = its.clone().any(|line| line.get("state") == Some("on"));
         let reason = its.clone().find_map(|line| reason(&line, time))?;
         (filter(name) && (decisive || is_used)).then(|| Blindness {

@@ -9,9 +9,9 @@ use crate::format::line::{known, lines, Line};
 use crate::format::text::shown;
 
 /// The categories, in the order of their bits.
-pub const CATEGORIES: [&str; 17] = [
+pub const CATEGORIES: [&str; 20] = [
     "device", "context", "pd", "cq", "qp", "srq", "mr", "mw", "ah", "xrcd", "wq", "cm", "gid",
-    "netdev", "rxe", "driver", "counters",
+    "netdev", "rxe", "driver", "counters", "mad", "mcast", "vendor",
 ];
 
 /// The fields of a line that are used in bulk. Text is still escaped.

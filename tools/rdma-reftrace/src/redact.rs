@@ -45,13 +45,13 @@ impl Redactor {
         path.split('/').map(step).collect::<Vec<_>>().join("/")
     }
 
-    /// The name of a device, a netdev or a GID entry, without any address in it.
+    /// The name of a device, a netdev, a GID entry or a group, without any address in it.
     fn name(&self, name: &str) -> String {
-        let is_address = |(_, text): &(&str, &str)| text.parse::<IpAddr>().is_ok();
-        if let Some((port, address)) = name.split_once('/').filter(is_address) {
+        let (port, address) = name.split_at(name.find('/').map_or(0, |it| it + 1));
+        if address.parse::<IpAddr>().is_ok() {
             // This prefix is set aside for examples.
             let stand_in = (0x2001_0db8 << 96) | u128::from(self.hash(address));
-            return format!("{port}/{}", Ipv6Addr::from(stand_in));
+            return format!("{port}{}", Ipv6Addr::from(stand_in));
         }
         let runs = name.split(|c: char| !c.is_ascii_hexdigit());
         let addresses = runs.filter(|run| run.len() >= ADDRESS_DIGITS);

@@ -78,10 +78,35 @@ def test_each_type_of_finding_names_its_culprit(rig):
     assert one(findings, "leak", "device").children[0].function == "link_configure"
     assert "make_endpoint" in functions(one(findings, "leak", "cm").children[0])
     assert one(findings, "over-put").children[0].function == "qp_cleanup_by_tag"
-    # A wrapper's birth stack is taken from within our Rust code, and so through its frames.
     born = one(one(findings, "use-after-destroy").children, "object")
     assert {"late_receive", "vfs_write"} <= set(functions(born))
     assert {it["blame"] for it in findings} == {"faulty_ulp", "driver_faults", "leaky"}
+
+
+def test_growth_is_found(rig):
+    rig.add_link()
+    rig.record("growth_secs=2")
+    rig.load_faults()
+    findings = "/sys/kernel/debug/rdma_reftrace/findings"
+    rig.sh(f"until grep -q . {findings}; do {rig.scenario('complete_request')}; "
+           f"{rig.scenario('cancel_request')}; sleep 0.1; done")
+    assert one(rig.findings(), "growth", "gid")["blame_function"] == "cancel_request"
+
+
+def test_the_kernel_unwinds_through_our_rust_code(rig):
+    rig.record("debug_mask=driver")
+    rig.load("driver_faults", "fixed=1")
+    trace = rig.sh("""
+        mkdir /sys/kernel/tracing/instances/ours
+        cd /sys/kernel/tracing/instances/ours
+        echo 1 >options/stacktrace
+        echo 1 >events/rdma_reftrace/reftrace_event/enable
+        echo 1 >/sys/kernel/debug/driver_faults/late_receive
+        cat trace
+        cd ..
+        rmdir ours
+    """).stdout
+    assert re.search(r"=> rdma_reftrace_create.*?=> late_receive.*?=> vfs_write", trace, re.DOTALL)
 
 
 def test_a_hung_removal_is_stuck(rig):
@@ -109,8 +134,7 @@ def test_a_leaked_qp_is_named_whether_or_not_it_hangs_the_removal(rig):
         with rig.hanging(f"rdma link del {rig.dev}", "disable_device"):
             [finding] = rig.await_findings("stuck", "device")
         qp = one(finding.children, "held-by", "qp")
-        # The provider's gets for the QP are inline, so nothing proves that it holds the device.
-        assert finding["blame"] == "-"
+        assert (finding["blame"], finding["basis"]) == ("faulty_ulp", "child")
     assert (qp["owner"], "make_qp" in functions(qp)) == ("faulty_ulp", True)
 
 

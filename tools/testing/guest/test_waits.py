@@ -15,7 +15,7 @@ from why_check import assert_why
 HANGS = [
     ("hang_restrack", "ib_dealloc_pd_user|restrack", "pd", "rdma_restrack_(begin_)?del"),
     ("hang_rxe", "__rxe_cleanup", "rxe", "__rxe_cleanup"),
-    ("hang_mad_agent", "unregister_mad_agent", "qp", "ib_unregister_mad_agent"),
+    ("hang_mad_agent", "unregister_mad_agent", "mad", "ib_unregister_mad_agent"),
     ("hang_rdma_cm_id", " _destroy_id", "cm", "_destroy_id"),
     ("hang_ib_cm_id", "cm_destroy_id", "cm", "cm_destroy_id"),
 ]

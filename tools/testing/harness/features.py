@@ -15,6 +15,8 @@ RXE_POOLS = "functions for Soft-RoCE's gets and puts"
 RXE_WINDOWS = "memory windows in Soft-RoCE"
 RXE_REREG = "re-registration of MRs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
+HIDDEN_QPS = "QPs that a provider keeps out of restrack"
+NAMED_COUNTERS = "descriptions of hardware counters"
 NAMES_PER_NETNS = "a device name of its own in each network namespace"
 RXE_NETNS = "Soft-RoCE in other network namespaces"
 # Without it, each of Soft-RoCE's objects holds the device. And restrack prints the name of a leaked
@@ -30,6 +32,8 @@ EVIDENCE = {
     FPROBE: ("include/linux/fprobe.h", b"MAX_FPROBE_DATA_SIZE"),
     LISTED_SRQS: ("include/rdma/restrack.h", b"RDMA_RESTRACK_SRQ"),
     GET_NETDEV: ("include/rdma/ib_verbs.h", b"ib_device_get_netdev(struct"),
+    HIDDEN_QPS: ("include/rdma/restrack.h", b"rdma_restrack_no_track"),
+    NAMED_COUNTERS: ("include/rdma/ib_verbs.h", b"struct rdma_stat_desc"),
     NAMES_PER_NETNS: (CORE, b"unique per net namespace"),
     RXE_POOLS: (RXE, b"__rxe_get"),
     RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),

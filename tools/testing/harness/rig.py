@@ -81,11 +81,19 @@ class Rig:
         self.sh(f"add_link {driver}")
         self._undo.callback(self.remove_device)
 
-    def add_fake(self) -> None:
+    def add_fake(self, parameters: str = "") -> None:
         self.dev = "fake0"
         self._removal = "rmmod fake_hca"
-        self.guest.sh("modprobe --first-time fake_hca")
+        self.guest.sh(f"modprobe --first-time fake_hca {parameters}")
         self._undo.callback(self.remove_device)
+
+    def set_option(self, module: str, name: str, value: object) -> None:
+        self.guest.sh(f"echo {value} >/sys/module/{module}/parameters/{name}")
+
+    def add_dummies(self, prefix: str, count: int) -> None:
+        """Makes the netdevs PREFIX1 and so on, for fake_hca's ports."""
+        self.sh(f"seq -f 'link add {prefix}%.0f group 78 type dummy' {count} | ip -batch -")
+        self.afterwards("ip link del group 78")
 
     def remove_device(self) -> None:
         if self.removable:
@@ -129,8 +137,11 @@ class Rig:
         """)
 
     @contextmanager
-    def hanging(self, command: str, waits_in: str) -> Iterator[int]:
-        """Has a command hung in a kernel function, and overdue, for the length of a block."""
+    def hanging(self, command: str, waits_in: str, rescue: str = "") -> Iterator[int]:
+        """Has a command hung in a kernel function, and overdue, for the length of a block.
+
+        Afterwards the script `rescue` ends the hang. By default, faulty_ulp's own does.
+        """
         pid = self.start(command)
         try:
             self.await_sleep(pid, waits_in)
@@ -138,7 +149,7 @@ class Rig:
             yield pid
         finally:
             self.guest.set_parameter("stuck_secs", PATIENT_SECS)
-            self.run("rescue")
+            self.sh(rescue.replace("$PID", str(pid)) or self.scenario("rescue"))
             self.join(pid)
 
     def findings(self) -> list[Line]:

@@ -228,6 +228,14 @@ nfs_session() {
 	umount -l /tmp/export
 }
 
+rds_session() {
+	modprobe rds_rdma
+	ip address add "${ADDRESS}0/24" dev "$NETDEV"
+	await has_gid "$(printf ':%02x0a$' "$(cut -d. -f3 <<<"$ADDRESS")")"
+	rds_ping "$ADDRESS" "${ADDRESS}0"
+	rmmod rds_rdma
+}
+
 # Runs files of rdma-core's own suite, by default all that are for any device.
 # Some crash as they exit, so each has a process of its own.
 rdma_core_suite() {

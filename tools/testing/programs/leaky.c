@@ -103,6 +103,22 @@ static int forget_srq_qp(struct ibv_pd *pd)
 	return ibv_destroy_srq(srq) ?: ibv_destroy_cq(cq) ?: ibv_dealloc_pd(pd);
 }
 
+static int forget_group(struct ibv_pd *pd)
+{
+	union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x42 } };
+	struct ibv_cq *cq = make_cq(pd->context);
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_UD,
+	};
+	struct ibv_qp *qp = need(ibv_create_qp(pd, &attr), "QP");
+
+	if (ibv_attach_mcast(qp, &group, 0))
+		errx(2, "cannot join the group");
+	if (fixed)
+		ibv_detach_mcast(qp, &group, 0);
+	return ibv_destroy_qp(qp) ?: ibv_destroy_cq(cq) ?: ibv_dealloc_pd(pd);
+}
+
 static const struct fault {
 	const char *name;
 	int (*run)(struct ibv_pd *pd);
@@ -114,12 +130,13 @@ static const struct fault {
 	{ "srq", forget_srq },
 	{ "qp", forget_qp },
 	{ "srq-qp", forget_srq_qp },
+	{ "mcast", forget_group },
 	{}
 };
 
 static void refuse(void)
 {
-	errx(2, "usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp [--fixed] [--hold] [--thrice]");
+	errx(2, "usage: leaky mr|moved-mr|mw|ah|srq|qp|srq-qp|mcast [--fixed] [--hold] [--thrice]");
 }
 
 int main(int argc, char **argv)

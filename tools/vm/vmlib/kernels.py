@@ -2,6 +2,7 @@
 """The guest kernels: Debian's own, and a debug build of the newest one's source."""
 
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from .root import INNER_CACHE, arm64_root, inner, root, sandboxed, sources
 from .step import VmError, run_step
 
 # Point releases come and go in backports, so only the series is pinned.
-SERIES = {"stock": "7.3", "debug": "7.3", "previous": "7.2"}
+SERIES = {"stock": "7.3", "debug": "7.3", "debug-orc": "7.3", "previous": "7.2"}
 
 # The kernels that Debian 11, 12 and 13 install, none of which has Rust: suite and flavour.
 DEFAULTS = {
@@ -123,11 +124,20 @@ def default_kernel(name: str) -> Kernel:
     return Kernel(name, modules, packages, kdir, variables)
 
 
-def debug_kernel() -> Kernel:
-    series = SERIES["debug"]
+def debug_options(name: str) -> list[str]:
+    """The lines of debug.config, as this kernel's own fragment changes them."""
+    text = (VM_DIR / "debug.config").read_text()
+    if name != "debug":
+        text += (VM_DIR / f"{name}.config").read_text()
+    unset = re.findall(r"^# (CONFIG_\w+) is not set$", text, re.MULTILINE)
+    lines = re.finditer(r"^(CONFIG_\w+)=.*", text, re.MULTILINE)
+    return [line[0] for line in lines if line[1] not in unset]
+
+
+def debug_kernel(name: str) -> Kernel:
+    series = SERIES[name]
     packages = debian_packages(series)
-    fragment = VM_DIR / "debug.config"
-    wanted = [line for line in fragment.read_text().splitlines() if line.startswith("CONFIG_")]
+    wanted = debug_options(name)
 
     def build(target: Path) -> None:
         tree = target / "linux"
@@ -142,15 +152,17 @@ def debug_kernel() -> Kernel:
             options = (jobs, "LLVM=1", "KCFLAGS=-w")
             run_step(title, sandboxed(["make", "-C", inner(tree), *options, *goals]))
 
-        make("configuring the debug kernel", f"KCONFIG_ALLCONFIG={fragment}", "allnoconfig")
+        fragment = target / "wanted.config"
+        fragment.write_text("\n".join([*wanted, ""]))
+        make(f"configuring the {name} kernel", f"KCONFIG_ALLCONFIG={inner(fragment)}", "allnoconfig")
         if dropped := set(wanted) - set((tree / ".config").read_text().splitlines()):
-            raise VmError(f"Kconfig dropped these from {fragment}: {' '.join(sorted(dropped))}")
-        make("building the debug kernel, once", "bzImage", "modules")
+            raise VmError(f"Kconfig dropped these from {name}.config: {' '.join(sorted(dropped))}")
+        make(f"building the {name} kernel, once", "bzImage", "modules")
         make("installing its modules", f"INSTALL_MOD_PATH={inner(target)}/usr", "modules_install")
         shutil.copy(tree / "arch/x86/boot/bzImage", release_dir(target) / "vmlinuz.unsigned")
 
     entry = cached(f"debug-{key(packages.name, *wanted)}", build)
-    return Kernel("debug", release_dir(entry), packages, entry / "linux", {"LLVM": "1"})
+    return Kernel(name, release_dir(entry), packages, entry / "linux", {"LLVM": "1"})
 
 
 def kernel(name: str) -> Kernel:
@@ -163,4 +175,4 @@ def kernel(name: str) -> Kernel:
         return replace(plain, name=name, make_variables=variables)
     if name in DEFAULTS:
         return default_kernel(name)
-    return debug_kernel() if name == "debug" else debian_kernel(name)
+    return debug_kernel(name) if name.startswith("debug") else debian_kernel(name)

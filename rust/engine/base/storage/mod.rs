@@ -5,6 +5,7 @@
 //! Nothing here moves or is freed while the recorder lives.
 
 mod blocks;
+mod cache;
 mod masked_array;
 mod table;
 
@@ -12,6 +13,7 @@ pub(crate) use blocks::{
     Block,
     Blocks, //
 };
+pub(crate) use cache::Cache;
 pub(crate) use masked_array::MaskedArray;
 pub(crate) use table::{
     FreeList,

@@ -71,17 +71,22 @@ impl Symbols {
         roots(marker);
 
         for site in self.sites.marked().map(SiteId) {
-            marker.stack(self.site(site).stack);
             marker.site(self.hint(site));
+        }
+        for site in self.sites.marked().map(SiteId) {
+            marker.stack(self.site(site).stack);
+            marker.site(self.plain(site));
         }
         for stack in self.stacks.marked() {
             chain(&self.stacks, stack).for_each(|(id, _)| marker.stack(StackId(id)));
             self.frames(StackId(stack)).for_each(|it| marker.site(it));
         }
-        for site in self.sites.marked().map(|it| self.site(SiteId(it))) {
-            for name in [site.module, site.function, site.file, site.tag] {
+        for id in self.sites.marked().map(SiteId) {
+            let site = self.site(id);
+            for name in [site.module, site.function, site.stem, site.file, site.tag] {
                 marker.name(name);
             }
+            marker.name(self.balanced_caller(id));
         }
         for name in self.names.marked().map(Name) {
             chain(&self.names, self.first_piece(name)).for_each(|(id, _)| marker.name(Name(id)));

@@ -56,7 +56,7 @@ struct Entry {
     state: AtomicU32,
     /// The next entry in its bucket, or the next free one.
     next: Link,
-    note: AtomicU32,
+    notes: [AtomicU32; 2],
     value: [AtomicU32; 8],
 }
 
@@ -132,10 +132,16 @@ impl Interner {
         self.entry(id)?.read(id)
     }
 
-    /// A word that goes with a value, but is no part of it and can change. It starts as zero.
+    /// Two words that go with a value, but are no part of it and can change. They start as zero.
+    #[inline]
+    pub(super) fn notes(&self, id: u32) -> Option<&[AtomicU32; 2]> {
+        self.entry(id).filter(|it| it.has(id)).map(|it| &it.notes)
+    }
+
+    /// The first of them.
     #[inline]
     pub(super) fn note(&self, id: u32) -> Option<&AtomicU32> {
-        self.entry(id).filter(|it| it.has(id)).map(|it| &it.note)
+        self.notes(id).map(|[first, _]| first)
     }
 
     fn bucket(&self, value: &Value) -> &Link {
@@ -195,7 +201,7 @@ impl Interner {
         for (to, from) in entry.value.iter().zip(value) {
             to.store(*from, Relaxed);
         }
-        entry.note.store(0, Relaxed);
+        entry.notes.iter().for_each(|it| it.store(0, Relaxed));
         let id = entry.state.load(Relaxed) & ID | index << 1;
         let bucket = self.bucket(value);
         entry.next.set(bucket.get());

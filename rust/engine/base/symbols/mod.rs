@@ -2,14 +2,16 @@
 
 //! Names, sites and stacks, copied as text when first seen so that they outlive their module.
 
-mod cache;
 mod collect;
 mod intern;
 mod names;
+mod paths;
 
-use super::total;
+use super::{
+    storage::Cache,
+    total, //
+};
 use crate::os::platform::NoMemory;
-use cache::AddressCache;
 use core::sync::atomic::Ordering::Relaxed;
 use intern::{
     Interner,
@@ -18,6 +20,7 @@ use intern::{
 
 pub(crate) use collect::Marker;
 pub(crate) use names::is_core;
+pub(crate) use paths::Path;
 
 /// Longer names are cut. It is the kernel's own limit for a symbol.
 pub(crate) const NAME_MAX: usize = 512;
@@ -51,11 +54,14 @@ impl StackId {
     pub(crate) const NONE: Self = Self(0);
 }
 
-/// A place in code: a return address if it has a `size`, and otherwise a line of source.
+/// A place in code: a return address if it has a `size`, and otherwise a line of source. With a
+/// `stack`, it is that place as it is reached by one call path.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Site {
     pub(crate) module: Name,
     pub(crate) function: Name,
+    /// The function without a compiler's suffix, such as `.cold`.
+    pub(crate) stem: Name,
     pub(crate) file: Name,
     pub(crate) tag: Name,
     /// The line, or the offset into the function.
@@ -75,6 +81,10 @@ impl Site {
     pub(crate) const REFCOUNT: u32 = 1 << 2;
     /// It wraps a count that lives on at zero.
     pub(crate) const ATOMIC: u32 = 1 << 3;
+    /// It is in one of the kernel's functions that leave their callers holding what they took.
+    pub(crate) const HANDS_ON: u32 = 1 << 4;
+
+    const FLAG_BITS: u32 = u32::BITS - SITE_BITS;
 
     pub(crate) fn is(&self, flags: u32) -> bool {
         self.flags & flags != 0
@@ -88,11 +98,13 @@ impl Site {
 pub(crate) struct Symbols {
     /// A device's note is its present name.
     names: Interner,
-    /// A put site's note is a get site that it has been seen to release beyond doubt.
+    /// A put site's first note is a get site that it has been seen to release beyond doubt. A path
+    /// has only its plain site and its stack. paths.rs has the use of second notes.
     sites: Interner,
-    /// The note of a stack's first piece is not zero.
+    /// The first note of a stack's first piece is not zero.
     stacks: Interner,
-    cache: AddressCache,
+    /// Sites by their addresses, and paths by their hashes.
+    cache: Cache,
 }
 
 /// The pieces of a name or a stack, with their ids.
@@ -111,7 +123,7 @@ impl Symbols {
             names: Interner::new(capacity)?,
             sites: Interner::new(capacity)?,
             stacks: Interner::new(capacity)?,
-            cache: AddressCache::new()?,
+            cache: Cache::new()?,
         })
     }
 
@@ -119,7 +131,13 @@ impl Symbols {
         self.tables().into_iter().any(Interner::is_scarce)
     }
 
+    /// Its `stack` is left out.
     pub(crate) fn add_site(&self, site: &Site) -> Option<SiteId> {
+        let stem = if site.stem == site.function {
+            0
+        } else {
+            site.stem.0
+        };
         let value = [
             site.module.0,
             site.function.0,
@@ -127,30 +145,49 @@ impl Symbols {
             site.tag.0,
             site.place,
             site.size,
-            site.stack.0,
-            site.flags,
+            0,
+            stem << Site::FLAG_BITS | site.flags,
         ];
+        self.sites.intern(&value).map(SiteId)
+    }
+
+    pub(crate) fn add_path(&self, site: SiteId, stack: StackId) -> Option<SiteId> {
+        let value = [self.plain(site).0, 0, 0, 0, 0, 0, stack.0, 0];
         // Stacks vary without end, so they must leave the last sites to gets and puts.
-        match site.stack != StackId::NONE && self.sites.is_scarce() {
+        match self.sites.is_scarce() {
             true => self.sites.find(&value),
             false => self.sites.intern(&value),
         }
         .map(SiteId)
     }
 
-    #[inline]
+    /// A site without its call path.
+    pub(crate) fn plain(&self, id: SiteId) -> SiteId {
+        match self.sites.get(id.0) {
+            Some([plain, .., stack, _]) if stack != 0 => SiteId(plain),
+            _ => id,
+        }
+    }
+
     pub(crate) fn site(&self, id: SiteId) -> Site {
-        let [module, function, file, tag, place, size, stack, flags] =
-            self.sites.get(id.0).unwrap_or_default();
+        let mut value @ [plain, .., stack, _] = self.sites.get(id.0).unwrap_or_default();
+        if stack != 0 {
+            value = self.sites.get(plain).unwrap_or_default();
+        }
+        let [module, function, file, tag, place, size, _, flags] = value;
         Site {
             module: Name(module),
             function: Name(function),
+            stem: match flags >> Site::FLAG_BITS {
+                0 => Name(function),
+                stem => Name(stem),
+            },
             file: Name(file),
             tag: Name(tag),
             place,
             size,
             stack: StackId(stack),
-            flags,
+            flags: flags & ((1 << Site::FLAG_BITS) - 1),
         }
     }
 
@@ -200,19 +237,19 @@ impl Symbols {
 
     #[inline(always)]
     pub(crate) fn cached(&self, address: usize) -> Option<SiteId> {
-        self.cache.get(address)
+        self.cache.get(address).map(SiteId)
     }
 
     /// The low bit of `site` is the caller's own.
     pub(crate) fn cache(&self, address: usize, site: SiteId) {
-        self.cache.set(address, site);
+        self.cache.set(address, site.0);
         // A collection empties the cache first. One that has done so since must not free this.
         if site != SiteId::NONE && self.sites.mark(site.0 & !1).is_none() {
             self.cache.clear();
         }
     }
 
-    /// Call it before new code runs at addresses that other code may have had.
+    /// Call it when code comes or goes, since other code may have its addresses next.
     pub(crate) fn forget_addresses(&self) {
         self.cache.clear();
     }

@@ -12,6 +12,7 @@ use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 use serde_json::json;
 
 use super::counters::object_count;
+use crate::format::block::Finding;
 use crate::format::line::{lines_of, Line};
 use crate::format::migration;
 use crate::format::snapshot::{Capture, Part};
@@ -199,6 +200,18 @@ fn add_findings(metrics: &mut Metrics, capture: &Capture) {
             ),
         ] {
             metrics.add(name, help, &kind, count(&line, key));
+        }
+    }
+    for finding in Finding::parse_all(capture.text(Part::Findings)) {
+        let line = finding.block.line;
+        if let Some(rate) = line.number("per_hour").filter(|_| !finding.is_resolved()) {
+            let labels = [
+                ("category", Some(finding.category)),
+                ("owner", line.get("blame")),
+                ("function", line.get("blame_function")),
+            ];
+            let help = "How fast the objects or references of an open growth finding rise.";
+            metrics.add("growth_per_hour", help, &labels, rate);
         }
     }
     let overdue = lines_of(&status, "waits").map(|line| count(&line, "overdue"));

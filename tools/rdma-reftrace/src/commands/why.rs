@@ -10,8 +10,9 @@ use serde_json::{json, Value};
 use super::findings;
 use crate::format::block::Block;
 use crate::format::line::Line;
+use crate::format::site::demangled;
 use crate::format::snapshot::{Capture, Part};
-use crate::format::text::shown;
+use crate::format::text::{printable, shown};
 use crate::ledger::{Object, Stacks};
 use crate::name::Name;
 use crate::output::{print, print_json, units, SiteFormat, View, ALARM, FAINT, STRONG};
@@ -101,9 +102,11 @@ pub fn claim(site: &HeldAt) -> (String, String) {
         .line
         .number("age")
         .map(|age| format!("age {}", units::age(age)));
+    let keeper = site.line.get("kept_by");
+    let keeper = keeper.map(|it| format!("kept by {}", printable(&demangled(it))));
     (
         what,
-        [claim, tag, age]
+        [keeper, claim, tag, age]
             .into_iter()
             .flatten()
             .collect::<Vec<_>>()

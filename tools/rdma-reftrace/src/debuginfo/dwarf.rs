@@ -18,6 +18,7 @@ use object::{
 
 use super::elf::Elf;
 use super::Place;
+use crate::format::site::{demangled, Inlined};
 
 pub type Lines = addr2line::Context<EndianSlice<'static, RunTimeEndian>>;
 
@@ -116,14 +117,20 @@ pub fn load(elf: &Elf, layout: &Layout) -> Option<Lines> {
     Lines::from_dwarf(dwarf.ok()?).ok()
 }
 
-/// Where code was inlined at `address`, this is the line in the function that the frame names.
-pub fn outermost_place(lines: &Lines, address: u64) -> Option<Place> {
+pub fn place(lines: &Lines, address: u64) -> Option<Place> {
     let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
-    let mut outermost = None;
+    let (mut place, mut is_whole) = (Place::new(), false);
     while let Some(frame) = frames.next().ok()? {
-        outermost = frame.location;
+        let name = frame.function.as_ref().and_then(|it| it.raw_name().ok());
+        let line = frame.location.and_then(|it| {
+            Some(Inlined {
+                function: demangled(&name.unwrap_or("?".into())),
+                file: it.file?.to_owned(),
+                line: it.line.filter(|&line| line != 0)?,
+            })
+        });
+        is_whole = line.is_some();
+        place.extend(line);
     }
-    let location = outermost?;
-    let line = location.line.filter(|&line| line != 0)?;
-    Some((location.file?.to_owned(), line))
+    is_whole.then_some(place)
 }

@@ -103,6 +103,6 @@ impl ElfFile {
         };
         // A frame is a return address, so the call is the byte before it.
         let call = function.address.checked_add(offset.saturating_sub(1))?;
-        dwarf::outermost_place(&self.lines, call)
+        dwarf::place(&self.lines, call)
     }
 }

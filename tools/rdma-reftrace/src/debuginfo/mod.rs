@@ -12,13 +12,13 @@ use anyhow::{ensure, Result};
 use walkdir::WalkDir;
 
 use self::elf::ElfFile;
-use crate::format::site::Site;
+use crate::format::site::{Inlined, Site};
 use crate::output::note;
 
 const KERNEL: &str = "vmlinux";
 
-/// A source file and a line in it.
-type Place = (String, u32);
+/// The lines that an address stands for, innermost first. The last is in the frame's own function.
+type Place = Vec<Inlined>;
 
 pub struct DebugInfo {
     /// For each module, the files that may describe it, best first.

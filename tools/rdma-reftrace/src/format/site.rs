@@ -5,7 +5,22 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::Serialize;
+
 use super::text::decode;
+
+/// A line in a function that the compiler has copied into its caller.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Inlined {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+}
+
+/// A symbol as the module printed it, made readable.
+pub fn demangled(symbol: &str) -> String {
+    format!("{:#}", rustc_demangle::demangle(&decode(symbol)))
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Site<'a> {
@@ -14,6 +29,8 @@ pub struct Site<'a> {
     /// The offset into the symbol, and the symbol's size.
     pub offset: Option<(u64, u64)>,
     pub source: Option<(Cow<'a, str>, u32)>,
+    /// What is inlined at `source`, innermost first.
+    pub inlined: Vec<Inlined>,
     pub module: Option<&'a str>,
 }
 
@@ -60,10 +77,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn function(&self) -> Option<String> {
-        Some(format!(
-            "{:#}",
-            rustc_demangle::demangle(&decode(self.symbol?))
-        ))
+        self.symbol.map(demangled)
     }
 
     /// A message's site has a line but no file.
@@ -92,9 +106,13 @@ impl fmt::Display for Site<'_> {
         if let Some(module) = self.module {
             write!(f, " [{}]", decode(module))?;
         }
-        match self.offset.and(source) {
-            Some(source) => write!(f, " ({source})"),
-            None => Ok(()),
+        let Some(source) = self.offset.and(source) else {
+            return Ok(());
+        };
+        write!(f, " (")?;
+        for it in &self.inlined {
+            write!(f, "{}:{} {}, inlined at ", it.file, it.line, it.function)?;
         }
+        write!(f, "{source})")
     }
 }

@@ -4,17 +4,19 @@
 
 use serde_json::{json, Number, Value};
 
-use super::View;
+use super::{View, FUNCTIONS};
 use crate::format::block::{Block, Finding};
 use crate::format::line::Line;
+use crate::format::site::demangled;
 use crate::format::text::decode;
 use crate::ledger::Object;
 
 /// A field's type follows from its key alone, so a process named `123` stays a string.
-const NUMBERS: &str = "age before born bytes count cpu dev_index died events format gap gets held \
-    id last loaded lost max_findings max_objects max_symbols missed names netns now objects open \
-    overdue pid refs repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs time \
-    total unknown unpaired until value waited";
+const NUMBERS: &str = "age before born bytes cached callers check_walks checked count cpu \
+    dev_index died differed errno events format gap gets growth_secs held id last loaded lost \
+    max_findings max_objects max_symbols missed names netns now objects open overdue per_hour pid \
+    refs repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs time total unknown \
+    unpaired until value waited";
 const FLAGS: [&str; 4] = ["continued", "cut", "found", "partial"];
 
 fn number(text: &str) -> Value {
@@ -32,6 +34,7 @@ impl View {
             "module": site.module.map(decode),
             "file": site.file(),
             "line": site.source.as_ref().map(|&(_, line)| line),
+            "inlined": site.inlined,
         })
     }
 
@@ -44,6 +47,7 @@ impl View {
                 _ if value == "-" => Value::Null,
                 "ancestors" | "parents" => value.split(',').map(number).collect(),
                 "put_site" => self.site_json(value),
+                _ if FUNCTIONS.contains(&key) => demangled(value).into(),
                 _ if FLAGS.contains(&key) => (value == "1").into(),
                 _ if NUMBERS.split(' ').any(|name| name == key) => number(value),
                 _ => decode(value).into(),

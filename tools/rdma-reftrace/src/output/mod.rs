@@ -22,7 +22,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::debuginfo::DebugInfo;
 use crate::format::block::Block;
 use crate::format::line::Line;
-use crate::format::site::Site;
+use crate::format::site::{demangled, Site};
 use crate::format::snapshot::Capture;
 use crate::format::text::{decode, escape, printable, shown_line};
 
@@ -58,17 +58,27 @@ pub struct View {
     debug_info: Option<RefCell<DebugInfo>>,
 }
 
-/// The head of a line, with the symbol in its `put_site` or `blame_site` demangled.
+/// The fields whose values are functions.
+const FUNCTIONS: [&str; 4] = ["blame_function", "calls", "kept_by", "runner_up"];
+
+/// The head of a line, with the symbols in its fields demangled.
 fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {
-    let Some(value) = line.get("put_site").or_else(|| line.get("blame_site")) else {
-        return line.head.into();
-    };
-    let text = decode(value);
-    let site = Site::parse(&text);
-    match site.offset {
-        Some(_) => line.head.replace(value, &escape(&site.to_string())).into(),
-        None => line.head.into(),
+    let mut head = Cow::from(line.head);
+    for (key, value) in line.fields() {
+        let readable = match key {
+            "put_site" | "blame_site" => {
+                let text = decode(value);
+                let site = Site::parse(&text);
+                site.offset.map(|_| site.to_string())
+            }
+            _ => FUNCTIONS.contains(&key).then(|| demangled(value)),
+        };
+        if let Some(text) = readable {
+            let field = |value| format!(" {key}={value}");
+            head = head.replace(&field(value), &field(&escape(&text))).into();
+        }
     }
+    head
 }
 
 impl View {
@@ -108,8 +118,9 @@ impl View {
             .debug_info
             .as_ref()
             .and_then(|info| info.borrow_mut().locate(&site));
-        if let Some((file, line)) = place {
-            site.source = Some((file.into(), line));
+        site.inlined = place.unwrap_or_default();
+        if let Some(outermost) = site.inlined.pop() {
+            site.source = Some((outermost.file.into(), outermost.line));
         }
         site
     }

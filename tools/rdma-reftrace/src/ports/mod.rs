@@ -44,7 +44,7 @@ pub enum State {
     Unavailable,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Counter {
     /// `counters` or `hw_counters`.
     pub group: String,
@@ -57,6 +57,33 @@ pub struct Counter {
     pub state: State,
     pub per_second: Option<f64>,
 }
+
+/// Bytes sent and received, then packets. Each has the ways in which adapters count it: the standard
+/// one, efa's and bnxt_re's, mana's, and irdma's, which is a sum.
+pub const TRAFFIC: [&[&[&str]]; 4] = [
+    &[
+        &["port_xmit_data"],
+        &["tx_bytes"],
+        &["ip4OutOctets", "ip6OutOctets"],
+    ],
+    &[
+        &["port_rcv_data"],
+        &["rx_bytes"],
+        &["ip4InOctets", "ip6InOctets"],
+    ],
+    &[
+        &["port_xmit_packets"],
+        &["tx_pkts"],
+        &["tx_packets"],
+        &["ip4OutPkts", "ip6OutPkts"],
+    ],
+    &[
+        &["port_rcv_packets"],
+        &["rx_pkts"],
+        &["rx_packets"],
+        &["ip4InPkts", "ip6InPkts"],
+    ],
+];
 
 /// The widths that the InfiniBand PortCounters attribute gives. These stop; they do not wrap.
 fn narrow_bits(name: &str) -> Option<u32> {
@@ -98,7 +125,8 @@ impl Counter {
         let is_data = standard && matches!(&*name, "port_xmit_data" | "port_rcv_data");
         Some(Counter {
             value: raw.map(|raw| u128::from(raw) * if is_data { 4 } else { 1 }),
-            unit: (is_data || name.ends_with("_bytes")).then_some("bytes"),
+            unit: (is_data || name.ends_with("_bytes") || name.ends_with("Octets"))
+                .then_some("bytes"),
             group: group.into(),
             name: name.into(),
             raw,
@@ -133,6 +161,23 @@ impl Port {
 
     pub fn counter(&self, name: &str) -> Option<&Counter> {
         self.counters.iter().find(|counter| counter.name == name)
+    }
+
+    /// One of [`TRAFFIC`], by the first way in which this port has a value for it.
+    pub fn traffic(&self, ways: &[&[&str]]) -> Option<Counter> {
+        let add = |mut sum: Counter, part: Counter| {
+            sum.per_second = sum.per_second.zip(part.per_second).map(|(a, b)| a + b);
+            if sum.state == State::Ok {
+                sum.state = part.state;
+            }
+            sum
+        };
+        let sum = |names: &&[&str]| {
+            let parts = names.iter().filter_map(|name| self.counter(name));
+            parts.cloned().reduce(add)
+        };
+        let sums = ways.iter().filter_map(sum);
+        sums.min_by_key(|it| it.state == State::Unavailable)
     }
 }
 

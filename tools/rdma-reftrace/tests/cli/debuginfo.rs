@@ -100,6 +100,18 @@ fn a_modules_frames_get_the_lines_of_their_own_section() {
 }
 
 #[test]
+fn an_inlined_call_has_its_chain_innermost_first() {
+    let scratch = build_module("-g");
+    record(&scratch, "[my_ulp]", 0);
+    let sites = sites(&scratch, ".");
+    let file = scratch.path().canonicalize().unwrap().join("my.c");
+    let inlined = json!([{"function": "inlined", "file": file, "line": 2}]);
+    assert_eq!(column(&sites, "inlined"), json!([[], inlined, [], []]));
+    let chain = format!("({0}:2 inlined, inlined at {0}:4)", file.display());
+    assert!(sites[1]["text"].as_str().unwrap().ends_with(&chain));
+}
+
+#[test]
 fn a_32_bit_module_has_its_addends_in_its_sections() {
     let link = "ld -m elf_i386 -r other.o my.o -o my-ulp.ko";
     let scratch = build("-g -m32 -fno-pic", link);

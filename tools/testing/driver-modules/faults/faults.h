@@ -18,7 +18,8 @@ extern bool fixed;
 	X(conn_open) X(conn_hold) X(conn_unhold) X(conn_close) X(conn_leak)	\
 	X(pairs) X(count_bytes) X(counters_check) X(counters_dump)		\
 	X(counters_reset) X(say_levels) X(odd_names) X(compare) X(hoard)	\
-	X(churn) X(new_code)
+	X(churn) X(new_code) X(conn_helpers) X(reject_queue) X(fail_mapping)	\
+	X(cancel_requests) X(walk_stacks)
 
 #define DECLARE_SCENARIO(name) int name(u64 n);
 SCENARIOS(DECLARE_SCENARIO)

@@ -9,6 +9,7 @@ use reftrace::{
     Cq,
     DeviceRef,
     Gid,
+    InFlight,
     Pd,
     PollContext, //
 };
@@ -21,7 +22,7 @@ module! {
     params: {
         scenario: u8 {
             default: 0,
-            description: "1 a raw pointer, 2 handles on d1's device, 3 odd text, 4 a failed load",
+            description: "1 a raw pointer, 2 d1's device, 3 odd text, 4 a failed load, 5 a count",
         },
         fixed: u8 {
             default: 0,
@@ -57,6 +58,34 @@ fn forget_handles(fixed: bool) -> Result {
     Ok(())
 }
 
+#[inline(never)]
+fn open_session(count: &InFlight) {
+    core::hint::black_box(count.inc(""));
+}
+
+#[inline(never)]
+fn close_session(count: &InFlight) {
+    core::hint::black_box(count.dec(""));
+}
+
+#[inline(never)]
+fn start_timer(count: &InFlight, fixed: bool) {
+    count.inc(""); // mark: timer
+    if fixed {
+        count.dec("");
+    }
+}
+
+/// The sessions end after the leak, so that pairing by order would blame them.
+fn lose_timers(fixed: bool) -> Result {
+    let count = KBox::pin_init(InFlight::new("sessions"), GFP_KERNEL)?;
+    let times = |times: u32| 0..core::hint::black_box(times);
+    times(2).for_each(|_| open_session(&count));
+    times(3).for_each(|_| start_timer(&count, fixed));
+    times(2).for_each(|_| close_session(&count));
+    Ok(())
+}
+
 struct Faults;
 
 impl kernel::Module for Faults {
@@ -69,6 +98,7 @@ impl kernel::Module for Faults {
             1 => lose_raw_pointer(fixed)?,
             2 => forget_handles(fixed)?,
             3 => reftrace::err!(Driver, "{}", "%s%n \"é\"\n\x1b[2J\\"), // mark: odd
+            5 => lose_timers(fixed)?,
             _ => return Err(EINVAL),
         }
         Ok(Self)

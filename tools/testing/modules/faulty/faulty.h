@@ -14,9 +14,13 @@ struct scenario {
 
 #define SCENARIO(function) { #function, function }
 
+extern const struct scenario caller_scenarios[];
 extern const struct scenario connection_scenarios[];
+extern const struct scenario correct_scenarios[];
 extern const struct scenario object_scenarios[];
 extern const struct scenario reference_scenarios[];
+extern const struct scenario share_scenarios[];
+extern const struct scenario subnet_scenarios[];
 extern const struct scenario traffic_scenarios[];
 extern const struct scenario wait_scenarios[];
 
@@ -34,18 +38,32 @@ void at_rescue(release_fn release, void *object);
 /* The planted fault: at_teardown() in the twin, and at_rescue() otherwise. */
 void at_teardown_if_fixed(release_fn release, void *object);
 
+/* Likewise, but the twin releases it at once. */
+void release_now_if_fixed(release_fn release, void *object);
+
 /* Blocks until the test writes to "rescue". The twin does not block. */
 void block_unless_fixed(void);
 
 /* The device's netdev, held by a reference that RDMA knows nothing about. */
 struct net_device *get_netdev(void);
 
+/* A tail call would take the maker off the birth stack, where the tests look for it. */
+#define NO_TAIL_CALL(call) ({ typeof(call) made = (call); barrier(); made; })
+
 struct ib_pd *make_pd(struct ib_device *dev);
 struct ib_cq *make_cq(struct ib_device *dev);
 struct ib_qp *make_qp(struct ib_pd *pd, struct ib_cq *cq, struct ib_srq *srq);
+struct ib_qp *make_qp_of_type(struct ib_pd *pd, struct ib_cq *cq, struct ib_srq *srq,
+			      enum ib_qp_type type);
+struct ib_mr *make_mr(struct ib_pd *pd);
+void release_mr(void *mr);
 void release_pd(void *pd);
 void release_cq(void *cq);
 void release_qp(void *qp);
+
+/* Makes an object, which teardown releases. */
+void *keep(release_fn release, void *object);
+#define KEEP(kind, ...) keep(release_##kind, make_##kind(__VA_ARGS__))
 
 /* A CM id, and the last event that it had. */
 struct endpoint {

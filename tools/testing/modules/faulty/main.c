@@ -69,6 +69,14 @@ void at_teardown_if_fixed(release_fn release, void *object)
 	add_chore(fixed ? &teardown_chores : &rescue_chores, release, object);
 }
 
+void release_now_if_fixed(release_fn release, void *object)
+{
+	if (fixed)
+		release(object);
+	else
+		at_rescue(release, object);
+}
+
 void block_unless_fixed(void)
 {
 	if (!fixed)
@@ -137,9 +145,13 @@ static int __init faulty_init(void)
 		return err;
 	folder = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file_unsafe("rescue", 0200, folder, NULL, &rescue_fops);
+	publish(caller_scenarios);
 	publish(connection_scenarios);
+	publish(correct_scenarios);
 	publish(object_scenarios);
 	publish(reference_scenarios);
+	publish(share_scenarios);
+	publish(subnet_scenarios);
 	publish(traffic_scenarios);
 	publish(wait_scenarios);
 	return 0;

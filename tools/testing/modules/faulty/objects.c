@@ -6,9 +6,6 @@
 
 #include "faulty.h"
 
-/* A tail call would take the maker off the birth stack, where the tests look for it. */
-#define NO_TAIL_CALL(call) ({ typeof(call) made = (call); barrier(); made; })
-
 noinline struct ib_pd *make_pd(struct ib_device *dev)
 {
 	return NO_TAIL_CALL(ib_alloc_pd(dev, 0));
@@ -19,19 +16,26 @@ noinline struct ib_cq *make_cq(struct ib_device *dev)
 	return NO_TAIL_CALL(ib_alloc_cq(dev, NULL, 16, 0, IB_POLL_DIRECT));
 }
 
-noinline struct ib_qp *make_qp(struct ib_pd *pd, struct ib_cq *cq, struct ib_srq *srq)
+__always_inline struct ib_qp *make_qp_of_type(struct ib_pd *pd, struct ib_cq *cq,
+					      struct ib_srq *srq, enum ib_qp_type type)
 {
 	struct ib_qp_init_attr attr = {
 		.send_cq = cq,
 		.recv_cq = cq,
 		.srq = srq,
 		.cap = { .max_send_wr = 4, .max_recv_wr = 4, .max_send_sge = 2, .max_recv_sge = 2 },
-		.qp_type = IB_QPT_RC,
+		.qp_type = type,
+		.port_num = type == IB_QPT_SMI || type == IB_QPT_GSI ? PORT : 0,
 	};
 
 	if (IS_ERR(pd) || IS_ERR(cq) || IS_ERR(srq))
 		return ERR_PTR(-ENOMEM);
 	return NO_TAIL_CALL(ib_create_qp(pd, &attr));
+}
+
+noinline struct ib_qp *make_qp(struct ib_pd *pd, struct ib_cq *cq, struct ib_srq *srq)
+{
+	return make_qp_of_type(pd, cq, srq, IB_QPT_RC);
 }
 
 static noinline struct ib_srq *make_srq(struct ib_pd *pd, struct ib_cq *cq, struct ib_xrcd *xrcd)
@@ -47,7 +51,7 @@ static noinline struct ib_srq *make_srq(struct ib_pd *pd, struct ib_cq *cq, stru
 	return NO_TAIL_CALL(ib_create_srq(pd, &attr));
 }
 
-static noinline struct ib_mr *make_mr(struct ib_pd *pd)
+noinline struct ib_mr *make_mr(struct ib_pd *pd)
 {
 	return IS_ERR(pd) ? ERR_CAST(pd) : NO_TAIL_CALL(ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, 1));
 }
@@ -97,7 +101,7 @@ static void release_srq(void *srq)
 	ib_destroy_srq(srq);
 }
 
-static void release_mr(void *mr)
+void release_mr(void *mr)
 {
 	ib_dereg_mr(mr);
 }
@@ -142,6 +146,15 @@ static int leak_qp(struct ib_device *dev)
 	return PTR_ERR_OR_ZERO(FORGET(qp, FORGET(pd, dev), FORGET(cq, dev), NULL));
 }
 
+static noinline int leak_special_qps(struct ib_device *dev)
+{
+	struct ib_pd *pd = FORGET(pd, dev);
+	struct ib_cq *cq = FORGET(cq, dev);
+
+	return PTR_ERR_OR_ZERO(forget(release_qp, make_qp_of_type(pd, cq, NULL, IB_QPT_SMI))) ?:
+	       PTR_ERR_OR_ZERO(forget(release_qp, make_qp_of_type(pd, cq, NULL, IB_QPT_GSI)));
+}
+
 static int leak_srq(struct ib_device *dev)
 {
 	return PTR_ERR_OR_ZERO(FORGET(srq, FORGET(pd, dev), NULL, NULL));
@@ -180,14 +193,12 @@ static int destroy_pair(release_fn release_parent, void *parent,
 	return 0;
 }
 
-static void *keep(release_fn release, void *object)
+void *keep(release_fn release, void *object)
 {
 	if (!IS_ERR(object))
 		at_teardown(release, object);
 	return object;
 }
-
-#define KEEP(kind, ...) keep(release_##kind, make_##kind(__VA_ARGS__))
 
 static int busy_cq(struct ib_device *dev)
 {
@@ -291,6 +302,7 @@ const struct scenario object_scenarios[] = {
 	SCENARIO(leak_pd),
 	SCENARIO(leak_cq),
 	SCENARIO(leak_qp),
+	SCENARIO(leak_special_qps),
 	SCENARIO(leak_srq),
 	SCENARIO(leak_mr),
 	SCENARIO(leak_ah),

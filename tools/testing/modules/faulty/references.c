@@ -139,6 +139,17 @@ static noinline int read_port_mtu(struct ib_device *dev)
 	return 0;
 }
 
+/* The fault: something that has nothing to do with RDMA keeps the netdev, as a neighbour can. */
+static int pin_netdev(struct ib_device *dev)
+{
+	struct net_device *netdev = get_netdev();
+
+	if (!netdev)
+		return -ENODEV;
+	release_now_if_fixed(release_netdev, netdev);
+	return 0;
+}
+
 /* An innocent holder of the GID entry and the device, from now until teardown. */
 struct session {
 	const struct ib_gid_attr *gid;
@@ -183,6 +194,7 @@ const struct scenario reference_scenarios[] = {
 	SCENARIO(configure_well),
 	SCENARIO(configure_badly),
 	SCENARIO(read_port_mtu),
+	SCENARIO(pin_netdev),
 	SCENARIO(open_session),
 	{ "hold_rtnl", hold_rtnl, .deviceless = true },
 	{}

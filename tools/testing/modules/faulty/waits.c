@@ -1,20 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Teardowns that wait until the test writes to "rescue". Their twins return at once. */
 
+#include <linux/delay.h>
 #include <rdma/ib_cm.h>
 #include <rdma/ib_mad.h>
 
 #include "faulty.h"
 
 #define LISTEN_PORT 7471
-
-static void release_now_if_fixed(release_fn release, void *object)
-{
-	if (fixed)
-		release(object);
-	else
-		at_rescue(release, object);
-}
 
 static void release_restrack(void *entry)
 {
@@ -66,7 +59,13 @@ static void mad_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 {
 }
 
-static int hang_mad_agent(struct ib_device *dev)
+static noinline struct ib_mad_send_buf *prepare_mad(struct ib_mad_agent *agent)
+{
+	return NO_TAIL_CALL(ib_create_send_mad(agent, 1, 0, 0, IB_MGMT_MAD_HDR, IB_MGMT_MAD_DATA,
+					       GFP_KERNEL, IB_MGMT_BASE_VERSION));
+}
+
+static noinline int hang_mad_agent(struct ib_device *dev)
 {
 	struct ib_mad_send_buf *mad;
 	struct ib_mad_agent *agent;
@@ -74,8 +73,7 @@ static int hang_mad_agent(struct ib_device *dev)
 	agent = ib_register_mad_agent(dev, PORT, IB_QPT_GSI, NULL, 0, mad_sent, NULL, NULL, 0);
 	if (IS_ERR(agent))
 		return PTR_ERR(agent);
-	mad = ib_create_send_mad(agent, 1, 0, 0, IB_MGMT_MAD_HDR, IB_MGMT_MAD_DATA, GFP_KERNEL,
-				 IB_MGMT_BASE_VERSION);
+	mad = prepare_mad(agent);
 	if (IS_ERR(mad))
 		return PTR_ERR(mad);
 	release_now_if_fixed(release_mad, mad);
@@ -174,6 +172,42 @@ static int hang_client(struct ib_device *dev)
 	return 0;
 }
 
+static void wait_until_fixed(void *unused)
+{
+	while (!READ_ONCE(fixed))
+		msleep(20);
+}
+
+/* This one returns. What hangs is this module's own remove, when "rescue" may have gone already. */
+static noinline int block_own_remove(struct ib_device *dev)
+{
+	int err = PTR_ERR_OR_ZERO(KEEP(pd, dev));
+
+	at_teardown(wait_until_fixed, NULL);
+	return err;
+}
+
+static void block_queue(struct work_struct *work)
+{
+	block_unless_fixed();
+}
+
+static void flush_blocker(void *work)
+{
+	if (fixed)
+		flush_work(work);
+}
+
+/* This one returns. Removing a device flushes the core's queue, on which this work blocks. */
+static int block_core_queue(struct ib_device *dev)
+{
+	static DECLARE_WORK(work, block_queue);
+
+	queue_work(ib_wq, &work);
+	at_teardown(flush_blocker, &work);
+	return 0;
+}
+
 const struct scenario wait_scenarios[] = {
 	SCENARIO(hang_restrack),
 	SCENARIO(hang_rxe),
@@ -182,5 +216,7 @@ const struct scenario wait_scenarios[] = {
 	SCENARIO(hang_ib_cm_id),
 	SCENARIO(keep_bound_cm_id),
 	SCENARIO(hang_client),
+	SCENARIO(block_own_remove),
+	SCENARIO(block_core_queue),
 	{}
 };

@@ -14,7 +14,7 @@ use super::model::{Headline, Model, Owner, Reading};
 use crate::commands::ports::rate;
 use crate::format::text::printable;
 use crate::output::units::{age, counted};
-use crate::ports::{Port, State};
+use crate::ports::{Port, State, TRAFFIC};
 
 /// The categories that have a column of their own.
 const COLUMNS: [&str; 5] = ["pd", "cq", "qp", "mr", "cm"];
@@ -84,8 +84,12 @@ fn owners(model: &Model) -> Table<'_> {
 
 fn ports(now: &Reading) -> Table<'_> {
     let row = |port: &Port| {
-        let rate_of = |name| {
-            let text = port.counter(name).map(rate).filter(|text| !text.is_empty());
+        let rate_of = |ways| {
+            let text = port
+                .traffic(ways)
+                .as_ref()
+                .map(rate)
+                .filter(|text| !text.is_empty());
             right(text.unwrap_or("-".into()))
         };
         let errors: Vec<_> = port
@@ -105,17 +109,16 @@ fn ports(now: &Reading) -> Table<'_> {
             Some(0) => right(0),
             Some(sum) => right(format!("{}{}", short(sum), if is_more { "+" } else { "" })).red(),
         };
-        let names = [
-            "port_xmit_data",
-            "port_rcv_data",
-            "port_xmit_packets",
-            "port_rcv_packets",
-        ];
         let first = [
             left(&port.label()),
             left(port.state.as_deref().unwrap_or("-")),
         ];
-        Row::new(first.into_iter().chain(names.map(rate_of)).chain([errors]))
+        Row::new(
+            first
+                .into_iter()
+                .chain(TRAFFIC.map(rate_of))
+                .chain([errors]),
+        )
     };
     let title = if now.ports_hang { "PORTS HANG" } else { "PORT" };
     let mut columns = vec![(title, Min(12)), ("STATE", Length(6))];

@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Works out which call paths hold an object's references.
+//!
+//! It takes two rounds of [`Credit`]. The first decides how much each site holds, with all its
+//! paths added up, since larger totals are harder to fool. The second shares that among its paths.
+
+use super::credit::{
+    is_lookup,
+    Credit,
+    Entry, //
+};
+use crate::{
+    engine::{
+        base::{
+            kinds::Category,
+            symbols::{
+                Name,
+                Site,
+                SiteId,
+                StackId,
+                Symbols, //
+            },
+            total, //
+        },
+        ledger::{
+            object::{
+                Balance,
+                Count,
+                Object,
+                Owner, //
+            },
+            tally::{
+                Key,
+                Role,
+                Tally,
+                SITES_MAX, //
+            },
+            Ledger, //
+        }, //
+    },
+    os::platform::{
+        Array,
+        NoMemory,
+        Ticks, //
+    }, //
+};
+
+/// One tally, and what has been worked out for it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Row {
+    pub(super) tally: Tally,
+    pub(super) site: Site,
+    /// Its key without its call path.
+    pub(super) plain: Key,
+    /// For a put, the plain get that it is credited to.
+    partner: Key,
+    /// How many gets are out: of its whole site, and then of its own.
+    site_left: i64,
+    pub(super) left: i64,
+    /// Its share of what the running guess, too, has out at its site.
+    pub(super) agreed: i64,
+    pub(super) is_guessed: bool,
+    /// Its function is known to take references for its callers.
+    is_helper: bool,
+    pub(super) keeper: SiteId,
+    /// It has been dealt with in the present pass.
+    pub(super) done: bool,
+}
+
+impl Row {
+    pub(super) fn held(&self) -> i64 {
+        self.tally.held().into()
+    }
+
+    pub(super) fn total(&self) -> i64 {
+        self.tally.total as i64
+    }
+
+    pub(super) fn is(&self, role: Role) -> bool {
+        self.tally.key.is(role)
+    }
+
+    /// The core, or a holder from before we looked: what a child's own reference looks like.
+    pub(super) fn acts_for_others(&self) -> bool {
+        self.site.is(Site::CORE) || self.tally.key.site() == SiteId::NONE
+    }
+
+    fn entry(&self) -> Entry {
+        Entry {
+            key: self.tally.key,
+            module: self.site.module,
+            function: self.site.stem,
+            tag: self.site.tag,
+            total: self.total(),
+            last: self.tally.last,
+            held: self.held(),
+            is_sure: self.tally.is_sure(),
+            partner: self.tally.partner(),
+            ..Entry::default()
+        }
+    }
+}
+
+/// The get whose path is nearer to the put's than any other, if there is one.
+fn next_of_kin(symbols: &Symbols, rows: &[Row], put: SiteId) -> Option<SiteId> {
+    let path = symbols.path(put, symbols.site(put).stack);
+    let (mut most, mut kin) = (0, None);
+    for get in rows.iter().filter(|it| it.is(Role::Get)) {
+        let site = get.tally.key.site();
+        let kinship = path.kinship(&symbols.path(site, get.site.stack));
+        if kinship >= most {
+            (most, kin) = (kinship, Some(site).filter(|_| kinship > most));
+        }
+    }
+    kin
+}
+
+/// Whether more than a guess says that `put` releases `get`, which is a path or a whole site.
+fn is_vouched(symbols: &Symbols, rows: &[Row], put: &Entry, get: &Entry) -> bool {
+    let is_it = |site: SiteId| [site, symbols.plain(site)].contains(&get.key.site());
+    (put.function == get.function && put.function != Name::NONE)
+        || is_it(symbols.hint(put.key.site()))
+        || next_of_kin(symbols, rows, put.key.site()).is_some_and(is_it)
+}
+
+/// Fills the start of `room` with `entries`, and returns that part.
+fn fill(room: &mut [Entry], entries: impl Iterator<Item = Entry>) -> &mut [Entry] {
+    let copies = room.iter_mut().zip(entries);
+    let len = copies.map(|(to, from)| *to = from).count();
+    room.get_mut(..len).unwrap_or(&mut [])
+}
+
+/// A copy of one object's tallies, to be worked on with the object unlocked.
+pub(crate) struct Worksheet {
+    rows: Array<Row>,
+    len: usize,
+    entries: Array<Entry>,
+    pub(super) balance: Balance,
+    pub(super) mixed: bool,
+    /// Its puts are all inline code.
+    pub(super) lacks_puts: bool,
+    pub(super) birth: SiteId,
+    birth_stack: StackId,
+    pub(super) owner: Owner<u32>,
+    /// A module whose claims come first, and a call path that does.
+    pub(super) accused: (Option<Name>, Option<SiteId>),
+}
+
+impl Worksheet {
+    pub(crate) fn new() -> Result<Self, NoMemory> {
+        Ok(Self {
+            rows: Array::new(SITES_MAX, Row::default)?,
+            len: 0,
+            entries: Array::new(SITES_MAX, Entry::default)?,
+            balance: Balance::Partial,
+            mixed: false,
+            lacks_puts: false,
+            birth: SiteId::NONE,
+            birth_stack: StackId::NONE,
+            owner: Owner::default(),
+            accused: (None, None),
+        })
+    }
+
+    pub(super) fn rows(&self) -> &[Row] {
+        self.rows.get(..self.len).unwrap_or(&[])
+    }
+
+    pub(super) fn rows_mut(&mut self) -> &mut [Row] {
+        self.rows.get_mut(..self.len).unwrap_or(&mut [])
+    }
+
+    /// Copies the tallies of a locked object, and returns what kind of count it has.
+    pub(super) fn load(&mut self, ledger: &Ledger, object: &Object) -> Count {
+        let copies = self.rows.iter_mut().zip(object.tallies.iter());
+        self.len = copies.map(|(row, tally)| row.tally = *tally).count();
+        self.balance = ledger.balance(object);
+        self.owner = object.owner;
+        self.mixed = object.is(Object::MIXED);
+        self.lacks_puts = object.category == Category::Netdev;
+        self.accused = (None, None);
+        (self.birth, self.birth_stack) = match object.is(Object::FOUND) {
+            true => (SiteId::NONE, StackId::NONE),
+            false => (object.site, object.stack),
+        };
+        object.count
+    }
+
+    /// Looks up the sites of the tallies that have been loaded.
+    pub(super) fn look_up(&mut self, symbols: &Symbols) {
+        let (birth, birth_stack) = (self.birth, self.birth_stack);
+        for row in self.rows_mut() {
+            let (tally, id) = (row.tally, row.tally.key.site());
+            *row = Row {
+                tally,
+                site: symbols.site(id),
+                plain: tally.key.at(symbols.plain(id)),
+                keeper: symbols.plain(id),
+                ..Row::default()
+            };
+            if id == birth {
+                row.site.stack = birth_stack;
+            }
+        }
+    }
+
+    /// Settles what each path holds. `is_ending` says that the owner should have let go by now.
+    #[inline(never)]
+    pub(super) fn settle(&mut self, symbols: &Symbols, is_ending: bool) {
+        self.look_up(symbols);
+        self.settle_sites(symbols, is_ending);
+        for index in 0..self.len {
+            let unsettled = |it: &&Row| it.site_left > 0 && !it.done;
+            if let Some(row) = self.rows().get(index).filter(unsettled) {
+                self.settle_paths(symbols, row.plain, row.site_left);
+            }
+        }
+        for row in self.rows_mut() {
+            row.done = false;
+            if row.left > 0 {
+                row.keeper = symbols.keeper(row.tally.key.site(), row.site.stack, row.is_helper);
+            }
+        }
+    }
+
+    fn settle_sites(&mut self, symbols: &Symbols, is_ending: bool) {
+        let rows = self.rows.get_mut(..self.len).unwrap_or(&mut []);
+        let entries = rows.iter().filter_map(|row| {
+            let (mut entry, mut paths) =
+                (row.entry(), rows.iter().filter(|it| it.plain == row.plain));
+            if row.is(Role::Put) {
+                // Where all puts are in one helper, only its path tells the owner's from the rest.
+                entry.is_single = entry.total == 1 && (is_ending || paths.count() == 1);
+                entry.partner = entry.partner.at(symbols.plain(entry.partner.site()));
+                return Some(entry);
+            }
+            paths.next().filter(|it| it.tally.key == row.tally.key)?;
+            for other in paths {
+                entry.total = entry.total.saturating_add(other.total());
+                entry.held = entry.held.saturating_add(other.held());
+                entry.is_sure |= other.tally.is_sure();
+            }
+            Some(Entry {
+                key: row.plain,
+                ..entry
+            })
+        });
+        let entries = fill(&mut self.entries, entries);
+        let mut credit = Credit {
+            entries,
+            birth: self.birth,
+            is_vouched: &|put, get| is_vouched(symbols, rows, put, get),
+        };
+        credit.by_totals();
+        if self.balance != Balance::Open {
+            credit.by_order();
+            credit.credit_owner();
+        }
+
+        let first = Key::new(self.birth, Role::Get);
+        let first = entries.iter().find(|it| it.key == first);
+        let is_found = |first: &&Entry| {
+            entries
+                .iter()
+                .any(|it| it.is_get() && it.key != first.key && is_lookup(first, it))
+        };
+        let lookup = first.filter(is_found).map(|it| it.function);
+        for row in rows {
+            let key = if row.is(Role::Put) {
+                row.tally.key
+            } else {
+                row.plain
+            };
+            if let Some(entry) = entries.iter().find(|it| it.key == key) {
+                (row.site_left, row.partner) = (entry.left, entry.partner);
+                (row.is_guessed, row.is_helper) =
+                    (entry.is_guessed, lookup == Some(entry.function));
+            }
+        }
+    }
+
+    /// Shares the references that the site `plain` has `left` among its paths.
+    fn settle_paths(&mut self, symbols: &Symbols, plain: Key, mut left: i64) {
+        let rows = self.rows.get_mut(..self.len).unwrap_or(&mut []);
+        let is_its = |it: &&Row| it.plain == plain || (it.is(Role::Put) && it.partner == plain);
+        let entries = fill(
+            &mut self.entries,
+            rows.iter().filter(is_its).map(Row::entry),
+        );
+        let mut credit = Credit {
+            entries,
+            birth: self.birth,
+            is_vouched: &|put, get| is_vouched(symbols, rows, put, get),
+        };
+        credit.by_totals();
+        credit.by_order();
+
+        let mut agreed = entries
+            .iter()
+            .fold(0i64, |sum, it| sum.saturating_add(it.held));
+        let has_choice = entries.iter().filter(|it| it.is_get()).count() > 1;
+        // The first round may have moved puts to or from this site, and then the two disagree.
+        let shares: [fn(&Entry) -> i64; 3] = [|it| it.left, |it| it.held, |it| it.total];
+        for (round, share) in shares.into_iter().enumerate() {
+            for entry in entries.iter().filter(|it| it.is_get()) {
+                let Some(row) = rows.iter_mut().find(|it| it.tally.key == entry.key) else {
+                    continue;
+                };
+                let more = share(entry).saturating_sub(row.left).min(left).max(0);
+                row.left = row.left.saturating_add(more);
+                row.agreed = row.agreed.saturating_add(more.min(agreed));
+                row.is_guessed |= has_choice && more > 0 && (round > 0 || entry.is_guessed);
+                row.done = true;
+                (left, agreed) = (
+                    left.saturating_sub(more),
+                    agreed.saturating_sub(more).max(0),
+                );
+            }
+        }
+    }
+
+    /// Leaves out the references that the core holds for children, which are named instead.
+    /// Returns how many of them no site accounts for.
+    pub(super) fn discount(&mut self, mut references: i64) -> i64 {
+        for row in self.rows_mut().iter_mut().filter(|it| it.acts_for_others()) {
+            let explained = references.min(row.left);
+            row.left = row.left.saturating_sub(explained);
+            references = references.saturating_sub(explained);
+        }
+        references
+    }
+
+    /// When a reference was last dropped at a site that does not tell whose it was.
+    pub(super) fn last_anonymous_put(&self) -> Ticks {
+        let puts = self.rows().iter().filter(|it| it.is(Role::Put));
+        let puts = puts.filter(|it| it.site.is(Site::ANONYMOUS));
+        puts.map(|it| it.tally.last).max().unwrap_or(0)
+    }
+
+    /// The last event at each site, with the total of all its paths. The newest is first.
+    pub(crate) fn events(&self) -> impl Iterator<Item = Tally> + '_ {
+        let order = |(index, row): &(usize, &Row)| (row.tally.last, *index);
+        let rows = self.rows().iter().enumerate();
+        let (newest, all) = (rows.clone().max_by_key(order), rows.clone());
+        core::iter::successors(newest, move |last| {
+            let older = rows.clone().filter(|it| order(it) < order(last));
+            older.max_by_key(order)
+        })
+        .filter(|(_, row)| row.plain.site() != SiteId::NONE)
+        .filter_map(move |(index, row)| {
+            let paths = all.clone().filter(|(_, it)| it.plain == row.plain);
+            paths.clone().max_by_key(order).filter(|it| it.0 == index)?;
+            let mut tally = row.tally;
+            tally.total = paths.fold(0, |sum, (_, it)| sum.wrapping_add(it.tally.total));
+            Some(tally)
+        })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        total([self.rows.bytes(), self.entries.bytes()])
+    }
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! MAD agents, and the buffers that they send. A buffer holds its agent until it is freed.
+
+use super::{
+    device,
+    waits,
+    Call,
+    Hook, //
+};
+use crate::{
+    engine::{
+        object::{
+            Handle,
+            Identity, //
+        },
+        symbols::StackId,
+        Birth,
+        Category::*,
+        Hold,
+        Parent, //
+    },
+    rdma::{
+        functions::*,
+        MadAgent,
+        MadSend, //
+    }, //
+};
+
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::required(
+        &[Mad],
+        ib_register_mad_agent.on_return(|call, (), it| enter_agent(call, it, false).map(drop)),
+    ),
+    Hook::optional(
+        &[Qp, Mad],
+        waits::STUCK,
+        ib_unregister_mad_agent.around(leaving, waits::end_object),
+    ),
+    Hook::required(&[Mad], ib_create_send_mad.on_return(made)),
+    Hook::required(&[Mad], ib_free_send_mad.on_entry(freed)),
+];
+
+fn enter(call: &Call<'_>, agent: &MadAgent, name: &[u8], birth: Birth<'_>) -> Option<Handle> {
+    let device = agent.device().filter(|_| call.follows(Mad))?;
+    call.recorder.create(Birth {
+        identity: Identity {
+            dev: device::name(call, device),
+            name: call.recorder.name(name),
+            ..Identity::of(Mad)
+        },
+        owner: call.module(),
+        site: call.site(),
+        stack: if birth.found {
+            StackId::NONE
+        } else {
+            call.stack()
+        },
+        ..birth
+    })
+}
+
+/// The core keeps its agents to itself, so one that is older than we are is `found` when it sends.
+fn enter_agent(call: &Call<'_>, agent: &MadAgent, found: bool) -> Option<Handle> {
+    let (key, hold) = (agent.device()?.key(), Hold::Member);
+    let birth = Birth {
+        key: agent.key(),
+        parents: &[Parent { key, hold }],
+        found,
+        partial: found,
+        ..Birth::default()
+    };
+    enter(call, agent, b"agent", birth)
+}
+
+fn leaving(call: &Call<'_>, (agent,): (&MadAgent,)) -> Option<waits::Ending> {
+    let (handle, qp) = (call.recorder.handle(agent.key()), agent.qp()?);
+    if let Some(handle) = handle {
+        call.recorder.set_dying(handle, true);
+    }
+    // All that is known of an agent which the ledger lacks is its QP.
+    let subject = Identity {
+        dev: device::name(call, qp.device()?),
+        id: Some(qp.number()),
+        ..Identity::of(Qp)
+    };
+    Some((handle, waits::begin(call, subject, handle, 0)))
+}
+
+fn made(call: &Call<'_>, (): (), send: &MadSend) -> Option<()> {
+    let agent = send.agent()?;
+    let (key, hold) = (agent.key(), Hold::Once);
+    call.recorder
+        .handle(key)
+        .or_else(|| enter_agent(call, agent, true));
+    let birth = Birth {
+        key: send.key(),
+        parents: &[Parent { key, hold }],
+        ..Birth::default()
+    };
+    enter(call, agent, b"send", birth).map(drop)
+}
+
+fn freed(call: &Call<'_>, (send,): (&MadSend,)) -> Option<()> {
+    let handle = call.recorder.handle(send.key())?;
+    call.recorder.destroy(handle, Some(call.site()));
+    Some(())
+}

@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What real adapters do and Soft-RoCE does not, as fake_hca's parameters simulate it."""
+
+import json
+
+import pytest
+
+from harness.features import HIDDEN_QPS, NAMED_COUNTERS, REMOVAL_WITH_LEAKS, needs
+from harness.lines import one, select
+from harness.rig import functions
+
+UNBLOCK = "echo none >/sys/module/fake_hca/parameters/blocks"
+IPOIB = "ip link set $(ls /sys/class/net | grep ^ib)"
+
+
+def prepare(rig, options="", *, fixed=False):
+    rig.record()
+    rig.add_fake(options)
+    rig.load_faults(fixed=fixed)
+
+
+@pytest.mark.parametrize(
+    ("verb", "scenario", "sleeps_in", "kind", "wait", "call"),
+    [
+        ("destroy_qp", "use_qp", "msleep", "qp", "ib_destroy_qp_user", "fake_destroy_qp"),
+        ("dereg_mr", "use_mr", "msleep", "mr", "ib_dereg_mr_user", "fake_dereg_mr"),
+        ("drain", "drain_qp", "drain_sq", "qp", "ib_drain_sq", "fake_post_send"),
+    ],
+)
+def test_a_provider_that_blocks_is_blamed(rig, verb, scenario, sleeps_in, kind, wait, call):
+    prepare(rig, f"blocks={verb}")
+    with rig.hanging(rig.scenario(scenario), sleeps_in, UNBLOCK):
+        [finding] = rig.await_findings("stuck", kind)
+    assert (finding["blame"], finding["blame_function"]) == ("fake_hca", call)
+    assert one(finding.children, "object")["owner"] == "faulty_ulp"
+    assert one(finding.children, "noticed")["in"] == wait
+    rig.await_findings("stuck", state="ended")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "wait"),
+    [("hang_sa_group", "ib_sa_free_multicast"), ("hang_sa_client", "ib_sa_unregister_client")],
+)
+def test_a_wait_for_the_subnet_administrator_is_stuck(rig, scenario, wait):
+    prepare(rig, "link=infiniband")
+    with rig.hanging(rig.scenario(scenario), wait):
+        [finding] = rig.await_findings("stuck")
+    assert (one(finding.children, "noticed")["in"], finding["blame"]) == (wait, "-")
+
+
+def test_a_removal_that_waits_for_the_cores_queue_is_stuck(rig):
+    rig.add_link()
+    rig.record()
+    rig.load_faults()
+    rig.run("block_core_queue")
+    with rig.hanging(f"rdma link del {rig.dev}", "flush_workqueue"):
+        [finding] = rig.await_findings("stuck", dev=rig.dev)
+    assert (one(finding.children, "noticed")["in"], finding["blame"]) == ("ib_cache_cleanup_one", "-")
+
+
+def test_a_cm_id_that_waits_for_its_query_is_stuck(rig):
+    rig.record()
+    with rig.hanging("slow_query", "ucma_", "kill -9 $PID") as pid:
+        [finding] = rig.await_findings("stuck", "cm")
+    assert one(finding.children, "noticed", pid=pid)["in"].startswith("ucma_")
+
+
+def test_ipoib_waits_for_its_provider(rig):
+    prepare(rig, "link=infiniband")
+    rig.load("ib_ipoib")
+    rig.sh(f"{IPOIB} up")
+    rig.set_option("fake_hca", "blocks", "modify_qp")
+    with rig.hanging(f"{IPOIB} down", "msleep", UNBLOCK):
+        [finding] = rig.await_findings("stuck")
+    assert one(finding.children, "noticed")["in"] == "ipoib_ib_dev_stop"
+
+
+def test_the_twins_of_the_waits_are_silent(rig):
+    prepare(rig, "link=infiniband", fixed=True)
+    rig.load("ib_ipoib")
+    rig.run("use_qp", "use_mr", "drain_qp", "hang_sa_group", "hang_sa_client")
+    rig.sh(f"{IPOIB} up; {IPOIB} down")
+    rig.assert_clean_removal()
+
+
+def test_a_slow_removal_that_makes_progress_is_not_stuck(rig):
+    rig.record()
+    rig.add_fake("disassociates=1 slow_ms=100")
+    rig.hold("fake_user $(uverbs_node) mr 200")
+    rig.guest.set_parameter("stuck_secs", 10)
+    rig.assert_clean_removal()
+    assert len(select(rig.guest.read("history/mr"), "destroy", task="rmmod")) == 200
+
+
+def test_a_destroy_that_fails_is_the_providers_fault(rig):
+    prepare(rig, "fails=dereg_mr")
+    rig.run("use_mr")
+    assert one(rig.objects("mr"))["errno"] == "5"
+    rig.remove_device()
+
+    findings = rig.findings()
+    assert [it.words[2:] for it in findings] == [["freed-in-use", "pd"], ["leak", "mr"]]
+    assert {(it["blame"], it["blame_function"]) for it in findings} == {("fake_hca", "fake_dereg_mr")}
+    assert findings[0].children[0]["errno"] == "5"
+    assert rig.drops() == {}
+
+
+@pytest.mark.parametrize("fixed", [False, True], ids=["faulty", "fixed"])
+def test_qps_of_one_number_are_objects_of_their_own(rig, fixed):
+    prepare(rig, "one_qp_number=1", fixed=fixed)
+    rig.run("keep_qps", "leak_qp")
+    assert [it["id"] for it in rig.objects("qp")] == [str(2**20)] * 4
+    if fixed:
+        rig.assert_clean_removal()
+        return
+    rig.remove_device()
+    assert "leak_qp" in functions(one(rig.findings(), "leak", "qp", repeats=0).children[0])
+    assert {it.words[2] for it in rig.findings()} == {"leak"}
+
+
+@pytest.mark.parametrize("fixed", [False, True], ids=["faulty", "fixed"])
+@pytest.mark.parametrize("link", ["", "link=infiniband", "link=iwarp netdevs=warp"])
+def test_a_gid_reference_is_followed_where_slots_empty_at_once(rig, link, fixed):
+    rig.add_dummies("warp", 1)
+    prepare(rig, link, fixed=fixed)
+    rig.run("complete_request", "cancel_request")
+    if fixed:
+        rig.assert_clean_removal()
+        return
+    rig.remove_device()
+    [finding] = rig.findings()
+    assert (finding.words[2:], finding["blame_function"]) == (["leak", "gid"], "cancel_request")
+
+
+def test_a_device_holds_the_netdevs_of_128_ports(rig):
+    rig.add_dummies("rep", 128)
+    prepare(rig, "ports=128 netdevs=rep")
+    assert len(one(rig.objects("device"))["parents"].split(",")) == 128
+    rig.assert_clean_removal()
+
+
+@pytest.mark.parametrize("fixed", [False, True], ids=["faulty", "fixed"])
+def test_smi_and_gsi_qps_are_found_at_removal(rig, fixed):
+    prepare(rig, fixed=fixed)
+    rig.run("leak_special_qps")
+    if fixed:
+        rig.assert_clean_removal()
+        return
+    rig.remove_device()
+    findings = select(rig.findings(), "leak", "qp", blame="faulty_ulp")
+    assert sum(1 + int(it["repeats"]) for it in findings) == 2
+    assert rig.drops() == {}
+
+
+def test_an_xrc_target_belongs_to_its_process(rig):
+    prepare(rig)
+    pid = rig.hold("fake_user $(uverbs_node) xrc 1")
+    assert one(rig.objects("qp"))["pid"] == str(pid)
+    rig.kill(pid)
+    rig.assert_clean_removal()
+
+
+@needs(HIDDEN_QPS, REMOVAL_WITH_LEAKS)
+def test_hidden_qps_are_followed_and_older_ones_are_found_when_they_change(rig):
+    rig.add_fake("hides_qps=1")
+    rig.load_faults()
+    rig.run("keep_qps")
+    rig.record()
+    rig.run("modify_kept_qp", "leak_qp")
+    assert [(it["owner"], "found" in it) for it in rig.objects("qp")] == [
+        *(("faulty_ulp", True), ("faulty_ulp", False))
+    ]
+    rig.remove_device()
+    assert "leak_qp" in functions(one(rig.findings(), "leak", "qp").children[0])
+
+
+def test_a_providers_own_objects_are_counted_by_owner(rig):
+    prepare(rig, "own_objects=1")
+    pids = [rig.hold(f"fake_user $(uverbs_node) own {count}") for count in (2, 5)]
+    assert [len(rig.objects("vendor", name="0x1000", pid=it)) for it in pids] == [2, 5]
+    assert one(rig.guest.read("counters"), dev="fake0", name="vendor_live")["value"] == "7"
+    for pid in pids:
+        rig.kill(pid)
+    rig.assert_clean_removal()
+
+
+@needs(NAMED_COUNTERS)
+@pytest.mark.parametrize(
+    "names",
+    [
+        "tx_bytes,rx_bytes,tx_pkts,rx_pkts",
+        "tx_bytes,rx_bytes,tx_packets,rx_packets",
+        "ip4OutOctets,ip6OutOctets,ip4InOctets,ip4OutPkts,ip4InPkts",
+    ],
+    ids=["efa", "mana", "irdma"],
+)
+def test_top_has_the_rates_of_an_adapter_with_only_its_own_counters(rig, names):
+    rig.record("debug_mask=none")
+    rig.add_fake(f"hw_counters={names}")
+    [row] = (it for it in rig.tool("top --once -i 1s").stdout.splitlines() if "fake0/1" in it)
+    assert (row.count("B/s"), row.count("/s")) == (2, 4)
+    ports = json.loads(rig.tool("top --json -i 1s --device fake0").stdout)["ports"]
+    assert {it["group"] for it in ports[0]["counters"]} == {"hw_counters"}

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A leak is found before anything hangs, from a count whose floor keeps rising."""
+
+import pytest
+
+from harness.lines import one, select
+
+FINDINGS = "/sys/kernel/debug/rdma_reftrace/findings"
+
+# Six rises in a row take seven windows.
+WINDOWS = 7
+WINDOW_SECS = 2
+
+
+def prepare(rig, *, fixed):
+    rig.add_link()
+    rig.record(f"growth_secs={WINDOW_SECS}")
+    rig.load_faults(fixed=fixed)
+
+
+@pytest.mark.parametrize("kind", ["gid", "pd"])
+def test_one_leak_in_a_thousand_operations_is_growth(rig, kind):
+    """A slow host can fail to leak in some window. Then the rises are counted anew."""
+    prepare(rig, fixed=False)
+    if kind == "pd":
+        rig.guest.set_parameter("growth_secs", 3 * WINDOW_SECS)
+    rig.sh(f"until grep -q . {FINDINGS}; do {rig.scenario(f'grow_{kind}')}; done")
+
+    [finding] = rig.findings()
+    assert finding.words[2:] == ["growth", kind]
+    assert (finding["blame"], finding["blame_function"]) == ("faulty_ulp", "keep_on_error")
+    assert int(finding["count"]) >= WINDOWS - 1
+    assert float(finding["per_hour"]) > 0
+    metric = f'growth_per_hour{{category="{kind}",function="keep_on_error",owner="faulty_ulp"}} '
+    assert metric in rig.tool("metrics").stdout
+
+    rig.run("rescue")
+    rig.await_findings("growth", status="resolved")
+    assert "growth_per_hour" not in rig.tool("metrics").stdout
+
+
+def test_the_twins_and_a_load_that_comes_and_goes_are_no_growth(rig):
+    prepare(rig, fixed=True)
+    rig.sh(f"""
+        repeat healthy churn qp 5
+        while ((SECONDS < {2 * WINDOWS * WINDOW_SECS})); do
+            {rig.scenario("grow_gid")}; {rig.scenario("grow_pd")}
+        done
+        stop_repeating
+    """)
+    assert not select(rig.findings(), "growth")
+    assert one(rig.guest.read("status"), "settings")["growth_secs"] == str(WINDOW_SECS)
+    rig.assert_clean_removal()

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Usage: fake_user /dev/infiniband/uverbsN mr|xrc|own COUNT
+ *
+ * Makes so many MRs, XRC targets or objects of fake_hca's own. Says "ready", and
+ * keeps them and its context until a signal comes.
+ */
+
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <sys/ioctl.h>
+
+#include "commands.h"
+
+/* The first number that a provider may give to an object, a method or an attribute. */
+#define FIRST_OWN 0x1000
+
+static void make_own_object(void)
+{
+	char buffer[sizeof(struct ib_uverbs_ioctl_hdr) + sizeof(struct ib_uverbs_attr)] = {};
+	struct ib_uverbs_ioctl_hdr *header = (void *)buffer;
+
+	header->length = sizeof(buffer);
+	header->object_id = FIRST_OWN;
+	header->method_id = FIRST_OWN;
+	header->num_attrs = 1;
+	header->attrs[0].attr_id = FIRST_OWN;
+	if (ioctl(fd, RDMA_VERBS_IOCTL, header))
+		err(2, "cannot make the object");
+}
+
+int main(int argc, char **argv)
+{
+	__u32 pd, xrcd;
+
+	if (argc != 4)
+		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|xrc|own COUNT");
+	open_context(argv[1]);
+	pd = CALL(IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd).pd_handle;
+	xrcd = CALL(IB_USER_VERBS_CMD_OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT).xrcd_handle;
+	for (int left = atoi(argv[3]); left > 0; left--) {
+		if (!strcmp(argv[2], "mr"))
+			CALL(IB_USER_VERBS_CMD_REG_MR, reg_mr, .pd_handle = pd, .length = 1);
+		else if (!strcmp(argv[2], "xrc"))
+			CALL(IB_USER_VERBS_CMD_CREATE_QP, create_qp, .pd_handle = xrcd,
+			     .qp_type = IBV_QPT_XRC_RECV);
+		else
+			make_own_object();
+	}
+	hold();
+	return 0;
+}
