@@ -80,9 +80,19 @@ impl Recorder {
         config: Config,
         sink: &'static (impl EventSink + FindingSink),
     ) -> Result<Self, NoMemory> {
+        Self::with_findings(config, sink, Boxed::new(|| Findings::new(&config, sink))?)
+    }
+
+    /// Making the ledger and making the findings each take kilobytes of stack, so they take turns.
+    #[inline(never)]
+    fn with_findings(
+        config: Config,
+        sink: &'static dyn EventSink,
+        findings: Boxed<Findings>,
+    ) -> Result<Self, NoMemory> {
         let recorder = Self {
             ledger: Ledger::new(config, sink)?,
-            findings: Boxed::new(|| Findings::new(&config, sink))?,
+            findings,
             waits: Boxed::new(Waits::new)?,
             growth: Boxed::new(Growth::new)?,
             rested: AtomicU64::new(0),

@@ -17,7 +17,11 @@ impl SharedNames {
     }
 
     pub(super) fn get(&self) -> DeviceNames {
-        DeviceNames(self.0.each_ref().map(|it| it.load(Relaxed)))
+        let mut names = DeviceNames([0; DeviceNames::LEN]);
+        for (to, from) in names.0.iter_mut().zip(&self.0) {
+            *to = from.load(Relaxed);
+        }
+        names
     }
 
     /// Returns false, and changes nothing, if they do not fit.

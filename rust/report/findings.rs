@@ -33,7 +33,8 @@ use crate::{
     },
     os::{
         clock,
-        error::Result, //
+        error::Result,
+        platform::Boxed, //
     }, //
 };
 use core::fmt;
@@ -241,7 +242,7 @@ pub(super) struct Findings<'a> {
     text: Text<'a>,
     recorder: &'a Recorder,
     number: u64,
-    finding: Finding,
+    finding: Boxed<Finding>,
 }
 
 impl<'a> Findings<'a> {
@@ -251,7 +252,7 @@ impl<'a> Findings<'a> {
             text: Text::now(&recorder.symbols),
             recorder,
             number: 0,
-            finding: Finding::new()?,
+            finding: Boxed::new(Finding::new)?,
         })
     }
 }

@@ -140,12 +140,12 @@ static noinline void run_callers(unsigned int rounds, unsigned int faulty_rounds
 }
 
 /* Some hold on from before the fault, and some from after it, until drop_holders(). */
-static noinline void leak_among_callers(unsigned int faulty_rounds)
+static noinline void leak_among_callers(unsigned int faulty_rounds, unsigned int holds)
 {
 	for (int round = 0; round < 2; round++) {
 		if (round)
 			run_callers(40, faulty_rounds);
-		for (int i = 0; i < 2; i++) {
+		for (int i = 0; i < holds; i++) {
 			hold_8();
 			hold_9();
 			hold_10();

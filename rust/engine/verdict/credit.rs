@@ -101,6 +101,9 @@ impl Credit<'_> {
     /// Lets the running guess decide where several gets share a put.
     pub(super) fn by_order(&mut self) {
         for index in 0..self.entries.len() {
+            self.settle_the_rest(index);
+        }
+        for index in 0..self.entries.len() {
             self.share_out(index);
         }
         let sum = |of: fn(&Entry) -> i64| self.entries.iter().map(of).fold(0, i64::saturating_add);
@@ -152,6 +155,31 @@ impl Credit<'_> {
         Some(())
     }
 
+    /// Finds a put that has run exactly as often as all the gets that have no put of their own,
+    /// as a loop that empties a list has, and gives it those.
+    fn settle_the_rest(&mut self, index: usize) -> Option<()> {
+        let put = self.put(index)?;
+        let old = *self.get(put.partner).filter(|it| it.left < 0)?;
+        let (birth, restored) = (self.birth, old.left.saturating_add(put.total));
+        let is_rest = |it: &Entry| {
+            let left = if it.key == old.key { restored } else { it.left };
+            let is_peer = (it.module, it.tag) == (old.module, old.tag) && it.key.site() != birth;
+            it.is(Role::Get) && is_peer && left == it.total
+        };
+        let rest = self.entries.iter().filter(|it| is_rest(it));
+        if rest.fold(0, |sum, it| it.total.saturating_add(sum)) != put.total {
+            return None;
+        }
+        for entry in self.entries.iter_mut() {
+            match is_rest(entry) {
+                true => entry.left = 0,
+                false if entry.key == old.key => entry.left = restored,
+                false => {}
+            }
+        }
+        Some(())
+    }
+
     /// A get that is credited with more puts than its total shares them with others. Believes the
     /// running guess for those, best attested first, until the excess is explained.
     fn share_out(&mut self, index: usize) -> Option<()> {
@@ -176,6 +204,11 @@ impl Credit<'_> {
             (other.left, other.is_guessed) = (other.held, true);
             let sharer = self.entries.get_mut(index)?;
             (sharer.left, sharer.is_guessed) = (sharer.left.saturating_add(puts), true);
+            // The shared put could as well have been for any get that has no other.
+            let tag = sharer.tag;
+            for get in self.entries.iter_mut().filter(|it| it.is(Role::Get)) {
+                get.is_guessed |= get.tag == tag && !get.is_credited();
+            }
         }
     }
 

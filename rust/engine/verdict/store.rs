@@ -151,6 +151,8 @@ impl Store {
         let (was_used, tenant, life) =
             (place.number() != 0, place.facts.tenant(), place.facts.life);
         (place.facts.headline.number, place.facts.life.status) = (0, Status::Resolved);
+        // Free places are then taken from the front, where a search finds them soonest.
+        place.facts.life.last = 0;
         finding.inspect(|it| place.copy_from(it));
         if was_used {
             self.note_loss(tenant, life.lost.max(Some(life.last)));

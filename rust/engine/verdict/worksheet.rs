@@ -16,6 +16,7 @@ use crate::{
             kinds::Category,
             symbols::{
                 Name,
+                Path,
                 Site,
                 SiteId,
                 StackId,
@@ -45,6 +46,7 @@ use crate::{
         Ticks, //
     }, //
 };
+use core::cmp::Reverse;
 
 /// One tally, and what has been worked out for it.
 #[derive(Clone, Copy, Default)]
@@ -53,6 +55,10 @@ pub(super) struct Row {
     pub(super) site: Site,
     /// Its key without its call path.
     pub(super) plain: Key,
+    path: Path,
+    /// For a put, the get whose path is nearest to its own, and the one it most likely releases.
+    kin: Key,
+    likeliest: Key,
     /// For a put, the plain get that it is credited to.
     partner: Key,
     /// How many gets are out: of its whole site, and then of its own.
@@ -96,32 +102,49 @@ impl Row {
             last: self.tally.last,
             held: self.held(),
             is_sure: self.tally.is_sure(),
-            partner: self.tally.partner(),
+            partner: self.likeliest,
             ..Entry::default()
         }
     }
 }
 
-/// The get whose path is nearer to the put's than any other, if there is one.
-fn next_of_kin(symbols: &Symbols, rows: &[Row], put: SiteId) -> Option<SiteId> {
-    let path = symbols.path(put, symbols.site(put).stack);
-    let (mut most, mut kin) = (0, None);
-    for get in rows.iter().filter(|it| it.is(Role::Get)) {
-        let site = get.tally.key.site();
-        let kinship = path.kinship(&symbols.path(site, get.site.stack));
-        if kinship >= most {
-            (most, kin) = (kinship, Some(site).filter(|_| kinship > most));
-        }
-    }
-    kin
+/// The get whose path is nearer to the put's than any other, if there is one. Among copies of
+/// one path, as in an unrolled loop, it is the one that the put has been paired with.
+fn next_of_kin<'a>(rows: &'a [Row], put: &Row) -> Option<&'a Row> {
+    let gets = rows.iter().filter(|it| it.is(Role::Get));
+    let kinship = |get: &Row| put.path.kinship(&get.path);
+    let kin = gets.clone().max_by_key(|it| {
+        let gap = it.total().abs_diff(put.total());
+        let is_partner = it.tally.key == put.tally.partner();
+        (kinship(it), is_partner, Reverse(gap))
+    })?;
+    let most = kinship(kin);
+    let has_rival = gets
+        .clone()
+        .any(|it| kinship(it) == most && it.path != kin.path);
+    (most > 0 && !has_rival).then_some(kin)
+}
+
+/// A put's `kin` and `likeliest`. The two differ from its partner where a worker's put has kept
+/// taking that get first, which leaves this put with the worker's.
+fn match_put(rows: &[Row], put: &Row) -> (Key, Key) {
+    let partner = put.tally.partner();
+    let Some(kin) = next_of_kin(rows, put) else {
+        return (Key::NONE, partner);
+    };
+    let class = |it: &Row| (it.site.module, it.site.tag);
+    let is_peer = |it: &Row| it.tally.key == partner && it.is(Role::Get) && class(it) == class(kin);
+    let fits = kin.total() >= put.total() && rows.iter().any(is_peer);
+    (kin.tally.key, if fits { kin.tally.key } else { partner })
 }
 
 /// Whether more than a guess says that `put` releases `get`, which is a path or a whole site.
 fn is_vouched(symbols: &Symbols, rows: &[Row], put: &Entry, get: &Entry) -> bool {
     let is_it = |site: SiteId| [site, symbols.plain(site)].contains(&get.key.site());
+    let is_kin = |it: &Row| it.tally.key == put.key && it.kin != Key::NONE && is_it(it.kin.site());
     (put.function == get.function && put.function != Name::NONE)
-        || is_it(symbols.hint(put.key.site()))
-        || next_of_kin(symbols, rows, put.key.site()).is_some_and(is_it)
+        || (get.left >= 0 && is_it(symbols.hint(put.key.site())))
+        || rows.iter().any(is_kin)
 }
 
 /// Fills the start of `room` with `entries`, and returns that part.
@@ -209,6 +232,7 @@ impl Worksheet {
     #[inline(never)]
     pub(super) fn settle(&mut self, symbols: &Symbols, is_ending: bool) {
         self.look_up(symbols);
+        self.match_puts(symbols);
         self.settle_sites(symbols, is_ending);
         for index in 0..self.len {
             let unsettled = |it: &&Row| it.site_left > 0 && !it.done;
@@ -220,6 +244,19 @@ impl Worksheet {
             row.done = false;
             if row.left > 0 {
                 row.keeper = symbols.keeper(row.tally.key.site(), row.site.stack, row.is_helper);
+            }
+        }
+    }
+
+    fn match_puts(&mut self, symbols: &Symbols) {
+        for row in self.rows_mut() {
+            row.path = symbols.path(row.tally.key.site(), row.site.stack);
+        }
+        for index in 0..self.len {
+            let put = self.rows().get(index).filter(|it| it.is(Role::Put));
+            let gets = put.map(|it| match_put(self.rows(), it));
+            if let Some((row, gets)) = self.rows.get_mut(index).zip(gets) {
+                (row.kin, row.likeliest) = gets;
             }
         }
     }

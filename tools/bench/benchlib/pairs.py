@@ -54,6 +54,14 @@ def wrapper() -> Figures:
         for subject in WRAPPERS:
             yield f"wrapper_overlapped_{subject}", recorded(subject, "overlapped", "driver")
 
+        with parameter("callers", "0"):
+            site = {
+                f"wrapper_on_site_{subject}": max(recorded(subject, it, "driver") for it in IN_TURN)
+                for subject in WRAPPERS
+            }
+        yield from site.items()
+        yield "wrapper_on_site", max(site.values())
+
         with parameter("debug_mask", "-driver"), recording("driver", 0):
             off = {f"wrapper_off_{subject}": pair(subject) for subject in WRAPPERS}
         yield from off.items()

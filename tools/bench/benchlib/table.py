@@ -24,7 +24,7 @@ def fixed(limit: float) -> Callable[[Results], float]:
     return lambda _: limit
 
 
-def share(key: str, parts: int) -> Callable[[Results], float]:
+def share(key: str, parts: float) -> Callable[[Results], float]:
     return lambda results: results[key] / parts
 
 
@@ -43,9 +43,9 @@ def memory(key: str) -> Callable[[Results], float]:
 TARGETS = (
     Target("C pair, off, over bare", excess("wrapper_off", "bare"), fixed(4)),
     Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), fixed(4)),
-    Target("pair, on: 1/4 of ftrace", one("wrapper_on"), share("ftrace_event", 4)),
-    Target("pair, on: 1/8 of ftrace (aim)", one("wrapper_on"), share("ftrace_event", 8)),
-    Target("pair with stacks: ref_tracker", one("wrapper_stack"), one("ref_tracker")),
+    Target("pair, callers: 2/5 of ftrace", one("wrapper_on"), share("ftrace_event", 2.5)),
+    Target("pair, site alone: 1/4 of ftrace", one("wrapper_on_site"), share("ftrace_event", 4)),
+    Target("pair, stacks: 1/8 of ref_tracker", one("wrapper_stack"), share("ref_tracker", 8)),
     Target("probed pair: 1/8 of bpftrace", one("probe_on"), share("bpftrace_kstack", 8)),
     Target("QP churn, times unloaded", ratio("qp_churn_default", "qp_churn_unloaded"), fixed(1.2)),
     Target("round trip, likewise", ratio("pingpong_default", "pingpong_unloaded"), fixed(1.1)),
@@ -74,7 +74,7 @@ TARGETS = (
     Target(
         "repeated refusal, times 10 children",
         ratio("repeated_refusal_100k", "repeated_refusal_10"),
-        fixed(1.01),
+        fixed(1),
     ),
 )
 

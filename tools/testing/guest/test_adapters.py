@@ -8,9 +8,7 @@ import pytest
 from harness.features import HIDDEN_QPS, NAMED_COUNTERS, REMOVAL_WITH_LEAKS, needs
 from harness.lines import one, select
 from harness.rig import functions
-
-UNBLOCK = "echo none >/sys/module/fake_hca/parameters/blocks"
-IPOIB = "ip link set $(ls /sys/class/net | grep ^ib)"
+from planted import IPOIB, UNBLOCK
 
 
 def prepare(rig, options="", *, fixed=False):
@@ -55,7 +53,10 @@ def test_a_removal_that_waits_for_the_cores_queue_is_stuck(rig):
     rig.run("block_core_queue")
     with rig.hanging(f"rdma link del {rig.dev}", "flush_workqueue"):
         [finding] = rig.await_findings("stuck", dev=rig.dev)
-    assert (one(finding.children, "noticed")["in"], finding["blame"]) == ("ib_cache_cleanup_one", "-")
+    assert (one(finding.children, "noticed")["in"], finding["blame"]) == (
+        "ib_cache_cleanup_one",
+        "-",
+    )
 
 
 def test_a_cm_id_that_waits_for_its_query_is_stuck(rig):
@@ -100,7 +101,9 @@ def test_a_destroy_that_fails_is_the_providers_fault(rig):
 
     findings = rig.findings()
     assert [it.words[2:] for it in findings] == [["freed-in-use", "pd"], ["leak", "mr"]]
-    assert {(it["blame"], it["blame_function"]) for it in findings} == {("fake_hca", "fake_dereg_mr")}
+    assert {(it["blame"], it["blame_function"]) for it in findings} == {
+        ("fake_hca", "fake_dereg_mr")
+    }
     assert findings[0].children[0]["errno"] == "5"
     assert rig.drops() == {}
 

@@ -22,6 +22,9 @@ DEVICES = MODULES = 64
 PROCESSES = 1024
 BUILDS = 13
 
+# Each device gets an account for each of 512 owners, and there is room for 32,768.
+ACCOUNTED_DEVICES = 64
+
 
 def age(rig, number):
     half = 2050
@@ -50,15 +53,28 @@ def age(rig, number):
     rig.sh(f"(in_cgroup jobs tenants {PROCESSES} $CGROUPS/jobs)", timeout=1800)
 
     # The same fault on another device is another finding.
-    rig.sh(f"""
+    rig.sh(
+        f"""
         modprobe faulty_ulp dev=fake0
         for _ in $(seq {FINDINGS * 5 // 4 // 4}); do
             modprobe fake_hca
             for fault in busy_cq busy_srq busy_xrcd miscount_pd; do {rig.scenario("$fault")}; done
             rmmod fake_hca
         done
+        for _ in $(seq {ACCOUNTED_DEVICES}); do
+            modprobe fake_hca
+            {rig.scenario("many_owners")}
+            rmmod fake_hca
+        done
         rmmod faulty_ulp
-    """)
+    """,
+        timeout=1800,
+    )
+
+
+def lasting(verdict):
+    """Only a recorder that has seen a helper's other objects die can name its caller."""
+    return verdict if verdict.holder[0] == "held-at" else verdict._replace(function=None)
 
 
 def answers(guest):
@@ -67,7 +83,7 @@ def answers(guest):
         guest.set_parameter("clear_findings", "all")
         with closing(Rig(guest)) as rig:
             plant(rig, nobody, fixed=False)
-            found[name] = verdicts(rig)
+            found[name] = set(map(lasting, verdicts(rig)))
     return found
 
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The function that keeps a reference is named at the defaults, whichever helpers took it."""
 
+from collections import Counter
+
 import pytest
 
 from driver_faults import mark, module, recording, run, where
@@ -33,7 +35,8 @@ def assert_blames_the_caller(finding, depth):
     assert (finding["blame"], finding["blame_function"]) == ("faulty_ulp", "keep_on_error")
     culprit = finding.children[0]
     assert culprit.function == "take_1"
-    assert [it.function for it in culprit.frames][depth] == "keep_on_error"
+    callers = [it.function for it in culprit.frames]
+    assert callers[callers.index("take_1") + depth] == "keep_on_error"
 
 
 @pytest.mark.parametrize(("kind", "depth"), list(each_depth("gid", "held_gid", "cq", "pd")))
@@ -69,8 +72,8 @@ def test_the_twins_behind_helpers_are_silent(rig):
 def test_holders_and_why_name_each_caller(rig):
     plant(rig, ["gid"], 2)
     holders = select(rig.guest.read("holders"), "gid")
-    counts = {it["kept_by"]: it["count"] for it in holders}
-    assert counts == {"hold_8": "4", "hold_9": "4", "hold_10": "4", "keep_on_error": "1"}
+    counts = Counter(it["kept_by"] for it in holders for _ in range(int(it["count"])))
+    assert counts == {"hold_8": 4, "hold_9": 4, "hold_10": 4, "keep_on_error": 1}
     assert_why(rig.guest, f"{rig.dev}/gid/1", "kept by keep_on_error")
     rig.run("rescue")
 

@@ -11,7 +11,7 @@ from harness.rig import Rig, functions
 from planted import LEAKS, SETS, nobody, verdicts
 
 CROWD = 20_000
-IN_MAKE_TEST = ("unload", "destroy", "cm-id")
+IN_MAKE_TEST = ("unload", "destroy", "cm-id", "growth")
 
 
 @contextmanager
@@ -29,6 +29,10 @@ def crowd(rig):
     pids = [rig.hold(f"healthy hoard {it}") for it in hoards]
     pids += [] if on_fake else [rig.hold("healthy hold")]
     assert len(rig.objects()) - before >= CROWD
+    if not rig.sh("test -e /sys/module/driver_faults", check=False).returncode:
+        rig.copy_module("driver_faults", "driver_steady")
+        rig.sh("insmod driver_steady.ko fixed=1; echo 5000 >/sys/kernel/debug/driver_steady/hoard")
+        rig.afterwards("echo 0 >/sys/kernel/debug/driver_steady/hoard; rmmod driver_steady")
 
     noise = "while [ -e noisy ]; do tenants 5; sleep 0.5; done"
     rig.sh("touch noisy")

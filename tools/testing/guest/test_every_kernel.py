@@ -88,8 +88,10 @@ def test_growth_is_found(rig):
     rig.record("growth_secs=2")
     rig.load_faults()
     findings = "/sys/kernel/debug/rdma_reftrace/findings"
-    rig.sh(f"until grep -q . {findings}; do {rig.scenario('complete_request')}; "
-           f"{rig.scenario('cancel_request')}; sleep 0.1; done")
+    rig.sh(
+        f"until grep -q . {findings}; do {rig.scenario('complete_request')}; "
+        f"{rig.scenario('cancel_request')}; sleep 0.1; done"
+    )
     assert one(rig.findings(), "growth", "gid")["blame_function"] == "cancel_request"
 
 

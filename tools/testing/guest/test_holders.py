@@ -6,8 +6,7 @@ import pytest
 from harness.features import RXE_POOLS, needs
 from harness.lines import one, select
 from harness.rig import functions
-
-MEND = "echo 1 >/sys/module/faulty_ulp/parameters/fixed"
+from planted import MEND
 
 
 def prepare(rig, *, fake=False, fixed=False, parameters=""):

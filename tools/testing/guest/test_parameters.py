@@ -9,6 +9,7 @@ from harness.lines import one, select
 from harness.resources import assert_agrees
 
 NAMES = "device context pd cq qp srq mr mw ah xrcd wq cm gid netdev rxe driver counters"
+NAMES += " mad mcast vendor"
 CATEGORIES = NAMES.split()
 DEFAULT = set(CATEGORIES) - {"rxe", "counters"}
 
@@ -36,6 +37,8 @@ class TestWrites:
         assert recorded(guest) == DEFAULT
         values = [guest.parameter(name) for name in ("stack_mask", "debug_level", "stuck_secs")]
         assert values == ["none", "off", "10"]
+        values = [guest.parameter(name) for name in ("callers", "growth_secs", "watch")]
+        assert values == ["4", "21600", "none"]
 
     def test_the_module_and_the_tool_have_one_version(self, guest):
         version = one(guest.read("status"), "version")["module"]
@@ -47,7 +50,7 @@ class TestWrites:
         assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}
         writable = guest.sh(f"find {PARAMETERS} -type f -perm -200 -printf '%f\n'").stdout.split()
         expected = {"debug_mask", "stack_mask", "debug_level", "stuck_secs", "clear_findings"}
-        assert set(writable) == expected
+        assert set(writable) == expected | {"callers", "check_walks", "growth_secs", "watch"}
 
     @pytest.mark.parametrize(
         ("text", "names"),
@@ -104,6 +107,11 @@ class TestWrites:
             ("stuck_secs", "soon"),
             ("stuck_secs", 2**64),
             ("stack_mask", "x" * 4000),
+            ("callers", 14),
+            ("check_walks", "perhaps"),
+            ("growth_secs", "1h"),
+            ("watch", " , "),
+            ("watch", "mlx5_0 " * 40),
         ],
         ids=lambda value: str(value)[:20],
     )

@@ -9,15 +9,16 @@ from harness.features import GET_NETDEV, RXE_POOLS, needs
 from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.rig import functions
+from planted import HANGS
 from why_check import assert_why
 
-# The scenario, where its task then sleeps, and the finding's category and `in=`.
-HANGS = [
-    ("hang_restrack", "ib_dealloc_pd_user|restrack", "pd", "rdma_restrack_(begin_)?del"),
-    ("hang_rxe", "__rxe_cleanup", "rxe", "__rxe_cleanup"),
-    ("hang_mad_agent", "unregister_mad_agent", "mad", "ib_unregister_mad_agent"),
-    ("hang_rdma_cm_id", " _destroy_id", "cm", "_destroy_id"),
-    ("hang_ib_cm_id", "cm_destroy_id", "cm", "cm_destroy_id"),
+# The scenario, and its finding's category and `in=`.
+WAITS = [
+    ("hang_restrack", "pd", "rdma_restrack_(begin_)?del"),
+    ("hang_rxe", "rxe", "__rxe_cleanup"),
+    ("hang_mad_agent", "mad", "ib_unregister_mad_agent"),
+    ("hang_rdma_cm_id", "cm", "_destroy_id"),
+    ("hang_ib_cm_id", "cm", "cm_destroy_id"),
 ]
 
 
@@ -30,11 +31,11 @@ def faulty(rig):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "sleeps_in", "kind", "wait"),
-    [pytest.param(*it, marks=needs(*[RXE_POOLS] * (it[2] == "rxe"))) for it in HANGS],
+    ("scenario", "kind", "wait"),
+    [pytest.param(*it, marks=needs(*[RXE_POOLS] * (it[1] == "rxe"))) for it in WAITS],
 )
-def test_a_hung_destroy_is_reported_and_so_is_its_end(faulty, scenario, sleeps_in, kind, wait):
-    with faulty.hanging(faulty.scenario(scenario), sleeps_in) as pid:
+def test_a_hung_destroy_is_reported_and_so_is_its_end(faulty, scenario, kind, wait):
+    with faulty.hanging(faulty.scenario(scenario), HANGS[scenario]) as pid:
         [finding] = faulty.await_findings("stuck")
         assert (finding.words[3], finding["state"]) == (kind, "waiting")
         waiter = one(finding.children, "noticed", pid=pid)
@@ -115,7 +116,7 @@ def test_the_twins_are_silent(rig):
     rig.add_link()
     rig.record("debug_mask=default,rxe")
     rig.load_faults(fixed=True)
-    rig.run(*(scenario for scenario, *_ in HANGS), "keep_bound_cm_id", "read_port_mtu")
+    rig.run(*HANGS, "keep_bound_cm_id", "read_port_mtu")
     client = start_slow_client(rig)
     rig.sh("ip link del $NETDEV; await test ! -e /sys/class/infiniband/$RDMA_DEV")
     rig.join(client)

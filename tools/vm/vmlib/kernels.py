@@ -154,7 +154,9 @@ def debug_kernel(name: str) -> Kernel:
 
         fragment = target / "wanted.config"
         fragment.write_text("\n".join([*wanted, ""]))
-        make(f"configuring the {name} kernel", f"KCONFIG_ALLCONFIG={inner(fragment)}", "allnoconfig")
+        make(
+            f"configuring the {name} kernel", f"KCONFIG_ALLCONFIG={inner(fragment)}", "allnoconfig"
+        )
         if dropped := set(wanted) - set((tree / ".config").read_text().splitlines()):
             raise VmError(f"Kconfig dropped these from {name}.config: {' '.join(sorted(dropped))}")
         make(f"building the {name} kernel, once", "bzImage", "modules")

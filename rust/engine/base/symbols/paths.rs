@@ -22,7 +22,7 @@ const COMPARED: usize = 8;
 const SEVERAL: Name = Name(1);
 
 /// The functions of modules that a get or a put came through, innermost first.
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Path([Name; COMPARED]);
 
 impl Path {

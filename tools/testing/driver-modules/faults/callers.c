@@ -24,7 +24,7 @@ static void lose(struct reference *reference)
 
 int conn_helpers(u64 unused)
 {
-	leak_among_callers(40);
+	leak_among_callers(40, 2);
 	drop_holders();
 	return 0;
 }

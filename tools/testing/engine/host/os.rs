@@ -17,7 +17,7 @@ use crate::{
     engine::{finding::Headline, symbols::Symbols, EventSink, FindingSink},
     spin::Spin,
 };
-use platform::{Comm, LockClass, Platform, Stamp, Task, Ticks};
+use platform::{Comm, Frame, LockClass, Platform, Stamp, Step, Task, Ticks};
 use std::{alloc::Layout, cell::Cell, ptr::NonNull};
 
 thread_local! {
@@ -33,6 +33,10 @@ thread_local! {
     pub static ANNOUNCED: Cell<usize> = const { Cell::new(0) };
     /// How many times a lock has been taken.
     pub static LOCKINGS: Cell<usize> = const { Cell::new(0) };
+    /// Where the made-up stack that is walked starts and ends.
+    pub static STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    /// How many times the unwinder has been asked about a frame.
+    pub static STEPS: Cell<usize> = const { Cell::new(0) };
     /// A bit for each class of lock that is held.
     static HELD: Cell<usize> = const { Cell::new(0) };
 }
@@ -53,7 +57,8 @@ fn assert_unlocked() {
     assert_eq!(HELD.get(), 0, "a lock is held");
 }
 
-// SAFETY: `Spin` acquires and releases, and the global allocator honours the layout.
+// SAFETY: `Spin` acquires and releases, the global allocator honours the layout, and a test sets
+// `STACK` only to a live array.
 unsafe impl Platform for Os {
     type RawLock = (Spin, LockClass);
 
@@ -112,6 +117,21 @@ unsafe impl Platform for Os {
 
     fn relax() {
         assert_unlocked();
+    }
+
+    fn stack_end(sp: usize) -> usize {
+        let (start, end) = STACK.get();
+        if (start..end).contains(&sp) {
+            end
+        } else {
+            0
+        }
+    }
+
+    /// A made-up return address has its step in its low byte.
+    fn step(frame: &Frame) -> Step {
+        STEPS.set(STEPS.get() + 1);
+        Step(frame.ip as u32 & 0xff)
     }
 
     fn request_refill() {

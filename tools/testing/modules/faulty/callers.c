@@ -104,7 +104,7 @@ static int with_kind(struct ib_device *dev, enum kind wanted, bool is_slow)
 		run_callers(125, 125);
 	} else {
 		/* A netdev's puts cannot be seen, so only a path that is seldom taken stands out. */
-		leak_among_callers(wanted == NETDEV ? 1 : 40);
+		leak_among_callers(wanted == NETDEV ? 1 : 40, wanted == NETDEV ? 20 : 2);
 		at_teardown(release_holders, NULL);
 	}
 	if (netdev)

@@ -13,6 +13,7 @@ use crate::{
     rig::{for_seeds, Rig, CONFIG},
 };
 use fastrand::Rng;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Event {
@@ -28,6 +29,8 @@ struct Event {
 struct Shown {
     lost: u64,
     events: Vec<Event>,
+    /// The lost events that the reserve has kept, by `seq`.
+    saved: BTreeMap<u64, Event>,
 }
 
 fn lines(rig: &Rig, mask: Mask) -> Vec<(Line, Vec<u8>)> {
@@ -51,17 +54,18 @@ fn unfold(rig: &Rig) -> [Shown; CONFIG.cpus as usize] {
     let lines = lines(rig, Mask::ALL);
     assert!(lines.is_sorted_by_key(|(line, _)| line.time()));
     let mut rings = <[Shown; CONFIG.cpus as usize]>::default();
+    for (line, _) in &lines {
+        if let Line::Lost { cpu, events, .. } = *line {
+            assert!(rings[cpu as usize].lost == 0 && events > 0);
+            rings[cpu as usize].lost = events;
+        }
+    }
     for (line, text) in lines {
         match line {
-            Line::Lost { cpu, events, .. } => {
-                let ring = &mut rings[cpu as usize];
-                assert!(ring.lost == 0 && ring.events.is_empty() && events > 0);
-                ring.lost = events;
-            }
+            Line::Lost { cpu, .. } => assert!(rings[cpu as usize].events.is_empty()),
             Line::Run(run) => {
                 let Record { op, site, .. } = run.record;
                 let ring = &mut rings[run.record.stamp.cpu as usize];
-                assert_eq!(run.seq, ring.lost + ring.events.len() as u64);
                 assert!(run.repeat >= 1 && run.until >= line.time());
                 let event = |op, site| Event {
                     op,
@@ -70,10 +74,18 @@ fn unfold(rig: &Rig) -> [Shown; CONFIG.cpus as usize] {
                     pid: run.record.stamp.task.pid(),
                     text: text.clone(),
                 };
-                for _ in 0..run.repeat {
-                    ring.events.push(event(op, site));
-                    ring.events
-                        .extend(run.put_site.map(|it| event(Op::Put, it)));
+                let once = [
+                    Some(event(op, site)),
+                    run.put_site.map(|it| event(Op::Put, it)),
+                ];
+                let events = (0..run.repeat).flat_map(|_| once.clone()).flatten();
+                for (seq, event) in (run.seq..).zip(events) {
+                    if seq < ring.lost {
+                        assert!(ring.saved.insert(seq, event).is_none());
+                    } else {
+                        assert_eq!(seq, ring.lost + ring.events.len() as u64);
+                        ring.events.push(event);
+                    }
                 }
             }
         }
@@ -132,6 +144,9 @@ fn check_against_model(rng: &mut Rng, origin: u64) {
         }
         for (shown, written) in unfold(&rig).iter().zip(&model) {
             assert_eq!(shown.events, written[shown.lost as usize..]);
+            for (seq, event) in &shown.saved {
+                assert_eq!(*event, written[*seq as usize]);
+            }
             assert!(shown.events.len() >= written.len().min(11));
         }
     }

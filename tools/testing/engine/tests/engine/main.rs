@@ -16,14 +16,17 @@ mod spin;
 
 mod blame;
 mod crowd;
+mod growth;
 mod history;
 mod ledger;
 mod life;
 mod limits;
 mod mask;
 mod memory;
+mod paths;
 mod reclaim;
 mod rig;
 mod stress;
+mod unwind;
 mod verdicts;
 mod waits;

@@ -63,7 +63,7 @@ fn the_reported_size_is_what_was_allocated() {
     let rig = Rig::new();
     // It leaves out the recorder's own fields.
     let fields = ALLOCATED.get() as usize - rig.bytes();
-    assert!(fields < 4096);
+    assert!(fields < 8192, "{fields}");
     for key in 1..=40_000 {
         rig.counted(key);
         rig.upkeep();

@@ -114,6 +114,24 @@ impl Rig {
         self.tagged("ulp", function, 1, "")
     }
 
+    /// A call in the first of these functions of `ulp`, as it is reached through the others.
+    pub fn through(&self, functions: &[&str]) -> SiteId {
+        let frame = |function: &&str| {
+            self.site(&Site {
+                module: self.name(b"ulp"),
+                function: self.name(function.as_bytes()),
+                size: 1,
+                ..Site::default()
+            })
+        };
+        let frames = Vec::from_iter(functions.iter().map(frame));
+        self.with_stack(frames[0], self.stack(&frames))
+    }
+
+    pub fn function(&self, site: SiteId) -> String {
+        self.text(self.symbols.site(site).stem)
+    }
+
     /// An object of the module `ulp` on the device `dev0`.
     pub fn birth<'a>(&self, key: usize, category: Category) -> Birth<'a> {
         Birth {

@@ -38,17 +38,22 @@ fn write(rig: &Rig, cpu: u32) {
 
 fn read(rig: &Rig) {
     let mut merge = rig.history.read(Mask::of(&[Category::Driver])).unwrap();
-    let mut next = [0; CONFIG.cpus as usize];
+    let (mut lost, mut runs) = ([0; CONFIG.cpus as usize], Vec::new());
     while let Some((_, line)) = merge.line() {
         match line {
-            Line::Lost { cpu, events, .. } => next[*cpu as usize] = *events,
-            Line::Run(run) => {
-                let next = &mut next[run.record.stamp.cpu as usize];
-                assert_eq!(run.seq, *next);
-                *next += run.repeat << u32::from(run.put_site.is_some());
-            }
+            Line::Lost { cpu, events, .. } => lost[*cpu as usize] = *events,
+            Line::Run(run) => runs.push(*run),
         }
         merge.advance();
+    }
+    let mut next = lost;
+    for run in runs {
+        // What the reserve has kept has gaps.
+        let cpu = run.record.stamp.cpu as usize;
+        if run.seq >= lost[cpu] {
+            assert_eq!(run.seq, next[cpu]);
+            next[cpu] += run.repeat << u32::from(run.put_site.is_some());
+        }
     }
     rig.each(Among::Live, |it| assert!(it.parents().all(|it| it == 2)));
     assert!(rig.claims().iter().all(|it| it.unpaired <= 3));

@@ -112,7 +112,7 @@ fn a_gap_in_the_recording_causes_no_finding_and_no_exact_claim() {
         program.unseen = false;
         rig.coverage.cover(DRIVER);
         program.run(rng);
-        assert!(rig.claims().iter().all(|it| !it.basis == Basis::Exact));
+        assert!(rig.claims().iter().all(|it| it.basis != Basis::Exact));
         program.finish();
         assert_eq!(rig.verdicts(), []);
     });
