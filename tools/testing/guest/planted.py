@@ -36,6 +36,7 @@ HANGS = {
 
 # These scripts end the hangs that faulty_ulp's rescue cannot.
 MEND = "echo 1 >/sys/module/faulty_ulp/parameters/fixed"
+UNPLUG = "echo 1 >/sys/module/fake_hca/parameters/unplug"
 UNBLOCK = "echo none >/sys/module/fake_hca/parameters/blocks"
 
 IPOIB = "ip link set $(ls /sys/class/net | grep ^ib)"
@@ -238,7 +239,7 @@ def on_adapter(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
     with crowd(rig):
         for scenario in ("hang_sa_group", "hang_sa_client"):
             rig.load_faults(fixed=fixed)
-            hang(rig, rig.scenario(scenario), "ib_sa_", fixed=fixed)
+            hang(rig, rig.scenario(scenario), "_sa_", fixed=fixed)
             rig.sh("rmmod faulty_ulp")
         rig.load("ib_ipoib")
         rig.load_faults(fixed=fixed)
@@ -259,7 +260,7 @@ def on_adapter(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
         pid = rig.hold("fake_user $(uverbs_node) mr 0")
         if fixed:
             rig.kill(pid)
-        hang(rig, "rmmod fake_hca", "ib_uverbs_remove_one", f"kill {pid}", fixed=fixed)
+        hang(rig, UNPLUG, "ib_uverbs_remove_one", f"kill {pid}", fixed=fixed)
     rig.sh("rmmod faulty_ulp ib_ipoib")
 
 

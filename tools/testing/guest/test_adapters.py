@@ -41,7 +41,7 @@ def test_a_provider_that_blocks_is_blamed(rig, verb, scenario, sleeps_in, kind, 
 )
 def test_a_wait_for_the_subnet_administrator_is_stuck(rig, scenario, wait):
     prepare(rig, "link=infiniband")
-    with rig.hanging(rig.scenario(scenario), wait):
+    with rig.hanging(rig.scenario(scenario), f"{wait}|{scenario}"):
         [finding] = rig.await_findings("stuck")
     assert (one(finding.children, "noticed")["in"], finding["blame"]) == (wait, "-")
 

@@ -6,7 +6,7 @@ import pytest
 from harness.features import RXE_POOLS, needs
 from harness.lines import one, select
 from harness.rig import functions
-from planted import MEND
+from planted import MEND, UNPLUG
 
 
 def prepare(rig, *, fake=False, fixed=False, parameters=""):
@@ -87,7 +87,7 @@ def test_an_open_context_blocks_the_removal(rig):
     rig.add_fake()
     rig.record()
     pid = rig.hold("fake_user $(uverbs_node) mr 0")
-    with rig.hanging("rmmod fake_hca", "ib_uverbs_remove_one", f"kill {pid}"):
+    with rig.hanging(UNPLUG, "ib_uverbs_remove_one", f"kill {pid}"):
         [finding] = rig.await_findings("stuck")
     assert_blames_the_process(finding, "fake_user", pid)
 

@@ -46,6 +46,19 @@ static bool own_objects;
 module_param(own_objects, bool, 0444);
 MODULE_PARM_DESC(own_objects, "Offer processes a kind of object of its own");
 
+static bool is_unplugged;
+
+static int unplug(const char *value, const struct kernel_param *param)
+{
+	if (!hca || is_unplugged)
+		return -ENODEV;
+	is_unplugged = true;
+	ib_unregister_device(&hca->ib);
+	return 0;
+}
+module_param_call(unplug, unplug, NULL, NULL, 0200);
+MODULE_PARM_DESC(unplug, "Write to remove the device, even while processes pin the module");
+
 bool is_blocked(const char *verb)
 {
 	return sysfs_streq(blocks, verb);
@@ -84,7 +97,8 @@ module_init(fake_init);
 
 static void __exit fake_exit(void)
 {
-	ib_unregister_device(&hca->ib);
+	if (!is_unplugged)
+		ib_unregister_device(&hca->ib);
 	ib_dealloc_device(&hca->ib);
 }
 module_exit(fake_exit);
