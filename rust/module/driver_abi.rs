@@ -185,13 +185,8 @@ stamped!(rdma_reftrace_put => counts::put);
 #[no_mangle]
 extern "C" fn rdma_reftrace_path(key: usize, site: u32, caller: &Frame) -> u32 {
     // SAFETY: A driver that can call us has pinned the module, after its start-up.
-    counts::path(
-        unsafe { state::running_recorder() },
-        key,
-        SiteId(site),
-        caller,
-    )
-    .0
+    let recorder = unsafe { state::running_recorder() };
+    counts::path(recorder, key, SiteId(site), caller).0
 }
 
 #[no_mangle]

@@ -55,25 +55,56 @@ fn unwind(from: &Frame, addresses: &mut [usize]) -> usize {
     copies.map(|(to, from)| *to = *from).count()
 }
 
-/// The frame that `step` leads to, unless that would be outside the stack, which ends at `end`.
+/// # Safety
+///
+/// `address` is aligned, and lies in the running stack.
 #[inline(always)]
-fn caller(frame: &Frame, step: Step, end: usize) -> Option<Frame> {
-    let is_linked = step == Step::LINKED;
-    let (lowest, sp) = match is_linked {
-        true => (frame.fp, frame.fp.checked_add(2 * WORD)?),
-        false => (frame.sp, frame.sp.wrapping_add(step.0 as usize)),
-    };
-    // The other steps are too small to be aligned, and so is an interrupt's frame pointer.
-    if sp % WORD != 0 || lowest < frame.sp || sp <= lowest || sp > end {
-        return None;
+unsafe fn read(address: usize) -> usize {
+    // SAFETY: As the caller has promised.
+    unsafe { (address as *const usize).read_volatile() }
+}
+
+/// The part of the running stack that a walk has yet to pass. `frame.sp` is aligned, and lies in
+/// the stack or at its `end`.
+struct Rest {
+    frame: Frame,
+    end: usize,
+}
+
+impl Rest {
+    #[inline(always)]
+    fn new(frame: Frame) -> Option<Self> {
+        let end = Os::stack_end(frame.sp);
+        (frame.sp % WORD == 0 && frame.sp < end).then_some(Self { frame, end })
     }
-    // SAFETY: Both words are aligned, and between a stack pointer and the end of its stack.
-    let read = |address: usize| unsafe { (address as *const usize).read_volatile() };
-    Some(Frame {
-        ip: read(sp.wrapping_sub(WORD)),
-        sp,
-        fp: if is_linked { read(frame.fp) } else { 0 },
-    })
+
+    /// Goes on to the caller, if `step` is a size and that is within the stack. The constants of
+    /// [`Step`] are too small to be aligned.
+    #[inline(always)]
+    fn pass(&mut self, step: Step) -> Option<()> {
+        let (size, room) = (step.0 as usize, self.end.wrapping_sub(self.frame.sp));
+        if size % WORD != 0 || size.wrapping_sub(1) >= room {
+            return None;
+        }
+        self.frame.sp = self.frame.sp.wrapping_add(size);
+        // SAFETY: It is aligned, and between the old stack pointer and the end of the stack.
+        self.frame.ip = unsafe { read(self.frame.sp.wrapping_sub(WORD)) };
+        Some(())
+    }
+
+    /// The same by the frame pointer. An interrupt's is not aligned.
+    #[inline(always)]
+    fn follow_link(&mut self) -> Option<()> {
+        let Frame { fp, sp, .. } = self.frame;
+        let next = fp.checked_add(2 * WORD)?;
+        if fp % WORD != 0 || fp < sp || next > self.end {
+            return None;
+        }
+        // SAFETY: Both words are aligned, and between the stack pointer and the end of the stack.
+        let (fp, ip) = unsafe { (read(fp), read(fp.wrapping_add(WORD))) };
+        self.frame = Frame { ip, sp: next, fp };
+        Some(())
+    }
 }
 
 impl Unwinder {
@@ -117,23 +148,27 @@ impl Unwinder {
     /// unwinder can tell.
     #[inline(always)]
     fn follow(&self, from: &Frame, addresses: &mut [usize]) -> Option<(usize, bool)> {
-        let end = Some(Os::stack_end(from.sp)).filter(|it| *it != 0)?;
-        let (mut frame, mut len, mut cached) = (*from, 0usize, true);
+        let (mut rest, mut len, mut cached) = (Rest::new(*from)?, 0usize, true);
         for place in addresses {
-            let mut step = self.steps.get(frame.ip).map_or(Step::TRACER, Step);
-            if step == Step::TRACER {
-                (frame.ip, step) = self.resolve(frame.ip, frame.sp);
-                cached = false;
-                if step == Step::TRACER {
-                    break;
-                }
+            *place = rest.frame.ip;
+            len = len.wrapping_add(1);
+            let mut step = self.steps.get(*place).map_or(Step::TRACER, Step);
+            if rest.pass(step).is_some() {
+                continue;
             }
-            (*place, len) = (frame.ip, len.wrapping_add(1));
-            frame = match caller(&frame, step, end) {
-                Some(caller) => caller,
-                None if step == Step::VARIES => return None,
-                None => break,
+            if step == Step::TRACER {
+                (*place, step) = self.resolve(*place, rest.frame.sp);
+                cached = false;
+            }
+            let passed = match step {
+                Step::TRACER => return Some((len.wrapping_sub(1), cached)),
+                Step::VARIES => return None,
+                Step::LINKED => rest.follow_link(),
+                _ => rest.pass(step),
             };
+            if passed.is_none() {
+                break;
+            }
         }
         Some((len, cached))
     }

@@ -24,12 +24,13 @@ def rust_wrappers() -> AbstractContextManager[None]:
 
 
 def check_folding(subject: str, category: str) -> None:
-    """Only the pattern that is called folded may fold."""
+    """Only the pattern that is called folded may fold. With callers, no two calls are alike."""
     history = FILES / "history" / category
     pairs = 10
     for pattern in IN_TURN:
         before = history.read_text().count("\n")
-        batch(subject, pattern, pairs)
+        with parameter("callers", "0"):
+            batch(subject, pattern, pairs)
         lines = history.read_text().count("\n") - before
         expect(f"whether {subject}/{pattern} folds", lines < pairs, pattern == "folded")
 
@@ -54,20 +55,20 @@ def wrapper() -> Figures:
         for subject in WRAPPERS:
             yield f"wrapper_overlapped_{subject}", recorded(subject, "overlapped", "driver")
 
-        with parameter("callers", "0"):
-            site = {
-                f"wrapper_on_site_{subject}": max(recorded(subject, it, "driver") for it in IN_TURN)
-                for subject in WRAPPERS
-            }
-        yield from site.items()
-        yield "wrapper_on_site", max(site.values())
-
         with parameter("debug_mask", "-driver"), recording("driver", 0):
             off = {f"wrapper_off_{subject}": pair(subject) for subject in WRAPPERS}
         yield from off.items()
         yield "wrapper_off", max(off["wrapper_off_c_tagged"], off["wrapper_off_c_token"])
         if HAS_RUST:
             yield "bare_rust", pair("rust_bare")
+
+    with recorder("callers=0"), module("bench_c"), rust_wrappers():
+        site = {
+            f"wrapper_on_site_{subject}": max(recorded(subject, it, "driver") for it in IN_TURN)
+            for subject in WRAPPERS
+        }
+    yield from site.items()
+    yield "wrapper_on_site", max(site.values())
 
 
 def stack() -> Figures:

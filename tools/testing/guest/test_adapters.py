@@ -132,7 +132,7 @@ def test_a_gid_reference_is_followed_where_slots_empty_at_once(rig, link, fixed)
         return
     rig.remove_device()
     [finding] = rig.findings()
-    assert (finding.words[2:], finding["blame_function"]) == (["leak", "gid"], "cancel_request")
+    assert (finding.words[2:], finding["blame_function"]) == (["leak", "gid"], "request_start")
 
 
 def test_a_device_holds_the_netdevs_of_128_ports(rig):

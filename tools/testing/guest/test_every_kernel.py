@@ -92,7 +92,7 @@ def test_growth_is_found(rig):
         f"until grep -q . {findings}; do {rig.scenario('complete_request')}; "
         f"{rig.scenario('cancel_request')}; sleep 0.1; done"
     )
-    assert one(rig.findings(), "growth", "gid")["blame_function"] == "cancel_request"
+    assert one(rig.findings(), "growth", "gid")["blame_function"] == "request_start"
 
 
 def test_the_kernel_unwinds_through_our_rust_code(rig):

@@ -18,9 +18,9 @@ def under_other_tracers(rig):
     """They replace the return addresses of a helper's callers, and of the helper itself."""
     rig.sh(f"""
         cd {TRACING}
-        echo 'r:theirs driver_faults:take_2' >kprobe_events
+        echo "r:theirs driver_faults:$(grep -m1 -oP ' \\Ktake_2\\S*' /proc/kallsyms)" >kprobe_events
         echo 1 >events/kprobes/theirs/enable
-        echo take_3 drop_2 >set_ftrace_filter
+        echo 'take_3*' 'drop_2*' >set_ftrace_filter
         ! grep -q function_graph available_tracers || echo function_graph >current_tracer
     """)
     run(rig.guest, walk_stacks=10)

@@ -113,20 +113,51 @@ static int with_kind(struct ib_device *dev, enum kind wanted, bool is_slow)
 	return 0;
 }
 
-#define WITH_KIND(name, kind, is_slow) \
-	static int name(struct ib_device *dev) { return with_kind(dev, kind, is_slow); }
+static int helpers_gid(struct ib_device *dev)
+{
+	return with_kind(dev, GID, false);
+}
 
-WITH_KIND(helpers_gid, GID, false)
-WITH_KIND(helpers_held_gid, HELD_GID, false)
-WITH_KIND(helpers_device, DEVICE, false)
-WITH_KIND(helpers_inline_device, INLINE_DEVICE, false)
-WITH_KIND(helpers_netdev, NETDEV, false)
-WITH_KIND(helpers_cq, POOLED_CQ, false)
-WITH_KIND(helpers_pd, PD, false)
+static int helpers_held_gid(struct ib_device *dev)
+{
+	return with_kind(dev, HELD_GID, false);
+}
 
-/* Each run is 1,000 operations, of which one leaks. */
-WITH_KIND(grow_gid, GID, true)
-WITH_KIND(grow_pd, PD, true)
+static int helpers_device(struct ib_device *dev)
+{
+	return with_kind(dev, DEVICE, false);
+}
+
+static int helpers_inline_device(struct ib_device *dev)
+{
+	return with_kind(dev, INLINE_DEVICE, false);
+}
+
+static int helpers_netdev(struct ib_device *dev)
+{
+	return with_kind(dev, NETDEV, false);
+}
+
+static int helpers_cq(struct ib_device *dev)
+{
+	return with_kind(dev, POOLED_CQ, false);
+}
+
+static int helpers_pd(struct ib_device *dev)
+{
+	return with_kind(dev, PD, false);
+}
+
+/* Each run of these two is 1,000 operations, of which one leaks. */
+static int grow_gid(struct ib_device *dev)
+{
+	return with_kind(dev, GID, true);
+}
+
+static int grow_pd(struct ib_device *dev)
+{
+	return with_kind(dev, PD, true);
+}
 
 const struct scenario caller_scenarios[] = {
 	SCENARIO(helpers_gid),
