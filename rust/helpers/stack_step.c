@@ -48,6 +48,17 @@ unsigned long rr_stack_end(unsigned long sp)
 
 #endif
 
+#ifdef CONFIG_UNWINDER_ORC
+/* A function that aligns its stack, as for a token there, keeps a frame pointer. */
+static bool is_linked(const struct rr_frame *frame, struct pt_regs *regs,
+		      struct unwind_state *state)
+{
+	regs->bp = frame->fp;
+	unwind_start(state, current, regs, NULL);
+	return !state->error && !state->regs && state->sp == frame->fp + 2 * sizeof(long);
+}
+#endif
+
 u32 rr_frame_step(const struct rr_frame *frame)
 {
 #ifdef CONFIG_UNWINDER_ORC
@@ -61,8 +72,10 @@ u32 rr_frame_step(const struct rr_frame *frame)
 	if (rr_is_tracers(frame->ip))
 		return RR_STEP_TRACER;
 	unwind_start(&state, current, &regs, NULL);
+	if (state.error && frame->ip < MODULES_VADDR)
+		return RR_STEP_LAST;
 	if (state.error)
-		return frame->ip < MODULES_VADDR ? RR_STEP_LAST : RR_STEP_VARIES;
+		return is_linked(frame, &regs, &state) ? RR_STEP_LINKED : RR_STEP_VARIES;
 	if (unwind_done(&state) || state.regs || state.sp <= frame->sp ||
 	    state.sp > rr_stack_end(frame->sp))
 		return RR_STEP_LAST;

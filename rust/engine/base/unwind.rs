@@ -69,13 +69,24 @@ unsafe fn read(address: usize) -> usize {
 struct Rest {
     frame: Frame,
     end: usize,
+    /// The stack pointer that `frame.fp` goes with. A frame that is passed by size loses it.
+    linked_sp: usize,
 }
 
 impl Rest {
     #[inline(always)]
     fn new(frame: Frame) -> Option<Self> {
         let end = Os::stack_end(frame.sp);
-        (frame.sp % WORD == 0 && frame.sp < end).then_some(Self { frame, end })
+        (frame.sp % WORD == 0 && frame.sp < end).then_some(Self {
+            frame,
+            end,
+            linked_sp: frame.sp,
+        })
+    }
+
+    #[inline(always)]
+    fn has_link(&self) -> bool {
+        self.frame.sp == self.linked_sp
     }
 
     /// Goes on to the caller, if `step` is a size and that is within the stack. The constants of
@@ -102,7 +113,7 @@ impl Rest {
         }
         // SAFETY: Both words are aligned, and between the stack pointer and the end of the stack.
         let (fp, ip) = unsafe { (read(fp), read(fp.wrapping_add(WORD))) };
-        self.frame = Frame { ip, sp: next, fp };
+        (self.frame, self.linked_sp) = (Frame { ip, sp: next, fp }, next);
         Some(())
     }
 }
@@ -136,8 +147,8 @@ impl Unwinder {
     /// For an address that is new, or is a tracer's. Returns the true one, and its step.
     #[cold]
     #[inline(never)]
-    fn resolve(&self, ip: usize, sp: usize) -> (usize, Step) {
-        let mut frame = Frame { ip, sp, fp: 0 };
+    fn resolve(&self, ip: usize, sp: usize, fp: usize) -> (usize, Step) {
+        let mut frame = Frame { ip, sp, fp };
         if self.learn(&frame) == Step::TRACER {
             frame.ip = Os::true_caller(&frame);
         }
@@ -157,13 +168,14 @@ impl Unwinder {
                 continue;
             }
             if step == Step::TRACER {
-                (*place, step) = self.resolve(*place, rest.frame.sp);
+                let fp = if rest.has_link() { rest.frame.fp } else { 0 };
+                (*place, step) = self.resolve(*place, rest.frame.sp, fp);
                 cached = false;
             }
             let passed = match step {
                 Step::TRACER => return Some((len.wrapping_sub(1), cached)),
-                Step::VARIES => return None,
-                Step::LINKED => rest.follow_link(),
+                Step::LINKED if rest.has_link() => rest.follow_link(),
+                Step::LINKED | Step::VARIES => return None,
                 _ => rest.pass(step),
             };
             if passed.is_none() {

@@ -93,7 +93,7 @@ END
         [ "$(diff unedited "$file" | grep -c '^>')" = 1 ]
         folder=$(dirname "$file")
         { echo "obj-m := $module.o"; echo "ccflags-y := -I$PWD/include/rdma -I$PWD/$folder"; } >own
-        sed '/^obj-/d' "$folder/Makefile" | cat - own >"$folder/Kbuild"
+        sed 's/^obj-/unused-/' "$folder/Makefile" | cat - own >"$folder/Kbuild"
         make -C "$KDIR" M="$PWD/$folder" -j"$(nproc)" CONFIG_DEBUG_INFO_BTF_MODULES= KCFLAGS=-w
         cp "$folder/$module.ko" .
     done

@@ -228,12 +228,12 @@ nfs_session() {
 	umount -l /tmp/export
 }
 
+# The module stays: unloading it while a connection is up leaves a CM id behind.
 rds_session() {
 	modprobe rds_rdma
 	ip address add "${ADDRESS}0/24" dev "$NETDEV"
 	await has_gid "$(printf ':%02x0a$' "$(cut -d. -f3 <<<"$ADDRESS")")"
 	rds_ping "$ADDRESS" "${ADDRESS}0"
-	rmmod rds_rdma
 }
 
 # Runs files of rdma-core's own suite, by default all that are for any device.

@@ -36,6 +36,18 @@ fn the_unwinder_is_asked_once_about_each_address_until_code_changes() {
 }
 
 #[test]
+fn a_frame_pointer_is_not_believed_beyond_a_frame_that_may_have_changed_it() {
+    let (linked, last) = (
+        0x2000 | Step::LINKED.0 as usize,
+        0x3000 | Step::LAST.0 as usize,
+    );
+    let (unwinder, stack) = (Unwinder::new().unwrap(), [linked, 7, 7, last]);
+    let fp = stack[2..].as_ptr() as usize;
+    assert_eq!(walk(&unwinder, linked, fp, &stack), [linked, last]);
+    assert!(!walk(&unwinder, 0x1008, fp, &stack).contains(&last));
+}
+
+#[test]
 fn a_stack_of_nonsense_is_never_left() {
     const OUTSIDE: usize = 0xbad08;
     let (unwinder, mut longest) = (Unwinder::new().unwrap(), 0);
