@@ -36,6 +36,12 @@ pub(super) struct Entry {
     pub(super) is_sure: bool,
     /// For a put, the get that it is credited to.
     pub(super) partner: Key,
+    /// For a put, the get whose path is nearest to its own, and the one that it was once seen to
+    /// release when no other could be meant.
+    pub(super) kin: Key,
+    pub(super) hint: Key,
+    /// This put is not moved to another get, or this get has such a put.
+    pub(super) is_fixed: bool,
     /// This put ran so seldom that it may be the owner's.
     pub(super) is_single: bool,
     /// The result: how many of these gets are out, and whether that rests on the running guess.
@@ -52,6 +58,16 @@ impl Entry {
         self.key.is_get()
     }
 
+    /// Whether the code says that this put releases `get`.
+    fn is_related(&self, get: &Self) -> bool {
+        (self.function == get.function && self.function != Name::NONE) || self.kin == get.key
+    }
+
+    /// Whether more than a guess says so.
+    fn is_vouched(&self, get: &Self) -> bool {
+        self.is_related(get) || (self.hint == get.key && get.left >= 0)
+    }
+
     /// Some put is credited to this get.
     fn is_credited(&self) -> bool {
         self.left < self.total
@@ -62,8 +78,6 @@ pub(super) struct Credit<'a> {
     pub(super) entries: &'a mut [Entry],
     /// The site of the object's first reference.
     pub(super) birth: SiteId,
-    /// Whether more than a guess says that this put releases that get.
-    pub(super) is_vouched: &'a dyn Fn(&Entry, &Entry) -> bool,
 }
 
 impl Credit<'_> {
@@ -72,10 +86,11 @@ impl Credit<'_> {
         gets.find(|it| it.key == key)
     }
 
+    /// The entry at `index`, if it is a put that can still be moved.
     fn put(&self, index: usize) -> Option<Entry> {
         self.entries
             .get(index)
-            .filter(|it| it.is(Role::Put))
+            .filter(|it| it.is(Role::Put) && !it.is_fixed)
             .copied()
     }
 
@@ -87,6 +102,13 @@ impl Credit<'_> {
             } else {
                 entry.held
             };
+        }
+        // The puts that leave no doubt go first, so that a stray one cannot dislodge them.
+        for index in 0..self.entries.len() {
+            self.fix(index, Entry::is_related);
+        }
+        for index in 0..self.entries.len() {
+            self.fix(index, |put, get| put.total > 1 && put.total == get.left);
         }
         for index in 0..self.entries.len() {
             self.credit(index);
@@ -112,6 +134,18 @@ impl Credit<'_> {
                 (entry.left, entry.is_guessed) = (entry.held, true);
             }
         }
+    }
+
+    /// Credits a put to its partner for good, if that has room and the two `belong` together.
+    fn fix(&mut self, index: usize, belong: fn(&Entry, &Entry) -> bool) -> Option<()> {
+        let put = self.put(index)?;
+        let get = self.get(put.partner)?;
+        if get.left < put.total || !belong(&put, get) {
+            return None;
+        }
+        (get.left, get.is_fixed) = (get.left.saturating_sub(put.total), true);
+        self.entries.get_mut(index)?.is_fixed = true;
+        Some(())
     }
 
     /// Takes all of a put's total off its usual partner.
@@ -144,11 +178,11 @@ impl Credit<'_> {
             // A get that no put was ever paired with needs more than a coincidence.
             .filter(|it| it.held < it.total || (old.left > 0 && puts > 1))
             .filter(|it| match exactly {
-                true => it.left == puts || it.total == puts,
+                true => it.left == puts || (it.total == puts && !it.is_fixed),
                 false => it.left >= puts,
             })
             .min_by_key(|it| it.left.abs_diff(puts))
-            .filter(|_| !(self.is_vouched)(&put, &old))?;
+            .filter(|_| !put.is_vouched(&old))?;
         new.left = new.left.saturating_sub(puts);
         self.entries.get_mut(index)?.partner = new.key;
         self.get(put.partner)?.left = restored;
@@ -232,7 +266,7 @@ impl Credit<'_> {
                 let is_foreign = birth == SiteId::NONE || put.module != first.module;
                 let is_owners = put.is_single && !(is_foreign && put.module == get.module);
                 let fits = rival && (is_owners || is_lookup(&first, get));
-                (fits && !(self.is_vouched)(put, get)).then_some((put.last, get.key))
+                (fits && !put.is_vouched(get)).then_some((put.last, get.key))
             })
             .max_by_key(|(time, _)| *time)?;
         self.get(first.key)?.left = first.left.saturating_sub(1);

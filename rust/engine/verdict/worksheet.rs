@@ -59,6 +59,7 @@ pub(super) struct Row {
     /// For a put, the get whose path is nearest to its own, and the one it most likely releases.
     kin: Key,
     likeliest: Key,
+    hint: Key,
     /// For a put, the plain get that it is credited to.
     partner: Key,
     /// How many gets are out: of its whole site, and then of its own.
@@ -103,6 +104,8 @@ impl Row {
             held: self.held(),
             is_sure: self.tally.is_sure(),
             partner: self.likeliest,
+            kin: self.kin,
+            hint: self.hint,
             ..Entry::default()
         }
     }
@@ -136,15 +139,6 @@ fn match_put(rows: &[Row], put: &Row) -> (Key, Key) {
     let is_peer = |it: &Row| it.tally.key == partner && it.is(Role::Get) && class(it) == class(kin);
     let fits = kin.total() >= put.total() && rows.iter().any(is_peer);
     (kin.tally.key, if fits { kin.tally.key } else { partner })
-}
-
-/// Whether more than a guess says that `put` releases `get`, which is a path or a whole site.
-fn is_vouched(symbols: &Symbols, rows: &[Row], put: &Entry, get: &Entry) -> bool {
-    let is_it = |site: SiteId| [site, symbols.plain(site)].contains(&get.key.site());
-    let is_kin = |it: &Row| it.tally.key == put.key && it.kin != Key::NONE && is_it(it.kin.site());
-    (put.function == get.function && put.function != Name::NONE)
-        || (get.left >= 0 && is_it(symbols.hint(put.key.site())))
-        || rows.iter().any(is_kin)
 }
 
 /// Fills the start of `room` with `entries`, and returns that part.
@@ -237,7 +231,7 @@ impl Worksheet {
         for index in 0..self.len {
             let unsettled = |it: &&Row| it.site_left > 0 && !it.done;
             if let Some(row) = self.rows().get(index).filter(unsettled) {
-                self.settle_paths(symbols, row.plain, row.site_left);
+                self.settle_paths(row.plain, row.site_left);
             }
         }
         for row in self.rows_mut() {
@@ -250,7 +244,9 @@ impl Worksheet {
 
     fn match_puts(&mut self, symbols: &Symbols) {
         for row in self.rows_mut() {
-            row.path = symbols.path(row.tally.key.site(), row.site.stack);
+            let site = row.tally.key.site();
+            row.path = symbols.path(site, row.site.stack);
+            row.hint = Key::new(symbols.hint(site), Role::Get);
         }
         for index in 0..self.len {
             let put = self.rows().get(index).filter(|it| it.is(Role::Put));
@@ -269,7 +265,9 @@ impl Worksheet {
             if row.is(Role::Put) {
                 // Where all puts are in one helper, only its path tells the owner's from the rest.
                 entry.is_single = entry.total == 1 && (is_ending || paths.count() == 1);
-                entry.partner = entry.partner.at(symbols.plain(entry.partner.site()));
+                for get in [&mut entry.partner, &mut entry.kin, &mut entry.hint] {
+                    *get = get.at(symbols.plain(get.site()));
+                }
                 return Some(entry);
             }
             paths.next().filter(|it| it.tally.key == row.tally.key)?;
@@ -287,7 +285,6 @@ impl Worksheet {
         let mut credit = Credit {
             entries,
             birth: self.birth,
-            is_vouched: &|put, get| is_vouched(symbols, rows, put, get),
         };
         credit.by_totals();
         if self.balance != Balance::Open {
@@ -318,7 +315,7 @@ impl Worksheet {
     }
 
     /// Shares the references that the site `plain` has `left` among its paths.
-    fn settle_paths(&mut self, symbols: &Symbols, plain: Key, mut left: i64) {
+    fn settle_paths(&mut self, plain: Key, mut left: i64) {
         let rows = self.rows.get_mut(..self.len).unwrap_or(&mut []);
         let is_its = |it: &&Row| it.plain == plain || (it.is(Role::Put) && it.partner == plain);
         let entries = fill(
@@ -328,7 +325,6 @@ impl Worksheet {
         let mut credit = Credit {
             entries,
             birth: self.birth,
-            is_vouched: &|put, get| is_vouched(symbols, rows, put, get),
         };
         credit.by_totals();
         credit.by_order();

@@ -14,6 +14,7 @@ def states(rig, module):
 
 
 def test_nothing_is_missing_from_debians_kernel(rig):
+    rig.load("ib_ipoib")
     rig.record("debug_mask=all")
     status = rig.guest.read("status")
     lacking = set() if rig.guest.has(RXE_POOLS) else {"rxe"}

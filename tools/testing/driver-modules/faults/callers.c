@@ -20,7 +20,7 @@ static void lose(struct reference *reference)
 {
 }
 
-#include "../../through_helpers.h"
+#include "through_helpers.h"
 
 int conn_helpers(u64 unused)
 {

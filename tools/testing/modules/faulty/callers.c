@@ -84,7 +84,7 @@ static void lose(struct reference *reference)
 		  kmemdup(reference, sizeof(*reference), GFP_KERNEL | __GFP_NOFAIL));
 }
 
-#include "../../through_helpers.h"
+#include "through_helpers.h"
 
 static void release_holders(void *unused)
 {

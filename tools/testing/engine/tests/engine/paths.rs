@@ -67,31 +67,35 @@ fn the_caller_that_leaks_is_named_among_ten_that_overlap() {
 /// Workers run at about the same point in each round, so they take the same wrong get each time.
 #[test]
 fn neither_workers_nor_a_loop_that_empties_a_list_shift_the_blame() {
-    for_seeds(200, |rng| {
+    for_seeds(300, |rng| {
         let rig = with_gid();
         let get = |caller: &str| rig.get(1, rig.through(&["take", caller, "main"]), 1, None);
         let put = |path: &[&str]| rig.put(1, rig.through(&[&["drop"], path].concat()), 2, None);
-        let hold = || (0..6).all(|it| get(&format!("hold{}", it % 3)));
-        let delays = [(); 3].map(|_| rng.usize(..4));
-        hold();
+        let hold = |first: usize| (0..6).all(|it| get(&format!("hold{}", first + it % 3)));
+        let (delays, jitter) = ([(); 3].map(|_| rng.usize(..7)), rng.usize(1..5));
+        let leak = (rng.usize(..40), 3);
+        hold(0);
         for round in 0..40 {
             let mut due = Vec::new();
-            for step in 0..9 {
+            for step in 0..6 {
                 let user = format!("use{step}");
                 if let Some(delay) = delays.get(step / 2).filter(|_| step % 2 == 0) {
                     get(&format!("start{step}"));
-                    due.push((step + delay + usize::from(rng.u8(..4) == 0), step));
+                    due.push((step + delay + rng.usize(..jitter), step));
                 }
                 get(&user);
                 for (_, worker) in due.iter().filter(|it| it.0 == step) {
                     put(&[&format!("finish{worker}")]);
                 }
-                if (round, step) != (20, 3) {
+                if (round, step) != leak {
                     put(&[&user, "main"]);
                 }
             }
+            for (_, worker) in due.iter().filter(|it| it.0 >= 6) {
+                put(&[&format!("finish{worker}")]);
+            }
         }
-        hold();
+        hold(3);
         (0..12).for_each(|_| assert!(put(&["empty_list", "exit"])));
         assert_eq!(keepers(&rig), [("use3".into(), 1)]);
     });
