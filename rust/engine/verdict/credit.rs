@@ -120,8 +120,9 @@ impl Credit<'_> {
         }
     }
 
-    /// Lets the running guess decide where several gets share a put.
-    pub(super) fn by_order(&mut self) {
+    /// Lets the running guess decide where several gets share a put. It decides everything if the
+    /// result adds up neither to its own sum nor to the one that is `expected`.
+    pub(super) fn by_order(&mut self, expected: Option<i64>) {
         for index in 0..self.entries.len() {
             self.settle_the_rest(index);
         }
@@ -129,7 +130,8 @@ impl Credit<'_> {
             self.share_out(index);
         }
         let sum = |of: fn(&Entry) -> i64| self.entries.iter().map(of).fold(0, i64::saturating_add);
-        if sum(|it| it.left.max(0)) != sum(|it| it.held) {
+        let left = sum(|it| it.left.max(0));
+        if left != sum(|it| it.held) && Some(left) != expected {
             for entry in self.entries.iter_mut() {
                 (entry.left, entry.is_guessed) = (entry.held, true);
             }
@@ -255,7 +257,7 @@ impl Credit<'_> {
     pub(super) fn credit_owner(&mut self) -> Option<()> {
         let (birth, first) = (self.birth, Key::new(self.birth, Role::Get));
         let first = *self.get(first).filter(|it| it.left > 0)?;
-        let (_, get) = self
+        let (_, put, get) = self
             .entries
             .iter()
             .filter(|put| put.is(Role::Put) && put.tag == first.tag)
@@ -266,9 +268,18 @@ impl Credit<'_> {
                 let is_foreign = birth == SiteId::NONE || put.module != first.module;
                 let is_owners = put.is_single && !(is_foreign && put.module == get.module);
                 let fits = rival && (is_owners || is_lookup(&first, get));
-                (fits && !put.is_vouched(get)).then_some((put.last, get.key))
+                // If the running guess has given the first reference away, its hints are off too.
+                let is_meant = put.is_related(get) || (first.held > 0 && put.is_vouched(get));
+                (fits && !is_meant).then_some((put.last, put.key, get.key))
             })
-            .max_by_key(|(time, _)| *time)?;
+            .max_by_key(|(time, ..)| *time)?;
+        if let Some(put) = self
+            .entries
+            .iter_mut()
+            .find(|it| it.key == put && it.total == 1)
+        {
+            put.partner = first.key;
+        }
         self.get(first.key)?.left = first.left.saturating_sub(1);
         let get = self.get(get)?;
         (get.left, get.is_guessed) = (get.left.saturating_add(1), true);

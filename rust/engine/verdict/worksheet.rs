@@ -288,7 +288,7 @@ impl Worksheet {
         };
         credit.by_totals();
         if self.balance != Balance::Open {
-            credit.by_order();
+            credit.by_order(None);
             credit.credit_owner();
         }
 
@@ -327,7 +327,7 @@ impl Worksheet {
             birth: self.birth,
         };
         credit.by_totals();
-        credit.by_order();
+        credit.by_order(Some(left));
 
         let mut agreed = entries
             .iter()

@@ -31,7 +31,8 @@ def crowd(rig):
     assert len(rig.objects()) - before >= CROWD
     if not rig.sh("test -e /sys/module/driver_faults", check=False).returncode:
         rig.copy_module("driver_faults", "driver_steady")
-        rig.sh("insmod driver_steady.ko fixed=1; echo 5000 >/sys/kernel/debug/driver_steady/hoard")
+        rig.sh("insmod driver_steady.ko fixed=1 counts=0")
+        rig.sh("echo 5000 >/sys/kernel/debug/driver_steady/hoard")
         rig.afterwards("echo 0 >/sys/kernel/debug/driver_steady/hoard; rmmod driver_steady")
 
     noise = "while [ -e noisy ]; do tenants 5; sleep 0.5; done"

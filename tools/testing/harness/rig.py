@@ -97,7 +97,9 @@ class Rig:
 
     def remove_device(self) -> None:
         if self.removable:
-            self.sh(f"if [ -e /sys/class/infiniband/{self.dev} ]; then {self._removal}; fi")
+            # The module fake_hca outlasts its device if that is unplugged.
+            sign = "module/fake_hca" if self.dev == "fake0" else f"class/infiniband/{self.dev}"
+            self.sh(f"if [ -e /sys/{sign} ]; then {self._removal}; fi")
 
     def load_faults(self, *, fixed: bool = False) -> None:
         self.load("faulty_ulp", f"dev={self.dev} netdev={self.netdev} fixed={fixed:d}")

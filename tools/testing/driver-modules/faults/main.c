@@ -50,13 +50,17 @@ static const struct file_operations say_fops = {
 	.write = say_write,
 };
 
+static bool counts = true;
+module_param(counts, bool, 0444);
+MODULE_PARM_DESC(counts, "Register the counters, which only one copy of this module can");
+
 static int __init faults_init(void)
 {
 	int ret;
 
 	/* Too early to count, which must do no harm. */
 	reftrace_counter_inc(faults, bytes);
-	ret = reftrace_counters_register(faults);
+	ret = counts ? reftrace_counters_register(faults) : 0;
 	if (ret)
 		return ret;
 

@@ -68,7 +68,11 @@ fn the_caller_that_leaks_is_named_among_ten_that_overlap() {
 #[test]
 fn neither_workers_nor_a_loop_that_empties_a_list_shift_the_blame() {
     for_seeds(300, |rng| {
-        let rig = with_gid();
+        let has_owner = rng.bool();
+        let rig = if has_owner { Rig::new() } else { with_gid() };
+        if has_owner {
+            rig.counted(1);
+        }
         let get = |caller: &str| rig.get(1, rig.through(&["take", caller, "main"]), 1, None);
         let put = |path: &[&str]| rig.put(1, rig.through(&[&["drop"], path].concat()), 2, None);
         let hold = |first: usize| (0..6).all(|it| get(&format!("hold{}", first + it % 3)));
@@ -97,6 +101,9 @@ fn neither_workers_nor_a_loop_that_empties_a_list_shift_the_blame() {
         }
         hold(3);
         (0..12).for_each(|_| assert!(put(&["empty_list", "exit"])));
+        if has_owner {
+            rig.put(1, rig.through(&["close"]), 2, None);
+        }
         assert_eq!(keepers(&rig), [("use3".into(), 1)]);
     });
 }
