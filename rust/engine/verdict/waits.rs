@@ -211,8 +211,17 @@ impl Watchdog<'_> {
     pub(crate) fn end_wait(&self, id: WaitId) {
         let table = &mut *self.waits.0.lock();
         let is_ours = |it: &&mut Option<Entry>| it.is_some_and(|it| it.generation == id.generation);
-        if let Some(place) = table.entries.get_mut(id.index).filter(is_ours) {
-            self.close(place, true);
+        let Some(place) = table.entries.get_mut(id.index).filter(is_ours) else {
+            return;
+        };
+        let stuck = place.filter(|it| it.finding.is_some());
+        self.close(place, true);
+        // The waits around a stuck one are not to blame for the time that it took.
+        if let Some(task) = stuck.map(|it| it.waiter.task) {
+            let outer = table.used().iter_mut().flatten();
+            for entry in outer.filter(|it| it.waiter.task == task && it.finding.is_none()) {
+                entry.since = Os::now();
+            }
         }
     }
 

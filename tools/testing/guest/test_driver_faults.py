@@ -87,7 +87,8 @@ def test_children_that_pin_their_parent_are_listed_with_their_births(guest):
     children = select(finding.children[:2], "held-by", name="child")
     births = {mark("cases.c", "first-child"), mark("cases.c", "second-child")}
     assert set(map(where, children)) == births
-    assert where(one(finding.children, "held-at", tag="child", count=2)) == mark("cases.c", "adopt")
+    paths = select(finding.children, "held-at", tag="child", count=1)
+    assert list(map(where, paths)) == [mark("cases.c", "adopt")] * 2
 
 
 def test_the_corrected_twins_give_no_finding(guest):
@@ -125,7 +126,8 @@ def test_one_leak_is_named_after_millions_of_pairs(guest, pairs):
         (finding,) = guest.read("findings")
         assert not [line for line in select(guest.read("status"), "drop") if line["count"] != "0"]
 
-    assert after.fields == before.fields
+    # An interrupt may yet come by a new path, which takes a site and a stack but no more memory.
+    assert (after["bytes"], after["objects"]) == (before["bytes"], before["objects"])
     contexts = {(line["cpu"], line.fields.get("ctx")) for line in history}
     assert contexts == {(cpu, ctx) for cpu in "01" for ctx in (None, "softirq", "hardirq")}
     assert one([finding], "leak", name="conn", when="unload")

@@ -81,6 +81,19 @@ fn each_task_is_reported_in_its_innermost_wait() {
 }
 
 #[test]
+fn an_outer_wait_starts_over_when_a_stuck_inner_one_ends() {
+    let rig = Rig::new();
+    let [_, inner] = [1, 2].map(|key| wait_for(&rig, key).unwrap());
+    watch_after(&rig, PATIENCE);
+    watch_after(&rig, PATIENCE - 100);
+    rig.watchdog().end_wait(inner);
+    watch_after(&rig, 200);
+    assert_eq!(rig.findings().len(), 1);
+    watch_after(&rig, PATIENCE);
+    assert_eq!(rig.findings().len(), 2);
+}
+
+#[test]
 fn a_wait_too_many_is_counted() {
     let rig = Rig::new();
     assert_eq!((1..).map_while(|key| wait_for(&rig, key)).count(), 512);
