@@ -60,10 +60,14 @@ impl Ledger {
         self.symbols.unpin_sites_of(module);
     }
 
-    /// Each build of a module has new sites, and a device or a GID entry can outlive any number of
-    /// those. Their tallies can go if they hold nothing, and pair only among themselves.
+    /// Each build of a module has new sites and paths, and a device or a GID entry can outlive any
+    /// number of those. Their tallies can go if they hold nothing, and pair only among themselves.
     fn drop_settled_sites(&self, object: &mut Object, module: Name) {
-        let is_its = |it: &Tally| self.symbols.site(it.key.site()).module == module;
+        let is_its = |it: &Tally| {
+            let site = self.symbols.site(it.key.site());
+            let mut callers = self.symbols.frames(site.stack);
+            site.module == module || callers.any(|it| self.symbols.site(it).module == module)
+        };
         let (mut held, mut unpaired) = (0, 0u64);
         for tally in object.tallies.iter().filter(|it| is_its(it)) {
             held |= tally.held();

@@ -253,3 +253,22 @@ fn a_busy_type_leaves_another_its_history_and_its_graves() {
     });
     assert_eq!(graves, 2);
 }
+
+#[test]
+fn the_cores_paths_through_an_unloaded_module_are_forgotten() {
+    let rig = with_gid();
+    let [get, put] = ["take", "drop"].map(|it| rig.symbols.plain(rig.through(&[it])));
+    for build in 0..SITES_MAX {
+        let module = rig.name(format!("build{build}").as_bytes());
+        let caller = rig.site(&Site {
+            module,
+            ..rig.symbols.site(get)
+        });
+        let path = |site| rig.with_stack(site, rig.stack(&[site, caller]));
+        rig.get(1, path(get), 1, None);
+        rig.put(1, path(put), 2, None);
+        rig.module_left(module, &mut Idle).unwrap();
+        rig.upkeep();
+    }
+    assert_eq!(rig.dropped(), []);
+}
