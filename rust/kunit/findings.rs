@@ -50,8 +50,9 @@ mod tests {
         for _ in 0..3 {
             rig.checks().refused(pd, rig.at("free"), 1, true);
         }
-        let head = "finding 1: busy pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=2 \
-                    status=open last=* blame_site=make+0x1/0x2\\x20[ulp]";
+        let head = "finding 1: busy pd dev=dev0 id=1 serial=1 blame=ulp blame_function=make \
+                    time=* repeats=2 status=open last=* basis=child \
+                    blame_site=make+0x1/0x2\\x20[ulp]";
         let noticed = "  noticed cpu=* task=kunit* pid=* ancestors=* at free+0x1/0x2 [ulp]";
         assert!(rig.shows("findings", [head, HELD_BY_MR, PD, noticed]));
         Ok(())
@@ -66,8 +67,9 @@ mod tests {
 
         child(&rig, Category::Mr, Hold::Once)?;
         rig.checks().check_uses(pd, rig.at("free"), || 1);
-        let head = "finding 1: freed-in-use pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    status=open blame_site=make+0x1/0x2\\x20[ulp]";
+        let head = "finding 1: freed-in-use pd dev=dev0 id=1 serial=1 blame=ulp \
+                    blame_function=make time=* repeats=0 status=open basis=child runner_up=free \
+                    blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, HELD_BY_MR, PD, NOTICED]));
         Ok(())
     }
@@ -83,8 +85,8 @@ mod tests {
 
         rig.destroy(mr, Some(rig.at("free")));
         rig.checks().check_uses(pd, rig.at("free"), || 1);
-        let head = "finding 1: miscount pd dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    status=open blame_site=make+0x1/0x2\\x20[ulp]";
+        let head = "finding 1: miscount pd dev=dev0 id=1 serial=1 blame=ulp blame_function=make \
+                    time=* repeats=0 status=open basis=maker blame_site=make+0x1/0x2\\x20[ulp]";
         assert!(rig.shows("findings", [head, "  unexplained count=1", PD, NOTICED]));
         Ok(())
     }
@@ -120,13 +122,13 @@ mod tests {
             "  event * get total=1 before=0 cpu=* pid=* at leak+0x1/0x2 [ulp]",
         ]
         };
-        let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    state=waiting status=open blame_site=*";
+        let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp blame_function=leak \
+                    time=* repeats=0 state=waiting status=open basis=exact blame_site=*";
         assert!(rig.shows("findings", lines(head)));
 
         rig.watchdog().end_wait(id);
-        let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp time=* repeats=0 \
-                    state=ended waited=* status=resolved blame_site=*";
+        let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp blame_function=leak \
+                    time=* repeats=0 state=ended waited=* status=resolved basis=exact blame_site=*";
         assert!(rig.shows("findings", lines(head)));
         Ok(())
     }
@@ -147,8 +149,8 @@ mod tests {
         child(&rig, Category::Cq, Hold::Member)?;
         remove();
         let lines = [
-            "finding 1: leak cq dev=dev0 id=2 serial=3 blame=ulp when=removal time=* repeats=0 \
-             status=open blame_site=*",
+            "finding 1: leak cq dev=dev0 id=2 serial=3 blame=ulp blame_function=make when=removal \
+             time=* repeats=0 status=open basis=maker blame_site=*",
             "  object cq dev=dev0 id=2 serial=3 owner=ulp born=* age=* balance=exact \
              at make+0x1/0x2 [ulp]",
             NOTICED,

@@ -32,8 +32,9 @@ mod tests {
     fn the_first_reference_can_leak_and_repeats_are_counted() -> Result {
         let (subject, serial) = Subject::declared("kref_init")?;
         subject.run("destroy_kref kref_init destroy_kref kref_init destroy_kref")?;
-        let head = pattern!("leak driver|repeats=2");
-        let finding = serial.finding(head)?;
+        // The first came through another caller, so only the other two are one finding.
+        let head = pattern!("leak driver|repeats=1");
+        let finding = serial.next().finding(head)?;
         assert!(finding.line_is(0, head));
         assert!(finding.line_is(1, pattern!("held-at|count=1|call_kref_init")));
         Ok(())

@@ -141,6 +141,11 @@ impl Report {
 pub(crate) struct Serial(pub(crate) u64);
 
 impl Serial {
+    /// That of the object which was born next.
+    pub(crate) fn next(&self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+
     /// The youngest live object that fits.
     pub(crate) fn newest(pattern: &Pattern) -> Result<Self> {
         Report::read(c"objects")?
