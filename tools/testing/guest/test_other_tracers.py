@@ -65,6 +65,6 @@ def test_the_true_callers_are_blamed(rig, tracer, first):
     assert "trampoline" not in rig.guest.text("history/gid") + rig.guest.text("history/device")
     with rig.hanging(f"rdma link del {rig.dev}", "disable_device"):
         [stuck] = select(rig.await_findings("stuck"), "stuck")
-    assert functions(stuck.children[0]) == ["link_configure"]
+    assert functions(stuck.children[0])[1:3] == ["link_configure", "configure_badly"]
     leak = one(rig.await_findings("leak", "gid"), "leak", "gid", blame="faulty_ulp")
     assert (leak.children[0].function, leak.children[0]["count"]) == ("request_start", "1")

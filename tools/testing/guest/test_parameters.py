@@ -84,7 +84,7 @@ class TestWrites:
 
     @pytest.mark.parametrize(
         ("text", "word"),
-        [("pd,qpp", "qpp"), ("+cq -gidd", "gidd"), ("0x20000", "0x20000"), ("9" * 30, "9" * 20)],
+        [("pd,qpp", "qpp"), ("+cq -gidd", "gidd"), ("0x100000", "0x100000"), ("9" * 30, "9" * 20)],
     )
     def test_a_bad_mask_is_refused_by_name_and_changes_nothing(self, guest, text, word):
         guest.set_parameter("debug_mask", "mr")

@@ -126,7 +126,7 @@ def test_a_flood_loses_only_its_own_events_and_counts_them(rig):
 
 
 def test_stack_mask_adds_stacks_to_gets(rig):
-    rig.record()
+    rig.record("callers=0")
     rig.load_faults()
 
     rig.run("open_session")

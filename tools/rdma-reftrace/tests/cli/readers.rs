@@ -58,7 +58,7 @@ fn objects_are_grouped_largest_first() {
 fn an_object_keeps_its_json_shape() {
     let site = json!({
         "text": "ib_uverbs_reg_mr+0x1c4/0x2d0 [ib_uverbs]", "function": "ib_uverbs_reg_mr",
-        "offset": 0x1c4, "module": "ib_uverbs", "file": null, "line": null,
+        "offset": 0x1c4, "module": "ib_uverbs", "file": null, "line": null, "inlined": [],
     });
     let expected = json!({"objects": [{
         "category": "mr", "label": "rxe0/mr/5", "dev": "rxe0", "id": 5, "serial": 31,
