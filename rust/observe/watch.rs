@@ -35,6 +35,8 @@ struct Watched {
     watchpoint: Result<Watchpoint>,
 }
 
+type NameFilter<'a> = &'a dyn Fn(&[u8]) -> bool;
+
 impl Watched {
     fn state(&self) -> &'static str {
         match self.watchpoint {
@@ -54,7 +56,7 @@ impl Watches {
     pub(crate) fn update(
         &mut self,
         observer: &Observer,
-        is_wanted: Option<&dyn Fn(&[u8]) -> bool>,
+        is_wanted: Option<NameFilter<'_>>,
     ) -> Result {
         let recorder = observer.recorder;
         let Some(is_wanted) = is_wanted.filter(|_| recorder.coverage.shown.has(Category::Device))
