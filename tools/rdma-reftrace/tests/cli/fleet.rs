@@ -100,7 +100,7 @@ fn the_alert_rules_pass_their_tests_and_use_metrics_that_exist() {
     append(&mut capture, Part::Findings, growth);
     scratch.save("grown.snap", &capture);
     let metrics = scratch.run("metrics --from grown.snap").out;
-    let rate = r#"growth_per_hour{category="gid",owner="ulp",function="probe"} 2.5"#;
+    let rate = r#"growth_per_hour{category="gid",function="probe",owner="ulp"} 2.5"#;
     assert!(metrics.contains(rate), "{metrics}");
     let words =
         include_str!("../../fleet/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
