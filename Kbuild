@@ -3,8 +3,9 @@
 # The module is one Rust object and the C helpers. Documentation/design.rst says why the
 # object can be built in two ways. FREESTANDING=1 asks for the second where both would work.
 
-helpers := cpu dump exports files hook_caller hook_fprobe hook_kprobe hook_misses layout lock log \
-	memory modules params stack stack_step task trace verbs watchpoint work
+helpers := cpu dump exports files hook_caller hook_fprobe hook_ftrace hook_kprobe hook_misses \
+	layout lock log memory modules open_files params stack stack_step task trace verbs \
+	watchpoint work
 
 has-metadata := $(and $(CONFIG_RUST),$(wildcard $(objtree)/rust/libkernel.rmeta))
 packaged-object := $(wildcard $(src)/freestanding/$(SRCARCH).o_shipped)
@@ -12,6 +13,7 @@ rust-for-linux := $(if $(FREESTANDING)$(packaged-object),,$(has-metadata))
 
 obj-m := rdma_reftrace.o
 rdma_reftrace-y := $(helpers:%=rust/helpers/%.o)
+rdma_reftrace-$(CONFIG_X86_64) += rust/helpers/saving.o
 ifdef rust-for-linux
 rdma_reftrace-y += rust/rdma_reftrace.o
 else
@@ -30,6 +32,7 @@ ccflags-y += $(if $(REFTRACE_NO_FPROBE),-DREFTRACE_NO_FPROBE)
 ccflags-remove-y := $(CC_FLAGS_FTRACE)
 # Every hook passes through these, whose only arrays are copies of registers.
 CFLAGS_rust/helpers/hook_fprobe.o := -fno-stack-protector
+CFLAGS_rust/helpers/hook_ftrace.o := -fno-stack-protector
 CFLAGS_rust/helpers/hook_kprobe.o := -fno-stack-protector
 
 include $(src)/include/rdma_dir.mk

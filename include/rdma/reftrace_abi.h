@@ -51,6 +51,16 @@ void __reftrace_add(const void *count, u32 site, int before, int change);
 /* Called with the category off too, so that no object outlives itself in the ledger. */
 void __reftrace_end(const void *count, u32 site, int value, enum reftrace_end why);
 
+#ifdef CONFIG_X86_64
+/*
+ * __reftrace_get(), _put() and _end() for __reftrace_call(). They take a struct
+ * reftrace_place for the site, and change no register but the flags.
+ */
+void __reftrace_get_saving(void);
+void __reftrace_put_saving(void);
+void __reftrace_end_saving(void);
+#endif
+
 void __reftrace_link(const void *child, const void *parent);
 void __reftrace_unlink(const void *child, const void *parent);
 

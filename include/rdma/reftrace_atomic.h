@@ -26,7 +26,7 @@ __reftrace_atomic_inc(atomic_t *v, struct reftrace_place *place,
 		      struct reftrace_token_state *token)
 {
 	if (__reftrace_on()) {
-		__reftrace_get(v, __reftrace_id(place), atomic_fetch_inc_relaxed(v), token);
+		__reftrace_get_at(v, place, atomic_fetch_inc_relaxed(v), token);
 	} else {
 		atomic_inc(v);
 		__reftrace_blank(token);

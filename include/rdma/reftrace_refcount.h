@@ -67,8 +67,16 @@ __reftrace_refcount_inc(refcount_t *r, struct reftrace_place *place,
 {
 	int before;
 
-	__refcount_inc(r, &before);
-	__reftrace_after_get(&r->refs, before, place, token);
+	if (!__reftrace_on()) {
+		__reftrace_blank(token);
+		refcount_inc(r);
+		return;
+	}
+	/* This is refcount_inc() with its one call last, so that no register is saved for it. */
+	before = atomic_fetch_inc_relaxed(&r->refs);
+	__reftrace_get_at(r, place, before, token);
+	if (unlikely(before <= 0 || before == INT_MAX))
+		refcount_warn_saturate(r, before ? REFCOUNT_ADD_OVF : REFCOUNT_ADD_UAF);
 }
 
 /**
@@ -180,7 +188,7 @@ __reftrace_refcount_dec_if_one(refcount_t *r, struct reftrace_place *place,
 		return false;
 	/* Not too late for a report: nobody else can free the object now. */
 	if (__reftrace_on())
-		__reftrace_put(r, __reftrace_id(place), 1, token);
+		__reftrace_put_at(r, place, 1, token);
 	return __reftrace_after_put(&r->refs, true, place);
 }
 

@@ -25,7 +25,7 @@ __reftrace_after_get(const atomic_t *count, int before, struct reftrace_place *p
 		     struct reftrace_token_state *token)
 {
 	if (__reftrace_on())
-		__reftrace_get(count, __reftrace_id(place), before, token);
+		__reftrace_get_at(count, place, before, token);
 	else
 		__reftrace_blank(token);
 }
@@ -35,7 +35,7 @@ __reftrace_before_put(const atomic_t *count, struct reftrace_place *place,
 		      struct reftrace_token_state *token)
 {
 	if (__reftrace_on())
-		__reftrace_put(count, __reftrace_id(place), atomic_read(count), token);
+		__reftrace_put_at(count, place, atomic_read(count), token);
 }
 
 static __always_inline void
@@ -50,7 +50,7 @@ static __always_inline bool
 __reftrace_after_put(const atomic_t *count, bool last, struct reftrace_place *place)
 {
 	if (__REFTRACE_BUILT && last)
-		__reftrace_end(count, __reftrace_id(place), 0, REFTRACE_END_ZERO);
+		__reftrace_zero_at(count, place);
 	return last;
 }
 

@@ -85,6 +85,38 @@ static __always_inline u32 __reftrace_id(struct reftrace_place *place)
 	return likely(id) ? id : __reftrace_first_use(place);
 }
 
+#ifdef CONFIG_X86_64
+/*
+ * The compiler does not see a call here. So a function whose wrappers are off saves no
+ * register for their sake, and no call of one becomes a jump that hides its caller.
+ */
+#define __reftrace_call(what, count, place, before, token)			\
+	asm volatile("call __reftrace_" #what "_saving" : ASM_CALL_CONSTRAINT	\
+		     : "D"(count), "S"(place), "d"(before), "c"(token) : "cc", "memory")
+#else
+#define __reftrace_call(what, count, place, before, token) \
+	__reftrace_##what(count, __reftrace_id(place), before, token)
+#endif
+
+static __always_inline void
+__reftrace_get_at(const void *count, struct reftrace_place *place, int before,
+		  struct reftrace_token_state *token)
+{
+	__reftrace_call(get, count, place, before, token);
+}
+
+static __always_inline void
+__reftrace_put_at(const void *count, struct reftrace_place *place, int before,
+		  struct reftrace_token_state *token)
+{
+	__reftrace_call(put, count, place, before, token);
+}
+
+static __always_inline void __reftrace_zero_at(const void *count, struct reftrace_place *place)
+{
+	__reftrace_call(end, count, place, 0, REFTRACE_END_ZERO);
+}
+
 static __always_inline bool __reftrace_on(void)
 {
 	return __REFTRACE_BUILT && static_branch_unlikely(&__reftrace_driver_key);

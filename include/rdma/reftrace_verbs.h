@@ -28,7 +28,7 @@ __reftrace_got_device(struct ib_device *device, struct reftrace_place *place,
 {
 	refcount_t *count = &device->refcount;
 
-	__reftrace_get(count, __reftrace_id(place), refcount_read(count) - 1, token);
+	__reftrace_get_at(count, place, refcount_read(count) - 1, token);
 }
 
 static noinline __maybe_unused bool reftrace_unprobed_device_try_get(struct ib_device *device)
@@ -113,7 +113,7 @@ __reftrace_ib_device_put(struct ib_device *device, struct reftrace_place *place,
 	refcount_t *count = &device->refcount;
 
 	if (__reftrace_category_on(REFTRACE_DEVICE)) {
-		__reftrace_put(count, __reftrace_id(place), refcount_read(count), token);
+		__reftrace_put_at(count, place, refcount_read(count), token);
 		reftrace_unprobed_device_put(device);
 	} else {
 		ib_device_put(device);
@@ -150,7 +150,7 @@ __reftrace_rdma_get_gid_attr(struct ib_device *device, u32 port, int index,
 	}
 	attr = reftrace_unprobed_get_gid(device, port, index);
 	if (!IS_ERR(attr))
-		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
+		__reftrace_get_at(attr, place, __REFTRACE_UNKNOWN, token);
 	return attr;
 }
 
@@ -191,7 +191,7 @@ __reftrace_rdma_find_gid(struct ib_device *device, const union ib_gid *gid, enum
 	}
 	attr = reftrace_unprobed_find_gid(device, gid, type, ndev);
 	if (!IS_ERR(attr))
-		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
+		__reftrace_get_at(attr, place, __REFTRACE_UNKNOWN, token);
 	return attr;
 }
 
@@ -233,7 +233,7 @@ __reftrace_rdma_find_gid_by_port(struct ib_device *device, const union ib_gid *g
 	}
 	attr = reftrace_unprobed_find_gid_by_port(device, gid, type, port, ndev);
 	if (!IS_ERR(attr))
-		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
+		__reftrace_get_at(attr, place, __REFTRACE_UNKNOWN, token);
 	return attr;
 }
 
@@ -265,7 +265,7 @@ __reftrace_rdma_hold_gid_attr(const struct ib_gid_attr *attr, struct reftrace_pl
 {
 	if (__reftrace_category_on(REFTRACE_GID)) {
 		reftrace_unprobed_hold_gid(attr);
-		__reftrace_get(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
+		__reftrace_get_at(attr, place, __REFTRACE_UNKNOWN, token);
 	} else {
 		rdma_hold_gid_attr(attr);
 		__reftrace_blank(token);
@@ -292,7 +292,7 @@ __reftrace_rdma_put_gid_attr(const struct ib_gid_attr *attr, struct reftrace_pla
 			     struct reftrace_token_state *token)
 {
 	if (__reftrace_category_on(REFTRACE_GID)) {
-		__reftrace_put(attr, __reftrace_id(place), __REFTRACE_UNKNOWN, token);
+		__reftrace_put_at(attr, place, __REFTRACE_UNKNOWN, token);
 		reftrace_unprobed_put_gid(attr);
 	} else {
 		rdma_put_gid_attr(attr);
@@ -319,7 +319,7 @@ __reftrace_usecnt_inc(atomic_t *v, enum reftrace_category category, struct reftr
 		      struct reftrace_token_state *token)
 {
 	if (__reftrace_category_on(category)) {
-		__reftrace_get(v, __reftrace_id(place), atomic_fetch_inc_relaxed(v), token);
+		__reftrace_get_at(v, place, atomic_fetch_inc_relaxed(v), token);
 	} else {
 		atomic_inc(v);
 		__reftrace_blank(token);
@@ -340,7 +340,7 @@ __reftrace_usecnt_dec(atomic_t *v, enum reftrace_category category, struct reftr
 		      struct reftrace_token_state *token)
 {
 	if (__reftrace_category_on(category))
-		__reftrace_put(v, __reftrace_id(place), atomic_read(v), token);
+		__reftrace_put_at(v, place, atomic_read(v), token);
 	atomic_dec(v);
 }
 

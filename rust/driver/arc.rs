@@ -34,10 +34,7 @@ use kernel::{
         Flags, //
     },
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Refcount, //
-    },
+    sync::Refcount, //
 };
 
 /// The tag of a reference that a raw pointer owns.
@@ -131,20 +128,23 @@ impl<T> Arc<T> {
 
     #[inline]
     fn count(&self) -> i32 {
-        self.shared().count.as_atomic().load(Relaxed)
+        // SAFETY: The count is live and aligned. This is `READ_ONCE()`, where `load` would be a
+        // call, around which the function would save registers even with the category off.
+        unsafe { self.shared().count.as_atomic().as_ptr().read_volatile() }
     }
 
     /// Clones the handle, with a tag that says why it is held.
     #[inline]
     #[track_caller]
     pub fn clone_tagged(this: &Self, tag: &'static str) -> Self {
+        let shared = this.shared;
         this.shared().count.inc();
         // SAFETY: We have just taken a reference for it.
-        let mut clone = unsafe { Self::adopt(this.shared) };
+        let mut clone = unsafe { Self::adopt(shared) };
         if record::driver_on() {
-            let (site, before) = (Site::caller(Kind::Refcount, tag), this.count());
-            let token = Some(&mut clone.token);
-            record::get(Self::key(this), site, before.wrapping_sub(1), token);
+            let site = Site::caller(Kind::Refcount, tag);
+            let before = || clone.count().wrapping_sub(1);
+            clone.token = record::get_token(Self::key(&clone), site, before);
         }
         clone
     }
@@ -162,14 +162,15 @@ impl<T> Arc<T> {
     /// The handle must not be used again.
     #[inline]
     unsafe fn put(&mut self, site: Option<Site>) {
-        let key = Self::key(self);
+        let (key, shared) = (Self::key(self), self.shared);
         if record::driver_on() {
             record::put(key, site, self.count(), Some(&mut self.token));
         }
-        if self.shared().count.dec_and_test() {
+        // SAFETY: By the invariant, our reference keeps it alive until this call.
+        if unsafe { shared.as_ref() }.count.dec_and_test() {
             record::end(key, site, 0, End::Zero);
             // SAFETY: By the invariant it came from a `KBox`, and ours was the last reference.
-            drop(unsafe { KBox::from_raw(self.shared.as_ptr()) });
+            drop(unsafe { KBox::from_raw(shared.as_ptr()) });
         }
     }
 

@@ -136,6 +136,15 @@ pub(crate) fn get(key: Key, site: Site, before: i32, token: Option<&mut Token>) 
     unsafe { abi::__reftrace_get(key.0, site.id(), before, or_null(token)) }
 }
 
+/// As `get`, in a form that lets the caller keep its token in registers while the category is off.
+#[inline(always)]
+pub(crate) fn get_token(key: Key, site: Site, before: impl FnOnce() -> i32) -> Token {
+    let (site, mut token) = (site.id(), Token::default());
+    // SAFETY: The token comes from a reference, and is not kept.
+    unsafe { abi::__reftrace_get(key.0, site, before(), &mut token) };
+    token
+}
+
 /// Call it before the count falls. Without a site, the put is placed at the token's get.
 #[inline(always)]
 pub(crate) fn put(key: Key, site: Option<Site>, before: i32, token: Option<&mut Token>) {

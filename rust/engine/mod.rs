@@ -10,7 +10,7 @@
 //!
 //! All keep interrupts off, and nest in this order:
 //!
-//! 1. Waits: the table of waits in progress.
+//! 1. Waits: the kernel's waits in progress, or those of programs.
 //! 2. Findings: the store.
 //! 3. Graph: births, deaths, edges and accounts.
 //! 4. Object: one for each object, never two at once. A get or a put takes only this.
@@ -46,12 +46,14 @@ pub(crate) use self::{
     },
     history::merge,
     ledger::{
+        details,
         edges::Hold,
         lifecycle::{
             Birth,
             Parent, //
         },
         object,
+        owners::Pinned,
         references::Token,
         sink::EventSink,
         tally,
@@ -68,6 +70,7 @@ pub(crate) use self::{
             DeviceCounts,
             Presence, //
         },
+        library_waits::LibraryWait,
         store::FindingSink,
         waits::{
             Wait,

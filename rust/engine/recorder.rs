@@ -25,6 +25,7 @@ use super::{
         finding::Type,
         growth::Growth,
         leaks::DeviceCounts,
+        library_waits::LibraryWaits,
         store::{
             FindingSink,
             Findings, //
@@ -56,9 +57,10 @@ const REST: u64 = 20;
 
 /// It dereferences to its ledger. Its own methods are the few that concern more than one part.
 pub(crate) struct Recorder {
-    ledger: Ledger,
+    ledger: Boxed<Ledger>,
     pub(crate) findings: Boxed<Findings>,
     pub(crate) waits: Boxed<Waits>,
+    pub(crate) library_waits: Boxed<LibraryWaits>,
     growth: Boxed<Growth>,
     /// When the next collection of symbols may begin.
     rested: AtomicU64,
@@ -75,25 +77,17 @@ impl Deref for Recorder {
 
 impl Recorder {
     /// May sleep. No category is covered yet.
-    #[inline(never)]
+    ///
+    /// Each part takes kilobytes of stack on its way into its box, so they take turns.
     pub(crate) fn new(
         config: Config,
         sink: &'static (impl EventSink + FindingSink),
     ) -> Result<Self, NoMemory> {
-        Self::with_findings(config, sink, Boxed::new(|| Findings::new(&config, sink))?)
-    }
-
-    /// Making the ledger and making the findings each take kilobytes of stack, so they take turns.
-    #[inline(never)]
-    fn with_findings(
-        config: Config,
-        sink: &'static dyn EventSink,
-        findings: Boxed<Findings>,
-    ) -> Result<Self, NoMemory> {
         let recorder = Self {
-            ledger: Ledger::new(config, sink)?,
-            findings,
+            ledger: Boxed::new(|| Ledger::new(config, sink))?,
+            findings: Boxed::new(|| Findings::new(&config, sink))?,
             waits: Boxed::new(Waits::new)?,
+            library_waits: Boxed::new(LibraryWaits::new)?,
             growth: Boxed::new(Growth::new)?,
             rested: AtomicU64::new(0),
         };
@@ -120,6 +114,7 @@ impl Recorder {
             self.ledger.bytes(),
             self.findings.bytes(),
             self.waits.bytes(),
+            self.library_waits.bytes(),
             self.growth.bytes(),
         ])
     }
@@ -205,6 +200,7 @@ impl Recorder {
             // Ids are copied only from an earlier one of these to a later, so none slips through.
             self.ledger.mark_symbols(marker);
             self.waits.mark_symbols(marker);
+            self.library_waits.mark_symbols(marker);
             self.findings.mark_symbols(marker);
             self.history.mark_symbols(marker);
         });

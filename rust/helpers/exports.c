@@ -3,6 +3,7 @@
 
 #include <linux/export.h>
 #include <linux/percpu.h>
+#include <rdma/reftrace_site.h>
 
 #include "glue.h"
 #include "stamp.h"
@@ -72,12 +73,12 @@ static __always_inline void stamp(typeof(rdma_reftrace_get) *event, const void *
 	local_irq_restore(flags);
 }
 
-/* The frame of the driver that has called the function which this is in. */
-#define CALLER_FRAME() (&(struct rr_frame){					\
-	_RET_IP_,								\
-	(unsigned long)__builtin_frame_address(0) + 2 * sizeof(long),		\
-	*(unsigned long *)__builtin_frame_address(0),				\
-})
+/* The frame of the driver that has called the function whose frame pointer is @link. */
+#define FRAME_ABOVE(link, ip) \
+	(&(struct rr_frame){ ip, (unsigned long)((link) + 2), *(link) })
+
+#define OWN_LINK ((unsigned long *)__builtin_frame_address(0))
+#define CALLER_FRAME() FRAME_ABOVE(OWN_LINK, _RET_IP_)
 
 static noinline void unusual(const void *count, u64 what, bool is_get,
 			     struct reftrace_token_state *token)
@@ -101,33 +102,60 @@ static __always_inline void record(bool is_get, const void *count, u32 site, int
 		unusual(count, what, is_get, token);
 }
 
-/* With preemption off, the path's id cannot be reclaimed before it has been stored. */
-static noinline void record_path(bool is_get, const void *count, u32 site, int before,
-				 struct reftrace_token_state *token, const struct rr_frame *caller)
+static __always_inline void
+record_from(bool is_get, const void *count, u32 site, int before,
+	    struct reftrace_token_state *token, const unsigned long *link, unsigned long ip)
 {
+	if (!static_branch_likely(&stack_key)) {
+		record(is_get, count, site, before, token);
+		return;
+	}
+	/* With preemption off, the path's id cannot be reclaimed before it has been stored. */
 	preempt_disable_notrace();
 	if (!in_nmi())
 		site = rdma_reftrace_path(count, !site && !is_get && token ? token->get_site : site,
-					  caller);
+					  FRAME_ABOVE(link, ip));
 	record(is_get, count, site, before, token);
 	preempt_enable_notrace();
 }
 
 void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
-	if (static_branch_unlikely(&stack_key))
-		record_path(true, count, site, before, token, CALLER_FRAME());
-	else
-		record(true, count, site, before, token);
+	record_from(true, count, site, before, token, OWN_LINK, _RET_IP_);
 }
 
 void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
-	if (static_branch_unlikely(&stack_key))
-		record_path(false, count, site, before, token, CALLER_FRAME());
-	else
-		record(false, count, site, before, token);
+	record_from(false, count, site, before, token, OWN_LINK, _RET_IP_);
 }
+
+#ifdef CONFIG_X86_64
+
+/* saving.S calls these. */
+void rr_get_at(const void *count, struct reftrace_place *place, int before,
+	       struct reftrace_token_state *token, const unsigned long *link)
+{
+	record_from(true, count, __reftrace_id(place), before, token, link, link[1]);
+}
+
+void rr_put_at(const void *count, struct reftrace_place *place, int before,
+	       struct reftrace_token_state *token, const unsigned long *link)
+{
+	record_from(false, count, __reftrace_id(place), before, token, link, link[1]);
+}
+
+void rr_end_at(const void *count, struct reftrace_place *place, int value, enum reftrace_end why)
+{
+	__reftrace_end(count, __reftrace_id(place), value, why);
+}
+
+#define EXPORT_FROM_ASSEMBLY EXPORT_SYMBOL_GPL
+
+EXPORT_FROM_ASSEMBLY(__reftrace_get_saving);
+EXPORT_FROM_ASSEMBLY(__reftrace_put_saving);
+EXPORT_FROM_ASSEMBLY(__reftrace_end_saving);
+
+#endif
 
 void __reftrace_create(const void *count, u32 site, int initial,
 		       struct reftrace_token_state *token, const char *type, size_t type_len)

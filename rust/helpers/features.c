@@ -57,3 +57,13 @@ static_assert(sizeof(((struct rdma_restrack_entry *)NULL)->no_track + 0));
 static_assert(sizeof(struct rdma_restrack_root) && sizeof(struct ib_gid_table));
 static_assert(sizeof(struct ib_gid_table_entry));
 #endif
+
+#ifdef TRY_UMEM_GET_VA
+#include <rdma/ib_umem.h>
+typedef typeof(ib_umem_get_attr_or_va) wanted_function;
+#endif
+
+#ifdef TRY_UVERBS_FILE
+#include <rdma/uverbs_types.h>
+static_assert(sizeof_field(struct ib_uverbs_file, idr));
+#endif

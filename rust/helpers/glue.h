@@ -10,19 +10,29 @@
 #include "features_generated.h"
 #include "helpers.h"
 
+/* exports.c, for saving.S */
+struct reftrace_place;
+void rr_get_at(const void *count, struct reftrace_place *place, int before,
+	       struct reftrace_token_state *token, const unsigned long *link);
+void rr_put_at(const void *count, struct reftrace_place *place, int before,
+	       struct reftrace_token_state *token, const unsigned long *link);
+void rr_end_at(const void *count, struct reftrace_place *place, int value, enum reftrace_end why);
+
 /* The older fprobe is a kretprobe inside, and has nothing over one. */
 #if defined(HAVE_FPROBE_ON_FGRAPH) && !defined(REFTRACE_NO_FPROBE)
 #define USE_FPROBE
 #endif
 
 /*
- * A kretprobe swaps the return address on the stack for its own. Where the unwinder
- * cannot see through that, hook_kprobe.c says here what was in @slot. Zero forgets it.
+ * A hook that needs a function's return swaps the return address on the stack for a
+ * trampoline's. It says here what was in @slot, and zero forgets that. An old unwinder
+ * cannot see through a kretprobe without it, and a new one takes long over an fprobe.
  */
-#if defined(CONFIG_X86_64) && !defined(USE_FPROBE) && !defined(HAVE_KRETPROBE_UNWIND)
+#if defined(CONFIG_X86_64) && (defined(USE_FPROBE) || !defined(HAVE_KRETPROBE_UNWIND))
 #define NOTE_RETURNS
 void rr_note_return(unsigned long slot, unsigned long address);
 unsigned long rr_noted_return(unsigned long slot);
+void rr_forget_returns(void);
 #else
 static inline void rr_note_return(unsigned long slot, unsigned long address)
 {
@@ -31,6 +41,10 @@ static inline void rr_note_return(unsigned long slot, unsigned long address)
 static inline unsigned long rr_noted_return(unsigned long slot)
 {
 	return 0;
+}
+
+static inline void rr_forget_returns(void)
+{
 }
 #endif
 

@@ -176,6 +176,7 @@ void rr_log(enum rr_severity severity, const char *line);
 /* memory.c */
 
 void *rr_allocate(size_t size, size_t align);
+void *rr_allocate_near(size_t size, size_t align, unsigned int cpu);
 void rr_free(void *memory);
 size_t rr_memory_bytes(void);
 unsigned long rr_percpu_alloc(size_t counters);
@@ -183,6 +184,7 @@ void rr_percpu_free(unsigned long counters);
 u64 rr_percpu_sum(unsigned long counters, size_t index);
 size_t rr_copy_name(char *to, unsigned long from, size_t size);
 bool rr_peek(void *to, unsigned long from, size_t size);
+bool rr_peek_user(void *to, unsigned long from, size_t size);
 
 /* modules.c */
 
@@ -209,6 +211,7 @@ enum rr_param {
 	RR_CHECK_WALKS,
 	RR_GROWTH_SECS,
 	RR_WATCH,
+	RR_PROGRAM_STACKS,
 };
 
 extern unsigned int rr_ring_kb, rr_max_objects, rr_max_findings, rr_max_symbols;
@@ -248,11 +251,26 @@ struct rr_process {
 
 void rr_process(struct task_struct *task, struct rr_process *process, char *cgroup, size_t size);
 void rr_ancestors(u32 *pids, size_t len);
+u32 rr_thread_id(void);
+bool rr_runs_for(u32 pid);
+bool rr_has_ended(u32 pid, u64 start);
+unsigned long rr_futex_of(u32 thread);
 
 /* trace.c */
 
+/* What perf needs to know of the two tracepoints that the agent listens to. */
+struct rr_agent_points {
+	u32 birth, reclaim;	/* their ids, or zero */
+	u32 offset;		/* where our fields start in a record */
+};
+
 extern bool rr_tracing_events;
 
+void rr_agent_points(struct rr_agent_points *points);
+bool rr_tracing_births(void);
+void rr_trace_birth(const char *category, u64 serial, u32 slot, u32 pid, u64 pinned);
+bool rr_tracing_reclaims(void);
+void rr_trace_reclaim(u64 serial, const char *line);
 bool rr_tracing_messages(void);
 void rr_trace_event(const char *category, const char *event, u64 serial, const char *line);
 void rr_trace_message(const char *category, const char *level, u64 serial, const char *line);
@@ -275,7 +293,14 @@ unsigned long rr_resource(unsigned long list, u32 id);
 bool rr_resource_is_hidden(unsigned long resource);
 int rr_netdev_refs(const struct net_device *netdev);
 bool rr_netdev_is_leaving(const struct net_device *netdev);
+unsigned long rr_user_object(unsigned long command, u32 handle);
 void rr_call_harmless_functions(void);
+
+/* open_files.c */
+
+size_t rr_process_ids(u32 *pids, size_t len);
+void rr_open_files(u32 pid, bool mapped, rr_visit_fn *visit, void *context);
+bool rr_describe(u32 pid, struct rr_process *process, char *cgroup, size_t size);
 
 /* watchpoint.c */
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What both ways of hooking have in common. */
+/* What the ways of hooking have in common. */
 #ifndef _REFTRACE_HOOK_H
 #define _REFTRACE_HOOK_H
 
@@ -27,6 +27,32 @@ static __always_inline unsigned long rr_true_caller(unsigned long address, unsig
 {
 	return rr_may_be_tracers(address) ? rr_see_through_tracers(address, slot) : address;
 }
+
+/* hook_ftrace.c */
+
+struct rr_entry {
+	struct hlist_node node;
+	unsigned long address;		/* zero unless it has been attached */
+	const struct rr_handlers *handlers;
+	unsigned long missed;
+};
+
+#if defined(CONFIG_X86_64) && (defined(USE_FPROBE) || defined(CONFIG_KPROBES_ON_FTRACE))
+#define USE_FTRACE_OPS
+int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
+		    unsigned long address);
+void rr_entry_detach(struct rr_entry *entry);
+#endif
+
+/* hook_kprobe.c */
+
+#ifdef USE_FPROBE
+static inline void rr_hook_may_fault(void)
+{
+}
+#else
+void rr_hook_may_fault(void);
+#endif
 
 /* hook_misses.c */
 

@@ -66,8 +66,13 @@ static noinline unsigned long unwind_slot(unsigned long slot)
 /* @slot is where @address lies in the running stack. */
 unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot)
 {
+	unsigned long noted;
+
 	if (code_at(address) == CODE_PLAIN)
 		return address;
+	noted = rr_hooks_use_fprobe ? rr_noted_return(slot + sizeof(long)) : 0;
+	if (noted)
+		return noted;
 	address = unwind_slot(slot) ?: address;
 	if (rr_may_be_tracers(address) && code_at(address) == CODE_KRETPROBE)
 		return rr_noted_return(slot + sizeof(long)) ?: address;

@@ -23,6 +23,7 @@ struct rr_hook {
 	struct fprobe probe;
 	struct rr_handlers handlers;
 	struct rr_misses misses;
+	struct rr_entry entry;
 };
 
 static int entered(struct fprobe *probe, unsigned long function, unsigned long caller,
@@ -45,9 +46,13 @@ static int entered(struct fprobe *probe, unsigned long function, unsigned long c
 	frame.sp = ftrace_regs_get_stack_pointer(regs) + sizeof(long);
 	frame.fp = ftrace_regs_get_frame_pointer(regs);
 #endif
-	if (call)
+	if (!handlers->entry(handlers->context, &frame, arguments, call->data))
+		return 1;
+	if (call) {
 		call->caller = frame.ip;
-	return !handlers->entry(handlers->context, &frame, arguments, call->data);
+		rr_note_return(frame.sp, frame.ip);
+	}
+	return 0;
 }
 
 static void returned(struct fprobe *probe, unsigned long function, unsigned long caller,
@@ -64,7 +69,31 @@ static void returned(struct fprobe *probe, unsigned long function, unsigned long
 	frame.sp = ftrace_regs_get_stack_pointer(regs);
 	frame.fp = ftrace_regs_get_frame_pointer(regs);
 #endif
+	rr_note_return(frame.sp, 0);
 	handlers->exit(handlers->context, &frame, ftrace_regs_get_return_value(regs), call->data);
+}
+
+static int attach(struct rr_hook *hook, const char *name, unsigned long address)
+{
+	if (!address)
+		return register_fprobe_syms(&hook->probe, &name, 1);
+#ifdef USE_FTRACE_OPS
+	if (!hook->handlers.exit)
+		return rr_entry_attach(&hook->entry, &hook->handlers, address);
+#endif
+	return register_fprobe_ips(&hook->probe, &address, 1);
+}
+
+static void detach(struct rr_hook *hook)
+{
+#ifdef USE_FTRACE_OPS
+	if (hook->entry.address) {
+		rr_entry_detach(&hook->entry);
+		return;
+	}
+#endif
+	unregister_fprobe(&hook->probe);
+	rr_forget_returns();
 }
 
 /* Hooks the function at @address, or if that is zero the kernel's own function @name. */
@@ -80,10 +109,7 @@ int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, 
 	hook->probe.entry_data_size = handlers->exit ? sizeof(struct call) + handlers->data_size : 0;
 	hook->probe.entry_handler = entered;
 	hook->probe.exit_handler = handlers->exit ? returned : NULL;
-	if (address)
-		error = register_fprobe_ips(&hook->probe, &address, 1);
-	else
-		error = register_fprobe_syms(&hook->probe, &name, 1);
+	error = attach(hook, name, address);
 	if (error) {
 		kfree(hook);
 		return error;
@@ -97,22 +123,13 @@ int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, 
 void rr_hook_detach(struct rr_hook *hook)
 {
 	rr_misses_remove(&hook->misses);
-	unregister_fprobe(&hook->probe);
+	detach(hook);
 	kfree(hook);
-}
-
-/* Each fprobe is registered by itself, and fires from then on. */
-void rr_hooks_resume(void)
-{
-}
-
-void rr_hooks_pause(void)
-{
 }
 
 unsigned long rr_hook_missed(const struct rr_hook *hook)
 {
-	return READ_ONCE(hook->probe.nmissed);
+	return READ_ONCE(hook->probe.nmissed) + READ_ONCE(hook->entry.missed);
 }
 
 /* Whether every task has the stack in which ftrace keeps return addresses. */

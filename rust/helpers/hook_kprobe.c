@@ -3,16 +3,14 @@
  * Hooks on every other kernel. One that needs the return is a kretprobe.
  *
  * On x86 a kprobe's handler can be interrupted, and kprobes then skip whatever the
- * interrupt hits. So there a hook that needs only the entry uses ftrace itself, which
- * skips nothing and costs less. On arm64 handlers run with interrupts off.
+ * interrupt hits. So there a hook that needs only the entry is left to hook_ftrace.c.
+ * On arm64 handlers run with interrupts off.
  */
 
 #include "hook.h"
 
 #ifndef USE_FPROBE
 
-#include <linux/ftrace.h>
-#include <linux/hashtable.h>
 #include <linux/kprobes.h>
 #include <linux/slab.h>
 
@@ -28,9 +26,14 @@ struct rr_hook {
 	struct kretprobe probe;		/* for an entry alone, only its kprobe */
 	struct rr_handlers handlers;
 	struct rr_misses misses;
-	struct hlist_node node;
-	unsigned long address;
+	struct rr_entry entry;
+	/* See rr_hook_may_fault(). */
+	bool may_fault;
+	unsigned long skipped;
 };
+
+/* Whose handler this CPU is in. Kprobes never run one within another. */
+static DEFINE_PER_CPU(struct rr_hook *, running);
 
 /* What a kretprobe keeps from a call's entry to its return. */
 struct call {
@@ -65,12 +68,16 @@ static __always_inline bool enter(struct rr_hook *hook, const struct rr_frame *c
 		regs_get_kernel_argument(regs, 0), regs_get_kernel_argument(regs, 1),
 		regs_get_kernel_argument(regs, 2), regs_get_kernel_argument(regs, 3),
 	};
+	bool wants_exit;
 
 	if (unlikely(in_nmi())) {
 		hook->probe.nmissed++;
 		return false;
 	}
-	return hook->handlers.entry(hook->handlers.context, caller, arguments, data);
+	__this_cpu_write(running, hook);
+	wants_exit = hook->handlers.entry(hook->handlers.context, caller, arguments, data);
+	__this_cpu_write(running, NULL);
+	return wants_exit;
 }
 
 /* NULL if the hook has been detached since the call began. */
@@ -108,138 +115,38 @@ static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
 		call->caller.ip = (unsigned long)instance->ret_addr;
 #endif
 	rr_note_return(call->caller.sp, 0);
+	__this_cpu_write(running, hook);
 	if (hook)
 		hook->handlers.exit(hook->handlers.context, &call->caller, regs_return_value(regs),
 				    call->data);
+	__this_cpu_write(running, NULL);
 	return 0;
 }
 
-#if defined(CONFIG_X86_64) && defined(CONFIG_KPROBES_ON_FTRACE)
-
-/* Under the table of hooks' mutex. One ftrace_ops serves all, since each takes long to remove. */
-static DEFINE_HASHTABLE(entries, 7);
-
-#ifdef HAVE_FTRACE_REGS
-#define traced_regs ftrace_regs
-#else
-#define traced_regs pt_regs
-#define ftrace_get_regs(regs) (regs)
-#endif
-
-/* With IBT, ftrace calls from just after the ENDBR that a function may start with. */
-#define ENDBR_SIZE 4
-
-static __always_inline bool enter_all(unsigned long address, const struct rr_frame *caller,
-				      struct pt_regs *regs)
-{
-	struct rr_hook *hook;
-	bool found = false;
-
-	hash_for_each_possible_rcu_notrace(entries, hook, node, address) {
-		if (hook->address == address) {
-			enter(hook, caller, regs, NULL);
-			found = true;
-		}
-	}
-	return found;
-}
-
-static void traced(unsigned long address, unsigned long caller, struct ftrace_ops *ops,
-		   struct traced_regs *regs)
-{
-	struct rr_frame frame;
-
-	preempt_disable_notrace();
-	/* ftrace read @caller before it ran any tracer. */
-	frame = frame_at(ftrace_get_regs(regs), caller);
-	if (!enter_all(address, &frame, ftrace_get_regs(regs)))
-		enter_all(address - ENDBR_SIZE, &frame, ftrace_get_regs(regs));
-	preempt_enable_notrace();
-}
-
-/* No handler calls a hooked function, so there is no recursion to guard against. */
-static struct ftrace_ops ops = {
-	.func = traced,
-#ifdef HAVE_FTRACE_RECURSION_SAFE
-	.flags = FTRACE_OPS_FL_SAVE_REGS | FTRACE_OPS_FL_RECURSION_SAFE,
-#else
-	.flags = FTRACE_OPS_FL_SAVE_REGS,
-#endif
-};
-
-static bool is_hooked(unsigned long address)
-{
-	struct rr_hook *hook;
-
-	hash_for_each_possible(entries, hook, node, address)
-		if (hook->address == address)
-			return true;
-	return false;
-}
-
-static bool is_running(void)
-{
-	return ops.flags & FTRACE_OPS_FL_ENABLED;
-}
-
-/* A failure shows in the self-test, as probes that do not fire. */
-void rr_hooks_resume(void)
-{
-	/* An empty filter would mean every function. */
-	if (!is_running() && !hash_empty(entries))
-		register_ftrace_function(&ops);
-}
-
-void rr_hooks_pause(void)
-{
-	if (is_running())
-		unregister_ftrace_function(&ops);
-}
-
-static void detach_entry(struct rr_hook *hook)
-{
-	bool was_running = is_running();
-
-	hash_del_rcu(&hook->node);
-	if (hash_empty(entries))
-		rr_hooks_pause();
-	if (!is_hooked(hook->address))
-		ftrace_set_filter_ip(&ops, hook->address, 1, 0);
-	if (was_running)
-		synchronize_rcu();
-}
+#ifdef USE_FTRACE_OPS
 
 static int attach_entry(struct rr_hook *hook)
 {
 	struct kprobe *probe = &hook->probe.kp;
-	bool is_first = hash_empty(entries);
-	int error = 0;
+	int error;
 
 	/* A module has no other way to find one of the kernel's functions by name. */
-	if (!hook->address) {
+	if (!probe->addr) {
 		probe->flags = KPROBE_FLAG_DISABLED;
 		error = register_kprobe(probe);
 		if (error)
 			return error;
-		hook->address = (unsigned long)probe->addr;
 		unregister_kprobe(probe);
 	}
-	if (!is_hooked(hook->address))
-		error = ftrace_set_filter_ip(&ops, hook->address, 0, is_first);
-	if (!error)
-		hash_add_rcu(entries, &hook->node, hook->address);
-	return error;
+	return rr_entry_attach(&hook->entry, &hook->handlers, (unsigned long)probe->addr);
+}
+
+static void detach_entry(struct rr_hook *hook)
+{
+	rr_entry_detach(&hook->entry);
 }
 
 #else
-
-void rr_hooks_resume(void)
-{
-}
-
-void rr_hooks_pause(void)
-{
-}
 
 static int hit(struct kprobe *probe, struct pt_regs *regs)
 {
@@ -272,7 +179,6 @@ int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, 
 	if (!hook)
 		return -ENOMEM;
 	hook->handlers = *handlers;
-	hook->address = address;
 	hook->probe.kp.addr = (kprobe_opcode_t *)address;
 	hook->probe.kp.symbol_name = address ? NULL : name;
 	if (handlers->exit) {
@@ -306,9 +212,31 @@ void rr_hook_detach(struct rr_hook *hook)
 	kfree(hook);
 }
 
+/*
+ * A handler is about to show perf a process's new object. The copy of the process's stack
+ * may fault, and before Linux 5.14 a kprobe counts each fault as a call that it skipped.
+ * But it skips only calls from interrupts, and a function that makes an object for a
+ * process has none, since it sleeps. So from now on that count is not believed.
+ */
+void rr_hook_may_fault(void)
+{
+	struct rr_hook *hook = this_cpu_read(running);
+
+	if (!hook || READ_ONCE(hook->may_fault))
+		return;
+	WRITE_ONCE(hook->skipped, READ_ONCE(hook->probe.kp.nmissed));
+	/* Pairs with rr_hook_missed(), which must see this if it sees a fault's count. */
+	smp_store_mb(hook->may_fault, true);
+}
+
 unsigned long rr_hook_missed(const struct rr_hook *hook)
 {
-	return READ_ONCE(hook->probe.nmissed) + READ_ONCE(hook->probe.kp.nmissed);
+	/* Pairs with rr_hook_may_fault(). */
+	unsigned long skipped = smp_load_acquire(&hook->probe.kp.nmissed);
+
+	if (READ_ONCE(hook->may_fault))
+		skipped = READ_ONCE(hook->skipped);
+	return skipped + READ_ONCE(hook->probe.nmissed) + READ_ONCE(hook->entry.missed);
 }
 
 bool rr_hooks_see_every_task(void)

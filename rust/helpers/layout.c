@@ -21,6 +21,12 @@
 #define SRQ_RESOURCE device
 #endif
 
+#ifdef HAVE_UMEM_GET_VA
+#define PINS_IN_GET_VA 1
+#else
+#define PINS_IN_GET_VA 0
+#endif
+
 #define SIZE(type, field) sizeof_field(struct type, field)
 #define OFFSET(type, field, fits) (offsetof(struct type, field) + BUILD_BUG_ON_ZERO(!(fits)))
 
@@ -32,6 +38,9 @@
 #define VALUE(name, value) .name = value,
 
 static_assert(IB_DEVICE_NAME_MAX >= 64 && IB_WC_SUCCESS == 0);
+/* rust/rdma/events.rs has the names of these, in order. */
+static_assert(IB_QPS_ERR == 6 && IB_EVENT_QP_ACCESS_ERR == 3 && IB_EVENT_WQ_FATAL == 19);
+static_assert(IB_EVENT_GID_CHANGE == 18);
 
 const struct rr_layout rr_layout = {
 	RR_FIELDS(WORD, INT, NUMBER, PLACE)
@@ -73,6 +82,7 @@ static const struct {
 	IS(ib_destroy_srq_user, int, struct ib_srq *, struct ib_udata *),
 	IS(ib_destroy_wq_user, int, struct ib_wq *, struct ib_udata *),
 	IS(ib_detach_mcast, int, struct ib_qp *, union ib_gid *, u16),
+	IS(ib_modify_qp, int, struct ib_qp *, struct ib_qp_attr *, int),
 	IS(ib_unregister_client, void, struct ib_client *),
 	IS(rdma_destroy_ah_user, int, struct ib_ah *, u32, struct ib_udata *),
 };

@@ -64,6 +64,7 @@ struct rr_place {
 	WORD(notice_netdev, netdev_notifier_info, dev) \
 	NUMBER(resource_valid, rdma_restrack_entry, valid) \
 	NUMBER(resource_user, rdma_restrack_entry, user) \
+	INT(resource_refs, rdma_restrack_entry, kref) \
 	INT(resource_type, rdma_restrack_entry, type) \
 	INT(resource_id, rdma_restrack_entry, id) \
 	WORD(resource_task, rdma_restrack_entry, task) \
@@ -71,6 +72,7 @@ struct rr_place {
 	PLACE(resource_waiters, rdma_restrack_entry, comp.wait.task_list) \
 	INT(list_flags, rdma_restrack_root, xa.xa_flags) \
 	WORD(context_device, ib_ucontext, device) \
+	WORD(context_file, ib_ucontext, ufile) \
 	PLACE(context_resource, ib_ucontext, res) \
 	WORD(pd_device, ib_pd, device) \
 	WORD(pd_handle, ib_pd, uobject) \
@@ -102,6 +104,10 @@ struct rr_place {
 	PLACE(srq_resource, ib_srq, SRQ_RESOURCE) \
 	WORD(mr_device, ib_mr, device) \
 	WORD(mr_pd, ib_mr, pd) \
+	INT(mr_lkey, ib_mr, lkey) \
+	INT(mr_rkey, ib_mr, rkey) \
+	WORD(mr_address, ib_mr, iova) \
+	WORD(mr_length, ib_mr, length) \
 	PLACE(mr_resource, ib_mr, res) \
 	WORD(mw_device, ib_mw, device) \
 	WORD(mw_pd, ib_mw, pd) \
@@ -118,6 +124,9 @@ struct rr_place {
 	INT(wq_usecnt, ib_wq, usecnt) \
 	WORD(handle_context, ib_uobject, context) \
 	INT(handle_id, ib_uobject, id) \
+	WORD(handle_cookie, ib_uobject, user_handle) \
+	INT(handle_async_events, ib_uevent_object, events_reported) \
+	INT(handle_completion_events, ib_ucq_object, comp_events_reported) \
 	WORD(handle_object, ib_uobject, object) \
 	WORD(handle_type, ib_uobject, uapi_object) \
 	NUMBER(handle_type_id, uverbs_api_object, id) \
@@ -125,7 +134,24 @@ struct rr_place {
 	WORD(cm_qp, rdma_cm_id, qp) \
 	WORD(cm_gid, rdma_cm_id, route.addr.dev_addr.sgid_attr) \
 	INT(cm_port_space, rdma_cm_id, ps) \
+	WORD(cm_context, rdma_cm_id, context) \
 	INT(cm_event_number, rdma_cm_event, event) \
+	INT(cm_event_status, rdma_cm_event, status) \
+	INT(ucma_id, ucma_context, id) \
+	INT(ucma_events, ucma_context, events_reported) \
+	WORD(ucma_file, ucma_context, file) \
+	WORD(ucma_cm_id, ucma_context, cm_id) \
+	WORD(ucma_cookie, ucma_context, uid) \
+	WORD(event_device, ib_event, device) \
+	WORD(event_object, ib_event, element.qp) \
+	NUMBER(event_port, ib_event, element.port_num) \
+	INT(event_type, ib_event, event) \
+	INT(attributes_state, ib_qp_attr, qp_state) \
+	WORD(command_context, uverbs_attr_bundle, context) \
+	WORD(command_request, uverbs_attr_bundle, ucore.inbuf) \
+	PLACE(rereg_handle, ib_uverbs_rereg_mr, mr_handle) \
+	PLACE(rereg_flags, ib_uverbs_rereg_mr, flags) \
+	PLACE(rereg_access, ib_uverbs_rereg_mr, access_flags) \
 	WORD(ib_cm_device, ib_cm_id, device) \
 	WORD(mad_agent_device, ib_mad_agent, device) \
 	WORD(mad_agent_qp, ib_mad_agent, qp) \
@@ -179,11 +205,19 @@ struct rr_place {
 	VALUE(handle_srq, UVERBS_OBJECT_SRQ) \
 	VALUE(handle_mr, UVERBS_OBJECT_MR) \
 	VALUE(handle_mw, UVERBS_OBJECT_MW) \
+	VALUE(handle_ah, UVERBS_OBJECT_AH) \
 	VALUE(handle_xrcd, UVERBS_OBJECT_XRCD) \
 	VALUE(handle_wq, UVERBS_OBJECT_WQ) \
 	VALUE(handle_first_vendors, 1U << UVERBS_ID_NS_SHIFT) \
 	VALUE(lookup_write, UVERBS_LOOKUP_WRITE) \
 	VALUE(remove_destroy, RDMA_REMOVE_DESTROY) \
+	VALUE(remove_close, RDMA_REMOVE_CLOSE) \
+	VALUE(modify_state, IB_QP_STATE) \
+	VALUE(rereg_changes_access, IB_MR_REREG_ACCESS) \
+	VALUE(page_size, PAGE_SIZE) \
+	VALUE(pins_in_get_va, PINS_IN_GET_VA) \
+	VALUE(pages_on_demand, IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING)) \
+	VALUE(pthread_mutex_size, IS_ENABLED(CONFIG_ARM64) ? 48 : 40) \
 	VALUE(qp_xrc_target, IB_QPT_XRC_TGT) \
 	VALUE(srq_xrc, IB_SRQT_XRC) \
 	VALUE(cm_id_size, sizeof(struct rdma_cm_id)) \

@@ -14,14 +14,27 @@
  * @align is at most a page. On older kernels kmalloc() promises alignment only for
  * sizes that are a power of two. Above a page, it rounds up to one by itself.
  */
+static size_t aligning(size_t size, size_t align)
+{
+	return align > ARCH_KMALLOC_MINALIGN && size < PAGE_SIZE ? roundup_pow_of_two(size) : size;
+}
+
 void *rr_allocate(size_t size, size_t align)
 {
-	if (align > ARCH_KMALLOC_MINALIGN && size < PAGE_SIZE)
-		size = roundup_pow_of_two(size);
-	/* That would waste up to half of a large table. */
+	/* Rounding up would waste up to half of a large table. */
 	if (size > SZ_256K && !is_power_of_2(size))
 		return __vmalloc(size, GFP_KERNEL | __GFP_NOWARN);
-	return kvmalloc(size, GFP_KERNEL | __GFP_NOWARN);
+	return kvmalloc(aligning(size, align), GFP_KERNEL | __GFP_NOWARN);
+}
+
+void *rr_allocate_near(size_t size, size_t align, unsigned int cpu)
+{
+	int node = cpu < nr_cpu_ids && cpu_possible(cpu) ? cpu_to_node(cpu) : NUMA_NO_NODE;
+
+	/* A CPU that has yet to be plugged in can have a node that is not there either. */
+	if (node != NUMA_NO_NODE && !node_online(node))
+		node = NUMA_NO_NODE;
+	return kvmalloc_node(aligning(size, align), GFP_KERNEL | __GFP_NOWARN, node);
 }
 
 void rr_free(void *memory)
@@ -71,4 +84,10 @@ size_t rr_copy_name(char *to, unsigned long from, size_t size)
 bool rr_peek(void *to, unsigned long from, size_t size)
 {
 	return (long)from < 0 && !copy_from_kernel_nofault(to, (const void *)from, size);
+}
+
+/* Reads from the running process, if that takes no page fault. */
+bool rr_peek_user(void *to, unsigned long from, size_t size)
+{
+	return !copy_from_user_nofault(to, (const void __user *)from, size);
 }

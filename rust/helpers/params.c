@@ -50,6 +50,9 @@ MODULE_PARM_DESC(growth_secs, "Seconds in a window of the search for growth (def
 module_param_cb(watch, &ops, (void *)RR_WATCH, 0644);
 MODULE_PARM_DESC(watch, "Devices whose inline gets are watched (default: none)");
 
+module_param_cb(program_stacks, &ops, (void *)RR_PROGRAM_STACKS, 0644);
+MODULE_PARM_DESC(program_stacks, "rdma-reftrace agent writes the stacks of programs here");
+
 /* The greatest value means that none was given. */
 unsigned int rr_ring_kb = UINT_MAX;
 
@@ -59,7 +62,7 @@ static int set_ring_kb(const char *text, const struct kernel_param *param)
 }
 
 module_param_call(ring_kb, set_ring_kb, param_get_uint, &rr_ring_kb, 0444);
-MODULE_PARM_DESC(ring_kb, "KiB of history per category and CPU (default: 256, less past 32 CPUs)");
+MODULE_PARM_DESC(ring_kb, "KiB of history per category and CPU (default: 256, less past 16 CPUs)");
 
 unsigned int rr_max_objects = 1 << 20;
 module_param_named(max_objects, rr_max_objects, uint, 0444);

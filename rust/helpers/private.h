@@ -71,4 +71,30 @@ struct rxe_pool_elem {
 	u32 index;
 };
 
+/* A wrong count from these cannot make a finding: a thread has to be seen waiting too. */
+struct ib_uevent_object {
+	struct ib_uobject uobject;
+	void *unused_file;
+	struct list_head unused;
+	u32 events_reported;
+};
+
+struct ib_ucq_object {
+	struct ib_uevent_object uevent;
+	struct list_head unused;
+	u32 comp_events_reported;
+};
+
+struct ucma_context {
+	u32 id;
+	struct completion unused_completion;
+	refcount_t unused_refs;
+	int events_reported;
+	atomic_t unused_backlog;
+	void *file;
+	struct rdma_cm_id *cm_id;
+	struct mutex unused;
+	u64 uid;
+};
+
 #endif /* _REFTRACE_PRIVATE_H */

@@ -31,7 +31,7 @@ unsigned int rr_stack(unsigned long *entries, unsigned int size)
 
 /*
  * Each is the low half of a stack pointer above that of a return address, so that it
- * is written at once. All code is in the top 2 GiB. A collision only ends a stack early.
+ * is written at once. All code is in the top 2 GiB. A collision only loses a note.
  */
 static u64 returns[1 << RETURN_BITS];
 
@@ -49,21 +49,24 @@ void rr_note_return(unsigned long slot, unsigned long address)
 		WRITE_ONCE(returns[hash_long(slot, RETURN_BITS)], (u64)slot << 32 | (u32)address);
 }
 
+/* A call whose hook has gone never takes its note back. */
+void rr_forget_returns(void)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(returns); i++)
+		WRITE_ONCE(returns[i], 0);
+}
+
+#endif
+
+#ifdef CONFIG_X86_64
 /* Puts the true address in place of a kretprobe's, which is in the kernel's own text. */
 static void see_through_kretprobe(struct unwind_state *state)
 {
-#ifdef CONFIG_UNWINDER_ORC
+#if defined(CONFIG_UNWINDER_ORC) && !defined(USE_FPROBE)
 	if (state->ip < MODULES_VADDR)
 		state->ip = rr_noted_return(state->sp) ?: state->ip;
 #endif
 }
-
-#elif defined(CONFIG_X86_64)
-
-static void see_through_kretprobe(struct unwind_state *state)
-{
-}
-
 #endif
 
 /*

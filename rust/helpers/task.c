@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Who owns an object. */
+/* Who owns an object, and what has become of them. */
 
 #include <linux/cgroup.h>
 #include <linux/nsproxy.h>
+#include <linux/sched/task_stack.h>
+#include <linux/unistd.h>
 #include <net/net_namespace.h>
+#include <asm/syscall.h>
 
 #include "glue.h"
 
@@ -67,4 +70,45 @@ void rr_ancestors(u32 *pids, size_t len)
 		task = rcu_dereference(task->real_parent);
 	}
 	rcu_read_unlock();
+}
+
+u32 rr_thread_id(void)
+{
+	return current->pid;
+}
+
+/* Whether the running code was called by this process, and has not merely interrupted it. */
+bool rr_runs_for(u32 pid)
+{
+	return in_task() && current->tgid == pid;
+}
+
+bool rr_has_ended(u32 pid, u64 start)
+{
+	struct task_struct *task;
+	bool ended;
+
+	rcu_read_lock();
+	task = pid_task(find_pid_ns(pid, &init_pid_ns), PIDTYPE_TGID);
+	ended = !task || task->start_time != start || !atomic_read(&task->signal->live);
+	rcu_read_unlock();
+	return ended;
+}
+
+/* The address that a thread's present system call is about, if that is futex(). Otherwise zero. */
+unsigned long rr_futex_of(u32 thread)
+{
+	unsigned long arguments[6] = {};
+	struct task_struct *task;
+	struct pt_regs regs;
+
+	rcu_read_lock();
+	task = pid_task(find_pid_ns(thread, &init_pid_ns), PIDTYPE_PID);
+	/* A module cannot hold another task's stack, which can therefore go while it is read. */
+	if (task && !(READ_ONCE(task->flags) & (PF_EXITING | PF_KTHREAD)) &&
+	    rr_peek(&regs, (unsigned long)task_pt_regs(task), sizeof(regs)) &&
+	    syscall_get_nr(task, &regs) == __NR_futex)
+		syscall_get_arguments(task, &regs, arguments);
+	rcu_read_unlock();
+	return arguments[0];
 }

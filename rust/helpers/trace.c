@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Tracepoints, which only C can define. */
 
-#include "glue.h"
+#include "hook.h"
 
 /* Every get and put asks, and Rust can test a variable where it cannot test a static key. */
 bool rr_tracing_events __read_mostly;
@@ -38,4 +38,34 @@ void rr_trace_message(const char *category, const char *level, u64 serial, const
 void rr_trace_finding(const char *category, const char *type, u64 number, const char *line)
 {
 	trace_reftrace_finding(category, type, number, line);
+}
+
+void rr_agent_points(struct rr_agent_points *points)
+{
+#ifdef CONFIG_EVENT_TRACING
+	points->birth = event_reftrace_birth.event.type;
+	points->reclaim = event_reftrace_reclaim.event.type;
+	points->offset = offsetof(struct trace_event_raw_reftrace_birth, serial);
+#endif
+}
+
+bool rr_tracing_births(void)
+{
+	return trace_reftrace_birth_enabled();
+}
+
+void rr_trace_birth(const char *category, u64 serial, u32 slot, u32 pid, u64 pinned)
+{
+	rr_hook_may_fault();
+	trace_reftrace_birth(category, serial, slot, pid, pinned);
+}
+
+bool rr_tracing_reclaims(void)
+{
+	return trace_reftrace_reclaim_enabled();
+}
+
+void rr_trace_reclaim(u64 serial, const char *line)
+{
+	trace_reftrace_reclaim(serial, line);
 }

@@ -4,6 +4,7 @@
 #include <linux/module.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
 
 #include "glue.h"
 
@@ -146,4 +147,24 @@ void rr_call_harmless_functions(void)
 {
 	barrier_data(ib_wc_status_msg(IB_WC_SUCCESS));
 	barrier_data(ib_event_msg(IB_EVENT_CQ_ERR));
+}
+
+/*
+ * The address of the object that the process which gave @command knows as @handle.
+ * Nothing holds it. Zero if there is none, or if this kernel keeps the handles to itself.
+ */
+unsigned long rr_user_object(unsigned long command, u32 handle)
+{
+	void *object = NULL;
+#ifdef HAVE_UVERBS_FILE
+	const struct uverbs_attr_bundle *attrs = (const void *)command;
+	const struct ib_uobject *uobject;
+
+	rcu_read_lock();
+	uobject = xa_load(&attrs->ufile->idr, handle);
+	if (uobject)
+		object = READ_ONCE(uobject->object);
+	rcu_read_unlock();
+#endif
+	return (unsigned long)object;
 }

@@ -17,6 +17,7 @@ use crate::{
     },
     observe::{
         awaited_count,
+        waits_for_events,
         LiveDevices, //
     },
     os::{
@@ -211,18 +212,22 @@ impl State {
             work::request_upkeep();
         }
 
+        let patience = clock::seconds(settings::current().stuck_secs);
         // A wait whose end we could not hear is not stuck.
         let hooks = self.observer.hooks.try_lock();
         if hooks.is_some_and(|mut it| it.tick(&self.observer)) {
             work::request_upkeep();
         } else {
-            let patience = clock::seconds(settings::current().stuck_secs);
             self.recorder.watchdog().watch(patience, awaited_count);
             self.recorder
                 .watch_growth(clock::seconds(settings::current().growth_secs));
         }
 
-        self.recorder.checks().review();
+        let checks = self.recorder.checks();
+        self.recorder
+            .library_waits
+            .watch(checks, patience, waits_for_events);
+        checks.review();
         if self.recorder.is_collection_due() {
             self.recorder.collect_symbols();
         }

@@ -24,6 +24,7 @@ use crate::{
             Error,
             Result,
             EINVAL,
+            ENODEV,
             ENOENT, //
         },
         log::{
@@ -34,7 +35,8 @@ use crate::{
         params::{
             Locked,
             Param, //
-        }, //
+        },
+        sync::Rcu, //
     },
     report::{
         DeviceNames,
@@ -61,8 +63,8 @@ const MAX_FINDINGS_RANGE: RangeInclusive<u32> = 4..=1024;
 const MAX_SYMBOLS_RANGE: RangeInclusive<u32> = 512..=1_000_000;
 
 /// The default rings of one category share this much, within the bounds below.
-const CATEGORY_KB: u32 = 8192;
-const DEFAULT_RING_KB: RangeInclusive<u32> = 32..=256;
+const CATEGORY_KB: u32 = 4096;
+const DEFAULT_RING_KB: RangeInclusive<u32> = 4..=256;
 
 static DEBUG_MASK: SharedMask = SharedMask::new(Mask::DEFAULT);
 static STACK_MASK: SharedMask = SharedMask::new(Mask::NONE);
@@ -194,6 +196,17 @@ fn clear_findings(text: &[u8]) -> Result {
     Ok(())
 }
 
+fn program_stacks(text: &[u8]) -> Result {
+    let recorder = state().ok_or(ENODEV)?.recorder;
+    // A collection of symbols waits for this, as it does for events.
+    let _rcu = Rcu::lock();
+    recorder.read_report(text).map_err(|line| {
+        refuse(format_args!(
+            "program_stacks: line {line} is not as rdma-reftrace agent writes it"
+        ))
+    })
+}
+
 pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
     match param {
         Param::DebugMask => {
@@ -237,6 +250,7 @@ pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
             control::apply(lock)?;
         }
         Param::ClearFindings => clear_findings(text)?,
+        Param::ProgramStacks => program_stacks(text)?,
     }
     Ok(())
 }
@@ -247,7 +261,7 @@ pub(super) fn show(param: Param, out: &mut dyn fmt::Write) -> fmt::Result {
         Param::StackMask => writeln!(out, "{}", current().stack_mask),
         Param::DebugLevel => writeln!(out, "{}", current().debug_level.name()),
         Param::StuckSecs => writeln!(out, "{}", current().stuck_secs),
-        Param::ClearFindings => writeln!(out),
+        Param::ClearFindings | Param::ProgramStacks => writeln!(out),
         Param::Callers => writeln!(out, "{}", current().callers),
         Param::CheckWalks => writeln!(out, "{}", u8::from(current().check_walks)),
         Param::GrowthSecs => writeln!(out, "{}", current().growth_secs),

@@ -103,20 +103,6 @@ pub(super) fn state() -> Option<&'static State> {
     STATE.get()
 }
 
-/// A recorder takes kilobytes of stack on its way to the static. Being a function of its own gives
-/// them back before start-up goes on into ftrace.
-///
-/// # Safety
-///
-/// It is called once.
-#[inline(never)]
-unsafe fn install_recorder(config: Config) -> Result {
-    let recorder = Recorder::new(config, &settings::LIVE)?;
-    // SAFETY: This is the only call, so it is empty.
-    unsafe { RECORDER.fill(recorder) };
-    Ok(())
-}
-
 /// The state is there until this is dropped.
 pub(super) struct Installed(());
 
@@ -125,13 +111,13 @@ pub(super) struct Installed(());
 /// It is called once. When the result is dropped, nothing uses the state or can ask for it.
 #[inline(never)]
 pub(super) unsafe fn install(config: Config) -> Result<Installed> {
-    // SAFETY: These are the only calls, and nothing has read the clock yet.
-    unsafe {
-        clock::start();
-        install_recorder(config)?;
-    }
+    // SAFETY: This is the only call, and nothing has read the clock yet.
+    unsafe { clock::start() };
+    let recorder = Recorder::new(config, &settings::LIVE)?;
+    // SAFETY: This is the only call, so it is empty.
+    unsafe { RECORDER.fill(recorder) };
     let installed = Installed(());
-    let recorder = recorder().ok_or(ENOMEM)?;
+    let recorder = RECORDER.get().ok_or(ENOMEM)?;
     let state = State {
         recorder,
         observer: Observer::new(recorder)?,

@@ -3,6 +3,7 @@
 //! CM ids. The core lists one only once it is bound; a listener's children are born then.
 
 use super::{
+    notes::Note,
     verb::{
         Maker,
         Parents, //
@@ -13,11 +14,13 @@ use super::{
 };
 use crate::{
     engine::{
+        finding::EventKind,
         Category::*,
         Hold, //
     },
     rdma::{
         functions::*,
+        library::UserId,
         CmId,
         Verb, //
     }, //
@@ -34,7 +37,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(
         &[Cm],
         waits::STUCK,
-        _destroy_id.around(destroying, waits::end_object),
+        _destroy_id.around(destroying, destroyed),
     ),
 ];
 
@@ -48,7 +51,22 @@ fn given_qp(call: &Call<'_>, (id,): (&CmId,), _: i32) -> Option<()> {
     call.recorder.reparent(id.key(), Qp, parents.all())
 }
 
-fn destroying(call: &Call<'_>, (id,): (&CmId,)) -> Option<waits::Ending> {
+type Destruction = (waits::Ending, Option<UserId>);
+
+fn destroying(call: &Call<'_>, (id,): (&CmId,)) -> Option<Destruction> {
     let handle = Verb::Cm(id).begin_destroy(call);
-    Some((handle, waits::on_object(call, Cm, handle)))
+    let user = id
+        .resource()
+        .filter(|it| it.is_user())
+        .and_then(|_| id.user());
+    Some(((handle, waits::on_object(call, Cm, handle)), user))
+}
+
+fn destroyed(call: &Call<'_>, (ending, user): Destruction, (): (), (): ()) -> Option<()> {
+    waits::end_object(call, ending, (), ())?;
+    match call.notes.read() {
+        Note::Closing => call.reclaimed(ending.0?),
+        _ => call.awaits_events(ending.0?, &user?.pending()?, EventKind::Cm),
+    }
+    Some(())
 }

@@ -65,6 +65,12 @@ pub(super) fn name(observer: &Observer, device: &Device) -> Name {
         .device_name(device.index(), device.name(buffer))
 }
 
+/// The same for a birth. It costs a tenth, and leaves renames to their hooks.
+pub(super) fn known_name(observer: &Observer, device: &Device) -> Name {
+    let known = observer.recorder.device_at(device.key());
+    known.unwrap_or_else(|| name(observer, device))
+}
+
 pub(super) fn identity(observer: &Observer, device: &Device) -> Identity {
     Identity {
         dev: name(observer, device),

@@ -67,9 +67,10 @@ impl State {
         loading: Option<&Module>,
     ) -> Self {
         let (probe, host) = (&hook.probe, hook.probe.host);
+        let tag = if hook.is_vital { hook.serves.bits() } else { 0 };
         let attach = |module: Option<&Module>| {
             Self::of(
-                Attachment::by_name(probe, observer, module, hook.serves.bits()),
+                Attachment::by_name(probe, observer, module, tag),
                 probe.name,
                 observer,
             )

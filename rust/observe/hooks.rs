@@ -104,7 +104,8 @@ impl Hooks {
         let obstacle = |mask, why, what| (mask, Obstacle { why, what });
         let layouts = NEEDING.into_iter().filter(|it| it.0.is_refuted());
         let hooks = self.named.iter().filter(|(hook, state)| {
-            state.is_blind() || (hook.adds.is_none() && matches!(state, State::Missing))
+            (hook.is_vital && state.is_blind())
+                || (hook.adds.is_none() && matches!(state, State::Missing))
         });
         layouts
             .map(move |(layout, mask)| obstacle(mask, "layout", layout.name()))
@@ -143,7 +144,7 @@ impl Hooks {
             let missed = state.take_missed();
             coverage.drops.add(Mask::NONE, Reason::MissedCall, missed);
             // Without its device, nothing else would be in its place.
-            if missed != 0 && hook.probe.acts_on_entry() {
+            if missed != 0 && hook.is_vital && hook.probe.acts_on_entry() {
                 self.stale = self
                     .stale
                     .with(hook.serves.without(Mask::of(&[Category::Device])));
@@ -302,7 +303,8 @@ impl Hooks {
             let module = hook.probe.host.modules.first().copied().unwrap_or("-");
             let affects = match state {
                 State::Missing => Some(hook.adds.ok_or(hook.serves)),
-                _ => state.is_blind().then_some(Err(hook.serves)),
+                _ if !state.is_blind() => None,
+                _ => Some(hook.adds.filter(|_| !hook.is_vital).ok_or(hook.serves)),
             };
             HookStatus {
                 affects,

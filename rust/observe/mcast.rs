@@ -79,7 +79,7 @@ fn attached(call: &Call<'_>, (qp, group, lid): Membership<'_>, status: i32) -> O
         }],
         ..Birth::default()
     };
-    call.recorder.create(birth).map(drop)
+    call.create(birth)
 }
 
 /// Returns the key of the latest such membership.

@@ -3,8 +3,10 @@
 //! Probes on the unmodified RDMA stack: which functions are hooked, and the event that each makes.
 
 mod cm;
+mod commands;
 mod destroys;
 mod device;
+mod events;
 mod gid;
 mod hook_state;
 mod hooks;
@@ -12,6 +14,9 @@ mod loans;
 mod mad;
 mod mcast;
 mod netdev;
+mod notes;
+mod programs;
+mod regions;
 mod restrack;
 mod rxe;
 mod self_test;
@@ -60,7 +65,9 @@ use core::sync::atomic::{
     AtomicU8, //
 };
 use hooks::Hooks;
+use notes::Notes;
 
+pub(crate) use crate::rdma::library::sleeps_on as waits_for_events;
 pub(crate) use device::LiveDevices;
 pub(crate) use waits::awaited_count;
 
@@ -79,6 +86,8 @@ struct Hook {
     adds: Option<&'static str>,
     /// Whether this kernel has any use for it.
     applies: fn() -> bool,
+    /// If it fails or misses a call, its categories cannot be trusted.
+    is_vital: bool,
 }
 
 impl Hook {
@@ -89,6 +98,7 @@ impl Hook {
             serves: Mask::of(serves),
             adds: None,
             applies: || true,
+            is_vital: true,
         }
     }
 
@@ -96,6 +106,14 @@ impl Hook {
         Self {
             adds: Some(adds),
             ..Self::required(serves, probe)
+        }
+    }
+
+    /// It sees no birth, death, get or put, so nothing is lost with it but what it `adds`.
+    const fn detail(serves: &[Category], adds: &'static str, probe: Probe) -> Self {
+        Self {
+            is_vital: false,
+            ..Self::optional(serves, adds, probe)
         }
     }
 
@@ -108,7 +126,7 @@ impl Hook {
     }
 }
 
-static FAMILIES: [&[Hook]; 16] = [
+static FAMILIES: [&[Hook]; 20] = [
     self_test::HOOKS,
     device::HOOKS,
     netdev::HOOKS,
@@ -125,6 +143,10 @@ static FAMILIES: [&[Hook]; 16] = [
     rxe::HOOKS,
     waits::HOOKS,
     traffic::HOOKS,
+    commands::HOOKS,
+    regions::HOOKS,
+    events::HOOKS,
+    programs::HOOKS,
 ];
 
 /// The probes, and all that their handlers work with.
@@ -132,6 +154,7 @@ pub(crate) struct Observer {
     recorder: &'static Recorder,
     pub(crate) hooks: Mutex<Hooks>,
     data_path: Boxed<Targets>,
+    notes: Notes,
     /// A bit for each of the self-test's probes that has fired.
     fired: AtomicU8,
     clients: Option<Clients>,
@@ -149,6 +172,7 @@ impl Observer {
                 Hooks::new(hooks.filter(|it| (it.applies)()))?,
             )?,
             data_path: Boxed::new(|| Ok(Targets::new()))?,
+            notes: Notes::new()?,
             fired: AtomicU8::new(0),
             clients: Clients::find(),
             devices_changed: AtomicBool::new(false),

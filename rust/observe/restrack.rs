@@ -4,6 +4,10 @@
 
 use super::{
     destroys,
+    events::{
+        self,
+        Modification, //
+    },
     verb::{
         Maker,
         Parents, //
@@ -102,11 +106,15 @@ pub(super) const HOOKS: &[Hook] = &[
     )
     .only_if(|| !moves_are_announced()),
     Hook::required(&[], rdma_restrack_clean.on_entry(closing)).serving(Mask::VERBS),
-    Hook::optional(&[Qp], "edges-to-gids", ib_modify_qp.on_return(modified)),
     Hook::optional(
         &[Qp],
         "edges-to-gids",
-        ib_modify_qp_with_udata.on_return(modified),
+        ib_modify_qp.on_return(|call, it, status| modified(call, it, status, false)),
+    ),
+    Hook::optional(
+        &[Qp],
+        "edges-to-gids",
+        ib_modify_qp_with_udata.on_return(|call, it, status| modified(call, it, status, true)),
     ),
 ];
 
@@ -130,14 +138,12 @@ pub(super) fn find_all(observer: &Observer, device: &RegisteredDevice) {
 fn deleting(call: &Call<'_>, (resource,): (&Resource,)) -> Option<waits::Ending> {
     let object = resource.object().filter(|it| call.follows(it.category()))?;
     let handle = object.handle(call);
-    let wait = resource
-        .is_valid()
+    // It waits only for others who hold the entry, and there are seldom any.
+    let wait = (resource.is_valid() && resource.is_shared())
         .then(|| waits::on_object(call, object.category(), handle));
     // If it is dying already, the hook that said so will end it.
-    Some((
-        handle.filter(|it| call.recorder.set_dying(*it, true)),
-        wait.flatten(),
-    ))
+    let handle = handle.filter(|it| call.recorder.set_dying(*it, true));
+    Some((handle, wait.flatten())).filter(|it| it.0.is_some() || it.1.is_some())
 }
 
 fn draining(call: &Call<'_>, (resource,): (&Resource,)) -> Option<WaitId> {
@@ -163,11 +169,18 @@ fn moved(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
     call.recorder.reparent(mr.key(), Pd, parents.all())
 }
 
-fn modified(call: &Call<'_>, (qp,): (&rdma::Qp,), _: i32) -> Option<()> {
+fn modified(
+    call: &Call<'_>,
+    change: Modification<'_>,
+    status: i32,
+    by_process: bool,
+) -> Option<()> {
+    let (qp, ..) = change;
     // No catch-up finds a QP that its provider hides.
     if let Some(resource) = qp.resource().filter(|it| it.is_hidden() && it.is_valid()) {
         Verb::Qp(qp).enter(call, Maker::Listed(resource), None);
     }
+    events::modified(call, change, status, by_process);
     let mut parents = Parents::new();
     parents.add_gids(qp);
     call.follows(Gid)

@@ -9,14 +9,11 @@ use super::{
     Observer,
     PROBED, //
 };
-use crate::{
-    os::hook::uses_fprobe,
-    rdma::{
-        self,
-        functions::{
-            ib_event_msg,
-            ib_wc_status_msg, //
-        }, //
+use crate::rdma::{
+    self,
+    functions::{
+        ib_event_msg,
+        ib_wc_status_msg, //
     }, //
 };
 use core::sync::atomic::Ordering::Relaxed;
@@ -26,13 +23,12 @@ const RETURN: u8 = 2;
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[], ib_wc_status_msg.on_entry(|call, ()| note(call, ENTRY))).serving(PROBED),
-    // Without fprobe, entries and returns are hooked by different means.
+    // Entries and returns are hooked by different means.
     Hook::required(
         &[],
         ib_event_msg.on_return(|call, (), ()| note(call, RETURN)),
     )
-    .serving(PROBED)
-    .only_if(|| !uses_fprobe()),
+    .serving(PROBED),
 ];
 
 fn note(call: &Call<'_>, probe: u8) -> Option<()> {
@@ -42,9 +38,7 @@ fn note(call: &Call<'_>, probe: u8) -> Option<()> {
 
 /// Calls harmless functions of the core, and returns whether their probes fired.
 pub(super) fn probes_fire(observer: &Observer) -> bool {
-    observer
-        .fired
-        .store(if uses_fprobe() { RETURN } else { 0 }, Relaxed);
+    observer.fired.store(0, Relaxed);
     rdma::call_harmless_functions();
     observer.fired.load(Relaxed) == ENTRY | RETURN
 }

@@ -46,11 +46,6 @@ pub(super) const HOOKS: &[Hook] = &[
         "cq_wakeups",
         ib_uverbs_comp_handler.on_entry(woken),
     ),
-    Hook::optional(
-        &[Counters],
-        "cm_events",
-        cma_cm_event_handler.on_entry(cm_event),
-    ),
 ];
 
 /// Requests are counted on the way in, since one that is posted can complete and be freed at once.
@@ -157,6 +152,6 @@ fn woken(call: &Call<'_>, (cq,): (&Cq,)) -> Option<()> {
     count(call, cq.key(), CQ_WAKEUPS)
 }
 
-fn cm_event(call: &Call<'_>, (id, event): (&CmId, &CmEvent)) -> Option<()> {
+pub(super) fn cm_event(call: &Call<'_>, id: &CmId, event: &CmEvent) -> Option<()> {
     count(call, id.key(), within(CM_EVENT_COUNTS, event.number()))
 }

@@ -10,6 +10,8 @@ use super::{
 use crate::{
     engine::{
         event::UNKNOWN,
+        finding::EventKind,
+        object::Handle,
         Category::*, //
     },
     rdma::{
@@ -21,18 +23,40 @@ use crate::{
 };
 
 pub(super) const HOOKS: &[Hook] = &[
-    // A refused destroy never gets as far as restrack.
+    // A refused destroy never gets as far as restrack, which does not say why one is made either.
     Hook::optional(
-        &[Pd, Cq, Qp, Srq, Mr, Xrcd, Wq, Vendor],
+        &[Pd, Cq, Qp, Srq, Mr, Mw, Ah, Xrcd, Wq, Vendor],
         "busy",
-        destroy_hw_idr_uobject.on_return(tried),
+        destroy_hw_idr_uobject.around(trying, tried),
     ),
     Hook::required(&[Cq], ib_cq_pool_get.on_return(shared)),
     Hook::required(&[Cq], ib_cq_pool_put.on_entry(returned)),
 ];
 
-fn tried(call: &Call<'_>, (handle, reason): (&Destroyed, u32), status: i32) -> Option<()> {
+/// Looks the object up while it lives, if there may be more to say about its death.
+fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option<Handle>> {
+    let is_wanted =
+        Destroyed::is_cleanup(reason) || (Destroyed::is_asked_for(reason) && handle.has_events());
+    Some(
+        is_wanted
+            .then(|| call.recorder.handle(handle.object_key()?))
+            .flatten(),
+    )
+}
+
+fn tried(
+    call: &Call<'_>,
+    known: Option<Handle>,
+    (handle, reason): (&Destroyed, u32),
+    status: i32,
+) -> Option<()> {
     vendor::destroyed(call, (handle,), status);
+    if let Some(dead) = known.filter(|_| status == 0) {
+        match Destroyed::is_cleanup(reason) {
+            true => call.reclaimed(dead),
+            false => call.awaits_events(dead, &handle.pending()?, EventKind::Async),
+        }
+    }
     let object = handle.refused(reason, status)?;
     let subject = call.subject(object.category(), object.key())?;
     call.recorder.checks().refused(

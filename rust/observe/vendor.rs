@@ -55,7 +55,7 @@ pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
         parents: parents.all(),
         ..Birth::default()
     };
-    call.recorder.create(birth).map(drop)
+    call.create(birth)
 }
 
 pub(super) fn destroyed(call: &Call<'_>, (handle,): (&Destroyed,), status: i32) -> Option<()> {

@@ -5,6 +5,7 @@
 use super::{
     as_owner,
     device,
+    regions,
     running_process,
     traffic,
     Call,
@@ -12,6 +13,8 @@ use super::{
 };
 use crate::{
     engine::{
+        details::Details,
+        event::Notice,
         object::{
             Handle,
             Identity,
@@ -31,6 +34,7 @@ use crate::{
         Parent, //
     },
     rdma::{
+        events::QP_RESET,
         Device,
         Pd,
         Qp,
@@ -225,7 +229,7 @@ impl Verb<'_> {
         }
         let (key, device) = (self.key(), self.device());
         let identity = Identity {
-            dev: device.map_or(Name::NONE, |it| device::name(observer, it)),
+            dev: device.map_or(Name::NONE, |it| device::known_name(observer, it)),
             id: self.id(maker),
             ..Identity::of(category)
         };
@@ -264,7 +268,18 @@ impl Verb<'_> {
                 Owner::Module(client)
             }
         };
+        let details = match (self, &owner) {
+            (Self::Mr(mr), Owner::Process(_)) => {
+                Details::Region(regions::of(observer, mr, call.is_some()))
+            }
+            (Self::Qp(_), _) if call.is_some() => Details::Last(Notice {
+                kind: QP_RESET,
+                number: 0,
+            }),
+            _ => Details::None,
+        };
         let birth = Birth {
+            details,
             key,
             identity,
             owner,
@@ -276,7 +291,7 @@ impl Verb<'_> {
             unlisted: matches!((self, maker), (Self::Qp(_), Maker::Listed(it)) if !it.is_valid()),
             ..Birth::default()
         };
-        observer.recorder.create(birth).map(drop)
+        observer.create(birth)
     }
 
     /// Its destruction begins. The function at hand frees it, so what ends it is the handle.

@@ -102,6 +102,12 @@ unsafe impl Platform for Os {
         NonNull::new(unsafe { bindings::rr_allocate(layout.size(), layout.align()) }.cast())
     }
 
+    fn allocate_near(layout: Layout, cpu: u32) -> Option<NonNull<u8>> {
+        // SAFETY: As above.
+        let memory = unsafe { bindings::rr_allocate_near(layout.size(), layout.align(), cpu) };
+        NonNull::new(memory.cast())
+    }
+
     unsafe fn free(memory: NonNull<u8>, _: Layout) {
         // SAFETY: It came from `allocate`.
         unsafe { bindings::rr_free(memory.as_ptr().cast()) }

@@ -19,6 +19,15 @@ pub(crate) fn peek_word(address: usize) -> Option<usize> {
     peek(address).map(usize::from_ne_bytes)
 }
 
+/// Reads from the running process, whose other threads may be changing what is there.
+pub(crate) fn peek_user(address: usize) -> Option<u32> {
+    let mut bytes = [0; 4];
+    // SAFETY: The buffer is as large as stated, and the helper survives a bad source.
+    let is_read =
+        unsafe { bindings::rr_peek_user(bytes.as_mut_ptr().cast(), address, bytes.len()) };
+    is_read.then(|| u32::from_ne_bytes(bytes))
+}
+
 /// As much of a C string as fits, and can be read. It may change or go meanwhile.
 pub(crate) fn copy_name(address: usize, buffer: &mut [u8]) -> &[u8] {
     // SAFETY: The buffer is as large as stated, and the helper survives a bad source.

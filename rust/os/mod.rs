@@ -19,6 +19,7 @@ pub(crate) mod module;
 pub(crate) mod params;
 pub(crate) mod platform;
 pub(crate) mod sync;
+pub(crate) mod task;
 pub(crate) mod trace;
 pub(crate) mod value;
 pub(crate) mod watchpoint;

@@ -15,6 +15,7 @@ pub(crate) enum Param {
     CheckWalks,
     GrowthSecs,
     Watch,
+    ProgramStacks,
 }
 
 impl Param {
@@ -28,6 +29,7 @@ impl Param {
             bindings::RR_CHECK_WALKS => Self::CheckWalks,
             bindings::RR_GROWTH_SECS => Self::GrowthSecs,
             bindings::RR_WATCH => Self::Watch,
+            bindings::RR_PROGRAM_STACKS => Self::ProgramStacks,
             _ => Self::StuckSecs,
         }
     }

@@ -49,3 +49,47 @@ pub(crate) fn emit(point: Point, category: &str, kind: &str, n: u64, text: fmt::
     // SAFETY: All three are C strings that outlive the call.
     unsafe { trace(category, kind, n, text) };
 }
+
+#[inline(always)]
+pub(crate) fn births_wanted() -> bool {
+    // SAFETY: It only tests a static key.
+    unsafe { bindings::rr_tracing_births() }
+}
+
+/// The object is in this slot of the ledger, and belongs to the process `pid`.
+pub(crate) fn birth(category: &str, serial: u64, slot: u32, pid: u32, pinned: u64) {
+    let mut name = [0u8; 12];
+    let room = name.iter_mut().take(11);
+    room.zip(category.bytes()).for_each(|(to, from)| *to = from);
+    // SAFETY: The last byte of `name` is still a NUL.
+    unsafe { bindings::rr_trace_birth(name.as_ptr(), serial, slot, pid, pinned) };
+}
+
+pub(crate) fn reclaims_wanted() -> bool {
+    // SAFETY: It only tests a static key.
+    unsafe { bindings::rr_tracing_reclaims() }
+}
+
+pub(crate) fn reclaim(serial: u64, text: fmt::Arguments<'_>) {
+    let mut bytes = [0; TEXT_MAX];
+    let text = Buffer::format(&mut bytes, text);
+    // SAFETY: It is a C string that outlives the call.
+    unsafe { bindings::rr_trace_reclaim(serial, text.as_c_str()) };
+}
+
+/// The name and the id of each tracepoint that the tool listens to, if this kernel has them, and
+/// where our fields start in its records.
+pub(crate) fn agent_points() -> impl Iterator<Item = (&'static str, u32, u32)> {
+    let mut it = bindings::rr_agent_points {
+        birth: 0,
+        reclaim: 0,
+        offset: 0,
+    };
+    // SAFETY: It only fills that in.
+    unsafe { bindings::rr_agent_points(&mut it) };
+    let points = [
+        ("reftrace_birth", it.birth, it.offset),
+        ("reftrace_reclaim", it.reclaim, it.offset),
+    ];
+    points.into_iter().filter(|it| it.1 != 0)
+}

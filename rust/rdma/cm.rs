@@ -102,6 +102,11 @@ impl CmEvent {
     pub(crate) fn number(&self) -> usize {
         read!(self, cm_event_number) as usize
     }
+
+    /// An error, or for a rejection its reason.
+    pub(crate) fn status(&self) -> i32 {
+        read!(self, cm_event_status) as i32
+    }
 }
 
 impl IbCmId {

@@ -8,6 +8,10 @@
 //! prototypes that such a check cannot confirm.
 
 use super::{
+    events::{
+        AsyncEvent,
+        QpAttributes, //
+    },
     layout::layout,
     *, //
 };
@@ -45,6 +49,10 @@ const UVERBS: Host = Host {
 };
 const UOBJECTS: Host = Host {
     modules: &["ib_uverbs_support", "ib_uverbs"],
+    ..UVERBS
+};
+const UMEM: Host = Host {
+    modules: &["ib_uverbs", "ib_core"],
     ..UVERBS
 };
 const RXE: Host = Host {
@@ -100,8 +108,8 @@ functions! {
         ib_detach_mcast(Qp, McastAddress, u32) -> Status;
         ib_mr_pool_get() -> Mr;
         ib_mr_pool_put(Qp, (), Mr);
-        ib_modify_qp() -> i32, keeps(Qp);
-        ib_modify_qp_with_udata() -> i32, keeps(Qp);
+        ib_modify_qp() -> i32, keeps(Qp, QpAttributes, u32);
+        ib_modify_qp_with_udata() -> i32, keeps(Qp, QpAttributes, u32);
         ib_dereg_mr_user(Mr) -> i32;
         rdma_create_ah() -> Ah;
         rdma_create_user_ah() -> Ah;
@@ -124,6 +132,8 @@ functions! {
         ib_unregister_client(Client);
         remove_client_context(Device, u32);
         ib_cache_cleanup_one(Device);
+        ib_dispatch_event(AsyncEvent);
+        ib_dispatch_event_clients(AsyncEvent);
 
         ib_register_mad_agent() -> MadAgent;
         ib_unregister_mad_agent(MadAgent);
@@ -159,11 +169,13 @@ functions! {
         __rdma_create_kernel_id() -> CmId;
         rdma_create_user_id() -> CmId;
         rdma_create_qp() -> i32, keeps(CmId);
+        rdma_accept(CmId);
         _destroy_id(CmId);
         cma_remove_one(Device);
         cma_cm_event_handler(CmId, CmEvent);
     }
     UCM {
+        ucma_close();
         ucma_close_id();
         ucma_destroy_private_ctx();
     }
@@ -177,11 +189,45 @@ functions! {
         ib_uverbs_remove_one(Device);
         uverbs_dealloc_mw(Mw) -> Status;
         ib_uverbs_comp_handler(Cq);
+        ib_uverbs_cq_event_handler(AsyncEvent);
+        ib_uverbs_qp_event_handler(AsyncEvent);
+        ib_uverbs_srq_event_handler(AsyncEvent);
+        ib_uverbs_wq_event_handler(AsyncEvent);
+
+        ib_uverbs_alloc_pd() -> Status, keeps(Command);
+        ib_uverbs_alloc_mw() -> Status, keeps(Command);
+        ib_uverbs_create_ah() -> Status, keeps(Command);
+        ib_uverbs_open_xrcd() -> Status, keeps(Command);
+        ib_uverbs_create_cq() -> Status, keeps(Command);
+        ib_uverbs_ex_create_cq() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_CQ_CREATE() -> Status, keeps(Command);
+        ib_uverbs_create_qp() -> Status, keeps(Command);
+        ib_uverbs_ex_create_qp() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_QP_CREATE() -> Status, keeps(Command);
+        ib_uverbs_create_srq() -> Status, keeps(Command);
+        ib_uverbs_create_xsrq() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_SRQ_CREATE() -> Status, keeps(Command);
+        ib_uverbs_ex_create_wq() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_WQ_CREATE() -> Status, keeps(Command);
+        ib_uverbs_reg_mr() -> Status, keeps(Command);
+        ib_uverbs_rereg_mr() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_REG_MR() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_REG_DMABUF_MR() -> Status, keeps(Command);
+        ib_uverbs_handler_UVERBS_METHOD_DM_MR_REG() -> Status, keeps(Command);
+        ib_uverbs_modify_qp() -> Status, keeps(Command);
+        ib_uverbs_ex_modify_qp() -> Status, keeps(Command);
+        ib_uverbs_modify_srq() -> Status, keeps(Command);
+    }
+    UMEM {
+        ib_umem_get(Device, usize, usize, u32);
+        __ib_umem_get_va(Device, usize, usize, u32);
+        ib_umem_odp_get(Device, usize, usize, u32);
+        ib_umem_odp_alloc_implicit(Device, u32);
     }
     UOBJECTS {
         rdma_alloc_commit_uobject(Uobject);
         rdma_lookup_put_uobject(Released, u32);
-        destroy_hw_idr_uobject() -> Status, keeps(Destroyed, u32);
+        destroy_hw_idr_uobject(Destroyed, u32) -> Status, keeps(Destroyed, u32);
         destroy_hw_fd_uobject() -> Status, keeps(Destroyed);
     }
     RXE {
@@ -190,6 +236,7 @@ functions! {
         __rxe_get() -> i32, keeps(RxeAttempt);
         rxe_pool_get_index() -> RxeObject, keeps(RxePool);
         __rxe_put(RxeElement);
+        rxe_qp_error(usize);
     }
     // These are found by address, through a device's operations or a CQ.
     PROVIDER {

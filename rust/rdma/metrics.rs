@@ -12,7 +12,8 @@ const STATUSES: &str =
     inv_eecn_err inv_eec_state_err fatal_err resp_timeout_err general_err";
 
 /// In the order of `enum rdma_cm_event_type`, likewise.
-const CM_EVENTS: &str = "addr_resolved addr_error route_resolved route_error connect_request \
+pub(super) const CM_EVENTS: &str =
+    "addr_resolved addr_error route_resolved route_error connect_request \
     connect_response connect_error unreachable rejected established disconnected device_removal \
     multicast_join multicast_error addr_change timewait_exit addrinfo_resolved addrinfo_error \
     user internal";

@@ -10,20 +10,25 @@
 mod view;
 
 mod cm;
+mod command;
 pub(crate) mod data_path;
 mod device;
+pub(crate) mod events;
 pub(crate) mod functions;
 mod gid;
 mod layout;
+pub(crate) mod library;
 mod mad;
 pub(crate) mod metrics;
 mod objects;
+pub(crate) mod open_files;
 mod resource;
 mod rxe;
 mod work_request;
 
 pub(crate) use self::{
     cm::*,
+    command::*,
     device::*,
     gid::*,
     layout::{

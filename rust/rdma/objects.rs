@@ -86,7 +86,7 @@ verbs! {
 views! {
     /// A process's handle on an object that exists.
     Uobject: check_handle;
-    /// A handle whose destruction has been tried. Its object is there only if that failed.
+    /// A handle that is being destroyed. Afterwards its object is there only if that failed.
     Destroyed: check_handle;
     /// A handle that a command has finished with.
     Released: check_handle;
@@ -227,6 +227,21 @@ impl Srq {
     }
 }
 
+impl Mr {
+    /// Its address as peers name it, and its length. Some kernels and providers leave them zero.
+    pub(crate) fn range(&self) -> (u64, u64) {
+        (
+            read!(self, mr_address) as u64,
+            read!(self, mr_length) as u64,
+        )
+    }
+
+    /// The local key and the remote one.
+    pub(crate) fn keys(&self) -> (u32, u32) {
+        (read!(self, mr_lkey), read!(self, mr_rkey))
+    }
+}
+
 impl Mw {
     pub(crate) fn rkey(&self) -> u32 {
         read!(self, mw_rkey)
@@ -291,6 +306,7 @@ impl Uobject {
             it if it == kinds.handle_srq => follow!(self, handle_object => Srq).map(Verb::Srq),
             it if it == kinds.handle_mr => follow!(self, handle_object => Mr).map(Verb::Mr),
             it if it == kinds.handle_mw => follow!(self, handle_object => Mw).map(Verb::Mw),
+            it if it == kinds.handle_ah => follow!(self, handle_object => Ah).map(Verb::Ah),
             it if it == kinds.handle_xrcd => follow!(self, handle_object => Xrcd).map(Verb::Xrcd),
             it if it == kinds.handle_wq => follow!(self, handle_object => Wq).map(Verb::Wq),
             _ => None,
@@ -299,20 +315,42 @@ impl Uobject {
 }
 
 impl Destroyed {
+    /// Its object must not be read through this.
+    fn handle(&self) -> Option<&Uobject> {
+        // SAFETY: The handle itself is still there.
+        unsafe { Uobject::at(self.address()) }
+    }
+
+    pub(super) fn kind(&self) -> Option<u32> {
+        self.handle()?.kind()
+    }
+
     /// Its key, if it is for an object of a provider's own.
     pub(crate) fn vendors_key(&self) -> Option<usize> {
-        // SAFETY: The handle itself is still there, and this does not follow it to its object.
-        let handle = unsafe { Uobject::at(self.address()) }?;
-        let kind = handle
-            .kind()
-            .filter(|it| *it >= layout().handle_first_vendors);
-        kind.map(|_| handle.key())
+        let is_vendors = self.kind()? >= layout().handle_first_vendors;
+        is_vendors.then(|| self.address())
+    }
+
+    /// The key of its object, which may have gone.
+    pub(crate) fn object_key(&self) -> Option<usize> {
+        self.vendors_key()
+            .or_else(|| Some(self.handle()?.object()?.key()))
+    }
+
+    /// Whether it goes because its process has ended, or has closed the device.
+    pub(crate) fn is_cleanup(reason: u32) -> bool {
+        reason == layout().remove_close
+    }
+
+    /// Whether it goes because its process has asked for that.
+    pub(crate) fn is_asked_for(reason: u32) -> bool {
+        reason == layout().remove_destroy
     }
 
     /// The object, if a process asked for it to go and was told that it is busy. When a process
     /// exits, the core meets `EBUSY` as a matter of course and tries again later.
     pub(crate) fn refused(&self, reason: u32, status: i32) -> Option<Verb<'_>> {
-        if status != EBUSY.to_errno() || reason != layout().remove_destroy {
+        if status != EBUSY.to_errno() || !Self::is_asked_for(reason) {
             return None;
         }
         // SAFETY: The destroy failed, so the handle still has its object.

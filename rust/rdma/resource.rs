@@ -69,15 +69,31 @@ pub(crate) struct Process {
     pub(crate) comm: Comm,
 }
 
-/// `cgroup` is zeroes, and gets as much of the path as leaves one of them.
-fn describe(task: usize, cgroup: &mut [u8]) -> Process {
-    let mut facts = c::rr_process {
+impl From<c::rr_process> for Process {
+    fn from(facts: c::rr_process) -> Self {
+        Self {
+            pid: facts.pid,
+            netns: facts.netns,
+            start: facts.start,
+            cgroup_id: facts.cgroup_id,
+            comm: Comm(facts.comm),
+        }
+    }
+}
+
+pub(super) fn no_process() -> c::rr_process {
+    c::rr_process {
         pid: 0,
         netns: 0,
         start: 0,
         cgroup_id: 0,
         comm: [0; 16],
-    };
+    }
+}
+
+/// `cgroup` is zeroes, and gets as much of the path as leaves one of them.
+fn describe(task: usize, cgroup: &mut [u8]) -> Process {
+    let mut facts = no_process();
     // SAFETY: `task` is null or held by a live resource, and the buffer is as large as stated.
     unsafe {
         c::rr_process(
@@ -87,13 +103,7 @@ fn describe(task: usize, cgroup: &mut [u8]) -> Process {
             cgroup.len(),
         )
     };
-    Process {
-        pid: facts.pid,
-        netns: facts.netns,
-        start: facts.start,
-        cgroup_id: facts.cgroup_id,
-        comm: Comm(facts.comm),
-    }
+    facts.into()
 }
 
 /// The running process. `cgroup` is zeroes, and gets its path.
@@ -121,6 +131,11 @@ impl Resource {
     /// Whether it has been added, and not deleted since.
     pub(crate) fn is_valid(&self) -> bool {
         read!(self, resource_valid) != 0
+    }
+
+    /// Whether anybody holds it besides its object.
+    pub(crate) fn is_shared(&self) -> bool {
+        read!(self, resource_refs) > 1
     }
 
     /// `None` for one that its provider hides from `rdma resource`.

@@ -15,7 +15,8 @@ use crate::{
     engine::{
         symbols::Name,
         text::Escaped,
-        Category, //
+        Category,
+        Pinned, //
     },
     rdma::metrics::{
         self,
@@ -38,17 +39,19 @@ impl fmt::Display for DriverCounter<'_> {
     }
 }
 
-/// A record is one driver's group, or one account of the stock stack.
+/// A record is one driver's group, one account of the stock stack, or what one process pins.
 enum Place {
     Start,
     Group(usize),
     Account(u16),
+    Process(u32),
 }
 
 pub(super) struct Counters<'a> {
     text: Text<'a>,
     sources: &'a dyn Sources,
     place: Place,
+    pinned: Option<Pinned>,
 }
 
 impl<'a> Counters<'a> {
@@ -58,6 +61,7 @@ impl<'a> Counters<'a> {
             text,
             sources,
             place,
+            pinned: None,
         }
     }
 
@@ -67,6 +71,16 @@ impl<'a> Counters<'a> {
             result = result.and_then(|()| writeln!(out, "{counter}"))
         });
         result
+    }
+
+    fn process(&self, out: Out<'_>, it: &Pinned) -> fmt::Result {
+        write!(out, "process owner={}", Escaped(it.process.comm.text()))?;
+        self.text.process(out, &it.process)?;
+        writeln!(
+            out,
+            " name=pinned_bytes value={} unknown={}",
+            it.bytes, it.unknown
+        )
     }
 
     fn account(&self, out: Out<'_>, number: u16) -> fmt::Result {
@@ -122,7 +136,16 @@ impl Records for Counters<'_> {
             Place::Start => group(0),
             Place::Group(index) => group(index.saturating_add(1)),
             Place::Account(number) => account_after(number),
+            Place::Process(_) => None,
         };
+        let next = next.or_else(|| {
+            let (index, pinned) = recorder.pinned_after(match self.place {
+                Place::Process(index) => index,
+                _ => 0,
+            })?;
+            self.pinned = Some(pinned);
+            Some(Place::Process(index))
+        });
         next.map(|next| self.place = next).is_some()
     }
 
@@ -131,6 +154,7 @@ impl Records for Counters<'_> {
             Place::Start => Ok(()),
             Place::Group(index) => self.group(out, index),
             Place::Account(number) => self.account(out, number),
+            Place::Process(_) => self.pinned.iter().try_for_each(|it| self.process(out, it)),
         }
     }
 }

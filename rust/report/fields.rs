@@ -15,6 +15,7 @@ use crate::{
         },
         symbols::{
             Name,
+            Site,
             SiteId,
             StackId,
             Symbols, //
@@ -30,7 +31,8 @@ use crate::{
         platform::{
             Stamp,
             Ticks, //
-        }, //
+        },
+        task, //
     }, //
 };
 use core::fmt::{
@@ -111,6 +113,7 @@ impl<'a> Text<'a> {
         With(move |out| match site {
             _ if id == SiteId::NONE => out.write_str("?"),
             _ if site.is_source() => write!(out, "{}:{}", self.name(site.file), site.place),
+            _ if site.is(Site::PROGRAM) && site.size == 0 => write!(out, "{:#x}", site.place),
             _ if site.size == 0 => write!(out, "{}:{}", self.name(site.function), site.place),
             _ => write!(
                 out,
@@ -136,6 +139,10 @@ impl<'a> Text<'a> {
         }
         match site.module {
             Name::NONE => Ok(()),
+            // With the build id, a frame that has no line can be given one later.
+            path if site.is(Site::PROGRAM) && !site.is_source() && site.tag != Name::NONE => {
+                write!(out, " [{} {}]", self.name(path), self.name(site.tag))
+            }
             module => write!(out, " [{}]", self.name(module)),
         }
     }
@@ -217,6 +224,9 @@ impl<'a> Text<'a> {
                     " netns={}",
                     Maybe(Some(process.netns).filter(|it| *it != 0))
                 )?;
+                if task::has_ended(process.pid, process.start) {
+                    out.write_str(" exited=1")?;
+                }
             }
         }
         self.device_index(out, it.identity.dev)?;
@@ -235,7 +245,8 @@ impl<'a> Text<'a> {
             self.span(it.born, it.died.unwrap_or(self.now))
         )?;
         it.died
-            .map_or(Ok(()), |died| write!(out, " died={}", self.time(died)))
+            .map_or(Ok(()), |died| write!(out, " died={}", self.time(died)))?;
+        self.details(out, it)
     }
 
     pub(super) fn balance(&self, out: Out<'_>, it: &Summary) -> Result {

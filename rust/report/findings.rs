@@ -13,6 +13,7 @@ use crate::{
     engine::{
         finding::{
             Basis,
+            Blocker,
             Facts,
             Finding,
             Headline,
@@ -22,7 +23,10 @@ use crate::{
             Status,
             Type, //
         },
-        object::Owner,
+        object::{
+            Owner,
+            Summary, //
+        },
         symbols::StackId,
         text::{
             Escaped,
@@ -82,22 +86,27 @@ impl Text<'_> {
 
     fn holder(&self, out: Out<'_>, holder: &Holder, with_stack: bool) -> fmt::Result {
         out.write_str(indent(holder.depth, 2))?;
-        let stack = match &holder.holding {
+        let stacks = match &holder.holding {
             Holding::Child { child, count } => {
                 out.write_str("held-by ")?;
                 self.object(out, child)?;
                 write!(out, " count={count} claim=exact")?;
                 self.end_at(out, child.site)?;
-                child.stack
+                self.birth_stacks(child)
             }
             Holding::Site(claim) => {
                 out.write_str("held-at")?;
                 self.claim(out, claim)?;
-                claim.stack
+                [claim.stack, StackId::NONE]
             }
         };
-        let stack = if with_stack { stack } else { StackId::NONE };
-        self.frames(out, indent(holder.depth, 3), stack)
+        let mut stacks = stacks.into_iter().filter(|_| with_stack);
+        stacks.try_for_each(|it| self.frames(out, indent(holder.depth, 3), it))
+    }
+
+    /// The kernel's part of an object's birth stack, and the program's.
+    fn birth_stacks(&self, object: &Summary) -> [StackId; 2] {
+        [object.stack, self.symbols.site(object.program).stack]
     }
 
     fn noticed(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
@@ -125,7 +134,8 @@ impl Text<'_> {
             .refs
             .map_or(Ok(()), |refs| write!(out, " refs={refs}"))?;
         self.end_at(out, facts.subject.site)?;
-        self.frames(out, indent(0, 3), facts.subject.stack)
+        let mut stacks = self.birth_stacks(&facts.subject).into_iter();
+        stacks.try_for_each(|it| self.frames(out, indent(0, 3), it))
     }
 
     fn holders(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
@@ -213,9 +223,18 @@ impl Text<'_> {
         }
         write!(out, " basis={}", headline.basis.name())?;
         self.function(out, "runner_up", headline.runner_up)?;
+        let blamed = finding.blamed_object();
+        blamed.map_or(Ok(()), |it| self.program(out, it.program))?;
         out.write_str(" blame_site=")?;
         self.bare_site(&mut Escaping(out), headline.culprit_site)?;
         out.write_char('\n')?;
+        if let Blocker::Events(it) = facts.blocker {
+            let (kind, delivered, acknowledged) = (it.kind.name(), it.delivered, it.acknowledged);
+            writeln!(
+                out,
+                "  events type={kind} delivered={delivered} acknowledged={acknowledged}"
+            )?;
+        }
 
         if matches!(kind, Type::OverPut | Type::UseAfterDestroy) {
             self.noticed(out, facts)?;

@@ -3,6 +3,7 @@
 //! The files in `history`.
 
 use super::{
+    details,
     fields::{
         Maybe,
         Out,
@@ -14,9 +15,11 @@ use crate::{
     engine::{
         event::{
             MessageInfo,
+            Notice,
             Op,
             Record,
-            MESSAGE_MAX, //
+            MESSAGE_MAX,
+            UNKNOWN, //
         },
         merge::{
             Line,
@@ -53,13 +56,23 @@ impl Text<'_> {
                 write!(out, " id={}", Maybe(label.id()))?;
             }
             write!(out, " serial={}", label.serial)?;
+        } else if record.op == Op::Fail {
+            write!(out, " dev={}", self.name(label.name()))?;
         }
         if record.op == Op::Message {
             write!(out, " msg={}", Quoted(text))?;
             let cut = MessageInfo::unpack(record.value).cut;
             return out.write_str(if cut { " cut=1" } else { "" });
         }
-        self.before(out, record.value)?;
+        match (record.op, Notice::unpack(record.value)) {
+            (Op::Fail | Op::State | Op::Event, Some(it)) => {
+                details::notice(out, category, record.op, it)?
+            }
+            (Op::Create | Op::Found | Op::Destroy, _) if record.value != UNKNOWN => {
+                write!(out, " key={:#x}", record.value)?
+            }
+            _ => self.before(out, record.value)?,
+        }
         self.tag(out, record.site)?;
         self.stack(out, self.symbols.site(record.site).stack)
     }

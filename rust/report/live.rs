@@ -14,6 +14,7 @@ use crate::{
             Record, //
         },
         finding::Headline,
+        object::Summary,
         symbols::Symbols,
         Category,
         EventSink,
@@ -72,6 +73,12 @@ impl EventSink for Live {
             record.label.serial,
             format_args!("{line}"),
         );
+    }
+
+    fn reclaimed(&self, symbols: &Symbols, object: &Summary) {
+        let text = Text::now(symbols);
+        let line = With(|out: Out<'_>| text.reclaimed(out, object));
+        trace::reclaim(object.identity.serial, format_args!("{line}"));
     }
 
     fn message(&self, symbols: &Symbols, category: Category, record: &Record, words: &[u8]) {

@@ -3,11 +3,13 @@
 //! Text for debugfs, the kernel log and tracepoints, as Documentation/files.rst describes it.
 
 mod counters;
+mod details;
 mod fields;
 mod findings;
 mod history;
 mod live;
 mod objects;
+mod openers;
 mod status;
 
 use crate::{
@@ -58,17 +60,19 @@ pub(crate) trait Records {
 pub(crate) enum File {
     Objects(Among),
     Stacks,
+    Openers,
     Findings,
     Counters,
     Status,
     History(Mask),
 }
 
-static TOP: [(&str, File); 7] = [
+static TOP: [(&str, File); 8] = [
     ("objects", File::Objects(Among::Live)),
     ("holders", File::Objects(Among::Held)),
     ("graveyard", File::Objects(Among::Dead)),
     ("stacks", File::Stacks),
+    ("openers", File::Openers),
     ("findings", File::Findings),
     ("counters", File::Counters),
     ("status", File::Status),
@@ -115,6 +119,7 @@ impl File {
         Ok(Pass(match self {
             Self::Objects(among) => Any::Objects(objects::Objects::new(recorder, among)?),
             Self::Stacks => Any::Stacks(objects::Stacks::new(recorder)),
+            Self::Openers => Any::Openers(openers::Openers::new(recorder)?),
             Self::Findings => Any::Findings(findings::Findings::new(recorder)?),
             Self::Counters => Any::Counters(counters::Counters::new(sources)),
             Self::Status => Any::Status(status::Status::new(sources)?),
@@ -136,6 +141,7 @@ pub(crate) struct Pass<'a>(Any<'a>);
 enum Any<'a> {
     Objects(objects::Objects<'a>),
     Stacks(objects::Stacks<'a>),
+    Openers(openers::Openers<'a>),
     Findings(findings::Findings<'a>),
     Counters(counters::Counters<'a>),
     Status(status::Status<'a>),
@@ -147,6 +153,7 @@ impl Pass<'_> {
         match &mut self.0 {
             Any::Objects(it) => it,
             Any::Stacks(it) => it,
+            Any::Openers(it) => it,
             Any::Findings(it) => it,
             Any::Counters(it) => it,
             Any::Status(it) => it,

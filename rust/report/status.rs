@@ -30,7 +30,8 @@ use crate::{
         error::Result,
         hook,
         module,
-        platform::List, //
+        platform::List,
+        trace, //
     }, //
 };
 use core::{
@@ -152,6 +153,19 @@ impl<'a> Status<'a> {
         writeln!(out, "build code={code} hooks={hooks}")
     }
 
+    fn agent(&self, out: Out<'_>) -> fmt::Result {
+        let it = &self.recorder.agent;
+        let [stacks, lost, unreadable, no_room] =
+            [&it.stacks, &it.lost, &it.unreadable, &it.no_room].map(|it| it.load(Relaxed));
+        writeln!(
+            out,
+            "agent stacks={stacks} lost={lost} unreadable={unreadable} no_room={no_room}"
+        )?;
+        trace::agent_points().try_for_each(|(name, id, offset)| {
+            writeln!(out, "tracepoint name={name} id={id} offset={offset}")
+        })
+    }
+
     fn findings(&self, out: Out<'_>) -> fmt::Result {
         let counts = self.recorder.findings.counts();
         let (total, stored, refusals) = (counts.made, counts.stored, counts.of(Type::Busy).total);
@@ -225,6 +239,7 @@ impl Records for Status<'_> {
 
     fn show(&self, out: Out<'_>) -> fmt::Result {
         self.totals(out)?;
+        self.agent(out)?;
         Category::ALL
             .into_iter()
             .try_for_each(|it| self.category(out, it))?;

@@ -75,7 +75,7 @@ pub(crate) struct Coverage {
     started: AtomicBool,
     pub(crate) drops: Boxed<Drops>,
     /// For each category, the last time at which we may have missed an event.
-    gaps: [AtomicU64; Category::COUNT],
+    gaps: Boxed<[AtomicU64; Category::COUNT]>,
 }
 
 impl Coverage {
@@ -90,7 +90,7 @@ impl Coverage {
             behind: SharedMask::default(),
             started: AtomicBool::new(false),
             drops: Boxed::new(|| Ok(Drops::default()))?,
-            gaps: [const { AtomicU64::new(Ticks::MAX) }; Category::COUNT],
+            gaps: Boxed::new(|| Ok([const { AtomicU64::new(Ticks::MAX) }; Category::COUNT]))?,
         })
     }
 

@@ -41,6 +41,7 @@ named_enum! {
         Callers = "callers",
         Growth = "growth",
         Watch = "watch",
+        Details = "details",
     }
 }
 

@@ -41,6 +41,31 @@ named_enum! {
         Put = "put",
         Wait = "wait",
         Message = "message",
+        Fail = "fail",
+        State = "state",
+        Event = "event",
+    }
+}
+
+/// The value of a `fail`, `state` or `event`. What its parts mean is the RDMA stack's business.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Notice {
+    pub(crate) kind: u8,
+    /// An error, a status or a port. It keeps 24 bits.
+    pub(crate) number: i32,
+}
+
+impl Notice {
+    /// Its low byte is not zero.
+    pub(crate) fn pack(self) -> i32 {
+        self.number << 8 | i32::from(self.kind.saturating_add(1))
+    }
+
+    pub(crate) fn unpack(value: i32) -> Option<Self> {
+        Some(Self {
+            kind: (value as u8).checked_sub(1)?,
+            number: value >> 8,
+        })
     }
 }
 
@@ -158,7 +183,7 @@ pub(crate) struct Record {
     pub(crate) op: Op,
     pub(crate) site: SiteId,
     pub(crate) label: Label,
-    /// The count before a get or a put. For a message, its [`MessageInfo`].
+    /// The count before a get or a put. Otherwise a [`MessageInfo`], a [`Notice`] or an MR's key.
     pub(crate) value: i32,
 }
 

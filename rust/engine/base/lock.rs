@@ -106,7 +106,17 @@ impl<T> ObjectLock<T> {
     /// Guards must be dropped in the reverse of the order in which they were taken.
     #[inline]
     pub(crate) fn lock(&self) -> ObjectGuard<'_, T> {
-        let cpu = Os::keep_cpu();
+        self.take(Some(Os::keep_cpu()))
+    }
+
+    /// For a caller that has this CPU to itself already, as under another lock.
+    #[inline(always)]
+    pub(crate) fn lock_alone(&self) -> ObjectGuard<'_, T> {
+        self.take(None)
+    }
+
+    #[inline(always)]
+    fn take(&self, cpu: Option<usize>) -> ObjectGuard<'_, T> {
         Os::note_object_lock(true);
         while self.taken.swap(true, Acquire) {
             while self.taken.load(Relaxed) {
@@ -116,12 +126,12 @@ impl<T> ObjectLock<T> {
         // INVARIANT: We have just set `taken`.
         ObjectGuard {
             lock: self,
-            cpu: Some(cpu),
+            cpu,
             _this_cpu: PhantomData,
         }
     }
 
-    /// For a caller that has this CPU to itself already.
+    /// As `lock_alone`, but it does not wait.
     #[inline(always)]
     pub(crate) fn try_lock_alone(&self) -> Option<ObjectGuard<'_, T>> {
         if self.taken.swap(true, Acquire) {

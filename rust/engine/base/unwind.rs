@@ -44,6 +44,17 @@ pub(crate) struct Unwinder {
     pub(crate) counts: Boxed<WalkCounts>,
 }
 
+#[inline(always)]
+fn mix(hash: usize, address: usize) -> usize {
+    let mixed = (hash ^ address).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed.rotate_left(29)
+}
+
+/// The key under which what is known of these words is cached, such as the id of a path.
+pub(crate) fn hash(seed: usize, addresses: &[usize]) -> usize {
+    addresses.iter().copied().fold(seed, mix)
+}
+
 /// The unwinder's own answer. Returns how many addresses it found.
 #[cold]
 #[inline(never)]
@@ -89,11 +100,11 @@ impl Rest {
         self.frame.sp == self.linked_sp
     }
 
-    /// Goes on to the caller, if `step` is a size and that is within the stack. The constants of
+    /// Goes on to the caller, if `size` is aligned and within the stack. The constants of
     /// [`Step`] are too small to be aligned.
     #[inline(always)]
-    fn pass(&mut self, step: Step) -> Option<()> {
-        let (size, room) = (step.0 as usize, self.end.wrapping_sub(self.frame.sp));
+    fn pass(&mut self, size: usize) -> Option<()> {
+        let room = self.end.wrapping_sub(self.frame.sp);
         if size % WORD != 0 || size.wrapping_sub(1) >= room {
             return None;
         }
@@ -145,7 +156,6 @@ impl Unwinder {
     }
 
     /// For an address that is new, or is a tracer's. Returns the true one, and its step.
-    #[cold]
     #[inline(never)]
     fn resolve(&self, ip: usize, sp: usize, fp: usize) -> (usize, Step) {
         let mut frame = Frame { ip, sp, fp };
@@ -155,42 +165,83 @@ impl Unwinder {
         (frame.ip, self.learn(&frame))
     }
 
-    /// Returns how many addresses it found, and whether the cache was enough. `None` if only the
-    /// unwinder can tell.
+    /// Folds up to `depth` return addresses into `state`. Also returns whether the cache was
+    /// enough. `None` if only the unwinder can tell.
     #[inline(always)]
-    fn follow(&self, from: &Frame, addresses: &mut [usize]) -> Option<(usize, bool)> {
-        let (mut rest, mut len, mut cached) = (Rest::new(*from)?, 0usize, true);
-        for place in addresses {
-            *place = rest.frame.ip;
-            len = len.wrapping_add(1);
-            let mut step = self.steps.get(*place).map_or(Step::TRACER, Step);
-            if rest.pass(step).is_some() {
-                continue;
+    fn fold<S>(
+        &self,
+        from: &Frame,
+        depth: usize,
+        mut state: S,
+        add: impl Fn(S, usize) -> S,
+    ) -> Option<(S, bool)> {
+        let mut rest = Rest::new(*from)?;
+        // This loop makes no call, so all that it needs stays in registers.
+        for left in (0..depth).rev() {
+            let address = rest.frame.ip;
+            // No stack is as large as a wrong guess.
+            if rest.pass(self.steps.guess(address) as usize).is_none() {
+                return self.fold_rest(rest, left.wrapping_add(1), state, add);
             }
+            state = add(state, address);
+        }
+        Some((state, true))
+    }
+
+    /// Goes on from a frame that takes more than its size to pass.
+    #[inline(never)]
+    fn fold_rest<S>(
+        &self,
+        mut rest: Rest,
+        depth: usize,
+        mut state: S,
+        add: impl Fn(S, usize) -> S,
+    ) -> Option<(S, bool)> {
+        let mut cached = true;
+        for _ in 0..depth {
+            let mut address = rest.frame.ip;
+            let mut step = self.steps.get(address).map_or(Step::TRACER, Step);
             if step == Step::TRACER {
                 let fp = if rest.has_link() { rest.frame.fp } else { 0 };
-                (*place, step) = self.resolve(*place, rest.frame.sp, fp);
+                (address, step) = self.resolve(address, rest.frame.sp, fp);
                 cached = false;
             }
             let passed = match step {
-                Step::TRACER => return Some((len.wrapping_sub(1), cached)),
+                Step::TRACER => break,
                 Step::LINKED if rest.has_link() => rest.follow_link(),
                 Step::LINKED | Step::VARIES => return None,
-                _ => rest.pass(step),
+                _ => rest.pass(step.0 as usize),
             };
+            state = add(state, address);
             if passed.is_none() {
                 break;
             }
         }
-        Some((len, cached))
+        Some((state, cached))
+    }
+
+    /// The [`hash`] of what `walk` would give, with nothing stored on the way. `None` if it takes
+    /// `walk` itself to tell.
+    #[inline(always)]
+    pub(crate) fn hash(&self, seed: usize, from: &Frame, depth: usize) -> Option<usize> {
+        match self.checking.load(Relaxed) {
+            true => None,
+            false => self.fold(from, depth, seed, mix).map(|(hash, _)| hash),
+        }
     }
 
     /// The return addresses from `from` outward, for as far as `buffer` goes.
     #[inline(always)]
     pub(crate) fn walk<'a>(&self, from: &Frame, buffer: &'a mut [usize]) -> &'a [usize] {
-        let (len, cached) = self
-            .follow(from, buffer)
-            .unwrap_or_else(|| (unwind(from, buffer), false));
+        let depth = buffer.len();
+        let walked = self.fold(from, depth, buffer.iter_mut(), |mut places, address| {
+            places.next().into_iter().for_each(|it| *it = address);
+            places
+        });
+        let (len, cached) = match walked {
+            Some((places, cached)) => (depth.wrapping_sub(places.len()), cached),
+            None => (unwind(from, buffer), false),
+        };
         let addresses = buffer.get(..len).unwrap_or(&[]);
         if self.checking.load(Relaxed) {
             self.check(from, addresses, cached);

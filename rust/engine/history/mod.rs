@@ -51,9 +51,10 @@ impl History {
         Ok(Self {
             rings: Array::try_new(rings, |index| {
                 Os::relax();
-                let ring = Ring::new(slots, origin)?;
+                let cpu = (index / Category::COUNT) as u32;
+                let ring = Ring::new(cpu, slots, origin)?;
                 match index % Category::COUNT == Category::Driver as usize {
-                    true => ring.with_reserve(),
+                    true => ring.with_reserve(cpu),
                     false => Ok(ring),
                 }
             })?,

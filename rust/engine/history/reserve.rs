@@ -27,8 +27,8 @@ pub(crate) struct Reserve {
 
 impl Reserve {
     /// For a ring of so many `slots`.
-    pub(super) fn new(slots: usize, origin: u64) -> Result<Self, NoMemory> {
-        let lane = || Ring::new((slots / 64).max(16), origin);
+    pub(super) fn new(cpu: u32, slots: usize, origin: u64) -> Result<Self, NoMemory> {
+        let lane = || Ring::new(cpu, (slots / 64).max(16), origin);
         Ok(Self {
             lanes: Array::try_new(TYPES, |_| Ok((AtomicU64::new(u64::MAX), lane()?)))?,
             saved: AtomicU64::new(origin),

@@ -99,9 +99,9 @@ impl Copy {
 }
 
 impl Ring {
-    pub(crate) fn new(slots: usize, origin: u64) -> Result<Self, NoMemory> {
+    pub(crate) fn new(cpu: u32, slots: usize, origin: u64) -> Result<Self, NoMemory> {
         Ok(Self {
-            slots: MaskedArray::new(slots)?,
+            slots: MaskedArray::near(Some(cpu), slots)?,
             head: AtomicU64::new(origin),
             events: AtomicU64::new(origin),
             origin,
@@ -110,8 +110,10 @@ impl Ring {
         })
     }
 
-    pub(super) fn with_reserve(mut self) -> Result<Self, NoMemory> {
-        self.reserve = Some(Boxed::new(|| Reserve::new(self.slots.len(), self.origin))?);
+    pub(super) fn with_reserve(mut self, cpu: u32) -> Result<Self, NoMemory> {
+        self.reserve = Some(Boxed::new(|| {
+            Reserve::new(cpu, self.slots.len(), self.origin)
+        })?);
         Ok(self)
     }
 

@@ -196,7 +196,7 @@ impl Ledger {
         if !Mask::VERBS.has(object.category) || object.dev == Name::NONE || object.account != 0 {
             return;
         }
-        let owner = match object.owner {
+        let owner = match object.owner() {
             Owner::Module(name) => name,
             Owner::Process(_) => Name::NONE,
         };

@@ -4,6 +4,7 @@
 
 use super::{
     accounts::Account,
+    details::RegionEntry,
     edges::{
         Edge,
         Family, //
@@ -24,6 +25,7 @@ pub(crate) struct Graph {
     pub(super) families: FreeList<Family>,
     pub(super) accounts: FreeList<Account>,
     pub(super) owners: Owners,
+    pub(super) regions: FreeList<RegionEntry>,
     /// The RDMA stack's dead, and drivers'. Churn in one must not erase the other's stories.
     pub(super) graveyards: [Graveyard; 2],
     pub(crate) live: u32,
@@ -40,6 +42,7 @@ impl Graph {
             families: FreeList::new(SPARE_OBJECTS, |family| &family.newest),
             accounts: FreeList::new(SPARE_ACCOUNTS, |account| &account.next),
             owners: Owners::new(),
+            regions: FreeList::new(SPARE_OBJECTS, |region| &region.access),
             graveyards: Default::default(),
             live: 0,
             was_full: false,

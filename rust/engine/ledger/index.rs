@@ -67,6 +67,12 @@ impl Slot {
     pub(crate) fn key(&self) -> usize {
         self.key.load(Relaxed)
     }
+
+    /// Locks its object. The graph lock has turned interrupts off already.
+    #[inline(always)]
+    pub(super) fn lock_within(&self, _graph: &Graph) -> ObjectGuard<'_, Object> {
+        self.object.lock_alone()
+    }
 }
 
 /// # Invariants

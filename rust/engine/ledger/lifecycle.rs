@@ -3,6 +3,7 @@
 //! Births, deaths, and changes of name or parent.
 
 use super::{
+    details::Details,
     edges::{
         Child,
         Edge,
@@ -31,8 +32,7 @@ use crate::{
         drops::Reason,
         event::{
             Op,
-            SERIAL_BITS,
-            UNKNOWN, //
+            SERIAL_BITS, //
         },
         kinds::Category,
         mask::Mask,
@@ -75,6 +75,7 @@ pub(crate) struct Birth<'a> {
     pub(crate) partial: bool,
     /// The core has failed to put it in its list.
     pub(crate) unlisted: bool,
+    pub(crate) details: Details,
 }
 
 /// A device holds the netdev of each of its ports, and a switch has a port for each function.
@@ -84,7 +85,7 @@ impl Ledger {
     pub(crate) fn create(&self, birth: Birth<'_>) -> Option<Handle> {
         let graph = &mut *self.graph.lock();
         if let Some((index, slot)) = self.index.find(graph, birth.key) {
-            let object = slot.object.lock();
+            let object = slot.lock_within(graph);
             let serial = object.label.serial;
             if birth.found && object.is_live() {
                 return Some(Handle { index, serial });
@@ -125,7 +126,7 @@ impl Ledger {
             self.link_to(graph, child, *parent);
         }
 
-        let object = &mut *slot.object.lock();
+        let object = &mut *slot.lock_within(graph);
         let stamp = Os::stamp();
         object.set_identity(&Identity {
             serial,
@@ -136,7 +137,7 @@ impl Ledger {
         object.set(Object::FOUND, birth.found);
         object.set(Object::PARTIAL, birth.partial);
         object.set(Object::UNLISTED, birth.unlisted);
-        object.owner = match birth.owner {
+        object.set_owner(match birth.owner {
             Owner::Module(name) => Owner::Module(name),
             Owner::Process(process) => {
                 Owner::Process(graph.owners.get(&self.owners, process).unwrap_or_else(|| {
@@ -144,8 +145,9 @@ impl Ledger {
                     0
                 }))
             }
-        };
+        });
         self.enter_account(graph, object);
+        let key = self.add_details(graph, object, &birth.details);
         if birth.initial != 0 {
             let site = if birth.found {
                 SiteId::NONE
@@ -163,14 +165,14 @@ impl Ledger {
         }
         self.index.insert(graph, index, slot, birth.key);
         let op = if birth.found { Op::Found } else { Op::Create };
-        self.record(object, &stamp, op, birth.site, UNKNOWN);
+        self.record(object, &stamp, op, birth.site, key);
         Some(Handle { index, serial })
     }
 
     /// The live object at `key`.
     fn child_at(&self, graph: &Graph, key: usize) -> Option<Child<'_>> {
         let (index, slot) = self.index.find(graph, key)?;
-        let object = slot.object.lock();
+        let object = slot.lock_within(graph);
         object.is_live().then_some(Child {
             index,
             slot,
@@ -182,7 +184,7 @@ impl Ledger {
     /// An edge to the object at `key` could not be kept.
     fn lose_edge(&self, graph: &Graph, key: usize) {
         if let Some((_, slot)) = self.index.find(graph, key) {
-            let mut object = slot.object.lock();
+            let mut object = slot.lock_within(graph);
             object.set(Object::PARTIAL, true);
             self.coverage.drops.count(object.category, Reason::EdgePool);
         }
@@ -190,13 +192,13 @@ impl Ledger {
 
     fn make_partial(&self, graph: &Graph, key: usize) {
         if let Some((_, slot)) = self.index.find(graph, key) {
-            slot.object.lock().set(Object::PARTIAL, true);
+            slot.lock_within(graph).set(Object::PARTIAL, true);
         }
     }
 
     fn link_to(&self, graph: &mut Graph, child: Child<'_>, parent: Parent) {
         let found = self.index.find(graph, parent.key);
-        let Some(found) = found.filter(|(_, slot)| slot.object.lock().is_live()) else {
+        let Some(found) = found.filter(|(_, slot)| slot.lock_within(graph).is_live()) else {
             return;
         };
         if self.edges.link(graph, child, found, parent.hold).is_none() {
@@ -268,7 +270,7 @@ impl Ledger {
     pub(crate) fn relabel(&self, key: usize, change: impl FnOnce(&mut Identity)) -> Option<()> {
         let graph = &mut *self.graph.lock();
         let (_, slot) = self.index.find(graph, key)?;
-        let object = &mut *slot.object.lock();
+        let object = &mut *slot.lock_within(graph);
         let mut identity = object.identity();
         change(&mut identity);
         object.set_identity(&identity);
@@ -306,7 +308,8 @@ impl Ledger {
     /// Moves an object to the graveyard. With no `site`, nobody saw it die.
     pub(crate) fn destroy(&self, handle: Handle, site: Option<SiteId>) {
         let graph = &mut *self.graph.lock();
-        if self.index.lock(handle).is_some() {
+        let slot = self.index.slots.get(handle.index);
+        if slot.is_some_and(|it| it.lock_within(graph).label.serial == handle.serial) {
             self.bury(graph, handle.index, site);
         }
     }
@@ -314,7 +317,7 @@ impl Ledger {
     pub(crate) fn bury(&self, graph: &mut Graph, index: u32, site: Option<SiteId>) -> Option<()> {
         let slot = self.index.slots.get(index)?;
         let type_name = {
-            let object = &mut *slot.object.lock();
+            let object = &mut *slot.lock_within(graph);
             if !object.is_live() {
                 return None;
             }
@@ -322,8 +325,9 @@ impl Ledger {
             object.set(Object::DEAD, true);
             object.set(Object::EVICTED, site.is_none());
             (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
+            let key = self.end_details(object);
             if let Some(site) = site {
-                self.record(object, &stamp, Op::Destroy, site, UNKNOWN);
+                self.record(object, &stamp, Op::Destroy, site, key);
                 let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
                 if is_balanced && !self.symbols.is_noted(object.stack) {
                     self.symbols
@@ -335,7 +339,7 @@ impl Ledger {
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(graph, index, slot);
             }
-            (object.category == Category::Driver).then_some(object.name)
+            (object.category == Category::Driver).then(|| object.name())
         };
         graph.live = graph.live.wrapping_sub(1);
         self.unlink_where(graph, slot, |_| true);
@@ -346,7 +350,7 @@ impl Ledger {
         let graveyard = graph.graveyards.get_mut(usize::from(type_name.is_some()))?;
         let oldest = graveyard.push(&self.index.slots, index, type_name.unwrap_or(Name::NONE))?;
         let slot = self.index.slots.get(oldest)?;
-        let mut object = slot.object.lock();
+        let mut object = slot.lock_within(graph);
         object.set(Object::EVICTED, true);
         self.index.remove(graph, oldest, slot);
         drop(object);
@@ -358,13 +362,14 @@ impl Ledger {
         if slot.family.get() != 0 {
             return None;
         }
-        let mut object = slot.object.lock();
+        let mut object = slot.lock_within(graph);
         if object.is(Object::EVICTED) {
             let old = core::mem::take(&mut *object);
-            self.tallies.give(old.tallies);
-            if let Owner::Process(owner) = old.owner {
+            self.free_details(graph, &old);
+            if let Owner::Process(owner) = old.owner() {
                 graph.owners.put(&self.owners, owner);
             }
+            self.tallies.give(old.tallies);
             graph.slots.give(index, slot);
         }
         Some(())
@@ -376,7 +381,7 @@ impl Ledger {
         for (index, slot) in (1..=high).filter_map(|it| Some((it, self.index.slots.get(it)?))) {
             Os::relax();
             let graph = &mut *self.graph.lock();
-            if slot.object.lock().is_live() {
+            if slot.lock_within(graph).is_live() {
                 visit(graph, index, slot);
             }
         }
@@ -385,7 +390,7 @@ impl Ledger {
     /// Drops the objects whose deaths we will no longer see. May sleep.
     pub(crate) fn forget_objects(&self, mask: Mask) {
         self.sweep(|graph, index, slot| {
-            if mask.has(slot.object.lock().category) {
+            if mask.has(slot.lock_within(graph).category) {
                 self.bury(graph, index, None);
             }
         });

@@ -5,6 +5,7 @@
 //! It reaches no verdict. An event that cannot be right comes back as a [`references::Fault`].
 
 pub(crate) mod accounts;
+pub(crate) mod details;
 pub(super) mod edges;
 pub(super) mod graph;
 mod graveyard;
@@ -12,8 +13,9 @@ pub(super) mod index;
 pub(super) mod lifecycle;
 mod loans;
 pub(crate) mod object;
-mod owners;
+pub(super) mod owners;
 mod pairing;
+pub(super) mod programs;
 mod reclaim;
 pub(super) mod references;
 pub(super) mod sink;
@@ -99,8 +101,10 @@ pub(crate) struct Ledger {
     pub(super) index: Index,
     pub(super) edges: Edges,
     pub(super) graph: Boxed<GraphLock>,
+    pub(crate) agent: programs::AgentCounts,
     owners: Table<owners::Entry>,
-    tallies: Boxed<TallyPool>,
+    regions: Table<details::RegionEntry>,
+    tallies: TallyPool,
     sink: &'static dyn EventSink,
 }
 
@@ -121,25 +125,26 @@ impl Ledger {
             index: Index::new(slots, config.max_objects)?,
             edges: Edges::new(slots)?,
             graph: Boxed::new(|| Ok(GraphLock(graph())))?,
+            agent: programs::AgentCounts::default(),
             owners: Table::new(slots)?,
-            tallies: Boxed::new(|| {
-                // SAFETY: `Tallies` live only in the objects of `index`, which are reached only
-                // through this ledger and do not touch their tallies when dropped.
-                unsafe { TallyPool::new() }
-            })?,
+            regions: Table::new(slots)?,
+            // SAFETY: `Tallies` live only in the objects of `index`, which are reached only through
+            // this ledger and do not touch their tallies when dropped.
+            tallies: unsafe { TallyPool::new() }?,
             sink,
         })
     }
 
     /// Tops up the pools that events draw on. May sleep.
     pub(crate) fn refill(&self) -> Result<(), NoMemory> {
-        let [slots, edges, families, owners, accounts] = {
+        let [slots, edges, families, owners, regions, accounts] = {
             let graph = self.graph.lock();
             [
                 graph.slots.wanted(),
                 graph.edges.wanted(),
                 graph.families.wanted(),
                 graph.owners.free.wanted(),
+                graph.regions.wanted(),
                 graph.accounts.wanted(),
             ]
         };
@@ -147,6 +152,7 @@ impl Ledger {
         self.index.slots.grow_to(slots)?;
         self.edges.grow_to(edges, families)?;
         self.owners.grow_to(owners)?;
+        self.regions.grow_to(regions)?;
         self.accounts.table.grow_to(accounts)?;
         self.tallies.refill()
     }
@@ -160,6 +166,7 @@ impl Ledger {
             self.index.bytes(),
             self.edges.bytes(),
             self.owners.bytes(),
+            self.regions.bytes(),
             self.tallies.bytes(),
             self.traffic.get().map_or(0, Traffic::bytes),
         ])
@@ -215,6 +222,13 @@ impl Ledger {
             }
         }
         Ok(devices)
+    }
+
+    /// The name of the live device at `key`.
+    pub(crate) fn device_at(&self, key: usize) -> Option<Name> {
+        let (_, object) = self.index.try_lock(key)?;
+        let is_known = object.is_live() && object.category == Category::Device;
+        (is_known && object.dev != Name::NONE).then_some(object.dev)
     }
 
     pub(crate) fn category(&self, key: usize) -> Option<Category> {

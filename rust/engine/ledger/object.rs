@@ -2,9 +2,12 @@
 
 //! What the ledger knows of one object.
 
-use super::tally::{
-    Key,
-    Tallies, //
+use super::{
+    details::Details,
+    tally::{
+        Key,
+        Tallies, //
+    }, //
 };
 use crate::{
     engine::base::{
@@ -185,10 +188,15 @@ pub(crate) struct Object {
     pub(crate) count: Count,
     flags: u16,
     pub(crate) dev: Name,
-    pub(super) name: Name,
+    /// Its name. An MR, a QP and a CM id have none, and keep their [`Details`] here instead, so that
+    /// a slot stays two cache lines.
+    pub(super) name_or_details: u32,
     pub(crate) site: SiteId,
     pub(crate) stack: StackId,
-    pub(crate) owner: Owner<u32>,
+    /// Where its program made it, with the stack there. The agent says so soon after its birth.
+    pub(crate) program: SiteId,
+    /// A module's name, or with [`Self::PROCESS`] the index of a process.
+    owner: u32,
     pub(super) account: u16,
     /// The low bits of the number of the latest finding about it, or zero.
     pub(crate) finding: u16,
@@ -221,6 +229,34 @@ impl Object {
     pub(crate) const FAILED: u16 = 1 << 9;
     /// It lives on, though the core's list or table of its kind does not have it.
     pub(crate) const UNLISTED: u16 = 1 << 10;
+    /// A process owns it.
+    const PROCESS: u16 = 1 << 11;
+    /// The kernel destroyed it, because its process ended or closed the device.
+    pub(crate) const RECLAIMED: u16 = 1 << 12;
+
+    pub(crate) fn owner(&self) -> Owner<u32> {
+        match self.is(Self::PROCESS) {
+            true => Owner::Process(self.owner),
+            false => Owner::Module(Name(self.owner)),
+        }
+    }
+
+    pub(super) fn set_owner(&mut self, owner: Owner<u32>) {
+        let (Owner::Process(word) | Owner::Module(Name(word))) = owner;
+        self.set(Self::PROCESS, matches!(owner, Owner::Process(_)));
+        self.owner = word;
+    }
+
+    fn has_details(&self) -> bool {
+        matches!(self.category, Category::Mr | Category::Qp | Category::Cm)
+    }
+
+    pub(super) fn name(&self) -> Name {
+        match self.has_details() {
+            true => Name::NONE,
+            false => Name(self.name_or_details),
+        }
+    }
 
     #[inline(always)]
     pub(crate) fn is(&self, flags: u16) -> bool {
@@ -259,15 +295,16 @@ impl Object {
             category: self.category,
             dev: self.dev,
             id: self.label.id(),
-            name: self.name,
+            name: self.name(),
             serial: self.label.serial,
         }
     }
 
     pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
         self.identity().mark_symbols(marker);
-        self.owner.mark_symbols(marker);
+        self.owner().mark_symbols(marker);
         marker.site(self.site);
+        marker.site(self.program);
         marker.site(self.death_site);
         marker.stack(self.stack);
         for tally in self.tallies.iter() {
@@ -277,7 +314,10 @@ impl Object {
 
     pub(super) fn set_identity(&mut self, identity: &Identity) {
         self.label = identity.label();
-        (self.category, self.dev, self.name) = (identity.category, identity.dev, identity.name);
+        (self.category, self.dev) = (identity.category, identity.dev);
+        if !self.has_details() {
+            self.name_or_details = identity.name.0;
+        }
     }
 }
 
@@ -291,10 +331,11 @@ impl Default for Object {
             count: Count::default(),
             flags: 0,
             dev: Name::NONE,
-            name: Name::NONE,
+            name_or_details: 0,
             site: SiteId::NONE,
             stack: StackId::NONE,
-            owner: Owner::default(),
+            program: SiteId::NONE,
+            owner: 0,
             account: 0,
             finding: 0,
             born: 0,
@@ -318,6 +359,11 @@ pub(crate) struct Summary {
     pub(crate) balance: Option<Balance>,
     pub(crate) site: SiteId,
     pub(crate) stack: StackId,
+    pub(crate) program: SiteId,
+    pub(crate) details: Details,
+    pub(crate) reclaimed: bool,
+    /// Its slot, where its program's stack can be looked for later.
+    pub(crate) index: u32,
 }
 
 impl Summary {
@@ -325,6 +371,7 @@ impl Summary {
         self.identity.mark_symbols(marker);
         self.owner.mark_symbols(marker);
         marker.site(self.site);
+        marker.site(self.program);
         marker.site(self.death_site);
         marker.stack(self.stack);
     }

@@ -2,7 +2,10 @@
 
 //! The processes that own objects. Each is dropped with its last object.
 
-use super::object::Process;
+use super::{
+    object::Process,
+    Ledger, //
+};
 use crate::{
     engine::base::{
         lock::Lock,
@@ -12,7 +15,15 @@ use crate::{
             Table, //
         }, //
     },
-    os::platform::LockClass, //
+    os::platform::{
+        LockClass,
+        Os,
+        Platform, //
+    }, //
+};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::Relaxed, //
 };
 
 const SPARE: u32 = 1024;
@@ -24,6 +35,17 @@ pub(crate) struct Entry {
     /// A copy that can be read without the lock.
     pub(super) pid: Link,
     process: Lock<Process>,
+    /// The sums of its live MRs, as in [`Pinned`]. They change under the graph lock.
+    bytes: AtomicU64,
+    unknown: Link,
+}
+
+/// What the live MRs of a process pin. One process can have several of these.
+pub(crate) struct Pinned {
+    pub(crate) process: Process,
+    pub(crate) bytes: u64,
+    /// How many MRs are left out, since what they pin is not known.
+    pub(crate) unknown: u32,
 }
 
 impl Default for Entry {
@@ -32,6 +54,8 @@ impl Default for Entry {
             users: Link::default(),
             pid: Link::default(),
             process: Lock::new(LockClass::Leaf, Process::default()),
+            bytes: AtomicU64::new(0),
+            unknown: Link::default(),
         }
     }
 }
@@ -39,6 +63,34 @@ impl Default for Entry {
 impl Entry {
     pub(super) fn process(&self) -> Process {
         *self.process.lock()
+    }
+
+    pub(super) fn count_pinned(&self, bytes: Option<u64>, sign: i32) {
+        let Some(bytes) = bytes else {
+            return self.unknown.add(sign);
+        };
+        let change = bytes.wrapping_mul(i64::from(sign) as u64);
+        self.bytes
+            .store(self.bytes.load(Relaxed).wrapping_add(change), Relaxed);
+    }
+}
+
+impl Ledger {
+    /// The next entry after `index` that pins anything, with its own index. May sleep.
+    pub(crate) fn pinned_after(&self, index: u32) -> Option<(u32, Pinned)> {
+        (index.checked_add(1)?..=self.owners.len()).find_map(|index| {
+            Os::relax();
+            let entry = self.owners.get(index)?;
+            let sums = || (entry.bytes.load(Relaxed), entry.unknown.get());
+            let _graph = (sums() != (0, 0)).then(|| self.graph.lock())?;
+            let ((bytes, unknown), process) = (sums(), entry.process());
+            let pinned = Pinned {
+                process,
+                bytes,
+                unknown,
+            };
+            Some((index, pinned))
+        })
     }
 }
 

@@ -48,7 +48,7 @@ impl Ledger {
         self.sweep(|graph, index, slot| {
             let mut object = slot.object.lock();
             // The module's own counts went with it, whether or not we were told.
-            if object.category == Category::Driver && object.owner == Owner::Module(module) {
+            if object.category == Category::Driver && object.owner() == Owner::Module(module) {
                 self.index.remove(graph, index, slot);
                 drop(object);
                 self.bury(graph, index, Some(SiteId::NONE));

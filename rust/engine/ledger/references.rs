@@ -134,35 +134,11 @@ impl Ledger {
                 )
             },
         )
-        .is_some()
-            || (token.is_none() && Os::alone(|| self.unpaired_put(key, site_count)).is_some());
+        .is_some();
         match done {
             true => Outcome::Recorded,
             false => self.unusual_put(key, site, before, token),
         }
-    }
-
-    /// As `usual_put`, for a site whose gets have long been inline ones, as on every packet of rxe.
-    fn unpaired_put(&self, key: usize, site_count: SiteCount) -> Option<()> {
-        let before = i16::try_from(site_count.value())
-            .ok()
-            .filter(|it| *it > 0 && !Os::is_tracing())?;
-        let is_open = |it: &Object| it.count == Count::Open && !it.is(Object::DEAD);
-        let object = &mut *self.index.try_lock_alone(key).filter(|it| is_open(it))?;
-        let put = object
-            .tallies
-            .find_quickly(Key::new(site_count.site(), Role::Put));
-        let stamp = Os::stamp();
-        put.filter(|it| it.is_seldom_paired())?
-            .put_partner(&PackedStamp::of(&stamp), before);
-        self.history.write(
-            object.category,
-            &PackedStamp::of(&stamp),
-            &object.label,
-            Op::Put,
-            site_count,
-        );
-        Some(())
     }
 
     #[inline(always)]
@@ -218,25 +194,24 @@ impl Ledger {
             .index
             .try_lock_alone(key)
             .filter(|it| !it.is(Object::DEAD))?;
+        let own = Key::new(site_count.site(), Role::Put);
+        let put = object.tallies.find_quickly(own)?;
+        let (partner, rivals, is_seldom_paired) =
+            (put.partner(), put.rivals(), put.is_seldom_paired());
         let get = match &token {
             Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
-            Some(token) => Key::new(token.site(), Role::TokenGet),
-            None if object.last_get.is(Role::TokenGet) => return None,
-            None => object.last_get,
+            // A token settles the pairing, so it is enough that the partner is some token's get.
+            Some(token) if partner.is(Role::TokenGet) => Key::new(token.site(), Role::TokenGet),
+            None if partner == object.last_get && partner.is(Role::Get) => partner,
+            // Its gets have long been inline ones, as on every packet of rxe.
+            None if is_seldom_paired && object.count == Count::Open => Key::NONE,
+            None if object.tallies.is_unrivalled(partner, rivals) => partner,
+            _ => return None,
         };
-        object.tallies.find_quickly(get)?.release()?;
-        // A token settles the pairing, so then it is enough that the partner is some token's get.
-        let is_usual = |put: &&mut Tally| {
-            put.partner() == get || (token.is_some() && put.partner().is(Role::TokenGet))
-        };
-        let Some(put) = object
-            .tallies
-            .find_quickly(Key::new(site_count.site(), Role::Put))
-            .filter(is_usual)
-        else {
-            object.tallies.find_quickly(get)?.keep();
-            return None;
-        };
+        if get != Key::NONE {
+            object.tallies.find_quickly(get)?.release()?;
+        }
+        let put = object.tallies.find_quickly(own)?;
         put.put_partner(stamp, before as i16);
         if let Some(token) = token {
             token.put = site_count.site().0;
@@ -312,6 +287,9 @@ impl Ledger {
                 tally.put(&stamp, before, get.unwrap_or(Key::NONE));
             }
             get.inspect(|it| self.note_pair(object, *it, Some(site)));
+            if token.is_none() {
+                self.find_rivals(object, put);
+            }
             if let Some(token) = token {
                 token.put = site.0;
             }

@@ -3,7 +3,10 @@
 //! Passes events and messages on: to history, and to whoever listens.
 
 use super::{
-    object::Object,
+    object::{
+        Object,
+        Summary, //
+    },
     Ledger, //
 };
 use crate::{
@@ -42,6 +45,9 @@ pub(crate) trait EventSink: Sync {
     fn event(&self, _: &Symbols, _: Category, _: &Record) {}
 
     fn message(&self, _: &Symbols, _: Category, _: &Record, _text: &[u8]) {}
+
+    /// The kernel has destroyed a process's object for it. Called with the object locked.
+    fn reclaimed(&self, _: &Symbols, _: &Summary) {}
 }
 
 impl Ledger {
@@ -55,10 +61,16 @@ impl Ledger {
                 label: object.label,
                 value,
             };
-            self.history.push(object.category, &record);
-            if Os::is_tracing() {
-                self.sink.event(&self.symbols, object.category, &record);
-            }
+            self.pass_on(object.category, &record);
+        }
+    }
+
+    /// The caller has had this CPU to itself since it made the record's stamp.
+    #[inline]
+    pub(super) fn pass_on(&self, category: Category, record: &Record) {
+        self.history.push(category, record);
+        if Os::is_tracing() {
+            self.sink.event(&self.symbols, category, record);
         }
     }
 

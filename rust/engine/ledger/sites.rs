@@ -14,7 +14,10 @@ use crate::{
             SiteId,
             StackId, //
         },
-        unwind::FRAMES, //
+        unwind::{
+            self,
+            FRAMES, //
+        }, //
     },
     os::platform::{
         Frame,
@@ -43,6 +46,9 @@ const HANDING_ON: [&[u8]; 12] = [
 
 /// Set in the cache, on the id of a site inside a wrapper. Real ids are even.
 const WRAPPED: u32 = 1;
+
+/// A path's hash starts from its site, which is even. This starts a stack's.
+const STACK_SEED: usize = 1;
 
 impl Ledger {
     /// For what only adds detail to a report.
@@ -155,7 +161,22 @@ impl Ledger {
     /// The stack of whoever called a probed function or a wrapper.
     #[inline(never)]
     pub(crate) fn caller_stack(&self, caller: &Frame) -> StackId {
-        self.stack_at(self.unwinder.walk(caller, &mut [0; FRAMES]))
+        let hash = self.unwinder.hash(STACK_SEED, caller, FRAMES);
+        let known = hash.and_then(|it| self.symbols.cached_stack(it));
+        known.unwrap_or_else(|| self.walk_stack(caller))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn walk_stack(&self, caller: &Frame) -> StackId {
+        let buffer = &mut [0; FRAMES];
+        let addresses = self.unwinder.walk(caller, buffer);
+        let hash = unwind::hash(STACK_SEED, addresses);
+        self.symbols.cached_stack(hash).unwrap_or_else(|| {
+            let stack = self.stack_at(addresses);
+            self.symbols.cache_stack(hash, stack);
+            stack
+        })
     }
 
     /// `site`, told apart by the stack that it is reached through.
@@ -183,10 +204,7 @@ impl Ledger {
     /// `site`, told apart by the return addresses that it is reached through.
     #[inline(always)]
     pub(crate) fn path_at(&self, site: SiteId, addresses: &[usize]) -> SiteId {
-        let hash = addresses.iter().fold(site.0 as usize, |hash, address| {
-            let mixed = (hash ^ address).wrapping_mul(0x61c8_8646_80b5_83eb);
-            mixed.rotate_left(29)
-        });
+        let hash = unwind::hash(site.0 as usize, addresses);
         let known = self.symbols.cached(hash);
         known.unwrap_or_else(|| self.add_path(site, addresses, hash))
     }
@@ -204,6 +222,14 @@ impl Ledger {
     /// `site`, told apart by `depth` return addresses from `caller` on.
     #[inline(never)]
     pub(crate) fn path(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
+        let hash = self.unwinder.hash(site.0 as usize, caller, depth);
+        let known = hash.and_then(|it| self.symbols.cached(it));
+        known.unwrap_or_else(|| self.walk_path(site, caller, depth))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn walk_path(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
         let mut buffer = [0; FRAMES];
         let buffer = buffer.get_mut(..depth).unwrap_or(&mut []);
         self.path_at(site, self.unwinder.walk(caller, buffer))

@@ -6,6 +6,7 @@ use super::{
     object::{
         Balance,
         Count,
+        Handle,
         Object,
         Owner,
         Summary, //
@@ -41,7 +42,7 @@ impl Ledger {
     }
 
     pub(crate) fn owner(&self, object: &Object) -> Owner {
-        match object.owner {
+        match object.owner() {
             Owner::Module(name) => Owner::Module(name),
             Owner::Process(index) => match self.owners.get(index) {
                 Some(entry) => Owner::Process(entry.process()),
@@ -52,13 +53,14 @@ impl Ledger {
 
     /// The owner, with a process as its pid. That is much quicker than all its details.
     pub(crate) fn brief_owner(&self, object: &Object) -> Owner<u32> {
-        match object.owner {
+        match object.owner() {
             Owner::Process(it) => Owner::Process(self.owners.get(it).map_or(0, |it| it.pid.get())),
             module => module,
         }
     }
 
-    pub(crate) fn summary(&self, object: &Object) -> Summary {
+    /// `object` is in the slot at `index`.
+    pub(crate) fn summary(&self, index: u32, object: &Object) -> Summary {
         Summary {
             identity: object.identity(),
             owner: self.owner(object),
@@ -70,7 +72,15 @@ impl Ledger {
             balance: Some(self.balance(object)),
             site: object.site,
             stack: object.stack,
+            program: object.program,
+            details: self.details(object),
+            reclaimed: object.is(Object::RECLAIMED),
+            index,
         }
+    }
+
+    pub(crate) fn summary_of(&self, handle: Handle) -> Option<Summary> {
+        Some(self.summary(handle.index, &self.index.lock(handle)?.1))
     }
 
     /// Whether a process or a client module owns the object, and not the RDMA core.

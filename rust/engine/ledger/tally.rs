@@ -16,6 +16,7 @@ use crate::{
         total, //
     },
     os::platform::{
+        Array,
         Comm,
         NoMemory,
         Stamp,
@@ -34,6 +35,7 @@ pub(super) const PATHS_MAX: usize = SITES_MAX / 4 * 3;
 /// tallies are a birth, a get and a put, and fill two cache lines.
 const CLASSES: [(usize, usize); 4] = [(3, 8192), (8, 2048), (32, 512), (SITES_MAX, 32)];
 
+/// Gets are odd.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Get = 1,
@@ -70,7 +72,7 @@ impl Key {
     }
 
     pub(crate) fn is_get(self) -> bool {
-        self.is(Role::Get) || self.is(Role::TokenGet)
+        self.0 & Role::Get as u32 != 0
     }
 }
 
@@ -82,7 +84,7 @@ pub(crate) struct Tally {
     level: u32,
     /// How many events there have been.
     pub(crate) total: u64,
-    /// For a get, when it last had none out. For a put, its partner.
+    /// For a get, when it last had none out. For a put, its partner, and above that its rivals.
     extra: u64,
     pub(crate) last: Ticks,
     pub(crate) task: Task,
@@ -140,11 +142,6 @@ impl Tally {
         (self.level & !Self::SURE != 0).then(|| self.level = self.level.wrapping_sub(1))
     }
 
-    /// Undoes `release`.
-    pub(super) fn keep(&mut self) {
-        self.level = self.level.wrapping_add(1);
-    }
-
     /// Counts a put that released `get`. The partner is the get that it releases most often, found
     /// by Boyer and Moore's majority vote, except that a tie leaves the partner as it is.
     pub(crate) fn put(&mut self, stamp: &Stamp, before: i32, get: Key) {
@@ -168,6 +165,17 @@ impl Tally {
     #[inline(always)]
     pub(crate) fn partner(&self) -> Key {
         Key(self.extra as u32)
+    }
+
+    /// For a put: a bit for the place of each get that it is as likely to release as its partner,
+    /// which is among them. Zero until that has been worked out.
+    #[inline(always)]
+    pub(super) fn rivals(&self) -> u32 {
+        (self.extra >> 32) as u32
+    }
+
+    pub(super) fn set_rivals(&mut self, rivals: u32) {
+        self.extra = u64::from(rivals) << 32 | u64::from(self.partner().0);
     }
 
     /// Whether a put has found no get to release far more often than any one get.
@@ -201,11 +209,10 @@ impl Tally {
 pub(crate) struct Tallies(Block<Tally>);
 
 impl Tallies {
-    /// Where the search for `key` starts. Sites that were first used together are mostly numbered
-    /// two apart, so the low bits of half their numbers spread an object's sites well.
+    /// Where the search for `key` starts.
     #[inline(always)]
     fn start(&self, key: Key) -> usize {
-        (key.0 >> 3) as usize & self.0.len().wrapping_sub(1)
+        (key.0.wrapping_mul(0x9e37_79b9) >> 24) as usize & self.0.len().wrapping_sub(1)
     }
 
     /// Where `key` is, or else where it would go.
@@ -228,12 +235,10 @@ impl Tallies {
         if self.0.get(start)?.key == key {
             return self.0.get_mut(start);
         }
-        // After one collision it is in the next place.
-        let next = start.wrapping_add(1);
-        if self.0.get(next).is_some_and(|it| it.key == key) {
-            return self.0.get_mut(next);
-        }
-        self.0.iter_mut().find(|tally| tally.key == key)
+        let (before, after) = self.0.split_at_mut_checked(start)?;
+        let is_it = |tally: &&mut Tally| tally.key == key;
+        let found = after.iter_mut().find(is_it);
+        found.or_else(|| before.iter_mut().find(is_it))
     }
 
     /// `block` is empty, and no smaller than the present one.
@@ -244,7 +249,41 @@ impl Tallies {
                 *place = *tally;
             }
         }
+        new.forget_rivals();
         pool.give(core::mem::replace(self, new));
+    }
+
+    fn forget_rivals(&mut self) {
+        let puts = self.0.iter_mut().filter(|it| it.key.is(Role::Put));
+        puts.for_each(|it| it.set_rivals(0));
+    }
+
+    /// A bit for the place of each key that is `wanted`. `None` if there are too many places.
+    pub(super) fn places_of(&self, wanted: impl Fn(Key) -> bool) -> Option<u32> {
+        let bits = self.0.iter().rev().map(|it| u32::from(wanted(it.key)));
+        (self.0.len() <= u32::BITS as usize).then(|| bits.fold(0, |all, bit| all << 1 | bit))
+    }
+
+    /// Whether `get` is the only one at these places that can have a reference out.
+    #[inline(always)]
+    pub(super) fn is_unrivalled(&self, get: Key, mut places: u32) -> bool {
+        let is_known = places != 0;
+        while let Some(tally) = self
+            .0
+            .get(places.trailing_zeros() as usize)
+            .filter(|_| places != 0)
+        {
+            if tally.key != get && tally.held() > 0 {
+                return false;
+            }
+            places &= places.wrapping_sub(1);
+        }
+        is_known
+    }
+
+    /// The gets that have references out.
+    pub(super) fn holders(&self) -> impl Iterator<Item = &Tally> {
+        self.0.iter().filter(|tally| tally.held() > 0)
     }
 
     /// Does nothing if there is no block to spare.
@@ -264,6 +303,9 @@ impl Tallies {
             self.move_to(pool.larger_than(self.0.len())?, pool, |_| true);
             self.place(key)
         })?;
+        if key.is_get() && self.0.get(index)?.key != key {
+            self.forget_rivals();
+        }
         let tally = self.0.get_mut(index)?;
         tally.key = key;
         Some(tally)
@@ -280,16 +322,20 @@ impl Tallies {
     }
 }
 
-pub(super) struct TallyPool([Blocks<Tally>; CLASSES.len()]);
+pub(super) struct TallyPool(Array<Blocks<Tally>>);
 
 impl TallyPool {
     /// # Safety
     ///
     /// Every [`Tallies`] is used with one pool only, and not after that has been dropped.
+    #[inline(never)]
     pub(crate) unsafe fn new() -> Result<Self, NoMemory> {
-        // SAFETY: Blocks leave the pools only inside `Tallies`, for which the caller answers.
-        let [a, b, c, d] = CLASSES.map(|(len, reserve)| unsafe { Blocks::new(len, reserve) });
-        Ok(Self([a?, b?, c?, d?]))
+        let pool = |class| {
+            let &(len, reserve): &(usize, usize) = CLASSES.get(class).ok_or(NoMemory)?;
+            // SAFETY: Blocks leave the pools only inside `Tallies`, for which the caller answers.
+            unsafe { Blocks::new(len, reserve) }
+        };
+        Array::try_new(CLASSES.len(), pool).map(Self)
     }
 
     fn larger_than(&self, len: usize) -> Option<Block<Tally>> {

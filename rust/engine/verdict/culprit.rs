@@ -141,6 +141,7 @@ fn suspects<'a>(
             let is_known = remove != SiteId::NONE && !symbols.site(remove).is(Site::CORE);
             is_known.then(|| Suspect::at(owner, remove, Basis::Client))?
         }
+        (Blocker::Events(_), ..) => Suspect::maker(symbols, &facts.subject, Basis::Events),
         _ if facts.is_wrong_count() => Suspect::caller(symbols, facts),
         // Either the child was kept too long, or its parent was freed too early.
         (_, Type::FreedInUse, Some(child)) if child.basis == Basis::Child => {

@@ -25,6 +25,9 @@ use crate::{
 /// Each CPU can be making a finding in a probe. These are for interrupts and preempted tasks.
 const EXTRA: usize = 4;
 
+/// A draft is about 75 KiB, so a host with more CPUs than this gets no more of them.
+const CPUS_MAX: u32 = 128;
+
 pub(super) struct Draft {
     pub(super) finding: Finding,
     pub(super) worksheet: Worksheet,
@@ -58,7 +61,7 @@ pub(super) struct Drafts {
 
 impl Drafts {
     pub(super) fn new(cpus: u32) -> Result<Self, NoMemory> {
-        let len = EXTRA.saturating_add(cpus as usize);
+        let len = EXTRA.saturating_add(cpus.min(CPUS_MAX) as usize);
         let free = Array::try_new(len, |_| Boxed::new(Draft::new).map(Some))?;
         Ok(Self {
             bytes: total(

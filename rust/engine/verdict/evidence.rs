@@ -173,7 +173,7 @@ impl Search<'_> {
             // A device's GID entries and pool elements go only after it does.
             let fixture = edge.hold() == Hold::Member && Mask::FIXTURES.has(object.category);
             let relevant = finding.facts.only.is_none_or(|it| it == object.category);
-            let relevant = relevant && owner.is_none_or(|it| it == object.owner);
+            let relevant = relevant && owner.is_none_or(|it| it == object.owner());
             // A child whose own destruction hangs is what a wait is waiting for.
             let counts = !edge.is_dying() || finding.facts.headline.kind == Type::Stuck;
             if relevant && counts && !fixture {
@@ -189,7 +189,7 @@ impl Search<'_> {
     fn list_group(&mut self, group: &Group, depth: u8) -> bool {
         let (ledger, count) = (self.ledger, group.count);
         self.list(depth, count, || {
-            let child = ledger.summary(&ledger.index.lock(group.oldest)?.1);
+            let child = ledger.summary_of(group.oldest)?;
             Some(Holding::Child { child, count })
         })
     }
@@ -251,7 +251,7 @@ impl Search<'_> {
 pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Option<Group> {
     let only = match draft.finding.facts.blocker {
         Blocker::Holders => None,
-        Blocker::Provider(_) => return None,
+        Blocker::Provider(_) | Blocker::Events(_) => return None,
         // The core's own clients wait for their users, whom this object does not show.
         Blocker::Client(remove) => {
             let is_known = |it: &Site| it.module != Name::NONE && !it.is(Site::CORE);

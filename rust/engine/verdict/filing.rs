@@ -91,8 +91,8 @@ impl Checks<'_> {
 
     fn file_draft(&self, subject: Option<Handle>, draft: &mut Draft) -> Fate {
         let (ledger, facts) = (self.ledger, &mut draft.finding.facts);
-        if let Some((_, object)) = subject.and_then(|it| ledger.index.lock(it)) {
-            facts.subject = ledger.summary(&object);
+        if let Some(summary) = subject.and_then(|it| ledger.summary_of(it)) {
+            facts.subject = summary;
         }
         facts.headline.subject = facts.subject.identity;
         let category = facts.subject.identity.category;

@@ -35,7 +35,7 @@ use crate::{
 
 pub(super) const HOLDERS: usize = 24;
 const EVENTS: usize = 12;
-const ANCESTORS: usize = 16;
+pub(super) const ANCESTORS: usize = 16;
 
 named_enum! {
     /// What is wrong.
@@ -64,7 +64,25 @@ named_enum! {
         Caller = "caller",
         Provider = "provider",
         Client = "client",
+        Events = "events",
     }
+}
+
+named_enum! {
+    /// The kinds of event that a program has to acknowledge.
+    EventKind {
+        Completion = "completion",
+        Async = "async",
+        Cm = "cm",
+    }
+}
+
+/// How a program stood with the events of an object when it destroyed that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Unacknowledged {
+    pub(crate) kind: EventKind,
+    pub(crate) delivered: u32,
+    pub(crate) acknowledged: u32,
 }
 
 /// Whose code a wait is in, where that is known.
@@ -77,12 +95,14 @@ pub(crate) enum Blocker {
     Provider(SiteId),
     /// It has called a client's `remove`, which is this function if we know it.
     Client(SiteId),
+    /// It is in a program's library, and waits for the program itself.
+    Events(Unacknowledged),
 }
 
 impl Blocker {
     pub(crate) fn site(self) -> SiteId {
         match self {
-            Self::Holders => SiteId::NONE,
+            Self::Holders | Self::Events(_) => SiteId::NONE,
             Self::Provider(site) | Self::Client(site) => site,
         }
     }
@@ -328,6 +348,31 @@ impl Finding {
 
     pub(crate) fn events(&self) -> impl Iterator<Item = &Tally> {
         self.events.iter().map_while(Option::as_ref)
+    }
+
+    /// The object whose maker is blamed, if the blame is of that kind.
+    pub(crate) fn blamed_object(&self) -> Option<&Summary> {
+        let chain = (0..).zip(self.holders());
+        let chain = chain.take_while(|(depth, it)| it.depth == *depth);
+        let children = chain.map_while(|(_, it)| match &it.holding {
+            Holding::Child { child, .. } => Some(child),
+            Holding::Site(_) => None,
+        });
+        match self.facts.headline.basis {
+            Basis::Child => children.last(),
+            Basis::Maker | Basis::Events => Some(&self.facts.subject),
+            _ => None,
+        }
+    }
+
+    /// Its copies of objects.
+    pub(super) fn summaries(&mut self) -> impl Iterator<Item = &mut Summary> {
+        let holders = self.holders.iter_mut().map_while(Option::as_mut);
+        let children = holders.filter_map(|it| match &mut it.holding {
+            Holding::Child { child, .. } => Some(child),
+            Holding::Site(_) => None,
+        });
+        children.chain([&mut self.facts.subject])
     }
 
     /// Zero for a free place in the store.

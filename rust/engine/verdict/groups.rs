@@ -19,10 +19,10 @@ use crate::engine::{
     }, //
 };
 
-/// Children of one category, birth site and owner.
+/// Children of one category, birth site and owner, and from one stack of their program.
 #[derive(Clone, Copy)]
 pub(super) struct Group {
-    kind: (SiteId, Category, Owner<u32>, bool),
+    kind: ([SiteId; 2], Category, Owner<u32>, bool),
     pub(super) oldest: Handle,
     pub(super) count: u32,
     pub(super) hold: Hold,
@@ -65,7 +65,8 @@ impl Groups {
         let (handle, object) = child;
         let owner = ledger.brief_owner(object);
         let has_failed = object.is(Object::FAILED);
-        let kind = (object.site, object.category, owner, has_failed);
+        let sites = [object.site, object.program];
+        let kind = (sites, object.category, owner, has_failed);
         let mut kept = self.kept.iter_mut().map_while(Option::as_mut);
         if let Some(group) = kept.find(|it| merge && it.kind == kind) {
             (group.oldest, group.count) = (handle, group.count.saturating_add(1));

@@ -193,8 +193,19 @@ impl Checks<'_> {
             object.label.serial,
             object.is(Object::FOUND),
         );
-        let (dev, owner, stack) = (object.dev, ledger.brief_owner(&object), object.stack);
-        let add = |path: Path, count: u64| {
+        let (dev, maker) = (object.dev, ledger.brief_owner(&object));
+        let birth_stack = match object.program {
+            SiteId::NONE => object.stack,
+            program => ledger.symbols.site(program).stack,
+        };
+        let add = |owner, stack, get, count: u64| {
+            let path = Path {
+                category,
+                dev,
+                owner,
+                stack,
+                get,
+            };
             let count = u32::try_from(count).unwrap_or(u32::MAX);
             if !growth.add(path, Handle { index, serial }, count) {
                 ledger.coverage.drops.count(Mask::NONE, Reason::Growth);
@@ -229,32 +240,14 @@ impl Checks<'_> {
         for row in worksheet.rows().iter().filter(|it| it.left > 0) {
             let site = row.tally.key.site();
             if site != worksheet.birth && site != SiteId::NONE {
-                let (owner, stack, get) = (Owner::default(), row.site.stack, Some(site));
-                add(
-                    Path {
-                        category,
-                        dev,
-                        owner,
-                        stack,
-                        get,
-                    },
-                    most.min(row.left as u64),
-                );
+                let count = most.min(row.left as u64);
+                add(Owner::default(), row.site.stack, Some(site), count);
                 is_held = true;
             }
         }
         // If what holds it rises too, that is the leak. If not, neither can this.
         if !is_held && !found && !UNCOUNTED.has(category) {
-            add(
-                Path {
-                    category,
-                    dev,
-                    owner,
-                    stack,
-                    get: None,
-                },
-                1,
-            );
+            add(maker, birth_stack, None, 1);
         }
         Some(())
     }

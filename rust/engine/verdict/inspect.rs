@@ -85,7 +85,7 @@ impl Inspector {
             if !self.wants(&object) || !ledger.coverage.shown.has(object.category) {
                 return None;
             }
-            self.summary = ledger.summary(&object);
+            self.summary = ledger.summary(self.index, &object);
             match self.among {
                 Among::Live => object.count,
                 _ => self.worksheet.load(ledger, &object),

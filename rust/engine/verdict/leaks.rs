@@ -139,7 +139,7 @@ impl Checks<'_> {
 
     /// Whether `module` leaves behind an object of its own.
     fn left_object(&self, object: &Object, module: Name) -> bool {
-        object.owner == Owner::Module(module)
+        object.owner() == Owner::Module(module)
             && match object.count {
                 Count::Uses => Mask::VERBS.with(Category::Mad.into()).has(object.category),
                 Count::Refcount | Count::Atomic => {

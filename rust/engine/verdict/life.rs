@@ -6,6 +6,7 @@
 //! by the watchdog, by a reader, and when the store is short of room.
 
 use super::{
+    filing::Fate,
     finding::{
         Facts,
         Finding,
@@ -34,6 +35,7 @@ use crate::{
         Platform, //
     }, //
 };
+use core::sync::atomic::Ordering::Relaxed;
 
 impl Checks<'_> {
     fn is_held_by(&self, object: &Object, module: Name) -> bool {
@@ -127,8 +129,37 @@ impl Checks<'_> {
         });
     }
 
-    /// Brings every finding's status up to date. May sleep.
+    /// A finding can be made before the agent has had time to give its objects their stacks.
+    fn update_programs(&self) {
+        for index in 0..self.findings.len {
+            if let Some(finding) = self.findings.lock().whole(index) {
+                let copies = finding.summaries();
+                copies.for_each(|it| self.ledger.update_program(it));
+            }
+        }
+    }
+
+    /// Ends the finding of a wait, if it has one. Unless its end was `seen`, we have only stopped
+    /// watching.
+    pub(super) fn end_stuck(&self, fate: Option<Fate>, seen: bool) {
+        let Some(Fate::Kept(number)) = fate else {
+            return;
+        };
+        if let Some(facts) = self.findings.lock().numbered(number) {
+            facts.life.ended = seen.then(Os::now);
+            facts.life.status = if seen {
+                Status::Resolved
+            } else {
+                Status::Unknown
+            };
+        }
+    }
+
+    /// Brings every finding up to date. May sleep.
     pub(crate) fn review(&self) {
+        if self.ledger.agent.stacks.load(Relaxed) != 0 {
+            self.update_programs();
+        }
         let search = {
             let mut store = self.findings.lock();
             store.searches = store.searches.wrapping_add(1).max(1);

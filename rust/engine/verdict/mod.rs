@@ -14,6 +14,7 @@ mod groups;
 pub(super) mod growth;
 pub(crate) mod inspect;
 pub(super) mod leaks;
+pub(super) mod library_waits;
 mod life;
 pub(super) mod store;
 pub(super) mod waits;

@@ -73,6 +73,19 @@ fn worth(finding: &Finding) -> impl Ord {
 }
 
 impl Store {
+    /// It is out of line so that its stack is given back before the drafts need theirs.
+    #[inline(never)]
+    fn new(limit: usize) -> Result<Self, NoMemory> {
+        Ok(Self {
+            kept: Array::try_new(total([limit, limit, limit / 4]), |_| Finding::new())?,
+            limit,
+            made: 0,
+            totals: [0; Type::COUNT],
+            lost: None,
+            searches: 0,
+        })
+    }
+
     fn shelf(&self, provoked: bool) -> impl Iterator<Item = (usize, &Finding)> + Clone {
         let range: Range<usize> = match provoked {
             true => 0..self.limit,
@@ -189,6 +202,11 @@ impl Store {
         self.kept.get_mut(index).map(|it| &mut it.facts)
     }
 
+    /// The finding at `index`, unless that place is free.
+    pub(super) fn whole(&mut self, index: usize) -> Option<&mut Finding> {
+        self.kept.get_mut(index).filter(|it| it.number() != 0)
+    }
+
     pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Facts> {
         let used = self.kept.iter_mut().filter(|it| it.number() != 0);
         used.map(|it| &mut it.facts)
@@ -238,19 +256,10 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn new(config: &Config, sink: &'static dyn FindingSink) -> Result<Self, NoMemory> {
-        let limit = config.max_findings as usize;
-        let len = total([limit, limit, limit / 4]);
-        let store = Store {
-            kept: Array::try_new(len, |_| Finding::new())?,
-            limit,
-            made: 0,
-            totals: [0; Type::COUNT],
-            lost: None,
-            searches: 0,
-        };
+        let store = Store::new(config.max_findings as usize)?;
         Ok(Self {
+            len: store.kept.len(),
             store: Lock::new(LockClass::Findings, store),
-            len,
             drafts: Drafts::new(config.cpus)?,
             sink,
         })

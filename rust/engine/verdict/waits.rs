@@ -6,7 +6,6 @@ use super::{
     filing::Fate,
     finding::{
         Blocker,
-        Status,
         Type, //
     },
     Checks, //
@@ -183,7 +182,7 @@ impl Watchdog<'_> {
             it.waiter.task == stamp.task && it.wait.subject.category == Category::Device
         });
         let entry = own.max_by_key(|it| it.generation)?;
-        self.end_finding(entry.finding.take(), true);
+        self.checks.end_stuck(entry.finding.take(), true);
         (entry.since, entry.fewest) = (stamp.time, None);
         change(&mut entry.wait);
         Some(())
@@ -191,21 +190,8 @@ impl Watchdog<'_> {
 
     /// Unless its end was `seen`, we have only stopped watching.
     fn close(&self, place: &mut Option<Entry>, seen: bool) {
-        self.end_finding(place.take().and_then(|it| it.finding), seen);
-    }
-
-    fn end_finding(&self, fate: Option<Fate>, seen: bool) {
-        let Some(Fate::Kept(number)) = fate else {
-            return;
-        };
-        if let Some(facts) = self.checks.findings.lock().numbered(number) {
-            facts.life.ended = seen.then(Os::now);
-            facts.life.status = if seen {
-                Status::Resolved
-            } else {
-                Status::Unknown
-            };
-        }
+        self.checks
+            .end_stuck(place.take().and_then(|it| it.finding), seen);
     }
 
     pub(crate) fn end_wait(&self, id: WaitId) {
@@ -283,7 +269,7 @@ impl Watchdog<'_> {
             Some(Some(it)) if (it.generation, it.since) == (entry.generation, entry.since) => {
                 it.finding = Some(fate);
             }
-            _ => self.end_finding(Some(fate), true),
+            _ => self.checks.end_stuck(Some(fate), true),
         }
     }
 

@@ -193,7 +193,7 @@ impl Worksheet {
         let copies = self.rows.iter_mut().zip(object.tallies.iter());
         self.len = copies.map(|(row, tally)| row.tally = *tally).count();
         self.balance = ledger.balance(object);
-        self.owner = object.owner;
+        self.owner = object.owner();
         self.mixed = object.is(Object::MIXED);
         self.lacks_puts = object.category == Category::Netdev;
         self.accused = (None, None);

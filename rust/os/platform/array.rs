@@ -42,12 +42,22 @@ impl<T> Array<T> {
 
     pub(crate) fn try_new(
         len: usize,
+        item: impl FnMut(usize) -> Result<T, NoMemory>,
+    ) -> Result<Self, NoMemory> {
+        Self::try_new_near(None, len, item)
+    }
+
+    /// With a `cpu`, it lies in the memory that is nearest to that.
+    pub(crate) fn try_new_near(
+        cpu: Option<u32>,
+        len: usize,
         mut item: impl FnMut(usize) -> Result<T, NoMemory>,
     ) -> Result<Self, NoMemory> {
         let layout = Layout::array::<T>(len).map_err(|_| NoMemory)?;
-        let items = match layout.size() {
-            0 => NonNull::dangling(),
-            _ => Os::allocate(layout).ok_or(NoMemory)?.cast(),
+        let items = match (layout.size(), cpu) {
+            (0, _) => NonNull::dangling(),
+            (_, Some(cpu)) => Os::allocate_near(layout, cpu).ok_or(NoMemory)?.cast(),
+            (_, None) => Os::allocate(layout).ok_or(NoMemory)?.cast(),
         };
         // INVARIANT: `len` follows the items as they are written.
         let mut array = Self {

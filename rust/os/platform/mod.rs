@@ -85,7 +85,7 @@ pub(crate) enum LockClass {
 /// # Safety
 ///
 /// Between `lock` and `unlock` no other `lock` of the same `RawLock` may return, and what one
-/// holder wrote must be visible to the next. `allocate` must return unused memory that fits.
+/// holder wrote must be visible to the next. An allocation must be unused memory that fits.
 /// All that lies between `sp` and `stack_end(sp)` must be readable by the caller.
 pub(crate) unsafe trait Platform {
     /// A lock that spins, and keeps this CPU to its holder.
@@ -130,9 +130,14 @@ pub(crate) unsafe trait Platform {
     /// May sleep. `layout` is never empty.
     fn allocate(layout: Layout) -> Option<NonNull<u8>>;
 
+    /// The same, for memory that one CPU mostly uses.
+    fn allocate_near(layout: Layout, _cpu: u32) -> Option<NonNull<u8>> {
+        Self::allocate(layout)
+    }
+
     /// # Safety
     ///
-    /// `memory` came from `allocate(layout)` and is not used again.
+    /// `memory` came from one of those two, for `layout`, and is not used again.
     unsafe fn free(memory: NonNull<u8>, layout: Layout);
 
     fn now() -> Ticks;

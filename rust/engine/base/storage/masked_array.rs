@@ -18,10 +18,15 @@ pub(crate) struct MaskedArray<T> {
 impl<T: Default> MaskedArray<T> {
     /// Rounds `len` up to a power of two.
     pub(crate) fn new(len: usize) -> Result<Self, NoMemory> {
+        Self::near(None, len)
+    }
+
+    /// With a `cpu`, it lies in the memory that is nearest to that.
+    pub(crate) fn near(cpu: Option<u32>, len: usize) -> Result<Self, NoMemory> {
         let len = len.checked_next_power_of_two().ok_or(NoMemory)?;
         // INVARIANT: A power of two is not zero.
         Ok(Self {
-            items: Array::new(len, T::default)?,
+            items: Array::try_new_near(cpu, len, |_| Ok(T::default()))?,
             mask: len.wrapping_sub(1),
         })
     }

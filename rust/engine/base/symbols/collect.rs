@@ -92,5 +92,6 @@ impl Symbols {
             chain(&self.names, self.first_piece(name)).for_each(|(id, _)| marker.name(Name(id)));
         }
         self.tables().into_iter().for_each(Interner::sweep);
+        self.relations.clear();
     }
 }

@@ -323,6 +323,16 @@ impl Interner {
         scarce
     }
 
+    /// Whether a fourth of the table is free. If not, that counts as a failed addition.
+    pub(super) fn has_plenty(&self) -> bool {
+        let plenty = self.capacity().saturating_sub(self.used()) > self.capacity() / 4;
+        if !plenty {
+            let spend = |credit: u32| credit.checked_sub(1);
+            let _ = self.room.credit.fetch_update(Relaxed, Relaxed, spend);
+        }
+        plenty
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.entries.bytes().saturating_add(self.buckets.bytes())
     }

@@ -6,6 +6,7 @@ mod collect;
 mod intern;
 mod names;
 mod paths;
+mod programs;
 
 use super::{
     storage::Cache,
@@ -21,6 +22,7 @@ use intern::{
 pub(crate) use collect::Marker;
 pub(crate) use names::is_core;
 pub(crate) use paths::Path;
+pub(crate) use programs::ProgramFrame;
 
 /// Longer names are cut. It is the kernel's own limit for a symbol.
 pub(crate) const NAME_MAX: usize = 512;
@@ -83,6 +85,8 @@ impl Site {
     pub(crate) const ATOMIC: u32 = 1 << 3;
     /// It is in one of the kernel's functions that leave their callers holding what they took.
     pub(crate) const HANDS_ON: u32 = 1 << 4;
+    /// It is in a program. Its `module` is the path of a file, and its `tag` that file's build id.
+    pub(crate) const PROGRAM: u32 = 1 << 5;
 
     const FLAG_BITS: u32 = u32::BITS - SITE_BITS;
 
@@ -92,6 +96,24 @@ impl Site {
 
     pub(crate) fn is_source(&self) -> bool {
         self.file != Name::NONE
+    }
+
+    fn value(&self) -> Value {
+        let stem = if self.stem == self.function {
+            0
+        } else {
+            self.stem.0
+        };
+        [
+            self.module.0,
+            self.function.0,
+            self.file.0,
+            self.tag.0,
+            self.place,
+            self.size,
+            0,
+            stem << Self::FLAG_BITS | self.flags,
+        ]
     }
 }
 
@@ -103,9 +125,14 @@ pub(crate) struct Symbols {
     sites: Interner,
     /// The first note of a stack's first piece is not zero.
     stacks: Interner,
-    /// Sites by their addresses, and paths by their hashes.
+    /// Sites by their addresses, and paths and stacks by their hashes.
     cache: Cache,
+    /// What pairing has worked out about a put and a get, by the hash of their ids.
+    pub(crate) relations: Cache,
 }
+
+/// A way to get the id of a value, which may or may not add it.
+type LookUp = fn(&Interner, &Value) -> Option<u32>;
 
 /// The pieces of a name or a stack, with their ids.
 fn chain(table: &Interner, first: u32) -> impl Iterator<Item = (u32, Value)> + '_ {
@@ -124,6 +151,7 @@ impl Symbols {
             sites: Interner::new(capacity)?,
             stacks: Interner::new(capacity)?,
             cache: Cache::new()?,
+            relations: Cache::new()?,
         })
     }
 
@@ -133,22 +161,7 @@ impl Symbols {
 
     /// Its `stack` is left out.
     pub(crate) fn add_site(&self, site: &Site) -> Option<SiteId> {
-        let stem = if site.stem == site.function {
-            0
-        } else {
-            site.stem.0
-        };
-        let value = [
-            site.module.0,
-            site.function.0,
-            site.file.0,
-            site.tag.0,
-            site.place,
-            site.size,
-            0,
-            stem << Site::FLAG_BITS | site.flags,
-        ];
-        self.sites.intern(&value).map(SiteId)
+        self.sites.intern(&site.value()).map(SiteId)
     }
 
     pub(crate) fn add_path(&self, site: SiteId, stack: StackId) -> Option<SiteId> {
@@ -205,6 +218,10 @@ impl Symbols {
     }
 
     pub(crate) fn add_stack(&self, frames: &[SiteId]) -> Option<StackId> {
+        self.look_up_stack(frames, Interner::intern)
+    }
+
+    fn look_up_stack(&self, frames: &[SiteId], look_up: LookUp) -> Option<StackId> {
         let mut id = 0;
         for frames in frames.chunks(PIECE_WORDS).rev() {
             let mut piece = [0, 0, 0, 0, 0, 0, 0, id];
@@ -212,7 +229,7 @@ impl Symbols {
             for (to, from) in piece.iter_mut().zip(frames) {
                 *to = from.0 | 1;
             }
-            id = self.stacks.intern(&piece)?;
+            id = look_up(&self.stacks, &piece)?;
         }
         if let Some(note) = self.stacks.note(id).filter(|it| it.load(Relaxed) == 0) {
             note.store(1, Relaxed);
@@ -249,6 +266,23 @@ impl Symbols {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn cached_stack(&self, hash: usize) -> Option<StackId> {
+        self.cache.get(hash).map(StackId)
+    }
+
+    /// One that there was no room for is not cached, so that each such loss is counted.
+    pub(crate) fn cache_stack(&self, hash: usize, stack: StackId) {
+        if stack == StackId::NONE {
+            return;
+        }
+        self.cache.set(hash, stack.0);
+        // As in `cache`.
+        if self.stacks.mark(stack.0).is_none() {
+            self.cache.clear();
+        }
+    }
+
     /// Call it when code comes or goes, since other code may have its addresses next.
     pub(crate) fn forget_addresses(&self) {
         self.cache.clear();
@@ -275,6 +309,7 @@ impl Symbols {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        total(self.tables().map(Interner::bytes)).saturating_add(self.cache.bytes())
+        let tables = total(self.tables().map(Interner::bytes));
+        total([tables, self.cache.bytes(), self.relations.bytes()])
     }
 }

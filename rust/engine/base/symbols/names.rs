@@ -46,7 +46,7 @@ impl Piece {
 }
 
 /// Gives `look_up` each piece of `text`, from the last to the first.
-fn in_pieces(text: &[u8], look_up: impl Fn(&Value) -> Option<u32>) -> Option<Name> {
+pub(super) fn in_pieces(text: &[u8], look_up: impl Fn(&Value) -> Option<u32>) -> Option<Name> {
     let mut id = 0;
     for text in text
         .get(..NAME_MAX)

@@ -79,7 +79,7 @@ fn race(preemptions: usize, slots: usize, settled: usize, script: &'static [Step
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
     model.check(move || {
-        let ring = Arc::new(Ring::new(slots, u64::MAX - 1).unwrap());
+        let ring = Arc::new(Ring::new(0, slots, u64::MAX - 1).unwrap());
         let write = move |ring: &Ring, steps: std::ops::Range<usize>| {
             steps.for_each(|seq| ring.push(&record(seq, script[seq]), || 0));
         };

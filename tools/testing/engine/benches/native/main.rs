@@ -19,6 +19,7 @@ use engine::{
 use std::{sync::Barrier, thread, time::Instant};
 
 const PAIRS: usize = 400_000;
+const LIVES: usize = 200_000;
 const RUNS: usize = 9;
 const MILLION: usize = 1_000_000;
 
@@ -26,7 +27,7 @@ const MILLION: usize = 1_000_000;
 fn recorder(cpus: u32) -> Box<Recorder> {
     let config = Config {
         cpus,
-        ring_bytes: (8192 / cpus as usize).clamp(32, 256) * 1024,
+        ring_bytes: (4096 / cpus as usize).clamp(4, 256) * 1024,
         max_objects: 1 << 20,
         max_findings: 128,
         max_symbols: 25_600,
@@ -89,34 +90,74 @@ fn create_qp(recorder: &Recorder, object: usize) {
 fn rate(recorder: &Recorder, sites: u32, threads: &[&[usize]]) -> f64 {
     let sites = (0..sites).map(|it| [1, 2].map(|role| site(recorder, it * 2 + role)));
     let sites: Vec<_> = sites.collect();
-    let barrier = Barrier::new(threads.len());
-    let work = |cpu: usize, run: usize| {
-        os::CPU.set(cpu as u32);
+    best_rate(recorder, threads.len(), PAIRS, |cpu, run| {
         let objects = threads[cpu].iter().cycle().skip(run * PAIRS);
         let mut pairs = objects.zip(sites.iter().cycle()).peekable();
         pairs.peek();
+        move || {
+            for (object, [get, put]) in pairs.take(PAIRS) {
+                assert!(recorder.get(key(*object), *get, 1, None));
+                assert!(recorder.put(key(*object), *put, 2, None));
+            }
+        }
+    })
+}
+
+/// Operations a second. `prepare` is given a CPU and the number of a run, and returns the work.
+fn best_rate<W: FnOnce()>(
+    recorder: &Recorder,
+    threads: usize,
+    operations: usize,
+    prepare: impl Fn(usize, usize) -> W + Sync,
+) -> f64 {
+    let barrier = Barrier::new(threads);
+    let time = |cpu: usize, run: usize| {
+        os::CPU.set(cpu as u32);
+        let work = prepare(cpu, run);
         barrier.wait();
         let start = Instant::now();
-        for (object, [get, put]) in pairs.take(PAIRS) {
-            assert!(recorder.get(key(*object), *get, 1, None));
-            assert!(recorder.put(key(*object), *put, 2, None));
-        }
+        work();
         (start, Instant::now())
     };
     let run = |run| {
         let (starts, ends): (Vec<_>, Vec<_>) = thread::scope(|scope| {
-            let spawn = |cpu| scope.spawn(move || work(cpu, run));
-            let workers: Vec<_> = (0..threads.len()).map(spawn).collect();
+            let spawn = |cpu| scope.spawn(move || time(cpu, run));
+            let workers: Vec<_> = (0..threads).map(spawn).collect();
             workers.into_iter().map(|it| it.join().unwrap()).unzip()
         });
         let time = *ends.iter().max().unwrap() - *starts.iter().min().unwrap();
-        (PAIRS * threads.len()) as f64 / time.as_secs_f64()
+        (operations * threads) as f64 / time.as_secs_f64()
     };
     let best = (0..RUNS).map(run).fold(0.0, f64::max);
     assert!(Reason::ALL
         .iter()
         .all(|it| recorder.coverage.drops.get(*it) == 0));
     best
+}
+
+/// Each thread makes and ends counts of its own.
+fn lives() {
+    let recorder = &*populate(1000, create_count);
+    let site = site(recorder, 0);
+    let [one, two] = [1, 2].map(|threads| {
+        best_rate(recorder, threads, LIVES, |cpu, _| {
+            move || {
+                for life in 0..LIVES {
+                    let born = recorder.create(Birth {
+                        key: key((cpu + 1) * MILLION + life % 4096),
+                        count: Count::Refcount,
+                        initial: 1,
+                        site,
+                        ..Birth::default()
+                    });
+                    recorder.destroy(born.unwrap(), Some(site));
+                }
+            }
+        })
+    });
+    println!("native_lives_per_s_1_thread {one:.0}");
+    println!("native_lives_per_s_2_threads {two:.0}");
+    println!("native_2_threads_lives_ratio {:.2}", two / one);
 }
 
 fn threads() {
@@ -154,7 +195,7 @@ fn population() {
 }
 
 fn memory() {
-    for cpus in [2, 256] {
+    for cpus in [2, 256, 512] {
         let mebibytes = recorder(cpus).bytes() as f64 / f64::from(1 << 20);
         println!("memory_mib_{cpus}_cpus {mebibytes:.1}");
     }
@@ -168,6 +209,7 @@ fn memory() {
 
 fn main() {
     threads();
+    lives();
     population();
     memory();
 }

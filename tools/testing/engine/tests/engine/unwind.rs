@@ -3,7 +3,7 @@
 //! The cached walk stays within its stack, whatever that holds.
 
 use crate::{
-    engine::unwind::Unwinder,
+    engine::unwind::{hash, Unwinder},
     os::{
         platform::{Frame, Step},
         STACK, STEPS,
@@ -17,7 +17,14 @@ const WORD: usize = size_of::<usize>();
 fn walk(unwinder: &Unwinder, ip: usize, fp: usize, stack: &[usize]) -> Vec<usize> {
     let sp = stack.as_ptr() as usize;
     STACK.set((sp, sp + size_of_val(stack)));
-    let found = unwinder.walk(&Frame { ip, sp, fp }, &mut [0; 8]).to_vec();
+    let from = Frame { ip, sp, fp };
+    let found = unwinder.walk(&from, &mut [0; 8]).to_vec();
+    for depth in 1..=8 {
+        if let Some(quick) = unwinder.hash(7, &from, depth) {
+            let plain = hash(7, unwinder.walk(&from, &mut [0; 8][..depth]));
+            assert_eq!(quick, plain, "the hash is of another walk");
+        }
+    }
     STACK.set((0, 0));
     found
 }

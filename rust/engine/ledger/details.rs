@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What only some kinds of object have: an MR's memory, a QP's state, and a CM id's last event.
+
+use super::{
+    graph::Graph,
+    object::{
+        Object,
+        Owner, //
+    },
+    Ledger, //
+};
+use crate::{
+    engine::base::{
+        drops::Reason,
+        event::{
+            Label,
+            Notice,
+            Op,
+            Record,
+            UNKNOWN, //
+        },
+        kinds::Category,
+        mask::Mask,
+        storage::Link,
+        symbols::{
+            Name,
+            SiteId, //
+        }, //
+    },
+    os::platform::{
+        Os,
+        Platform, //
+    }, //
+};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::Relaxed, //
+};
+
+/// The memory that a process has registered as an MR.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Region {
+    pub(crate) address: u64,
+    /// Zero if it is not known.
+    pub(crate) length: u64,
+    /// How many bytes it keeps in memory, in whole pages.
+    pub(crate) pinned: Option<u64>,
+    pub(crate) access: Option<u32>,
+    pub(crate) lkey: u32,
+    pub(crate) rkey: u32,
+}
+
+impl Region {
+    /// History has room for one key. Most providers make the two equal, and some give no remote
+    /// key to an MR that has no use for one.
+    fn key(&self) -> i32 {
+        match self.rkey {
+            0 => self.lkey as i32,
+            rkey => rkey as i32,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Details {
+    #[default]
+    None,
+    Region(Region),
+    /// A QP's state, or a CM id's last event.
+    Last(Notice),
+}
+
+/// A [`Region`] in its table. Its MR's lock guards it, and all ones stand for `None`.
+#[derive(Default)]
+pub(super) struct RegionEntry {
+    /// Its access flags, or the next free entry.
+    pub(super) access: Link,
+    words: [AtomicU64; 4],
+}
+
+impl RegionEntry {
+    fn load(&self) -> Region {
+        let [address, length, pinned, keys] = self.words.each_ref().map(|it| it.load(Relaxed));
+        Region {
+            address,
+            length,
+            pinned: Some(pinned).filter(|it| *it != u64::MAX),
+            access: Some(self.access.get()).filter(|it| *it != u32::MAX),
+            lkey: keys as u32,
+            rkey: (keys >> 32) as u32,
+        }
+    }
+
+    fn store(&self, it: &Region) {
+        let keys = u64::from(it.rkey) << 32 | u64::from(it.lkey);
+        let words = [it.address, it.length, it.pinned.unwrap_or(u64::MAX), keys];
+        for (to, from) in self.words.iter().zip(words) {
+            to.store(from, Relaxed);
+        }
+        self.access.set(it.access.unwrap_or(u32::MAX));
+    }
+}
+
+impl Ledger {
+    fn region(&self, object: &Object) -> Option<&RegionEntry> {
+        (object.category == Category::Mr).then(|| self.regions.get(object.name_or_details))?
+    }
+
+    pub(super) fn details(&self, object: &Object) -> Details {
+        let details = match object.category {
+            Category::Qp | Category::Cm => {
+                Notice::unpack(object.name_or_details as i32).map(Details::Last)
+            }
+            _ => self.region(object).map(|it| Details::Region(it.load())),
+        };
+        details.unwrap_or_default()
+    }
+
+    /// Adds an MR to the sums of its process, or with a `sign` of -1 takes it out of them.
+    fn count_region(&self, object: &Object, region: &Region, sign: i32) {
+        if let Owner::Process(index) = object.owner() {
+            self.owners
+                .get(index)
+                .inspect(|it| it.count_pinned(region.pinned, sign));
+        }
+    }
+
+    /// Gives a new object its details. Returns the value of its event in history.
+    pub(super) fn add_details(&self, graph: &mut Graph, object: &mut Object, new: &Details) -> i32 {
+        match (new, object.category) {
+            (Details::Region(region), Category::Mr) => {
+                if let Some((index, entry)) = graph.regions.take(&self.regions) {
+                    entry.store(region);
+                    object.name_or_details = index;
+                    self.count_region(object, region, 1);
+                } else {
+                    self.coverage.drops.count(Mask::NONE, Reason::Details);
+                }
+                return region.key();
+            }
+            (Details::Last(notice), Category::Qp) => object.name_or_details = notice.pack() as u32,
+            _ => {}
+        }
+        UNKNOWN
+    }
+
+    /// An object has died, under the graph lock. Returns the value of its event in history.
+    pub(super) fn end_details(&self, object: &Object) -> i32 {
+        self.region(object).map_or(UNKNOWN, |entry| {
+            let region = entry.load();
+            self.count_region(object, &region, -1);
+            region.key()
+        })
+    }
+
+    pub(super) fn free_details(&self, graph: &mut Graph, object: &Object) {
+        if let Some(entry) = self.region(object) {
+            graph.regions.give(object.name_or_details, entry);
+        }
+    }
+
+    /// The MR at `key` has been registered again in place.
+    pub(crate) fn change_region(&self, key: usize, change: impl FnOnce(&mut Region)) -> Option<()> {
+        let graph = self.graph.lock();
+        let object = self.index.find(&graph, key)?.1.object.lock();
+        let entry = self.region(&object).filter(|_| object.is_live())?;
+        let mut region = entry.load();
+        self.count_region(&object, &region, -1);
+        change(&mut region);
+        self.count_region(&object, &region, 1);
+        entry.store(&region);
+        Some(())
+    }
+
+    /// Records a QP's state, if there is a QP at `key` and that is news.
+    pub(crate) fn set_state(&self, key: usize, state: Notice, site: SiteId) {
+        let Some((_, mut qp)) = self.lock(key).filter(|it| it.1.category == Category::Qp) else {
+            return;
+        };
+        let value = state.pack();
+        if core::mem::replace(&mut qp.name_or_details, value as u32) != value as u32 {
+            self.record(&qp, &Os::stamp(), Op::State, site, value);
+        }
+    }
+
+    /// Records a failure or an event of the object at `key`. Returns false if there is none.
+    pub(crate) fn notify(&self, key: usize, op: Op, notice: Notice, site: SiteId) -> bool {
+        let Some((_, mut object)) = self.lock(key) else {
+            return false;
+        };
+        if (object.category, op) == (Category::Cm, Op::Event) {
+            object.name_or_details = notice.pack() as u32;
+        }
+        self.record(&object, &Os::stamp(), op, site, notice.pack());
+        true
+    }
+
+    /// Records a failure that has no object to show for it.
+    pub(crate) fn fail(&self, category: Category, dev: Name, notice: Notice, site: SiteId) {
+        if self.coverage.shown.has(category) {
+            Os::alone(|| {
+                let record = Record {
+                    stamp: Os::stamp(),
+                    op: Op::Fail,
+                    site,
+                    label: Label::new(0, None, dev),
+                    value: notice.pack(),
+                };
+                self.pass_on(category, &record);
+            });
+        }
+    }
+}

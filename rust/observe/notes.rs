@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one hook has to tell another, within one system call.
+//!
+//! For example, an MR's access flags are seen when its memory is pinned, and the MR is born later.
+//! The hook around the whole command opens a note for its thread, and closes it again.
+
+use super::Observer;
+use crate::{
+    engine::{
+        Mask,
+        Reason, //
+    },
+    os::{
+        error::Result,
+        platform::Array,
+        task, //
+    }, //
+};
+use core::sync::atomic::{
+    AtomicU32,
+    AtomicU8,
+    AtomicUsize,
+    Ordering::{
+        Acquire,
+        Relaxed,
+        Release, //
+    }, //
+};
+
+/// How many threads can have a note open, and how far from its first place each can lie.
+const THREADS: usize = 1024;
+const REACH: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(super) enum Note {
+    Blank,
+    /// The memory of the MR that is being registered.
+    Memory {
+        address: usize,
+        length: usize,
+        access: u32,
+        is_pinned: bool,
+    },
+    /// The MR that is being registered is of a device's memory.
+    DeviceMemory,
+    /// The QP that could not be modified, and what for.
+    Refused {
+        key: usize,
+        attempt: u8,
+    },
+    /// The file of some CM ids is being closed.
+    Closing,
+}
+
+/// Only its thread touches the rest of it.
+#[derive(Default)]
+struct Place {
+    /// Zero while it is free.
+    thread: AtomicU32,
+    kind: AtomicU8,
+    words: [AtomicUsize; 3],
+}
+
+impl Place {
+    #[inline(always)]
+    fn write(&self, note: Note) {
+        let (kind, words) = match note {
+            Note::Blank => (0, [0; 3]),
+            Note::Memory {
+                address,
+                length,
+                access,
+                is_pinned,
+            } => (
+                if is_pinned { 1 } else { 2 },
+                [address, length, access as usize],
+            ),
+            Note::DeviceMemory => (3, [0; 3]),
+            Note::Refused { key, attempt } => (4, [key, attempt.into(), 0]),
+            Note::Closing => (5, [0; 3]),
+        };
+        self.kind.store(kind, Relaxed);
+        for (to, from) in self.words.iter().zip(words) {
+            to.store(from, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn read(&self) -> Note {
+        let [first, second, third] = self.words.each_ref().map(|it| it.load(Relaxed));
+        match self.kind.load(Relaxed) {
+            kind @ (1 | 2) => Note::Memory {
+                address: first,
+                length: second,
+                access: third as u32,
+                is_pinned: kind == 1,
+            },
+            3 => Note::DeviceMemory,
+            4 => Note::Refused {
+                key: first,
+                attempt: second as u8,
+            },
+            5 => Note::Closing,
+            _ => Note::Blank,
+        }
+    }
+}
+
+pub(super) struct Notes(Array<Place>);
+
+impl Notes {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self(Array::new(THREADS + REACH, Place::default)?))
+    }
+
+    #[inline(always)]
+    fn near(&self, thread: u32) -> impl Iterator<Item = &Place> {
+        self.0.iter().skip(thread as usize % THREADS).take(REACH)
+    }
+
+    #[inline(always)]
+    fn own(&self) -> Option<&Place> {
+        let thread = task::thread_id();
+        self.near(thread)
+            .find(|it| it.thread.load(Relaxed) == thread)
+    }
+
+    /// Replaces the running thread's note, if it has one open.
+    #[inline(always)]
+    pub(super) fn write(&self, note: Note) {
+        self.own().inspect(|it| it.write(note));
+    }
+
+    #[inline(always)]
+    pub(super) fn read(&self) -> Note {
+        self.own().map_or(Note::Blank, Place::read)
+    }
+
+    /// Returns what the note said.
+    #[inline(always)]
+    pub(super) fn close(&self) -> Note {
+        self.own().map_or(Note::Blank, |place| {
+            let note = place.read();
+            place.thread.store(0, Release);
+            note
+        })
+    }
+}
+
+impl Observer {
+    /// A note that was left open, because its hook went meanwhile, is used again.
+    #[inline(always)]
+    pub(super) fn open_note(&self, note: Note) {
+        let thread = task::thread_id();
+        let claim = |it: &&Place| {
+            let earlier = it.thread.compare_exchange(0, thread, Acquire, Relaxed);
+            earlier.is_ok() || earlier == Err(thread)
+        };
+        match self.notes.near(thread).find(claim) {
+            Some(place) => place.write(note),
+            None => self
+                .recorder
+                .coverage
+                .drops
+                .count(Mask::NONE, Reason::Details),
+        }
+    }
+}

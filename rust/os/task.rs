@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Processes and threads, by their ids in the first namespace.
+
+use super::{
+    bindings,
+    error::Result,
+    platform::Array, //
+};
+
+/// So many processes can start between counting them and listing them.
+const NEWCOMERS: usize = 256;
+
+#[inline(always)]
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: It can be called in any context.
+    unsafe { bindings::rr_thread_id() }
+}
+
+/// Whether the running code was called by this process, and has not merely interrupted it.
+pub(crate) fn runs_for(pid: u32) -> bool {
+    // SAFETY: It can be called in any context.
+    unsafe { bindings::rr_runs_for(pid) }
+}
+
+/// `start` tells the process from later ones that have its id.
+pub(crate) fn has_ended(pid: u32, start: u64) -> bool {
+    // SAFETY: It only looks the process up, under RCU.
+    unsafe { bindings::rr_has_ended(pid, start) }
+}
+
+/// The address of the futex that a thread sleeps on, or zero.
+pub(crate) fn futex_of(thread: u32) -> usize {
+    // SAFETY: It only looks at the thread under RCU, in a way that cannot fault.
+    unsafe { bindings::rr_futex_of(thread) }
+}
+
+/// The ids of all processes, and then zeroes. May sleep.
+pub(crate) fn process_ids() -> Result<Array<u32>> {
+    // SAFETY: It stores no more than it is told there is room for.
+    let list = |ids: &mut [u32]| unsafe { bindings::rr_process_ids(ids.as_mut_ptr(), ids.len()) };
+    let mut ids = Array::new(list(&mut []).saturating_add(NEWCOMERS), || 0)?;
+    list(&mut ids);
+    Ok(ids)
+}
