@@ -61,7 +61,7 @@ dkms remove -m rdma-reftrace -v %{version} --all --rpm_safe_upgrade || :
 
 %files
 /usr/bin/rdma-reftrace
-/usr/lib/systemd/system/rdma-reftrace-metrics.*
+/usr/lib/systemd/system/rdma-reftrace-*
 /usr/share/bash-completion/completions/rdma-reftrace
 /usr/share/fish/vendor_completions.d/rdma-reftrace.fish
 /usr/share/zsh/site-functions/_rdma-reftrace

@@ -56,7 +56,7 @@ dkms_install:
 uninstall:
 	rm -f $(PKG_MODULE).ko $(PKG_MODULE).ko.* $(PKG_MODULE).symvers
 	rm -f $(DESTDIR)$(PREFIX)/bin/rdma-reftrace $(DESTDIR)$(PKG_HOOKS)/rdma-reftrace \
-		$(DESTDIR)$(PREFIX)/lib/systemd/system/rdma-reftrace-metrics.* \
+		$(DESTDIR)$(PREFIX)/lib/systemd/system/rdma-reftrace-* \
 		$(PKG_SHARE)/man/man8/rdma-reftrace.8 $(PKG_SHARE)/man/man8/rdma-reftrace-*.8 \
 		$(PKG_SHARE)/bash-completion/completions/rdma-reftrace \
 		$(PKG_SHARE)/zsh/site-functions/_rdma-reftrace \

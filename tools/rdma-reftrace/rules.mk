@@ -43,7 +43,7 @@ tool_install:
 	$(CLI) completions zsh >$(CLI_SHARE)/zsh/site-functions/_rdma-reftrace
 	$(CLI) completions fish >$(CLI_SHARE)/fish/vendor_completions.d/rdma-reftrace.fish
 	install -m 644 -t $(DESTDIR)$(PREFIX)/lib/systemd/system \
-		$(CLI_DIR)/fleet/rdma-reftrace-metrics.service $(CLI_DIR)/fleet/rdma-reftrace-metrics.timer
+		$(addprefix $(CLI_DIR)/fleet/rdma-reftrace-,agent.service metrics.service metrics.timer)
 	install -D -m 644 -t $(CLI_SHARE)/rdma-reftrace $(CLI_DIR)/fleet/alerts.yml
 
 bench-tool:

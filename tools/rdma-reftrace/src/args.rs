@@ -41,7 +41,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-reftrace objects --category mr --older-than 1h
-  rdma-reftrace objects --device rxe0 --group-by owner")]
+  rdma-reftrace objects --device rxe0 --group-by owner
+  rdma-reftrace objects --cgroup training --group-by stack --sort bytes")]
     Objects(objects::Args),
 
     /// Show the tree of what holds an object
@@ -51,6 +52,7 @@ Examples:
   rdma-reftrace why d0           a netdev
   rdma-reftrace why rxe0/pd/3    the number is that of `rdma resource`
   rdma-reftrace why 17           a QP number; 0x11 works too
+  rdma-reftrace why rkey=0x1f2e  an MR by its key, live or deregistered
   rdma-reftrace why conn         a driver's objects of this type
   rdma-reftrace why conn#40      one of them, by serial; so does serial=40")]
     Why(why::Args),
@@ -60,6 +62,13 @@ Examples:
 Examples:
   rdma-reftrace graph rxe0 | dot -Tsvg >rxe0.svg")]
     Graph(graph::Args),
+
+    /// Draw a flame graph of live objects or pinned bytes, by birth stack
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace flame --bytes --output pinned.svg
+  rdma-reftrace flame --from tuesday.snap --since monday.snap >growth.svg")]
+    Flame(flame::Args),
 
     /// List the recorded events
     #[command(after_help = "\
@@ -101,11 +110,12 @@ Examples:
 
     /// Watch objects and their growth by owner, port rates and findings
     #[command(after_help = "\
-Keys: q quits; s sorts by growth or by number; z counts growth from now; Up and Down scroll.
+Keys: q quits; s sorts by growth, number or pinned bytes; g groups by owner, process or cgroup;
+z counts growth from now; Up and Down scroll.
 
 Examples:
   rdma-reftrace top --interval 5s
-  rdma-reftrace top --once")]
+  rdma-reftrace top --once --group-by cgroup --sort bytes")]
     Top(top::Args),
 
     /// Save all that is recorded to one file, for --from and diff
@@ -120,6 +130,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-reftrace diff monday.snap tuesday.snap
+  rdma-reftrace diff monday.snap --group-by cgroup --sort bytes
   rdma-reftrace diff monday.snap --owner nvmet_rdma    against the live kernel")]
     Diff(diff::Args),
 
@@ -130,8 +141,16 @@ status is 2.
 
 Examples:
   rdma-reftrace run -- ./verbs-test
+  rdma-reftrace run --strict --suppressions rdma.supp -- make check
   rdma-reftrace run --owner my_ulp -- sh -c 'modprobe my_ulp && rmmod my_ulp'")]
     Run(run::Args),
+
+    /// Record where in its program each object is made, until stopped
+    #[command(after_help = "\
+Examples:
+  systemctl enable --now rdma-reftrace-agent
+  rdma-reftrace agent --stack-kb 32      for programs with large stack frames")]
+    Agent(agent::Args),
 
     /// Print Prometheus metrics, for node_exporter's textfile collector
     #[command(after_help = "\
@@ -157,4 +176,7 @@ Examples:
 
     #[command(name = crate::ports::sysfs::HELPER, hide = true)]
     ReadPorts { root: PathBuf },
+
+    #[command(name = crate::agent::helper::COMMAND, hide = true)]
+    ReadProgram,
 }

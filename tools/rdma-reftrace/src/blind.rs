@@ -23,13 +23,22 @@ const NEWER: [&str; 3] = ["mad", "mcast", "vendor"];
 pub struct Blindness {
     /// `None` if it concerns them all.
     pub category: Option<String>,
-    /// `off`, `unavailable`, `reloaded`, `dropped`, `lost_findings`, or the reason of a drop.
+    /// `off`, `unavailable`, `reloaded`, `dropped`, `lost_findings`, `reclaims`, or the reason of
+    /// a drop.
     pub reason: String,
     /// It keeps the command from saying that all is well.
     pub decisive: bool,
 }
 
 impl Blindness {
+    /// `run` may have missed something that the kernel cleaned up.
+    pub fn of_reclaims(decisive: bool) -> Self {
+        Blindness {
+            decisive,
+            ..Self::of_all("reclaims")
+        }
+    }
+
     fn of_all(reason: &str) -> Self {
         Blindness {
             category: None,
@@ -39,7 +48,7 @@ impl Blindness {
     }
 }
 
-fn categories(capture: &Capture) -> impl Iterator<Item = (&str, Line)> {
+fn categories(capture: &Capture) -> impl Iterator<Item = (&str, Line<'_>)> {
     let lines = lines_of(capture.text(Part::Status), "category");
     lines.filter_map(|line| Some((line.get("name")?, line)))
 }
@@ -130,6 +139,9 @@ pub fn explain(blind: &[Blindness]) -> impl Iterator<Item = String> + '_ {
             "object_pool" => "events were dropped (object_pool); raise max_objects".into(),
             "reloaded" => "the module was loaded again in between".into(),
             "lost_findings" => "some findings were cleared, or had no room".into(),
+            "reclaims" => "the list of what the kernel cleaned up may lack some; raise \
+                           --buffer-kb, and see `rdma-reftrace status`"
+                .into(),
             "dropped" => "events were dropped".into(),
             reason => format!("events were dropped ({reason})"),
         };

@@ -2,6 +2,7 @@
 
 //! The options that narrow a listing.
 
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,6 +10,7 @@ use clap::Args;
 use crate::format::block::Finding;
 use crate::format::line::Line;
 use crate::format::site::Site;
+use crate::format::text::decode;
 use crate::ledger::{Object, CATEGORIES};
 use crate::name::{self, is_same, Name};
 
@@ -105,6 +107,10 @@ pub struct Filter {
     /// Only this process
     #[arg(short, long, help_heading = "Filters")]
     pid: Option<u32>,
+    /// Only this cgroup and those below it: its path, or a part of a name such as a container's id
+    #[arg(long, value_name = "CGROUP", value_parser = trimmed, help_heading = "Filters")]
+    cgroup: Option<String>,
+
     /// Only sites that contain this text: a function, a file or a module
     #[arg(long, value_name = "TEXT", value_parser = trimmed, help_heading = "Filters")]
     site: Option<String>,
@@ -136,8 +142,42 @@ impl Filter {
         self.pid.is_none() || self.pid == pid
     }
 
+    /// The site in the kernel, or that in the program.
+    fn accepts_either_site(&self, line: &Line) -> bool {
+        let in_program = || line.get("program_site").map(decode);
+        self.accepts_site(line.site) || self.accepts_site(in_program().as_deref())
+    }
+
+    fn accepts_cgroup(&self, cgroup: Option<&str>) -> bool {
+        self.cgroup.as_ref().is_none_or(|wanted| {
+            let wanted = wanted.to_lowercase();
+            let path = wanted.strip_prefix("/sys/fs/cgroup").unwrap_or(&wanted);
+            cgroup.is_some_and(|cgroup| {
+                let cgroup = decode(cgroup).to_lowercase();
+                match wanted.starts_with('/') {
+                    true => Path::new(&cgroup).starts_with(path),
+                    false => cgroup.contains(wanted.trim_end_matches('/')),
+                }
+            })
+        })
+    }
+
     fn accepts_name(&self, object: &Object) -> bool {
         self.object.as_ref().is_none_or(|name| name.matches(object))
+    }
+
+    /// Only some of an MR's events carry its key.
+    fn accepts_key(&self, object: &Object) -> bool {
+        self.names_key() && self.accepts_name(object)
+    }
+
+    fn names_key(&self) -> bool {
+        self.object.as_ref().is_some_and(Name::is_key)
+    }
+
+    /// Whether events can be judged only together with their objects.
+    pub fn needs_subjects(&self) -> bool {
+        self.scope.owner.is_some() || self.cgroup.is_some() || self.names_key()
     }
 
     fn accepts_place(&self, object: &Object) -> bool {
@@ -150,11 +190,13 @@ impl Filter {
             && self.scope.accepts_owner(object.owner)
             && self.accepts_pid(object.pid)
             && self.accepts_age(object.age)
-            && self.accepts_site(object.line.site)
+            && self.accepts_cgroup(object.cgroup)
+            && self.accepts_either_site(&object.line)
     }
 
-    /// `owner` is that of the event's object, where it is still known.
-    pub fn accepts_event(&self, line: Line, owner: Option<&str>, now: f64) -> bool {
+    /// `subject` is the event's object, where it is still known.
+    pub fn accepts_event(&self, line: Line, subject: Option<&Object>, now: f64) -> bool {
+        let (owner, cgroup) = subject.map_or((None, None), |it| (it.owner, it.cgroup));
         let object = Object::named_by(line.word(1), line);
         // Nobody knows what the lost events were about.
         if line.word(2) == "lost" {
@@ -166,9 +208,10 @@ impl Filter {
             .unwrap_or(now);
         let is_ours = |name| self.scope.accepts_owner(name);
         self.accepts_place(&object)
-            && self.accepts_name(&object)
+            && (self.accepts_name(&object) || subject.is_some_and(|it| self.accepts_key(it)))
             && (is_ours(owner) || is_ours(line.get("task")) || is_ours(line.module()))
             && self.accepts_pid(object.pid)
+            && self.accepts_cgroup(cgroup)
             && self.accepts_age((now - time).max(0.0))
             && (self.accepts_site(line.site) || self.accepts_site(line.get("put_site")))
     }
@@ -184,6 +227,7 @@ impl Filter {
             && (self.accepts_name(&object) || block.any(&is_named))
             && (is_ours(block.line.get("blame")) || block.any(&|line| is_ours(line.get("owner"))))
             && block.any(&|line| self.accepts_pid(line.number("pid")))
-            && block.any(&|line| self.accepts_site(line.site))
+            && block.any(&|line| self.accepts_cgroup(line.get("cgroup")))
+            && block.any(&|line| self.accepts_either_site(line))
     }
 }

@@ -2,11 +2,12 @@
 
 //! Objects as the `objects`, `graveyard`, `holders` and `stacks` files describe them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::format::block::Block;
 use crate::format::line::{known, lines, Line};
-use crate::format::text::shown;
+use crate::format::text::{decode, shown};
 
 /// The categories, in the order of their bits.
 pub const CATEGORIES: [&str; 20] = [
@@ -27,6 +28,13 @@ pub struct Object<'a> {
     pub name: Option<&'a str>,
     pub owner: Option<&'a str>,
     pub pid: Option<u32>,
+    /// The process that made it has ended.
+    pub exited: bool,
+    pub cgroup: Option<&'a str>,
+    /// The bytes that an MR pins.
+    pub pinned: Option<u64>,
+    pub program_stack: Option<&'a str>,
+    program_site: Option<&'a str>,
     pub age: f64,
     /// It was there before the module looked.
     pub found: bool,
@@ -50,6 +58,11 @@ impl<'a> Object<'a> {
                 "name" => object.name = known(value),
                 "owner" => object.owner = known(value),
                 "pid" => object.pid = value.parse().ok(),
+                "exited" => object.exited = value == "1",
+                "cgroup" => object.cgroup = known(value),
+                "pinned" => object.pinned = value.parse().ok(),
+                "program_stack" => object.program_stack = known(value),
+                "program_site" => object.program_site = known(value),
                 "age" => object.age = value.parse().unwrap_or(0.0),
                 "found" => object.found = value == "1",
                 "parents" => object.parents = value,
@@ -73,6 +86,16 @@ impl<'a> Object<'a> {
 
     pub fn site(&self) -> &'a str {
         self.line.site.unwrap_or("?")
+    }
+
+    /// The first frame of its program's stack that is outside the RDMA libraries.
+    pub fn program_site(&self) -> Option<Cow<'a, str>> {
+        self.program_site.map(decode)
+    }
+
+    /// Where it was born: in its program if that is known, or else in the kernel.
+    pub fn birthplace(&self) -> Cow<'a, str> {
+        self.program_site().unwrap_or(self.site().into())
     }
 
     /// A driver object's type, or an rxe element's pool.
@@ -101,6 +124,7 @@ impl<'a> Object<'a> {
     pub fn owner_label(&self) -> String {
         let owner = shown(self.owner.unwrap_or("-"));
         match self.pid {
+            Some(pid) if self.exited => format!("{owner}[{pid}] (exited)"),
             Some(pid) => format!("{owner}[{pid}]"),
             None => owner.into(),
         }
@@ -112,6 +136,8 @@ impl<'a> Object<'a> {
 /// The files are not read atomically, so a parent or a holder may name a serial that is not here.
 pub struct Ledger<'a> {
     pub objects: Vec<Object<'a>>,
+    /// Each object's serial with its index, in order.
+    serials: Vec<(u64, usize)>,
     /// Each parent's serial with the index of a child, in order.
     edges: Vec<(u64, usize)>,
     /// For each device, the objects on it that hold no other object on it.
@@ -119,7 +145,7 @@ pub struct Ledger<'a> {
     pub holders: Holders<'a>,
 }
 
-/// The lines of `holders` with their serials, in order of serial and then as in the file.
+/// The lines of `holders` or `openers` with their serials, by serial and then as in the file.
 pub struct Holders<'a>(Vec<(u64, Line<'a>)>);
 
 impl<'a> Holders<'a> {
@@ -130,30 +156,50 @@ impl<'a> Holders<'a> {
         Holders(holders)
     }
 
-    /// The call sites that hold `object`, likeliest culprit first.
+    /// Those that hold `object`. Of call sites, the likeliest culprit is first.
     pub fn of(&self, object: &Object) -> impl Iterator<Item = Line<'a>> + '_ {
         with_key(&self.0, object.serial).copied()
     }
 }
 
-/// The blocks of `stacks`, by id.
+/// The frames of each stack in `stacks`, innermost first.
 #[derive(Default)]
-pub struct Stacks<'a>(HashMap<&'a str, Block<'a>>);
+pub struct Stacks<'a>(HashMap<&'a str, Vec<&'a str>>);
 
 impl<'a> Stacks<'a> {
     pub fn new(text: &'a str) -> Self {
+        let numbered = |block: Block<'a>| Some((block.line.get("id")?, block.frames().collect()));
         let blocks = Block::parse_all(text).into_iter();
-        Stacks(
-            blocks
-                .filter_map(|block| Some((block.line.get("id")?, block)))
-                .collect(),
-        )
+        Stacks(blocks.filter_map(numbered).collect())
     }
 
-    /// The frames of the stack that `line` names, if it names one and that was read.
+    fn frames(&self, id: Option<&str>) -> &[&'a str] {
+        id.and_then(|id| self.0.get(id)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The kernel's frames and then the program's, as far as `line` names them and they were read.
     pub fn of(&self, line: &Line) -> Vec<&'a str> {
-        let block = line.get("stack").and_then(|id| self.0.get(id));
-        block.into_iter().flat_map(Block::frames).collect()
+        ["stack", "program_stack"]
+            .map(|key| self.frames(line.get(key)))
+            .concat()
+    }
+
+    /// The program's frames, from its call into the RDMA libraries outwards.
+    pub fn in_program(&self, object: &Object) -> &[&'a str] {
+        let frames = self.frames(object.program_stack);
+        let site = object.program_site();
+        let lead = frames.iter().position(|&it| site.as_deref() == Some(it));
+        &frames[lead.unwrap_or(0)..]
+    }
+
+    /// The best that is known of how an object came to be. Never empty.
+    pub fn of_birth(&self, object: &Object<'a>) -> Vec<&'a str> {
+        let kernel = || self.frames(object.line.get("stack"));
+        match self.in_program(object) {
+            [] if kernel().is_empty() => vec![object.site()],
+            [] => kernel().to_vec(),
+            frames => frames.to_vec(),
+        }
     }
 }
 
@@ -198,10 +244,15 @@ impl<'a> Ledger<'a> {
         let holders = Holders::new(holders);
         Ledger {
             objects,
+            serials,
             edges,
             members,
             holders,
         }
+    }
+
+    pub fn get(&self, serial: u64) -> Option<&Object<'a>> {
+        self.objects.get(*with_key(&self.serials, serial).next()?)
     }
 
     /// The indices of the objects that hold `object`, or that are on it if it is a device.

@@ -5,6 +5,7 @@
 //! A [`format::snapshot::Capture`] holds the text of the debugfs files, wherever it came from, and
 //! every command works on one. That is why a snapshot gives the same answers as the kernel did.
 
+mod agent;
 mod args;
 pub mod blind;
 mod commands;
@@ -16,6 +17,7 @@ pub mod growth;
 pub mod ledger;
 pub mod name;
 mod output;
+pub mod pinned;
 pub mod ports;
 mod redact;
 mod source;

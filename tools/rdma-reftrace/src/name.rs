@@ -12,6 +12,8 @@ use crate::ledger::{Object, CATEGORIES};
 enum Form {
     /// `31`, in `serial=31`, `#31` or `conn#31`.
     Serial(u64),
+    /// An MR's local or remote key, in `key=0x1234`, `lkey=…` or `rkey=…`.
+    Key(u64),
     /// A device, a netdev, or a driver's type of object.
     Word,
     /// `rxe0/pd/3`, `pd/3`, `rxe0/pd`, `driver/conn`; `17` is `qp/17`.
@@ -54,12 +56,25 @@ pub fn is_same(value: Option<&str>, text: &str) -> bool {
     })
 }
 
+/// What follows `key`, `lkey` or `rkey`, as programs' logs have it: after `=`, `:` or a space.
+fn key_digits(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix(['l', 'r']).unwrap_or(text);
+    let rest = rest.trim_start_matches('_').strip_prefix("key")?;
+    let separators = ['=', ':', ' '];
+    (rest.starts_with(separators)).then(|| rest.trim_start_matches(separators))
+}
+
 impl FromStr for Name {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let lower = text.to_ascii_lowercase();
+        if let Some(digits) = key_digits(&lower) {
+            let key = number(digits).ok_or("give a key in decimal, or in hexadecimal after 0x")?;
+            let (text, form) = (text.to_owned(), Form::Key(key));
+            return Ok(Name { text, form });
+        }
         let after_mark = lower.rsplit_once('#').map(|(_, serial)| serial);
         let serial = after_mark
             .or(lower.strip_prefix("serial="))
@@ -102,6 +117,9 @@ impl Name {
             // An object's own name may look like any of the forms.
             _ if is_called(&self.text) && object.category != "rxe" => true,
             Form::Word => false,
+            Form::Key(key) => object.line.fields().any(|(field, value)| {
+                matches!(field, "key" | "lkey" | "rkey") && number(value) == Some(*key)
+            }),
             Form::Serial(serial) => object.serial == *serial,
             Form::Path {
                 dev,
@@ -116,6 +134,10 @@ impl Name {
                     })
             }
         }
+    }
+
+    pub fn is_key(&self) -> bool {
+        matches!(self.form, Form::Key(_))
     }
 
     /// The name, if it is one that outlives any one object: a device's or a type's.

@@ -11,7 +11,9 @@ use std::net::{IpAddr, Ipv6Addr};
 use siphasher::sip::SipHasher24;
 
 use crate::format::line::{known, Line};
+use crate::format::site::Site;
 use crate::format::snapshot::{Capture, Part};
+use crate::format::text::{decode, escape};
 
 /// So many hexadecimal digits in a row are taken for a MAC address or a GUID, as in `enx…`.
 const ADDRESS_DIGITS: usize = 12;
@@ -60,6 +62,22 @@ impl Redactor {
         })
     }
 
+    /// A frame of a program keeps only its shape and its numbers.
+    fn frame(&self, text: &str) -> Option<String> {
+        let site = Some(Site::parse(text)).filter(Site::is_in_program)?;
+        let function = site.symbol.map(|name| self.word("func", name));
+        let function = function.unwrap_or_default();
+        let place = match (&site.source, site.offset, site.address) {
+            (Some((file, line)), ..) => format!("{}:{line} {function}", self.word("file", file)),
+            (_, Some((offset, size)), _) => format!("{function}+{offset:#x}/{size:#x}"),
+            (.., Some(address)) => format!("{address:#x}"),
+            _ => function,
+        };
+        let build_id = site.build_id.map(|id| format!(" {:016x}", self.hash(id)));
+        let path = self.word("path", site.module?);
+        Some(format!("{place} [/{path}{}]", build_id.unwrap_or_default()))
+    }
+
     /// `block` is the whole finding that `line` is in, or nothing.
     fn value(&self, line: &Line, key: &str, value: &str, block: &str) -> Option<String> {
         Some(match (line.word(0), key) {
@@ -74,6 +92,9 @@ impl Redactor {
             // A driver's message can say anything. A warning is ours.
             (kind, "msg") if kind != "warning" => self.word("text", value),
             (_, "dev" | "name") => self.name(value),
+            (_, "program_site" | "blame_site") => escape(&self.frame(&decode(value))?),
+            (_, "key" | "lkey" | "rkey") => format!("{:#x}", self.hash(value) >> 32),
+            (_, "address") => format!("{:#x}", self.hash(value) >> 16),
             _ => return None,
         })
     }
@@ -86,6 +107,11 @@ impl Redactor {
                 out.extend([&text[done..start], &stand_in]);
                 done = start + value.len();
             }
+        }
+        if let Some((site, stand_in)) = line.site.and_then(|it| Some((it, self.frame(it)?))) {
+            let start = site.as_ptr() as usize - text.as_ptr() as usize;
+            out.extend([&text[done..start], &stand_in]);
+            done = start + site.len();
         }
         out.extend([&text[done..], "\n"]);
     }

@@ -98,6 +98,8 @@ impl Live {
             let text = match part {
                 Part::Host => host_facts(),
                 Part::Ports => continue,
+                // The loaded module can be older than this tool.
+                Part::Openers if !self.debugfs.join(MODULE).join(part.name()).exists() => continue,
                 _ => self.read(part.name())?,
             };
             capture.0.insert(part, text);

@@ -5,10 +5,11 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::format::block::{Block, Finding};
-use crate::format::line::Line;
+use crate::format::line::{lines, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::{Ledger, Object};
+use crate::ledger::{Holders, Ledger, Object};
 use crate::name::{is_same, Name};
+use crate::pinned::Pinned;
 
 /// More siblings of one owner and birth site than this become one node.
 const FOLD_ABOVE: usize = 3;
@@ -22,6 +23,9 @@ pub struct Node<'a> {
     /// The oldest of them.
     pub object: Object<'a>,
     pub count: usize,
+    pub pinned: Pinned,
+    /// The processes that have the object's context or CM channel open, as lines of `openers`.
+    pub open_in: Vec<Line<'a>>,
     /// What holds it is shown elsewhere in the tree.
     pub repeated: bool,
     pub sites: Vec<HeldAt<'a>>,
@@ -47,14 +51,17 @@ pub struct Answer<'a> {
     pub omitted: usize,
     /// Entries of the graveyard, newest first, when no live object has the name.
     pub dead: Vec<Block<'a>>,
+    /// A dead MR's registration and deregistration, which can outlast its place in the graveyard.
+    pub events: Vec<Line<'a>>,
     pub findings: Vec<Finding<'a>>,
 }
 
 impl<'a> Answer<'a> {
     /// The files that an answer draws on.
-    pub const PARTS: [Part; 4] = [
+    pub const PARTS: [Part; 5] = [
         Part::Objects,
         Part::Holders,
+        Part::Openers,
         Part::Graveyard,
         Part::Findings,
     ];
@@ -65,6 +72,7 @@ impl<'a> Answer<'a> {
         let shown = vec![false; ledger.objects.len()];
         let mut walk = Walk {
             ledger: &ledger,
+            openers: Holders::new(capture.text(Part::Openers)),
             unfolded,
             shown,
         };
@@ -86,6 +94,11 @@ impl<'a> Answer<'a> {
         let is_live = !answer.roots.is_empty();
         if !is_live {
             answer.dead = buried(capture, name, unfolded);
+            if name.is_key() {
+                let events = lines(capture.text(Part::History));
+                let has_key = |line: &Line| name.matches(&Object::named_by(line.word(1), *line));
+                answer.events = events.filter(has_key).collect();
+            }
             // A device that is gone, or is not being recorded, may still have objects on it.
             let on_device = |word| {
                 ledger
@@ -122,7 +135,10 @@ impl<'a> Answer<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.roots.is_empty() && self.dead.is_empty() && self.findings.is_empty()
+        self.roots.is_empty()
+            && self.dead.is_empty()
+            && self.events.is_empty()
+            && self.findings.is_empty()
     }
 }
 
@@ -150,6 +166,7 @@ fn buried<'a>(capture: &'a Capture, name: &Name, unfolded: bool) -> Vec<Block<'a
 
 struct Walk<'l, 'a> {
     ledger: &'l Ledger<'a>,
+    openers: Holders<'a>,
     unfolded: bool,
     /// Each object is expanded once, which bounds the work and ends cycles.
     shown: Vec<bool>,
@@ -182,10 +199,30 @@ impl<'a> Walk<'_, 'a> {
                 },
             };
             node.count = group.len();
+            node.pinned = Pinned::default();
+            for &index in &group {
+                node.pinned.add(Pinned::of(&objects[index]));
+            }
+            node.open_in = self.open_in(&object, depth == 0);
             node.repeated = fresh.is_empty() && self.is_held(&object);
             nodes.push(node);
         }
         (nodes, omitted)
+    }
+
+    /// An object is held by whoever has its context open. Only a root looks up to that.
+    fn open_in(&self, object: &Object<'a>, is_root: bool) -> Vec<Line<'a>> {
+        let own: Vec<Line> = self.openers.of(object).collect();
+        if !own.is_empty() || !is_root || object.pid.is_none() {
+            return own;
+        }
+        let parent = |it: &&Object| {
+            let mut parents = it.parents().filter_map(|serial| self.ledger.get(serial));
+            parents.find(|it| it.pid.is_some())
+        };
+        let line = std::iter::successors(Some(object), parent);
+        let context = line.take(MAX_DEPTH).find(|it| it.category == "context");
+        context.map_or(own, |it| self.openers.of(it).collect())
     }
 
     fn is_held(&self, object: &Object<'a>) -> bool {
@@ -209,6 +246,7 @@ impl<'a> Walk<'_, 'a> {
                 object.owner,
                 object.pid,
                 object.site(),
+                object.program_stack,
             );
             alike.entry(key).or_default().push(index);
         }
@@ -264,6 +302,8 @@ impl<'a> Node<'a> {
         Node {
             object,
             count: 1,
+            pinned: Pinned::of(&object),
+            open_in: Vec::new(),
             repeated: false,
             sites,
             children,

@@ -45,6 +45,7 @@ pub fn object_count(name: &str) -> Option<(&str, &str)> {
 fn category<'a>(line: &Line<'a>) -> &'a str {
     match (line.word(0), line.get("name").and_then(object_count)) {
         ("driver", _) => "driver",
+        ("process", _) => "mr",
         (_, Some((category, _))) => category,
         _ => "counters",
     }
@@ -63,9 +64,8 @@ fn sums<'a>(counters: impl Iterator<Item = Line<'a>>, dropped: &str) -> String {
         line.word(0) == "stack" && matches!(count, Some((_, "peak")))
     };
     for line in counters.filter(|line| !is_peak(line)) {
-        let kept = line
-            .fields()
-            .filter(|&(key, _)| ![dropped, "dev_index", "value"].contains(&key));
+        let apart = [dropped, "dev_index", "value", "pid", "cgroup", "unknown"];
+        let kept = line.fields().filter(|(key, _)| !apart.contains(key));
         let head = kept.fold(line.word(0).to_owned(), |head, (key, value)| {
             head + " " + key + "=" + value
         });

@@ -2,6 +2,7 @@
 
 //! `diff`, and the report that `run` shares with it.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 use clap::ValueHint;
 use serde_json::{json, Value};
 
+use super::group::{Groups, Key, Order};
 use super::{findings, Outcome};
 use crate::blind;
 use crate::filter::Filter;
@@ -18,6 +20,7 @@ use crate::format::text::{decode, shown};
 use crate::growth::{self, Change, Growth, Selection};
 use crate::ledger::{Object, Stacks};
 use crate::output::{note, print, print_json, units, SiteFormat, View};
+use crate::pinned::growth_text;
 use crate::source::{load, Live};
 
 #[derive(clap::Args, Debug)]
@@ -28,6 +31,9 @@ pub struct Args {
     /// The later one; by default, the live kernel
     #[arg(value_hint = ValueHint::FilePath)]
     b: Option<PathBuf>,
+    /// Add up the objects by this, and not by where they were born; the exit status stays the same
+    #[arg(short, long, value_name = "KEY", ignore_case = true)]
+    group_by: Option<Key>,
     #[command(flatten)]
     live: Live,
     #[command(flatten)]
@@ -38,7 +44,15 @@ pub struct Args {
 pub struct Report {
     /// Show a birth stack for each site that grew
     #[arg(short, long)]
-    stacks: bool,
+    pub stacks: bool,
+    /// Which growth to put first
+    #[arg(
+        long,
+        value_name = "ORDER",
+        ignore_case = true,
+        default_value = "count"
+    )]
+    pub sort: Order,
     #[command(flatten)]
     pub output: SiteFormat,
     #[command(flatten)]
@@ -85,27 +99,72 @@ fn kind(object: &Object) -> String {
     }
 }
 
-fn write_changes(view: &View, out: &mut impl Write, growth: &Growth) -> io::Result<()> {
-    let cell = |value: Option<&str>| shown(value.unwrap_or("-")).into_owned();
-    if !growth.objects.is_empty() {
-        let rows = growth.objects.iter().map(|change| {
-            let ([growth, before, after], object) = (counts(change), &change.object);
-            let site = view.site(change.site);
-            [
-                growth,
-                before,
-                after,
-                kind(object),
-                cell(object.dev),
-                cell(object.owner),
-                site,
-            ]
-        });
-        let headings = [
-            ">GROWTH", ">BEFORE", ">AFTER", "OBJECTS", "DEVICE", "OWNER", "BORN AT",
-        ];
-        view.write_table(out, headings, rows)?;
+/// Names each stack by its first frame. Where stacks begin alike, as they do in a helper, each
+/// also gets the frame at which it parts from the most similar one.
+pub fn short_stacks<S: AsRef<str> + Ord>(view: &View, stacks: &[&[S]]) -> Vec<String> {
+    let mut sorted = stacks.to_vec();
+    sorted.sort_unstable();
+    sorted.dedup();
+    let shared = |a: &[S], b: &[S]| a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    let name = |frames: &&[S]| {
+        let at = sorted.partition_point(|it| it < frames);
+        let neighbours = [at.wrapping_sub(1), at + 1].map(|index| sorted.get(index));
+        let parting = neighbours
+            .iter()
+            .flatten()
+            .map(|it| shared(it, frames))
+            .max();
+        let site = |index: usize| Some(view.brief(frames.get(index)?.as_ref()));
+        match (site(0), parting.filter(|&index| index > 0).and_then(site)) {
+            (Some(first), Some(caller)) => format!("{first}, from {caller}"),
+            (first, _) => first.unwrap_or_default(),
+        }
+    };
+    stacks.iter().map(name).collect()
+}
+
+fn cell(value: Option<&str>) -> String {
+    shown(value.unwrap_or("-")).into_owned()
+}
+
+fn write_objects(view: &View, out: &mut impl Write, changes: &[&Change]) -> io::Result<()> {
+    if changes.is_empty() {
+        return Ok(());
     }
+    let stacks: Vec<&[&str]> = changes.iter().map(|it| it.frames.as_slice()).collect();
+    let places = short_stacks(view, &stacks);
+    let rows = changes.iter().zip(&places).map(|(change, place)| {
+        let ([growth, before, after], object) = (counts(change), &change.object);
+        let place = match place.is_empty() {
+            true => view.site(change.site),
+            false => place.clone(),
+        };
+        let bytes = growth_text(change.pinned_growth());
+        let (dev, owner) = (cell(object.dev), cell(object.owner));
+        [
+            growth,
+            before,
+            after,
+            bytes,
+            kind(object),
+            dev,
+            owner,
+            place,
+        ]
+    });
+    let has_bytes = |it: &&Change| it.pinned_before.bytes > 0 || it.pinned_after.bytes > 0;
+    let bytes = if changes.iter().any(has_bytes) {
+        ">BYTES"
+    } else {
+        ""
+    };
+    let headings = [
+        ">GROWTH", ">BEFORE", ">AFTER", bytes, "OBJECTS", "DEVICE", "OWNER", "BORN AT",
+    ];
+    view.write_table(out, headings, rows)
+}
+
+fn write_references(view: &View, out: &mut impl Write, growth: &Growth) -> io::Result<()> {
     if !growth.references.is_empty() {
         if !growth.objects.is_empty() {
             writeln!(out)?;
@@ -134,23 +193,20 @@ fn write_changes(view: &View, out: &mut impl Write, growth: &Growth) -> io::Resu
     Ok(())
 }
 
-impl Report {
-    /// The files to read for the later capture.
-    pub fn parts(&self) -> Vec<Part> {
-        growth::PARTS
-            .into_iter()
-            .chain(self.stacks.then_some(Part::Stacks))
-            .collect()
-    }
+/// What a command adds to the report.
+pub struct Extra<'a> {
+    /// Fields for the JSON.
+    pub json: Value,
+    /// A table in place of that of the objects.
+    pub objects: Option<Vec<u8>>,
+    /// Text to go before the rest.
+    pub preface: Vec<u8>,
+    /// What to say if nothing was found.
+    pub clean: &'a str,
+}
 
-    /// `extra` has the fields that the JSON gets besides. `clean` is said if there is nothing else.
-    pub fn print(
-        &self,
-        growth: &Growth,
-        after: &Capture,
-        mut extra: Value,
-        clean: &str,
-    ) -> Result<()> {
+impl Report {
+    pub fn print(&self, view: &View, growth: &Growth, after: &Capture, extra: Extra) -> Result<()> {
         if growth.dropped > 0 {
             let dropped = units::counted(growth.dropped, "event");
             note(format!(
@@ -164,34 +220,35 @@ impl Report {
             ));
         }
         blind::explain(&growth.blind).for_each(note);
-        let view = View::new(&self.output, after)?;
         let stacks = Stacks::new(after.text(Part::Stacks));
-        let frames = |change: &Change| match change.growth() > 0 {
+        let frames = |change: &Change| match self.stacks && change.has_grown() {
             true => stacks.of(&change.object.line),
             false => Vec::new(),
         };
+        let mut changes: Vec<&Change> = growth.objects.iter().collect();
+        if self.sort == Order::Bytes {
+            changes.sort_by_key(|change| Reverse(change.pinned_growth().unwrap_or(0)));
+        }
         if !self.output.format.json {
             return print(|out| {
-                write_changes(&view, out, growth)?;
-                for change in growth
-                    .objects
-                    .iter()
-                    .filter(|change| !frames(change).is_empty())
-                {
-                    writeln!(out, "\n{} was born", change.object.label())?;
-                    for frame in frames(change) {
-                        writeln!(out, "  at {}", view.site(frame))?;
-                    }
+                out.write_all(&extra.preface)?;
+                match &extra.objects {
+                    Some(table) => out.write_all(table)?,
+                    None => write_objects(view, out, &changes)?,
                 }
-                findings::write_all(&view, out, &growth.findings)?;
+                write_references(view, out, growth)?;
+                for change in changes.iter().filter(|change| !frames(change).is_empty()) {
+                    writeln!(out, "\n{} was born", change.object.label())?;
+                    view.write_frames(out, "  ", &frames(change))?;
+                }
+                findings::write_all(view, out, &growth.findings)?;
                 match outcome(growth) {
                     Outcome::Found => Ok(()),
-                    Outcome::Clean => writeln!(out, "{clean}"),
+                    Outcome::Clean => writeln!(out, "{}", extra.clean),
                     Outcome::Blind => writeln!(out, "no verdict: not everything could be seen"),
                 }
             });
         }
-
         let reference = |change: &Change| {
             json!({
                 "category": change.object.category,
@@ -207,13 +264,14 @@ impl Report {
         let object = |change: &Change| {
             let mut value = reference(change);
             value["pooled"] = change.object.is_pooled().into();
-            value["frames"] = frames(change)
-                .iter()
-                .map(|frame| view.site_json(frame))
-                .collect();
+            value["frames"] = view.frames_json(&frames(change));
+            value["stack"] = view.frames_json(&change.frames);
+            value["pinned"] = json!(change.pinned_after);
+            value["pinned_growth"] = change.pinned_growth().into();
             value
         };
-        extra["objects"] = growth.objects.iter().map(object).collect();
+        let mut extra = extra.json;
+        extra["objects"] = changes.into_iter().map(object).collect();
         extra["references"] = growth.references.iter().map(reference).collect();
         extra["findings"] = growth
             .findings
@@ -230,8 +288,8 @@ impl Report {
 pub fn run(args: &Args) -> Result<Outcome> {
     let before = load(&args.a, &growth::PARTS)?;
     let after = match &args.b {
-        Some(path) => load(path, &args.report.parts())?,
-        None => args.live.capture(&args.report.parts())?,
+        Some(path) => load(path, &growth::PARTS)?,
+        None => args.live.capture(&growth::PARTS)?,
     };
     let seconds = before.same_load(&after).then(|| after.now() - before.now());
     if seconds.is_none() {
@@ -249,8 +307,24 @@ pub fn run(args: &Args) -> Result<Outcome> {
         note("debug_mask differs between the two, so they do not record the same things");
     }
     let growth = Growth::net(&before, &after, &Filtered(&args.report.filter, after.now()));
-    let extra = json!({ "seconds": seconds });
-    args.report
-        .print(&growth, &after, extra, "no growth and no new finding")?;
+    let view = View::new(&args.report.output, &after)?;
+    let mut extra = Extra {
+        json: json!({ "seconds": seconds }),
+        objects: None,
+        preface: Vec::new(),
+        clean: "no growth and no new finding",
+    };
+    if let Some(key) = args.group_by {
+        let [before, after] = [&before, &after].map(|capture| {
+            let all = Object::parse_all(capture.text(Part::Objects));
+            let chosen = all.filter(|object| args.report.filter.accepts_object(object));
+            let stacks = Stacks::new(capture.text(Part::Stacks));
+            Groups::new(key, &stacks, chosen.map(|object| (object, 1)))
+        });
+        let changes = after.since(before, args.report.sort);
+        extra.json["groups"] = changes.json(&view);
+        changes.write(&view, extra.objects.insert(Vec::new()))?;
+    }
+    args.report.print(&view, &growth, &after, extra)?;
     Ok(outcome(&growth))
 }

@@ -7,14 +7,14 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::json;
 
-use super::group::{print_groups, Key};
+use super::group::{Groups, Key};
 use super::Outcome;
 use crate::blind;
 use crate::filter::Filter;
 use crate::format::block::Finding;
 use crate::format::snapshot::Part;
 use crate::growth::unstored_findings;
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::output::{note, print, print_json_list_and, units, SiteFormat, View, ALARM};
 use crate::source::Source;
 
@@ -47,12 +47,17 @@ fn as_culprit<'a>(finding: &'a Finding, now: f64) -> Object<'a> {
     let mut object = Object::named_by(finding.category, header);
     object.owner = header.get("blame");
     object.line.site = Some(&finding.blame_site);
+    // The process is on the line of the object, or else on that of who noticed.
+    let mut lines = finding.block.under.iter().map(|block| block.line);
+    object.pid = object.pid.or(lines.find_map(|line| line.number("pid")));
     object.age = now - header.number("time").unwrap_or(now);
     object
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let capture = args.source.capture(&[Part::Findings])?;
+    let capture = args
+        .source
+        .capture(&[Key::parts(args.group_by), vec![Part::Findings]].concat())?;
     let view = View::new(&args.output, &capture)?;
     let (json, now) = (args.output.format.json, capture.now());
     let mut findings = Finding::parse_all(capture.text(Part::Findings));
@@ -64,7 +69,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
         let items = findings
             .iter()
             .map(|finding| (as_culprit(finding, now), finding.occurrences()));
-        print_groups(&view, json, key, items)?;
+        let stacks = Stacks::new(capture.text(Part::Stacks));
+        Groups::new(key, &stacks, items).print(&view, json, None)?;
     } else if json {
         let items = findings.iter().map(|finding| view.finding_json(finding));
         print_json_list_and("findings", items, &[("blind", json!(blind))])?;

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::why::{claim, facts, title, Options, Printer};
+use super::why::{claim, facts, openers, title, Options, Printer};
 use crate::format::block::{Block, Finding};
 use crate::format::text::shown;
 use crate::ledger::{Object, Stacks};
@@ -65,7 +65,7 @@ impl<W: Write> Drawing<'_, W> {
 
     fn site(&self, site: Option<&str>) -> String {
         site.filter(|&site| site != "?")
-            .map(|site| self.view.site(site))
+            .map(|site| self.view.brief(site))
             .unwrap_or_default()
     }
 
@@ -75,7 +75,12 @@ impl<W: Write> Drawing<'_, W> {
             Some(&id) => id,
             None => self.add(
                 OBJECT,
-                &[title(node), facts(node), self.site(node.object.line.site)],
+                &[
+                    title(node),
+                    facts(node),
+                    self.site(Some(&node.object.birthplace())),
+                    openers(node).unwrap_or_default(),
+                ],
             )?,
         };
         self.drawn.insert(key, id);

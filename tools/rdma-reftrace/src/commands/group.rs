@@ -4,14 +4,17 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use serde_json::json;
+use serde_json::{json, Value};
 
+use crate::format::snapshot::Part;
 use crate::format::text::{decode, shown};
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::output::{print, print_json_list, units, View};
+use crate::pinned::{growth_text, Pinned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Key {
@@ -19,76 +22,235 @@ pub enum Key {
     Site,
     Category,
     Device,
+    Cgroup,
+    #[value(alias = "process")]
+    Pid,
+    Stack,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Order {
+    #[default]
+    #[value(alias = "objects")]
+    Count,
+    /// Pinned bytes
+    #[value(alias = "pinned")]
+    Bytes,
+}
+
+/// What the members of a group have in common.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Common<'a> {
+    Text(Option<&'a str>),
+    Process(Option<&'a str>, Option<u32>),
+    Site(&'a str),
+    Stack(Vec<&'a str>),
+}
+
+impl Key {
+    /// The files to read besides.
+    pub fn parts(key: Option<Key>) -> Vec<Part> {
+        Vec::from_iter((key == Some(Key::Stack)).then_some(Part::Stacks))
+    }
+
+    fn of<'a>(self, object: &Object<'a>, stacks: &Stacks<'a>) -> Common<'a> {
+        match self {
+            Key::Owner => Common::Text(object.owner),
+            Key::Site => Common::Site(object.site()),
+            Key::Category => Common::Text(Some(object.category)),
+            Key::Device => Common::Text(object.dev),
+            Key::Cgroup => Common::Text(object.cgroup),
+            Key::Pid => Common::Process(object.owner, object.pid),
+            Key::Stack => Common::Stack(stacks.of_birth(object)),
+        }
+    }
+
+    /// In JSON, and over a column.
+    fn titles(self) -> (&'static str, &'static str) {
+        match self {
+            Key::Owner => ("owner", "OWNER"),
+            Key::Site => ("site", "SITE"),
+            Key::Category => ("category", "CATEGORY"),
+            Key::Device => ("dev", "DEVICE"),
+            Key::Cgroup => ("cgroup", "CGROUP"),
+            Key::Pid => ("pid", "PROCESS"),
+            Key::Stack => ("stack", "STACK"),
+        }
+    }
+}
+
+impl Common<'_> {
+    fn json(&self, view: &View, key: Key, group: &Group) -> Value {
+        let (field, _) = key.titles();
+        match self {
+            Common::Text(text) => json!({field: text.map(decode)}),
+            Common::Process(owner, pid) => {
+                json!({field: pid, "owner": owner.map(decode), "exited": group.exited})
+            }
+            Common::Site(site) => json!({field: view.site_json(site)}),
+            Common::Stack(frames) => json!({field: view.frames_json(frames)}),
+        }
+    }
+
+    /// A stack takes a line for each frame.
+    fn text(&self, view: &View, group: &Group) -> String {
+        let mark = if group.exited { " (exited)" } else { "" };
+        let name = |text: &Option<&str>| shown(text.unwrap_or("-")).into_owned();
+        match self {
+            Common::Process(owner, Some(pid)) => format!("{}[{pid}]{mark}", name(owner)),
+            Common::Text(text) | Common::Process(text, None) => name(text),
+            Common::Site(site) => view.site(site),
+            Common::Stack(frames) => {
+                let frames: Vec<_> = frames.iter().map(|frame| view.site(frame)).collect();
+                frames.join("\n")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default)]
 struct Group<'a> {
     count: u64,
+    pinned: Pinned,
+    /// Their maker has ended.
+    exited: bool,
     oldest: f64,
     categories: BTreeMap<&'a str, u64>,
 }
 
-/// Prints the groups of `items`, each of which is an object and how many it stands for.
-pub fn print_groups<'a>(
-    view: &View,
-    json: bool,
+pub struct Groups<'a> {
     key: Key,
-    items: impl Iterator<Item = (Object<'a>, u64)>,
-) -> Result<()> {
-    let mut groups: HashMap<Option<&str>, Group> = HashMap::new();
-    for (object, weight) in items {
-        let value = match key {
-            Key::Owner => object.owner,
-            Key::Site => Some(object.site()),
-            Key::Category => Some(object.category),
-            Key::Device => object.dev,
-        };
-        let group = groups.entry(value).or_default();
-        group.count = group.count.saturating_add(weight);
-        group.oldest = group.oldest.max(object.age);
-        let count = group.categories.entry(object.category).or_default();
-        *count = count.saturating_add(weight);
-    }
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|(value, group)| (Reverse(group.count), *value));
+    all: HashMap<Common<'a>, Group<'a>>,
+}
 
-    let (field, heading) = match key {
-        Key::Owner => ("owner", "OWNER"),
-        Key::Site => ("site", "SITE"),
-        Key::Category => ("category", "CATEGORY"),
-        Key::Device => ("dev", "DEVICE"),
-    };
-    if json {
-        let items = groups.iter().map(|(value, group)| {
-            let value = match value {
-                Some(site) if key == Key::Site => view.site_json(site),
-                _ => value.map(decode).into(),
-            };
-            let Group {
-                count,
-                oldest,
-                categories,
-            } = group;
-            json!({field: value, "count": count, "oldest": oldest, "categories": categories})
-        });
-        return print_json_list("groups", items);
+/// The rows for one group: its cells, and under the last of them that cell's further lines.
+fn rows<const N: usize>(mut cells: [String; N]) -> Vec<[String; N]> {
+    let last = std::mem::take(&mut cells[N - 1]);
+    let mut rows = Vec::new();
+    for line in last.split('\n') {
+        cells[N - 1] = line.into();
+        rows.push(std::mem::replace(&mut cells, [const { String::new() }; N]));
     }
-    let rows = groups.iter().map(|(value, group)| {
-        let parts = group
-            .categories
-            .iter()
-            .map(|(name, count)| format!("{}={count}", shown(name)));
-        let value = match value {
-            Some(site) if key == Key::Site => view.site(site),
-            _ => shown(value.unwrap_or("-")).into(),
-        };
-        let parts = parts.collect::<Vec<_>>().join(" ");
-        [
-            group.count.to_string(),
-            units::age(group.oldest),
-            parts,
-            value,
-        ]
-    });
-    print(|out| view.write_table(out, [">COUNT", ">OLDEST", "OF", heading], rows))
+    rows
+}
+
+impl<'a> Groups<'a> {
+    /// Each of `items` is an object and how many it stands for.
+    pub fn new(
+        key: Key,
+        stacks: &Stacks<'a>,
+        items: impl Iterator<Item = (Object<'a>, u64)>,
+    ) -> Self {
+        let mut all: HashMap<Common, Group> = HashMap::new();
+        for (object, weight) in items {
+            let group = all.entry(key.of(&object, stacks)).or_default();
+            group.count = group.count.saturating_add(weight);
+            group.exited = key == Key::Pid && object.exited;
+            group.pinned.add(Pinned::of(&object));
+            group.oldest = group.oldest.max(object.age);
+            let count = group.categories.entry(object.category).or_default();
+            *count = count.saturating_add(weight);
+        }
+        Groups { key, all }
+    }
+
+    /// `order` is `None` for findings and events, which pin nothing.
+    pub fn print(self, view: &View, json: bool, order: Option<Order>) -> Result<()> {
+        let mut groups: Vec<_> = self.all.iter().collect();
+        groups.sort_by_key(|&(common, group)| {
+            let bytes = (order == Some(Order::Bytes)).then_some(group.pinned);
+            (Reverse((bytes, group.count)), common)
+        });
+        if json {
+            let items = groups.iter().map(|(common, group)| {
+                let mut value = common.json(view, self.key, group);
+                value["count"] = group.count.into();
+                value["oldest"] = group.oldest.into();
+                value["categories"] = json!(group.categories);
+                if order.is_some() {
+                    value["pinned"] = json!(group.pinned);
+                }
+                value
+            });
+            return print_json_list("groups", items);
+        }
+        let rows = groups.iter().flat_map(|(common, group)| {
+            let parts = group.categories.iter();
+            let parts = parts.map(|(name, count)| format!("{}={count}", shown(name)));
+            rows([
+                group.count.to_string(),
+                group.pinned.to_string(),
+                units::age(group.oldest),
+                parts.collect::<Vec<_>>().join(" "),
+                common.text(view, group),
+            ])
+        });
+        let has_bytes = order.is_some() && groups.iter().any(|it| it.1.pinned.bytes > 0);
+        let pinned = if has_bytes { ">PINNED" } else { "" };
+        let headings = [">COUNT", pinned, ">OLDEST", "OF", self.key.titles().1];
+        print(|out| view.write_table(out, headings, rows))
+    }
+
+    /// The groups that changed, greatest growth first.
+    pub fn since(self, mut before: Groups<'a>, order: Order) -> GroupChanges<'a> {
+        let mut all = Vec::new();
+        for (common, after) in self.all {
+            let before = before.all.remove(&common).unwrap_or_default();
+            all.push((common, before, after));
+        }
+        let gone = before.all.into_iter();
+        all.extend(gone.map(|(common, before)| (common, before, Group::default())));
+        all.retain(|(_, a, b)| a.count != b.count || b.pinned.since(&a.pinned).unwrap_or(0) != 0);
+        all.sort_by_cached_key(|(common, a, b)| {
+            let bytes = (order == Order::Bytes).then(|| b.pinned.since(&a.pinned).unwrap_or(0));
+            (Reverse((bytes, b.more_than(a))), common.clone())
+        });
+        GroupChanges { key: self.key, all }
+    }
+}
+
+impl Group<'_> {
+    fn more_than(&self, before: &Group) -> i64 {
+        self.count.wrapping_sub(before.count) as i64
+    }
+}
+
+/// Groups in two captures.
+pub struct GroupChanges<'a> {
+    key: Key,
+    all: Vec<(Common<'a>, Group<'a>, Group<'a>)>,
+}
+
+impl GroupChanges<'_> {
+    pub fn json(&self, view: &View) -> Value {
+        let items = self.all.iter().map(|(common, before, after)| {
+            let mut value = common.json(view, self.key, after);
+            value["before"] = before.count.into();
+            value["after"] = after.count.into();
+            value["growth"] = after.more_than(before).into();
+            value["pinned"] = json!(after.pinned);
+            value["pinned_growth"] = after.pinned.since(&before.pinned).into();
+            value
+        });
+        items.collect()
+    }
+
+    pub fn write(&self, view: &View, out: &mut impl Write) -> io::Result<()> {
+        if self.all.is_empty() {
+            return Ok(());
+        }
+        let rows = self.all.iter().flat_map(|(common, before, after)| {
+            rows([
+                format!("{:+}", after.more_than(before)),
+                before.count.to_string(),
+                after.count.to_string(),
+                growth_text(after.pinned.since(&before.pinned)),
+                after.pinned.to_string(),
+                common.text(view, after),
+            ])
+        });
+        let (_, last) = self.key.titles();
+        let headings = [">GROWTH", ">BEFORE", ">AFTER", ">BYTES", ">PINNED", last];
+        view.write_table(out, headings, rows)
+    }
 }

@@ -13,12 +13,12 @@ use anyhow::{Context, Result};
 use clap::ValueHint;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
-use super::group::{print_groups, Key};
+use super::group::{Groups, Key};
 use crate::filter::{self, Filter};
 use crate::follow::Cursor;
 use crate::format::line::{lines, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::output::{file, note, print, print_json_list, SiteFormat, View, ALARM};
 use crate::source::Source;
 
@@ -45,30 +45,28 @@ pub struct Args {
 }
 
 /// An event does not say who owns its object; the ledger does.
-struct Owners<'a>(HashMap<u64, &'a str>);
+struct Subjects<'a>(HashMap<u64, Object<'a>>);
 
-impl<'a> Owners<'a> {
+impl<'a> Subjects<'a> {
     fn new(capture: &'a Capture) -> Self {
         let files = [Part::Objects, Part::Graveyard].map(|part| capture.text(part));
         let objects = files.into_iter().flat_map(Object::parse_all);
-        Owners(
-            objects
-                .filter_map(|object| Some((object.serial, object.owner?)))
-                .collect(),
-        )
+        Subjects(objects.map(|object| (object.serial, object)).collect())
     }
 
-    fn of(&self, event: &Line) -> Option<&'a str> {
-        self.0.get(&event.number("serial")?).copied()
+    fn of(&self, event: &Line) -> Option<&Object<'a>> {
+        self.0.get(&event.number("serial")?)
     }
 }
 
 impl Args {
     fn capture(&self) -> Result<Capture> {
-        match self.filter.scope.owner.is_some() || self.group_by == Some(Key::Owner) {
+        let by_subject = matches!(self.group_by, Some(Key::Owner | Key::Cgroup | Key::Stack));
+        let files = vec![Part::History, Part::Objects, Part::Graveyard];
+        match self.filter.needs_subjects() || by_subject {
             true => self
                 .source
-                .capture(&[Part::History, Part::Objects, Part::Graveyard]),
+                .capture(&[files, Key::parts(self.group_by)].concat()),
             false => self.source.capture(&[Part::History]),
         }
     }
@@ -91,17 +89,27 @@ pub fn run(args: &Args) -> Result<()> {
         return follow(args, capture);
     }
     let view = View::new(&args.style, &capture)?;
-    let (json, now, owners) = (args.style.format.json, capture.now(), Owners::new(&capture));
+    let (json, now, subjects) = (
+        args.style.format.json,
+        capture.now(),
+        Subjects::new(&capture),
+    );
     let all = lines(capture.text(Part::History));
-    let mut events = all.filter(|line| args.filter.accepts_event(*line, owners.of(line), now));
+    let mut events = all.filter(|line| args.filter.accepts_event(*line, subjects.of(line), now));
     if let Some(key) = args.group_by {
         let items = events.filter(|line| !is_gap(line)).map(|line| {
+            let subject = subjects.of(&line).copied();
             let mut object = Object::named_by(line.word(1), line);
-            object.owner = owners.of(&line).or(line.module()).or(line.get("task"));
+            let owner = subject.and_then(|it| it.owner).filter(|_| key != Key::Pid);
+            let module = line.module().filter(|_| key != Key::Pid);
+            object.owner = owner.or(module).or(line.get("task"));
+            object.cgroup = subject.and_then(|it| it.cgroup);
+            object = subject.filter(|_| key == Key::Stack).unwrap_or(object);
             object.age = now - line.word(0).parse().unwrap_or(now);
             (object, crate::follow::events_in(&line))
         });
-        print_groups(&view, json, key, items)
+        let stacks = Stacks::new(capture.text(Part::Stacks));
+        Groups::new(key, &stacks, items).print(&view, json, None)
     } else if json {
         print_json_list("events", events.map(|line| view.event_json(&line)))
     } else {
@@ -139,10 +147,10 @@ fn follow(args: &Args, mut capture: Capture) -> Result<()> {
     };
     let mut cursor = Cursor::default();
     loop {
-        let (now, owners) = (capture.now(), Owners::new(&capture));
+        let (now, subjects) = (capture.now(), Subjects::new(&capture));
         for line in cursor.advance(capture.text(Part::History)) {
             let line = Line::parse(&line);
-            if !args.filter.accepts_event(line, owners.of(&line), now) {
+            if !args.filter.accepts_event(line, subjects.of(&line), now) {
                 continue;
             }
             let record = match args.style.format.json {

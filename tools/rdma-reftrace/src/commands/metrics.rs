@@ -289,6 +289,39 @@ fn add_counters(metrics: &mut Metrics, capture: &Capture) {
     }
 }
 
+fn add_programs(metrics: &mut Metrics, capture: &Capture) {
+    let mut cgroups: BTreeMap<Option<&str>, f64> = BTreeMap::new();
+    let mut unknown = 0.0;
+    for line in lines_of(capture.text(Part::Counters), "process") {
+        *cgroups.entry(line.get("cgroup")).or_default() += count(&line, "value");
+        unknown += count(&line, "unknown");
+    }
+    // The largest choose labels first.
+    let mut cgroups = Vec::from_iter(cgroups);
+    cgroups.sort_by(|a, b| b.1.total_cmp(&a.1));
+    for (cgroup, bytes) in cgroups {
+        let help = "Memory that programs' MRs pin.";
+        metrics.add("pinned_bytes", help, &[("cgroup", cgroup)], bytes);
+    }
+    for line in lines_of(capture.text(Part::Status), "agent") {
+        metrics.add(
+            "unsized_mrs",
+            "MRs that pinned_bytes leaves out.",
+            &[],
+            unknown,
+        );
+        for (result, key) in [
+            ("recorded", "stacks"),
+            ("lost", "lost"),
+            ("unreadable", "unreadable"),
+            ("no_room", "no_room"),
+        ] {
+            let (help, labels) = ("Births that the agent saw.", [("result", Some(result))]);
+            metrics.add("program_stacks_total", help, &labels, count(&line, key));
+        }
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let capture = args.source.capture(&[Part::Findings, Part::Counters])?;
     let mut metrics = Metrics {
@@ -298,6 +331,7 @@ pub fn run(args: &Args) -> Result<()> {
     add_status(&mut metrics, &capture);
     add_findings(&mut metrics, &capture);
     add_counters(&mut metrics, &capture);
+    add_programs(&mut metrics, &capture);
 
     if args.format.json {
         let samples = metrics.all.iter().flat_map(|(name, metric)| {

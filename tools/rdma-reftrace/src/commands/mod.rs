@@ -2,10 +2,12 @@
 
 //! One file for each command.
 
+pub mod agent;
 pub mod clear;
 pub mod counters;
 pub mod diff;
 pub mod findings;
+pub mod flame;
 pub mod graph;
 mod group;
 pub mod history;
@@ -52,10 +54,13 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Findings(args) => return findings::run(&args),
         Command::Diff(args) => return diff::run(&args),
         Command::Run(args) => return run::run(&args),
+        Command::Agent(args) => return agent::run(&args),
+        Command::ReadProgram => crate::agent::helper::run()?,
         Command::Clear(args) => clear::run(&args)?,
         Command::Status(args) => status::run(&args)?,
         Command::Objects(args) => objects::run(&args)?,
         Command::Why(args) => why::run(&args)?,
+        Command::Flame(args) => flame::run(&args)?,
         Command::Graph(args) => graph::run(&args)?,
         Command::History(args) => history::run(&args)?,
         Command::Counters(args) => counters::run(&args)?,

@@ -2,14 +2,17 @@
 
 //! `objects`.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 
-use super::group::{print_groups, Key};
+use super::group::{Groups, Key, Order};
 use crate::filter::Filter;
 use crate::format::snapshot::Part;
 use crate::format::text::shown;
-use crate::ledger::Object;
+use crate::ledger::{Object, Stacks};
 use crate::output::{print, print_json_list, units, SiteFormat, View};
+use crate::pinned::Pinned;
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]
@@ -17,6 +20,17 @@ pub struct Args {
     /// Count them instead
     #[arg(short, long, value_name = "KEY", ignore_case = true)]
     group_by: Option<Key>,
+    /// What to put first
+    #[arg(
+        long,
+        value_name = "ORDER",
+        ignore_case = true,
+        default_value = "count"
+    )]
+    sort: Order,
+    /// Show the stack of each birth that has one
+    #[arg(short, long, conflicts_with = "group_by")]
+    stacks: bool,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -26,36 +40,54 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let capture = args.source.capture(&[Part::Objects])?;
+    let mut parts = Key::parts(args.group_by);
+    parts.push(Part::Objects);
+    parts.extend(args.stacks.then_some(Part::Stacks));
+    let capture = args.source.capture(&parts)?;
     let view = View::new(&args.output, &capture)?;
+    let stacks = Stacks::new(capture.text(Part::Stacks));
     let json = args.output.format.json;
     let all = Object::parse_all(capture.text(Part::Objects));
     let chosen = all.filter(|object| args.filter.accepts_object(object));
     if let Some(key) = args.group_by {
-        return print_groups(&view, json, key, chosen.map(|object| (object, 1)));
+        let groups = Groups::new(key, &stacks, chosen.map(|object| (object, 1)));
+        return groups.print(&view, json, Some(args.sort));
     }
     let mut objects: Vec<Object> = chosen.collect();
-    objects.sort_unstable_by_key(|object| object.serial);
+    objects.sort_unstable_by_key(|object| {
+        let bytes = object.pinned.filter(|_| args.sort == Order::Bytes);
+        (Reverse(bytes), object.serial)
+    });
+    let frames = |object: &Object| match args.stacks {
+        true => stacks.of(&object.line),
+        false => Vec::new(),
+    };
     if json {
-        return print_json_list(
-            "objects",
-            objects.iter().map(|object| view.object_json(object)),
-        );
+        let items = objects.iter().map(|object| {
+            let mut value = view.object_json(object);
+            if args.stacks {
+                value["frames"] = view.frames_json(&frames(object));
+            }
+            value
+        });
+        return print_json_list("objects", items);
     }
-    let rows = objects.iter().map(|object| {
-        [
+    let rows = objects.iter().flat_map(|object| {
+        let row = [
             shown(object.category).into(),
             object.label(),
             object.owner_label(),
             units::object_age(object),
-            view.site(object.site()),
-        ]
+            Pinned::of(object).to_string(),
+            view.brief(&object.birthplace()),
+        ];
+        let under = frames(object)
+            .into_iter()
+            .map(|frame| view.frame_row(frame));
+        [row].into_iter().chain(under)
     });
-    print(|out| {
-        view.write_table(
-            out,
-            ["CATEGORY", "OBJECT", "OWNER", ">AGE", "BORN AT"],
-            rows,
-        )
-    })
+    let has_bytes = objects.iter().any(|object| object.pinned > Some(0));
+    let pinned = if has_bytes { ">PINNED" } else { "" };
+    let headings = ["CATEGORY", "OBJECT", "OWNER", ">AGE", pinned, "BORN AT"];
+    print(|out| view.write_table(out, headings, rows))
 }

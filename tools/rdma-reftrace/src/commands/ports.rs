@@ -90,7 +90,7 @@ fn write_port(view: &View, out: &mut impl Write, port: &Port) -> io::Result<()> 
             },
         ]
     });
-    view.write_table(out, ["  COUNTER", ">VALUE", "", "RATE"], rows)
+    view.write_table(out, ["  COUNTER", ">VALUE", " ", "RATE"], rows)
 }
 
 fn boot(capture: &Capture) -> Option<String> {

@@ -19,8 +19,9 @@ pub struct Args {
     /// Where to write it, readable by its owner alone; - is standard output
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
-    /// Replace the names of the host, processes and cgroups, addresses, and drivers' messages with
-    /// stand-ins, which are the same in every snapshot of this host
+    /// Replace the names of the host, processes and cgroups, programs' paths and functions,
+    /// addresses, MRs' keys and drivers' messages with stand-ins, which are the same in every
+    /// snapshot of this host
     #[arg(long)]
     redact: bool,
     #[command(flatten)]

@@ -87,6 +87,15 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
         .map(|(state, count)| format!("{count} {state}"));
     let states = list(states.collect()).unwrap_or("-".into());
     writeln!(out, "hooks     {states}")?;
+    if let Some(agent) = all("agent").next() {
+        let [stacks, lost, unreadable, no_room] =
+            ["stacks", "lost", "unreadable", "no_room"].map(|key| cell(&agent, key));
+        writeln!(
+            out,
+            "agent     {stacks} stacks given; {lost} lost, {unreadable} unreadable, \
+             {no_room} without room"
+        )?;
+    }
     let drops = all("drop").filter(|line| is_above_zero(line, "count"));
     let drops = drops.map(|line| format!("{} {}", cell(&line, "count"), cell(&line, "reason")));
     match list(drops.collect()) {
@@ -117,7 +126,7 @@ pub fn run(args: &Args) -> Result<()> {
             "types": list(&all("type")),
         });
         for kind in [
-            "version", "clock", "settings", "memory", "findings", "waits",
+            "version", "clock", "settings", "memory", "findings", "waits", "agent",
         ] {
             value[kind] = view.line_json(&capture.status(kind));
         }

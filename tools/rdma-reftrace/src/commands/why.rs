@@ -19,9 +19,15 @@ use crate::output::{print, print_json, units, SiteFormat, View, ALARM, FAINT, ST
 use crate::source::Source;
 use crate::tree::{Answer, HeldAt, Node};
 
+/// The fields of an MR, a QP or a CM id that are shown beside its name.
+const DETAILS: [&str; 6] = ["length", "access", "lkey", "rkey", "state", "event_status"];
+
+const MAX_OPENERS: usize = 8;
+
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// A device, a netdev, DEVICE/CATEGORY/ID, a QP number, a driver's type, or serial=N
+    /// A device, a netdev, DEVICE/CATEGORY/ID, a QP number, a driver's type, an MR's key=N, or
+    /// serial=N
     object: Name,
     /// Show the stack of each birth and of each get that has one
     #[arg(short, long)]
@@ -74,14 +80,34 @@ pub fn facts(node: &Node) -> String {
     if object.serial == 0 {
         return "gone, or not recorded".into();
     }
-    let owner = object
-        .owner
-        .map(|_| format!("owner {}, ", object.owner_label()));
-    format!(
-        "{}age {}",
-        owner.unwrap_or_default(),
-        units::object_age(object)
-    )
+    let owner = object.owner.map(|_| object.owner_label());
+    let mut facts = Vec::from_iter(owner.map(|owner| format!("owner {owner}")));
+    facts.push(format!("age {}", units::object_age(object)));
+    if node.pinned.bytes > 0 {
+        facts.push(format!("pins {}", node.pinned));
+    }
+    for key in DETAILS.into_iter().filter(|_| node.count == 1) {
+        let value = object.line.get(key);
+        facts.extend(value.map(|value| format!("{key} {}", shown(value))));
+    }
+    facts.join(", ")
+}
+
+/// Who has a node open, unless that is its maker alone.
+pub fn openers(node: &Node) -> Option<String> {
+    let is_maker = |line: &Line| line.number("pid") == node.object.pid && !node.object.exited;
+    let process = |line: &Line| {
+        let [task, pid] = ["task", "pid"].map(|key| shown(line.get(key).unwrap_or("?")));
+        match line.get("by") {
+            Some("mapping") => format!("{task}[{pid}] (only mapped)"),
+            _ => format!("{task}[{pid}]"),
+        }
+    };
+    let mut names: Vec<_> = node.open_in.iter().take(MAX_OPENERS).map(process).collect();
+    if let more @ 1.. = node.open_in.len() - names.len() {
+        names.push(format!("and {more} more"));
+    }
+    (!node.open_in.iter().all(is_maker)).then(|| format!("held open by {}", names.join(", ")))
 }
 
 /// What a call site holds, and since when.
@@ -127,13 +153,12 @@ impl Printer<'_> {
         verb: &str,
         line: &Line,
     ) -> io::Result<()> {
-        if let Some(site) = line.site.filter(|&site| site != "?") {
-            writeln!(out, "{indent}{verb} at {}", self.view.site(site))?;
+        let site = line.site.filter(|&site| site != "?");
+        if let Some(place) = self.view.place(&Line { site, ..*line }) {
+            writeln!(out, "{indent}{verb} {place}")?;
         }
-        for frame in self.stacks.of(line) {
-            writeln!(out, "{indent}  at {}", self.view.site(frame))?;
-        }
-        Ok(())
+        let indent = format!("{indent}  ");
+        self.view.write_frames(out, &indent, &self.stacks.of(line))
     }
 
     /// `first` goes before the node's first line, and `indent` before the others.
@@ -160,6 +185,9 @@ impl Printer<'_> {
         let mut left = node.sites.len() + node.children.len() + usize::from(node.omitted > 0);
         let stem = if left > 0 { "│ " } else { "  " };
         self.write_place(out, &format!("{indent}{stem}"), "born", &node.object.line)?;
+        if let Some(openers) = openers(node) {
+            writeln!(out, "{indent}{stem}{openers}")?;
+        }
         let mut branch = || {
             left -= 1;
             let (first, rest) = if left > 0 {
@@ -187,7 +215,8 @@ impl Printer<'_> {
     fn write_answer(&self, out: &mut impl Write, answer: &Answer, name: &Name) -> io::Result<()> {
         for root in &answer.roots {
             self.write_node(out, root, "", "")?;
-            if root.sites.is_empty() && root.children.is_empty() && !root.repeated {
+            let is_held = !root.sites.is_empty() || !root.children.is_empty() || root.repeated;
+            if !is_held && openers(root).is_none() {
                 writeln!(out, "  no recorded object or call site holds it")?;
             }
         }
@@ -199,7 +228,7 @@ impl Printer<'_> {
             )?;
         }
         if answer.roots.is_empty() {
-            match answer.dead.is_empty() {
+            match answer.dead.is_empty() && answer.events.is_empty() {
                 true => writeln!(out, "{name} is gone, or not recorded")?,
                 false => writeln!(out, "{name} has been destroyed")?,
             }
@@ -208,15 +237,14 @@ impl Printer<'_> {
             writeln!(out)?;
             self.view.write_block(out, block, STRONG)?;
         }
+        for event in &answer.events {
+            writeln!(out, "  {}", self.view.line(event))?;
+        }
         findings::write_all(&self.view, out, &answer.findings)
     }
 
     fn frames_json(&self, line: &Line) -> Value {
-        self.stacks
-            .of(line)
-            .into_iter()
-            .map(|frame| self.view.site_json(frame))
-            .collect()
+        self.view.frames_json(&self.stacks.of(line))
     }
 
     fn node_json(&self, node: &Node) -> Value {
@@ -230,6 +258,12 @@ impl Printer<'_> {
         let mut value = self.view.object_json(&node.object);
         value["count"] = node.count.into();
         value["frames"] = self.frames_json(&node.object.line);
+        value["pinned_total"] = json!(node.pinned);
+        value["open_in"] = node
+            .open_in
+            .iter()
+            .map(|it| self.view.line_json(it))
+            .collect();
         value["held_at"] = node.sites.iter().map(held_at).collect();
         value["held_by"] = node
             .children
@@ -257,6 +291,7 @@ impl Printer<'_> {
             "objects": answer.roots.iter().map(|root| self.node_json(root)).collect::<Value>(),
             "omitted": answer.omitted,
             "dead": answer.dead.iter().map(dead).collect::<Value>(),
+            "events": answer.events.iter().map(|it| self.view.event_json(it)).collect::<Value>(),
             "findings": findings.collect::<Value>(),
         })
     }
@@ -265,6 +300,7 @@ impl Printer<'_> {
 pub fn run(args: &Args) -> Result<()> {
     let mut parts = Answer::PARTS.to_vec();
     parts.extend(args.stacks.then_some(Part::Stacks));
+    parts.extend(args.object.is_key().then_some(Part::History));
     let capture = args.options.source.capture(&parts)?;
     let answer = args.options.answer(&capture, Some(&args.object))?;
     let view = View::new(&args.options.output, &capture)?;

@@ -18,7 +18,7 @@ use object::{
 
 use super::elf::Elf;
 use super::Place;
-use crate::format::site::{demangled, Inlined};
+use crate::format::site::{demangled_name, Inlined};
 
 pub type Lines = addr2line::Context<EndianSlice<'static, RunTimeEndian>>;
 
@@ -124,7 +124,7 @@ pub fn place(lines: &Lines, address: u64) -> Option<Place> {
         let name = frame.function.as_ref().and_then(|it| it.raw_name().ok());
         let line = frame.location.and_then(|it| {
             Some(Inlined {
-                function: demangled(&name.unwrap_or("?".into())),
+                function: demangled_name(&name.unwrap_or("?".into())),
                 file: it.file?.to_owned(),
                 line: it.line.filter(|&line| line != 0)?,
             })

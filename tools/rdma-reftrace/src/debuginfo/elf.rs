@@ -35,23 +35,37 @@ pub struct ElfFile {
 /// Reads the headers now and each section when it is asked for.
 ///
 /// What is read is never freed: the DWARF reader borrows it, and is kept until the program ends.
-fn parse(path: &Path) -> Option<Elf> {
-    let cache: &ReadCache<File> = Box::leak(Box::new(ReadCache::new(File::open(path).ok()?)));
+pub fn parse(file: File) -> Option<Elf> {
+    let cache: &ReadCache<File> = Box::leak(Box::new(ReadCache::new(file)));
     Elf::parse(cache).ok()
 }
 
+/// In hexadecimal. `None` also for one of a length that no linker's hash has.
+pub fn build_id<'data>(elf: &impl Object<'data>) -> Option<String> {
+    let bytes = elf
+        .build_id()
+        .ok()?
+        .filter(|it| (2..=32).contains(&it.len()))?;
+    let digits = bytes.iter().map(|byte| format!("{byte:02x}"));
+    Some(digits.collect::<Vec<_>>().concat())
+}
+
+/// Unlike [`parse`], this keeps neither the file nor its headers.
+pub fn read_build_id(file: File) -> Option<String> {
+    build_id(&object::File::parse(&ReadCache::new(file)).ok()?)
+}
+
+/// Where the debug information with this build id is installed.
+pub fn build_id_path(build_id: &str) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_at_checked(2)?;
+    Some(format!("{DEBUG_DIR}/.build-id/{first}/{rest}.debug").into())
+}
+
 /// Where the debug information that was stripped from `elf` may be, by its build id or by the name
-/// in its `.gnu_debuglink` section.
-fn separate_debug_paths(elf: &Elf, path: &Path) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    if let Ok(Some([first, rest @ ..])) = elf.build_id() {
-        let start = format!("{DEBUG_DIR}/.build-id/{first:02x}/");
-        let name = rest
-            .iter()
-            .fold(start, |name, byte| name + &format!("{byte:02x}"));
-        paths.push((name + ".debug").into());
-    }
-    if let (Ok(Some((name, _))), Ok(path)) = (elf.gnu_debuglink(), path.canonicalize()) {
+/// in its `.gnu_debuglink` section. `path` is that of `elf`, without symbolic links.
+pub fn separate_debug_paths(elf: &Elf, path: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(build_id(elf).and_then(|id| build_id_path(&id)));
+    if let Ok(Some((name, _))) = elf.gnu_debuglink() {
         let beside = path.with_file_name(OsStr::from_bytes(name));
         let hidden = path.with_file_name(".debug").join(OsStr::from_bytes(name));
         let installed = Path::new(DEBUG_DIR).join(beside.strip_prefix("/").unwrap_or(&beside));
@@ -62,13 +76,13 @@ fn separate_debug_paths(elf: &Elf, path: &Path) -> Vec<PathBuf> {
 
 /// The file at `path`, or else the one that has its debug information.
 fn with_debug_info(path: &Path) -> Option<Elf> {
-    let elf = parse(path)?;
+    let elf = parse(File::open(path).ok()?)?;
     if elf.has_debug_symbols() {
         return Some(elf);
     }
-    separate_debug_paths(&elf, path)
+    separate_debug_paths(&elf, &path.canonicalize().ok()?)
         .iter()
-        .filter_map(|path| parse(path))
+        .filter_map(|path| parse(File::open(path).ok()?))
         .find(|other| other.has_debug_symbols() && other.build_id() == elf.build_id())
 }
 

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finds the file and line of a frame, in the debug information of the kernel and its modules.
+//! Finds the file and line of a frame, in the debug information of the kernel, its modules and
+//! programs.
 
-mod dwarf;
-mod elf;
+pub mod dwarf;
+pub mod elf;
+pub mod names;
+mod programs;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,6 +15,7 @@ use anyhow::{ensure, Result};
 use walkdir::WalkDir;
 
 use self::elf::ElfFile;
+use self::programs::{build_id_of, Programs};
 use crate::format::site::{Inlined, Site};
 use crate::output::note;
 
@@ -26,6 +30,7 @@ pub struct DebugInfo {
     /// The files that were opened; `None` for one that has no readable debug information.
     files: HashMap<PathBuf, Option<ElfFile>>,
     known: HashMap<(String, String, u64, u64), Option<Place>>,
+    programs: Programs,
 }
 
 /// The module that a file of this name would be, or `vmlinux`.
@@ -47,9 +52,10 @@ impl DebugInfo {
                 "{}: there is no such file; check the name",
                 path.display()
             );
-            if !path.is_dir() && module_of(path).is_none() {
+            if !path.is_dir() && module_of(path).is_none() && build_id_of(path).is_none() {
                 note(format_args!(
-                    "{} is not used; give an uncompressed file named vmlinux or MODULE.ko",
+                    "{} is not used; give an uncompressed file named vmlinux or MODULE.ko, or a \
+                     program that has a build id",
                     path.display()
                 ));
             }
@@ -76,10 +82,14 @@ impl DebugInfo {
             paths,
             files: HashMap::new(),
             known: HashMap::new(),
+            programs: Programs::new(given),
         })
     }
 
-    pub fn locate(&mut self, site: &Site) -> Option<Place> {
+    pub fn locate(&mut self, site: &mut Site) -> Option<Place> {
+        if site.is_in_program() {
+            return self.programs.locate(site);
+        }
         let (symbol, (offset, size)) = (site.symbol?, site.offset?);
         let module = site.module.unwrap_or(KERNEL);
         let place = self

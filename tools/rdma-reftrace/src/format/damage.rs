@@ -9,9 +9,10 @@ use super::snapshot::Part;
 use crate::ledger::CATEGORIES;
 
 /// These are always under another line.
-const DETAILS: [&str; 9] = [
+const DETAILS: [&str; 10] = [
     "at",
     "event",
+    "events",
     "held-at",
     "held-by",
     "noticed",

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use cpp_demangle::{DemangleOptions, Symbol};
 use serde::Serialize;
 
 use super::text::decode;
@@ -19,7 +20,19 @@ pub struct Inlined {
 
 /// A symbol as the module printed it, made readable.
 pub fn demangled(symbol: &str) -> String {
-    format!("{:#}", rustc_demangle::demangle(&decode(symbol)))
+    demangled_name(&decode(symbol))
+}
+
+/// A Rust or C++ symbol as its path, without hash or parameters. Any other stays as it is.
+pub fn demangled_name(symbol: &str) -> String {
+    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
+        return format!("{name:#}");
+    }
+    let brief = DemangleOptions::new().no_params().no_return_type();
+    // To the C++ demangler a plain `f` is the type `float`.
+    let cpp = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok());
+    let name = cpp.flatten().map(|it| it.demangle_with_options(&brief));
+    name.and_then(Result::ok).unwrap_or_else(|| symbol.into())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,7 +44,13 @@ pub struct Site<'a> {
     pub source: Option<(Cow<'a, str>, u32)>,
     /// What is inlined at `source`, innermost first.
     pub inlined: Vec<Inlined>,
+    /// A kernel module, or the path of a program or library.
     pub module: Option<&'a str>,
+    pub build_id: Option<&'a str>,
+    /// The place in a program's file, where no function is known.
+    pub address: Option<u64>,
+    /// The function at `address`, from a file that was at hand only later.
+    pub named_later: Option<String>,
 }
 
 fn frame(text: &str) -> Option<(&str, (u64, u64))> {
@@ -51,8 +70,8 @@ impl<'a> Site<'a> {
         let mut site = Site::default();
         let mut place = text;
         if let Some((rest, module)) = text.strip_suffix(']').and_then(|t| t.rsplit_once(" [")) {
-            // A kernel with CONFIG_STACKTRACE_BUILD_ID may put a build id after the name.
-            site.module = module.split(' ').next();
+            let mut words = module.split(' ');
+            (site.module, site.build_id) = (words.next(), words.next());
             place = rest;
         }
         let (first, function) = match place.split_once(' ') {
@@ -60,7 +79,10 @@ impl<'a> Site<'a> {
             None => (place, None),
         };
         let is_file = |name: &str| [".c", ".h", ".rs"].iter().any(|end| name.ends_with(end));
-        if let Some((symbol, offset)) = frame(place) {
+        let digits = place.strip_prefix("0x").filter(|_| site.is_in_program());
+        if let Some(address) = digits.and_then(|it| u64::from_str_radix(it, 16).ok()) {
+            site.address = Some(address);
+        } else if let Some((symbol, offset)) = frame(place) {
             site.symbol = Some(symbol);
             site.offset = Some(offset);
         } else if let Some((name, line)) = with_line(first) {
@@ -76,8 +98,23 @@ impl<'a> Site<'a> {
         site
     }
 
+    pub fn is_in_program(&self) -> bool {
+        self.module.is_some_and(|it| it.starts_with('/'))
+    }
+
+    pub fn briefly(mut self) -> Self {
+        fn name(path: &str) -> &str {
+            path.rsplit('/').next().unwrap_or(path)
+        }
+        if self.is_in_program() {
+            self.module = self.module.map(name);
+            self.source = (self.source).map(|(file, line)| (name(&file).to_owned().into(), line));
+        }
+        self
+    }
+
     pub fn function(&self) -> Option<String> {
-        self.symbol.map(demangled)
+        self.named_later.clone().or(self.symbol.map(demangled))
     }
 
     /// A message's site has a line but no file.
@@ -90,7 +127,8 @@ impl<'a> Site<'a> {
 impl fmt::Display for Site<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let function = self.function();
-        let name = function.as_deref().unwrap_or("?");
+        let address = self.address.map(|address| format!("{address:#x}"));
+        let name = function.as_deref().or(address.as_deref()).unwrap_or("?");
         let line = self.source.as_ref().map(|&(_, line)| line);
         let source = self
             .file()
@@ -103,8 +141,11 @@ impl fmt::Display for Site<'_> {
             (None, None, Some(line)) => write!(f, "{name}:{line}")?,
             (None, None, None) => write!(f, "{name}")?,
         }
-        if let Some(module) = self.module {
-            write!(f, " [{}]", decode(module))?;
+        // The build id is what it takes to name a bare address later.
+        match (self.module, self.build_id.filter(|_| function.is_none())) {
+            (Some(module), Some(id)) => write!(f, " [{} {}]", decode(module), decode(id))?,
+            (Some(module), None) => write!(f, " [{}]", decode(module))?,
+            (None, _) => {}
         }
         let Some(source) = self.offset.and(source) else {
             return Ok(());

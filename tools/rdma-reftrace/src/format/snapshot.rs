@@ -28,6 +28,7 @@ pub enum Part {
     Status,
     Objects,
     Holders,
+    Openers,
     Stacks,
     Graveyard,
     Findings,
@@ -38,10 +39,11 @@ pub enum Part {
 
 impl Part {
     /// In the order of reading: a file comes after those that refer to it.
-    pub const ALL: [Part; 10] = {
+    pub const ALL: [Part; 11] = {
         use Part::*;
         [
-            Host, Status, Objects, Holders, Stacks, Graveyard, Findings, Counters, History, Ports,
+            Host, Status, Objects, Holders, Openers, Stacks, Graveyard, Findings, Counters,
+            History, Ports,
         ]
     };
 
@@ -51,6 +53,7 @@ impl Part {
             Part::Status => "status",
             Part::Objects => "objects",
             Part::Holders => "holders",
+            Part::Openers => "openers",
             Part::Stacks => "stacks",
             Part::Graveyard => "graveyard",
             Part::Findings => "findings",

@@ -12,12 +12,21 @@ use crate::format::text::decode;
 use crate::ledger::Object;
 
 /// A field's type follows from its key alone, so a process named `123` stays a string.
-const NUMBERS: &str = "age before born bytes cached callers check_walks checked count cpu \
-    dev_index died differed errno events format gap gets growth_secs held id last loaded lost \
-    max_findings max_objects max_symbols missed names netns now objects open overdue per_hour pid \
-    refs repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs time total unknown \
-    unpaired until value waited";
-const FLAGS: [&str; 4] = ["continued", "cut", "found", "partial"];
+const NUMBERS: &str = "acknowledged age before born bytes cached callers check_walks checked \
+    count cpu delivered dev_index died differed errno event_status events format gap gets \
+    growth_secs held id last length loaded lost max_findings max_objects max_symbols missed names \
+    netns no_room now objects offset open overdue per_hour pid pinned port program_stack refs \
+    repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs time total unknown \
+    unpaired unreadable until value waited";
+
+const FLAGS: [&str; 6] = [
+    "continued",
+    "cut",
+    "exited",
+    "found",
+    "partial",
+    "reclaimed",
+];
 
 fn number(text: &str) -> Value {
     let number = text.parse::<Number>().ok();
@@ -27,7 +36,7 @@ fn number(text: &str) -> Value {
 impl View {
     pub fn site_json(&self, text: &str) -> Value {
         let site = self.resolve(text);
-        json!({
+        let mut value = json!({
             "text": site.to_string(),
             "function": site.function(),
             "offset": site.offset.map(|(offset, _)| offset),
@@ -35,7 +44,17 @@ impl View {
             "file": site.file(),
             "line": site.source.as_ref().map(|&(_, line)| line),
             "inlined": site.inlined,
-        })
+        });
+        if site.is_in_program() {
+            value["build_id"] = site.build_id.into();
+            value["address"] = site.address.into();
+        }
+        value
+    }
+
+    pub fn frames_json(&self, frames: &[impl AsRef<str>]) -> Value {
+        let frames = frames.iter();
+        frames.map(|frame| self.site_json(frame.as_ref())).collect()
     }
 
     /// The fields and the site of a line.
@@ -47,6 +66,7 @@ impl View {
                 _ if value == "-" => Value::Null,
                 "ancestors" | "parents" => value.split(',').map(number).collect(),
                 "put_site" => self.site_json(value),
+                "program_site" => self.site_json(&decode(value)),
                 _ if FUNCTIONS.contains(&key) => demangled(value).into(),
                 _ if FLAGS.contains(&key) => (value == "1").into(),
                 _ if NUMBERS.split(' ').any(|name| name == key) => number(value),

@@ -43,10 +43,11 @@ pub struct Format {
 pub struct SiteFormat {
     #[command(flatten)]
     pub format: Format,
-    /// Add file and line to frames, from the kernel's installed debug information
+    /// Add file and line to frames, from the installed debug information
     #[arg(short, long)]
     lines: bool,
-    /// Look here first for vmlinux and .ko files with debug information; implies --lines
+    /// Look here first for debug information: vmlinux, .ko files, programs and libraries; implies
+    /// --lines
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     debug_info: Vec<PathBuf>,
 }
@@ -70,6 +71,11 @@ fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {
                 let text = decode(value);
                 let site = Site::parse(&text);
                 site.offset.map(|_| site.to_string())
+            }
+            // `View::place` shows it.
+            "program_site" => {
+                head = head.replace(&format!(" {key}={value}"), "").into();
+                None
             }
             _ => FUNCTIONS.contains(&key).then(|| demangled(value)),
         };
@@ -112,12 +118,12 @@ impl View {
         }
     }
 
-    fn resolve<'a>(&self, text: &'a str) -> Site<'a> {
+    pub fn resolve<'a>(&self, text: &'a str) -> Site<'a> {
         let mut site = Site::parse(text);
         let place = self
             .debug_info
             .as_ref()
-            .and_then(|info| info.borrow_mut().locate(&site));
+            .and_then(|info| info.borrow_mut().locate(&mut site));
         site.inlined = place.unwrap_or_default();
         if let Some(outermost) = site.inlined.pop() {
             site.source = Some((outermost.file.into(), outermost.line));
@@ -129,32 +135,56 @@ impl View {
         self.paint(PLACE, printable(&self.resolve(text).to_string()))
     }
 
+    /// Like [`View::site`], but a program's files are named without their directories.
+    pub fn brief(&self, text: &str) -> String {
+        self.paint(PLACE, printable(&self.resolve(text).briefly().to_string()))
+    }
+
     /// A line as the module printed it, but with its site made readable.
     pub fn line(&self, line: &Line) -> String {
         let head = demangled_head(line);
         let head = shown_line(&head);
-        match line.site {
-            Some(site) if head.is_empty() => format!("at {}", self.site(site)),
-            Some(site) => format!("{head} at {}", self.site(site)),
+        match self.place(line) {
+            Some(place) if head.is_empty() => place,
+            Some(place) => format!("{head} {place}"),
             None => head.into(),
         }
     }
 
+    /// `at` and the site of a line. The program's comes first, where there is one.
+    pub fn place(&self, line: &Line) -> Option<String> {
+        let kernel = line.site.map(|site| self.site(site));
+        let program = line.get("program_site").map(|it| self.brief(&decode(it)));
+        match (program, kernel) {
+            (Some(program), Some(kernel)) => Some(format!("at {program}, through {kernel}")),
+            (program, kernel) => Some(format!("at {}", program.or(kernel)?)),
+        }
+    }
+
+    /// A table's row that has nothing but a frame, in its last column.
+    pub fn frame_row<const N: usize>(&self, frame: &str) -> [String; N] {
+        let mut row = [const { String::new() }; N];
+        row[N - 1] = format!("  at {}", self.site(frame));
+        row
+    }
+
+    /// One line for each frame.
+    pub fn write_frames(
+        &self,
+        out: &mut impl Write,
+        indent: &str,
+        frames: &[impl AsRef<str>],
+    ) -> io::Result<()> {
+        let mut frames = frames.iter();
+        frames.try_for_each(|frame| writeln!(out, "{indent}at {}", self.site(frame.as_ref())))
+    }
+
     pub fn write_block(&self, out: &mut impl Write, block: &Block, style: Style) -> io::Result<()> {
-        let head = Line {
-            site: None,
-            ..block.line
-        };
-        let site = block
-            .line
-            .site
-            .map(|site| format!(" at {}", self.site(site)));
-        writeln!(
-            out,
-            "{}{}",
-            self.paint(style, self.line(&head)),
-            site.unwrap_or_default()
-        )?;
+        let head = self.paint(style, shown_line(&demangled_head(&block.line)));
+        match self.place(&block.line) {
+            Some(place) => writeln!(out, "{head} {place}")?,
+            None => writeln!(out, "{head}")?,
+        }
         self.write_under(out, block, 1)
     }
 
@@ -166,7 +196,8 @@ impl View {
         Ok(())
     }
 
-    /// Writes rows in columns. A heading that starts with `>` is aligned right.
+    /// Writes rows in columns. A heading that starts with `>` is aligned right, and an empty one
+    /// leaves its column out.
     ///
     /// Only a last column may have colour. `rows` is run twice, so that none has to be kept.
     pub fn write_table<const N: usize>(
@@ -175,6 +206,7 @@ impl View {
         headings: [&str; N],
         rows: impl Iterator<Item = [String; N]> + Clone,
     ) -> io::Result<()> {
+        let is_shown = headings.map(|heading| !heading.is_empty());
         let titles = headings.map(|heading| heading.trim_start_matches('>').to_owned());
         let mut widths = titles.each_ref().map(|title| title.width());
         for row in rows.clone() {
@@ -182,7 +214,7 @@ impl View {
         }
         let join = |row: [String; N]| {
             let mut text = String::new();
-            for (column, cell) in row.iter().enumerate() {
+            for (column, cell) in row.iter().enumerate().filter(|it| is_shown[it.0]) {
                 let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
                 match headings[column].starts_with('>') {
                     true => text.extend([&padding, cell, "  "]),

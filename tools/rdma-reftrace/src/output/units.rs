@@ -26,6 +26,18 @@ pub fn scaled(mut amount: f64, unit: &str) -> String {
     format!("{amount:.1}{gap}{prefix}{unit}")
 }
 
+/// `512 B`, `32 MiB` or `1.5 GiB`.
+pub fn bytes(count: u64) -> String {
+    let (mut amount, mut unit) = (count as f64, "B");
+    for next in ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"] {
+        if amount >= 1023.95 {
+            (amount, unit) = (amount / 1024.0, next);
+        }
+    }
+    let digits = usize::from(amount.fract() != 0.0 && amount < 99.95);
+    format!("{amount:.digits$} {unit}")
+}
+
 /// `1 object`, `2 objects`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -12,6 +12,7 @@ mod fleet;
 mod live;
 mod manual;
 mod ports;
+mod programs;
 mod properties;
 mod readers;
 mod redact;

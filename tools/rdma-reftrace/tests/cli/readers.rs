@@ -46,7 +46,7 @@ fn each_filter_narrows_objects() {
 fn objects_are_grouped_largest_first() {
     let groups = ask("objects --group-by OWNER --json").json();
     let categories = json!({"cq": 1, "driver": 1, "pd": 1, "qp": 4});
-    let largest = json!({"owner": "my_ulp", "count": 7, "oldest": 80.0, "categories": categories});
+    let largest = json!({"owner": "my_ulp", "count": 7, "oldest": 80.0, "categories": categories, "pinned": {"bytes": 0, "unknown": 0}});
     assert_eq!(groups["groups"][0], largest);
     assert_eq!(
         listed("objects -g site -c mr,qp", "groups", "count"),
@@ -198,7 +198,7 @@ fn top_fits_80_columns() {
             .unwrap()
     };
     let words = |start| row(start).split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_eq!(words("my_ulp"), "my_ulp 7 0 1 1 4 - - 1 1m20s");
+    assert_eq!(words("my_ulp"), "my_ulp 7 0 1 1 4 - - 1 1m20s -");
     assert_eq!(words("2 over-put"), "2 over-put req#39 my_ulp 28.0s");
     assert!(out.lines().all(|line| line.chars().count() <= 80));
 }

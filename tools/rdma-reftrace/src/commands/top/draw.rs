@@ -10,7 +10,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Row, Table, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::model::{Headline, Model, Owner, Reading};
+use super::model::{Headline, Key, Model, Order, Owner, Reading};
 use crate::commands::ports::rate;
 use crate::format::text::printable;
 use crate::output::units::{age, counted};
@@ -27,12 +27,12 @@ fn right(text: impl ToString) -> Line<'static> {
     Line::from(text.to_string()).right_aligned()
 }
 
-/// A number in at most five columns.
+/// A number in at most four columns.
 fn short(count: u64) -> String {
     match count {
         0 => "-".into(),
-        1..100_000 => count.to_string(),
-        100_000..10_000_000 => format!("{}k", count / 1000),
+        1..10_000 => count.to_string(),
+        10_000..1_000_000 => format!("{}k", count / 1000),
         _ => format!("{}M", count / 1_000_000),
     }
 }
@@ -44,7 +44,27 @@ fn table<'a>(columns: &[(&str, Constraint)], rows: impl Iterator<Item = Row<'a>>
     Table::new(rows, columns.iter().map(|column| column.1)).header(header)
 }
 
-fn owners(model: &Model) -> Table<'_> {
+/// The end of a cgroup's path says the most, so a long one loses its start.
+fn name(row: &Owner, room: usize) -> String {
+    let who = &row.who;
+    let owner = who.owner.as_deref().unwrap_or("-");
+    match (&who.cgroup, who.pid) {
+        (Some(path), _) if path.width() > room => {
+            let last = path.rsplit('/').next().unwrap_or(path);
+            format!("…/{last}")
+        }
+        (Some(path), _) => path.clone(),
+        (None, Some(pid)) if row.exited => format!("{owner}[{pid}] (exited)"),
+        (None, Some(pid)) => format!("{owner}[{pid}]"),
+        (None, None) => owner.into(),
+    }
+}
+
+fn owners(model: &Model, width: u16) -> Table<'_> {
+    // Processes and cgroups have long names, which take the room of the categories.
+    let is_narrow = model.key != Key::Owner && width < 120;
+    let categories = if is_narrow { 0 } else { COLUMNS.len() + 1 };
+    let room = usize::from(width).saturating_sub(32 + 6 * categories);
     let row = |owner: &Owner| {
         let counts = COLUMNS.map(|name| owner.categories.get(name).copied().unwrap_or(0));
         let other = owner.objects.unsigned_abs() - counts.iter().sum::<u64>();
@@ -53,29 +73,38 @@ fn owners(model: &Model) -> Table<'_> {
             1.. => right(format!("{:+}", owner.growth)).red().bold(),
             _ => right(owner.growth).green(),
         };
-        let first = [
-            left(owner.owner.as_deref().unwrap_or("-")),
-            right(owner.objects),
-            growth,
-        ];
+        let first = [left(&name(owner, room)), right(owner.objects), growth];
         let counts = counts
             .into_iter()
             .chain([other])
+            .take(categories)
             .map(|count| right(short(count)));
         let oldest = if owner.objects > 0 {
             age(owner.oldest)
         } else {
             "-".into()
         };
-        Row::new(first.into_iter().chain(counts).chain([right(oldest)]))
+        Row::new(
+            first
+                .into_iter()
+                .chain(counts)
+                .chain([right(oldest), right(owner.pinned)]),
+        )
+    };
+    let first = match model.key {
+        Key::Owner => "OWNER",
+        Key::Pid => "PROCESS",
+        Key::Cgroup => "CGROUP",
     };
     let mut columns = vec![
-        ("OWNER", Min(15)),
-        (">OBJECTS", Length(8)),
-        (">GROWTH", Length(8)),
+        (first, Min(15)),
+        (">OBJECTS", Length(7)),
+        (">GROWTH", Length(7)),
     ];
-    columns.extend([">PD", ">CQ", ">QP", ">MR", ">CM", ">OTHER"].map(|name| (name, Length(5))));
-    columns.push((">OLDEST", Length(7)));
+    let names = [">PD", ">CQ", ">QP", ">MR", ">CM", ">OTHER"];
+    let widths = [4, 4, 4, 4, 4, 5].map(Length);
+    columns.extend(names.into_iter().zip(widths).take(categories));
+    columns.extend([(">OLDEST", Length(6)), (">PINNED", Length(8))]);
     table(
         &columns,
         model.now.owners.iter().skip(model.scroll).map(row),
@@ -192,7 +221,7 @@ pub fn screen(model: &Model, is_interactive: bool, area: Rect, buffer: &mut Buff
     let [title, top, middle, bottom, keys] = Layout::vertical(heights).areas(area);
     summary(now).render(title, buffer);
     for (table, area) in [
-        (owners(model), top),
+        (owners(model, area.width), top),
         (ports(now), middle),
         (findings(now), bottom),
     ] {
@@ -200,8 +229,13 @@ pub fn screen(model: &Model, is_interactive: bool, area: Rect, buffer: &mut Buff
         table.render(area, buffer);
     }
     if is_interactive {
-        let other = if model.by_growth { "objects" } else { "growth" };
-        let text = format!("q quit   s sort by {other}   z count growth from now   ↑↓ scroll");
+        let order = match model.order.next() {
+            Order::Growth => "growth",
+            Order::Count => "objects",
+            Order::Bytes => "bytes",
+        };
+        let text =
+            format!("q quit   s sort by {order}   g group   z count growth from now   ↑↓ scroll");
         left(&text).dim().render(keys, buffer);
     }
 }

@@ -18,7 +18,7 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers
 use ratatui::DefaultTerminal;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use self::model::{Model, Reading};
+use self::model::{Key, Model, Order, Reading};
 use crate::filter::{self, Filter};
 use crate::format::snapshot::Part;
 use crate::output::{print, Format};
@@ -36,6 +36,23 @@ pub struct Args {
     /// Print one screen after one interval, and exit; so do --json, --from and a pipe
     #[arg(long)]
     once: bool,
+    /// What a row is
+    #[arg(
+        short,
+        long,
+        value_name = "KEY",
+        ignore_case = true,
+        default_value = "owner"
+    )]
+    group_by: Key,
+    /// What to put first
+    #[arg(
+        long,
+        value_name = "ORDER",
+        ignore_case = true,
+        default_value = "growth"
+    )]
+    sort: Order,
     #[command(flatten)]
     source: Source,
     /// Take the port counters from this copy of /sys
@@ -100,7 +117,8 @@ fn watch(terminal: &mut DefaultTerminal, mut model: Model, mut reader: Reader) -
             Some(Event::Key(key)) if key.kind == KeyEventKind::Press => match key.code {
                 KeyCode::Char('q' | 'Q') | KeyCode::Esc => break,
                 KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => break,
-                KeyCode::Char('s' | 'S') => model.toggle_order(),
+                KeyCode::Char('s' | 'S') => model.next_order(),
+                KeyCode::Char('g' | 'G') => model.next_key(),
                 KeyCode::Char('z' | 'Z') => model.zero(),
                 KeyCode::Down | KeyCode::Char('j') => model.scroll_by(1),
                 KeyCode::Up | KeyCode::Char('k') => model.scroll_by(-1),
@@ -121,7 +139,7 @@ pub fn run(args: &Args) -> Result<()> {
         args: args.clone(),
         ports_hang: false,
     };
-    let mut model = Model::new(reader.read()?);
+    let mut model = Model::new(reader.read()?, args.group_by, args.sort);
     let is_live = args.source.from.is_none();
     if is_live && !args.once && !args.format.json && io::stdout().is_terminal() {
         let result = ratatui::try_init().map(|mut terminal| watch(&mut terminal, model, reader));

@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use clap::ValueEnum;
 use serde::{Serialize, Serializer};
 
 use crate::filter::Filter;
@@ -13,16 +14,99 @@ use crate::format::snapshot::{Capture, Part};
 use crate::format::text::decode;
 use crate::growth::dropped;
 use crate::ledger::Object;
+use crate::pinned::Pinned;
 use crate::ports::Sample;
 
-/// A module, or all processes of one name.
-#[derive(Debug, Default, Serialize)]
-pub struct Owner {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Key {
+    /// A module, or all processes of one name
+    #[default]
+    Owner,
+    #[value(alias = "process")]
+    Pid,
+    Cgroup,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Order {
+    Growth,
+    #[value(alias = "objects")]
+    Count,
+    /// Pinned bytes
+    #[value(alias = "pinned")]
+    Bytes,
+}
+
+impl Key {
+    pub fn next(self) -> Self {
+        match self {
+            Key::Owner => Key::Pid,
+            Key::Pid => Key::Cgroup,
+            Key::Cgroup => Key::Owner,
+        }
+    }
+}
+
+impl Order {
+    pub fn next(self) -> Self {
+        match self {
+            Order::Growth => Order::Count,
+            Order::Count => Order::Bytes,
+            Order::Bytes => Order::Growth,
+        }
+    }
+}
+
+/// Whose objects a row counts. Only what the [`Key`] asks for is set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Who {
     pub owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<String>,
+}
+
+impl Who {
+    fn by(&self, key: Key) -> Who {
+        // A module is in no cgroup, and keeps its own row.
+        let cgroup = self.cgroup.clone().filter(|_| key == Key::Cgroup);
+        Who {
+            owner: self.owner.clone().filter(|_| cgroup.is_none()),
+            pid: self.pid.filter(|_| key == Key::Pid),
+            cgroup,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Owner {
+    #[serde(flatten)]
+    pub who: Who,
+    /// The row is a process that has ended. Another one keeps its objects alive.
+    pub exited: bool,
     pub objects: i64,
     pub categories: BTreeMap<String, u64>,
     pub oldest: f64,
     pub growth: i64,
+    pub pinned: Pinned,
+    pub pinned_growth: Option<i64>,
+}
+
+/// Adds up `rows` by `key`.
+fn grouped(rows: &[Owner], key: Key) -> HashMap<Who, Owner> {
+    let mut sums: HashMap<Who, Owner> = HashMap::new();
+    for row in rows {
+        let sum = sums.entry(row.who.by(key)).or_default();
+        sum.objects = sum.objects.saturating_add(row.objects);
+        sum.exited = key == Key::Pid && row.exited;
+        sum.oldest = sum.oldest.max(row.oldest);
+        sum.pinned.add(row.pinned);
+        for (category, count) in &row.categories {
+            *sum.categories.entry(category.clone()).or_default() += count;
+        }
+    }
+    sums
 }
 
 #[derive(Debug, Serialize)]
@@ -51,6 +135,9 @@ pub struct Reading {
     pub ports_hang: bool,
     #[serde(skip)]
     time: f64,
+    /// A row for each process and category, from which `owners` is made.
+    #[serde(skip)]
+    rows: Vec<Owner>,
 }
 
 fn only_ports<S: Serializer>(sample: &Sample, serializer: S) -> Result<S::Ok, S::Error> {
@@ -63,22 +150,29 @@ fn owned(value: Option<&str>) -> Option<String> {
 
 impl Reading {
     pub fn new(capture: &Capture, filter: &Filter, ports: Sample, ports_hang: bool) -> Self {
-        let mut tallies: HashMap<_, (u64, f64)> = HashMap::new();
+        let mut tallies: HashMap<_, (u64, f64, Pinned)> = HashMap::new();
         for object in Object::parse_all(capture.text(Part::Objects)) {
             if filter.accepts_object(&object) {
-                let tally = tallies.entry((object.owner, object.category)).or_default();
-                *tally = (tally.0 + 1, tally.1.max(object.age));
+                let process = (object.pid, object.exited);
+                let key = (object.owner, process, object.cgroup, object.category);
+                let (count, oldest, pinned) = tallies.entry(key).or_default();
+                (*count, *oldest) = (*count + 1, oldest.max(object.age));
+                pinned.add(Pinned::of(&object));
             }
         }
-        let mut owners: HashMap<_, Owner> = HashMap::new();
-        for ((name, category), (count, oldest)) in tallies {
-            let owner = owners.entry(name).or_default();
-            owner.owner = owned(name);
-            owner.objects = owner.objects.saturating_add_unsigned(count);
-            owner.oldest = owner.oldest.max(oldest);
-            owner.categories.insert(category.into(), count);
+        let mut rows = Vec::new();
+        for ((owner, (pid, exited), cgroup, category), (count, oldest, pinned)) in tallies {
+            let (owner, cgroup) = (owned(owner), owned(cgroup));
+            rows.push(Owner {
+                who: Who { owner, pid, cgroup },
+                exited,
+                objects: 0i64.saturating_add_unsigned(count),
+                categories: [(category.into(), count)].into(),
+                oldest,
+                pinned,
+                ..Owner::default()
+            });
         }
-
         let time = capture.now();
         let headline = |finding: &Finding| Headline {
             number: finding.number,
@@ -97,7 +191,8 @@ impl Reading {
             host: owned(capture.host().get("name")),
             seconds: 0.0,
             dropped: dropped(capture),
-            owners: owners.into_values().collect(),
+            owners: Vec::new(),
+            rows,
             ports,
             findings: findings.map(headline).collect(),
             ports_hang,
@@ -108,18 +203,20 @@ impl Reading {
 
 pub struct Model {
     pub now: Reading,
-    pub by_growth: bool,
+    pub key: Key,
+    pub order: Order,
     /// How many owners are above the screen.
     pub scroll: usize,
-    /// When growth is counted from, and what each owner had then.
-    start: (f64, HashMap<Option<String>, i64>),
+    /// When growth is counted from, and what there was then.
+    start: (f64, Vec<Owner>),
 }
 
 impl Model {
-    pub fn new(now: Reading) -> Self {
+    pub fn new(now: Reading, key: Key, order: Order) -> Self {
         let mut model = Model {
             now,
-            by_growth: true,
+            key,
+            order,
             scroll: 0,
             start: Default::default(),
         };
@@ -128,32 +225,23 @@ impl Model {
     }
 
     pub fn zero(&mut self) {
-        self.now.owners.retain(|owner| owner.objects > 0);
-        let counts = self
-            .now
-            .owners
-            .iter()
-            .map(|owner| (owner.owner.clone(), owner.objects));
-        self.start = (self.now.time, counts.collect());
+        self.start = (self.now.time, self.now.rows.clone());
         self.arrange();
     }
 
     pub fn update(&mut self, mut next: Reading) {
         next.ports.compare(&self.now.ports);
-        for name in self.start.1.keys() {
-            if !next.owners.iter().any(|owner| owner.owner == *name) {
-                next.owners.push(Owner {
-                    owner: name.clone(),
-                    ..Owner::default()
-                });
-            }
-        }
         self.now = next;
         self.arrange();
     }
 
-    pub fn toggle_order(&mut self) {
-        self.by_growth = !self.by_growth;
+    pub fn next_order(&mut self) {
+        self.order = self.order.next();
+        self.arrange();
+    }
+
+    pub fn next_key(&mut self) {
+        self.key = self.key.next();
         self.arrange();
     }
 
@@ -163,14 +251,30 @@ impl Model {
     }
 
     fn arrange(&mut self) {
-        let (time, counts) = &self.start;
-        self.now.seconds = self.now.time - time;
-        for owner in &mut self.now.owners {
-            owner.growth = owner.objects - counts.get(&owner.owner).unwrap_or(&0);
+        self.now.seconds = self.now.time - self.start.0;
+        let before = grouped(&self.start.1, self.key);
+        let mut now = grouped(&self.now.rows, self.key);
+        for who in before.keys() {
+            now.entry(who.clone()).or_default();
         }
+        let nothing = Owner::default();
+        let compared = now.into_iter().map(|(who, owner)| {
+            let before = before.get(&who).unwrap_or(&nothing);
+            Owner {
+                who,
+                growth: owner.objects - before.objects,
+                pinned_growth: owner.pinned.since(&before.pinned),
+                ..owner
+            }
+        });
+        self.now.owners = compared.collect();
         self.now.owners.sort_by_cached_key(|owner| {
-            let growth = if self.by_growth { owner.growth } else { 0 };
-            (Reverse((growth, owner.objects)), owner.owner.clone())
+            let first = match self.order {
+                Order::Growth => i128::from(owner.growth),
+                Order::Count => 0,
+                Order::Bytes => owner.pinned.bytes.into(),
+            };
+            (Reverse((first, owner.objects)), owner.who.clone())
         });
         self.scroll_by(0);
     }

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the kernel cleaned up after a command, by birth stack.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde_json::{json, Value};
+
+use super::suppressions::Suppressions;
+use super::watcher::{Frames, Seen};
+use crate::commands::diff::{short_stacks, Report};
+use crate::commands::group::Order;
+use crate::format::line::Line;
+use crate::format::text::{decode, shown};
+use crate::ledger::Object;
+use crate::output::{units, View};
+use crate::pinned::Pinned;
+
+static NO_FRAMES: Frames = Frames {
+    all: Vec::new(),
+    lead: 0,
+};
+
+/// The objects of one category, device and owner that have one stack.
+struct Row<'a> {
+    example: Object<'a>,
+    frames: &'a Frames,
+    count: u64,
+    pinned: Pinned,
+}
+
+impl Row<'_> {
+    fn stack(&self) -> &[String] {
+        &self.frames.all[self.frames.lead..]
+    }
+}
+
+pub struct Reclaimed<'a> {
+    rows: Vec<Row<'a>>,
+    pub suppressed: u64,
+}
+
+impl<'a> Reclaimed<'a> {
+    pub fn new(seen: &'a Seen, report: &Report, suppressions: &Suppressions) -> Self {
+        let mut rows = BTreeMap::new();
+        for (serial, text) in &seen.reclaimed {
+            let line = Line::parse(text);
+            let object = Object::named_by(line.word(0), line);
+            let frames = seen.stacks.get(serial).and_then(Option::as_deref);
+            let frames = frames.unwrap_or(&NO_FRAMES);
+            // To a filter, it was born in its program.
+            let mut judged = object;
+            judged.line.site = frames.all.get(frames.lead).map(String::as_str);
+            if report.filter.accepts_object(&judged) {
+                let stack = &frames.all[frames.lead..];
+                let key = (object.category, object.dev, object.owner, stack);
+                let row = rows.entry(key).or_insert(Row {
+                    example: object,
+                    frames,
+                    count: 0,
+                    pinned: Pinned::default(),
+                });
+                row.count += 1;
+                row.pinned.add(Pinned::of(&object));
+            }
+        }
+        let is_suppressed = |row: &Row| suppressions.cover(&row.frames.all);
+        let (passed, mut rows): (Vec<_>, Vec<_>) = rows.into_values().partition(is_suppressed);
+        rows.sort_by_key(|row| {
+            let bytes = (report.sort == Order::Bytes).then_some(row.pinned);
+            Reverse((bytes, row.count))
+        });
+        Reclaimed {
+            rows,
+            suppressed: passed.iter().map(|row| row.count).sum(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn json(&self, view: &View) -> Value {
+        let rows = self.rows.iter().map(|row| {
+            json!({
+                "category": row.example.category,
+                "dev": row.example.dev.map(decode),
+                "owner": row.example.owner.map(decode),
+                "count": row.count,
+                "pinned": row.pinned,
+                "stack": view.frames_json(row.stack()),
+            })
+        });
+        rows.collect()
+    }
+
+    pub fn write(&self, view: &View, out: &mut impl Write, with_stacks: bool) -> io::Result<()> {
+        if self.suppressed > 0 {
+            let objects = units::counted(self.suppressed, "reclaimed object");
+            writeln!(out, "the suppressions passed {objects}")?;
+        }
+        if self.is_empty() {
+            return Ok(());
+        }
+        let total = self.rows.iter().map(|row| row.count).sum();
+        let objects = units::counted(total, "object");
+        writeln!(
+            out,
+            "the kernel reclaimed {objects} that the command never destroyed:"
+        )?;
+        let stacks: Vec<_> = self.rows.iter().map(Row::stack).collect();
+        let places = short_stacks(view, &stacks);
+        let rows = self.rows.iter().zip(&places).flat_map(|(row, place)| {
+            let cell = |value: Option<&str>| shown(value.unwrap_or("-")).into_owned();
+            let first = [
+                row.count.to_string(),
+                row.pinned.to_string(),
+                cell(Some(row.example.category)),
+                cell(row.example.dev),
+                cell(row.example.owner),
+                if place.is_empty() {
+                    "?".into()
+                } else {
+                    place.clone()
+                },
+            ];
+            let frames = row.frames.all.iter().filter(move |_| with_stacks);
+            [first]
+                .into_iter()
+                .chain(frames.map(|frame| view.frame_row(frame)))
+        });
+        let headings = [">COUNT", ">PINNED", "OBJECTS", "DEVICE", "OWNER", "BORN AT"];
+        view.write_table(out, headings, rows)?;
+        writeln!(out)
+    }
+}
