@@ -64,6 +64,7 @@ help:
 	@echo 'test             lint, then run the host, KUnit and guest tests'
 	@echo 'soak             run the long tests'
 	@echo 'bench            run the benchmarks; KERNEL picks the guest, BENCH_JSON=FILE keeps the figures'
+	@echo 'profile          like bench, and show where the instructions go; ONLY picks the groups'
 	@echo 'bench-tool       time the tool on a large snapshot'
 	@echo
 	@echo 'KDIR is the kernel build tree and O the output folder.'

@@ -3,18 +3,24 @@
 BENCH := tools/bench
 BENCH_PROGRAMS := $(addprefix $(OUT)/$(BENCH)/,refusal workload)
 
-.PHONY: bench bench-files
+.PHONY: bench bench-files profile
 
-bench:
+bench profile:
 	@PYTHONPATH=$(BENCH):tools/vm python3 -B -m benchlib --only '$(ONLY)' \
+		$(if $(filter profile,$@),--profile) \
 		$(if $(KERNEL),--kernel '$(KERNEL)') \
 		$(if $(BENCH_JSON),--json '$(BENCH_JSON)')
 
 # In the build root, once the guest's files are built.
-bench-files: $(BENCH_PROGRAMS)
+bench-files: $(BENCH_PROGRAMS) $(OUT)/$(BENCH)/counter.so
 	+@$(call kbuild,$(BENCH)/modules,$(OUT)/$(BENCH)/modules) REFTRACE_DIR=$(CURDIR) \
 		KBUILD_EXTRA_SYMBOLS=$(OUT)/Module.symvers modules
 
-$(BENCH_PROGRAMS): $(OUT)/$(BENCH)/%: $(BENCH)/%.c tools/testing/programs/verbs.h
+$(BENCH_PROGRAMS): $(OUT)/$(BENCH)/%: $(BENCH)/%.c $(BENCH)/modules/marks.h \
+		tools/testing/programs/verbs.h
 	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Werror -Itools/testing/programs -o $@ $< -libverbs
+	$(CC) -O2 -Wall -Werror -Itools/testing/programs -o $@ $< -libverbs -lrdmacm
+
+$(OUT)/$(BENCH)/counter.so: $(BENCH)/counter.c $(BENCH)/modules/marks.h
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Werror -shared -fPIC -o $@ $<

@@ -1,17 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: workload qp_churn|pingpong BATCHES COUNT
+ * Usage: workload WORK BATCHES COUNT [DISK]
  *
- * Prints the nanoseconds that each batch of COUNT operations took. qp_churn
- * creates and destroys a QP. pingpong sends 1 KiB from one QP to another and
- * back, and sleeps for each completion, so that no time goes in polling.
+ * Prints the nanoseconds that each batch of COUNT operations took. WORK is one of:
+ *
+ *   qp_churn    creates and destroys a QP
+ *   mr_churn    registers and deregisters an MR of one page
+ *   pingpong    sends 1 KiB from one QP to another and back
+ *   cm_connect  connects two CM ids with QPs, and takes them down again
+ *   disk_read   reads 4 KiB from DISK, past the page cache
+ *
+ * Each sleeps for what it awaits, so that no time goes in polling.
  */
 
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
 #include <time.h>
 
+#include "modules/marks.h"
 #include "verbs.h"
 
 #define MESSAGE 1024
+#define BLOCK 4096
 
 static struct ibv_context *context;
 static struct ibv_pd *pd;
@@ -19,6 +31,10 @@ static struct ibv_cq *cq;
 static struct ibv_mr *mr;
 static struct ibv_qp *ends[2];
 static char buffers[2][MESSAGE];
+static struct rdma_event_channel *events;
+static struct rdma_cm_id *listener;
+static const char *disk_name;
+static int disk;
 
 static void check(int error, const char *what)
 {
@@ -29,6 +45,11 @@ static void check(int error, const char *what)
 static void churn_qp(void)
 {
 	check(ibv_destroy_qp(make_qp(pd, cq, NULL)), "destroy a QP");
+}
+
+static void churn_mr(void)
+{
+	check(ibv_dereg_mr(make_mr(pd)), "deregister an MR");
 }
 
 static void connect_qp(struct ibv_qp *qp, struct ibv_qp *peer)
@@ -104,6 +125,110 @@ static void round_trip(void)
 	transfer(1, 0);
 }
 
+static void start_listening(void)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET };
+
+	inet_pton(AF_INET, "192.0.2.1", &address.sin_addr);
+	events = need(rdma_create_event_channel(), "event channel");
+	check(rdma_create_id(events, &listener, NULL, RDMA_PS_TCP) ?:
+	      rdma_bind_addr(listener, (struct sockaddr *)&address) ?: rdma_listen(listener, 1),
+	      "listen");
+	pd = make_pd(listener->verbs);
+	cq = make_cq(listener->verbs);
+}
+
+static struct rdma_cm_id *await_event(enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+
+	check(rdma_get_cm_event(events, &event), "wait for an event");
+	if (event->event != type)
+		errx(2, "%s in place of %s", rdma_event_str(event->event), rdma_event_str(type));
+	id = event->id;
+	rdma_ack_cm_event(event);
+	return id;
+}
+
+static void give_qp(struct rdma_cm_id *id)
+{
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_RC,
+	};
+
+	check(rdma_create_qp(id, pd, &attr), "give an id a QP");
+}
+
+static void connect_ids(void)
+{
+	struct rdma_cm_id *ids[2];
+
+	check(rdma_create_id(events, &ids[0], NULL, RDMA_PS_TCP) ?:
+	      rdma_resolve_addr(ids[0], NULL, rdma_get_local_addr(listener), 2000), "resolve");
+	await_event(RDMA_CM_EVENT_ADDR_RESOLVED);
+	check(rdma_resolve_route(ids[0], 2000), "find a route");
+	await_event(RDMA_CM_EVENT_ROUTE_RESOLVED);
+	give_qp(ids[0]);
+	check(rdma_connect(ids[0], NULL), "connect");
+	ids[1] = await_event(RDMA_CM_EVENT_CONNECT_REQUEST);
+	give_qp(ids[1]);
+	check(rdma_accept(ids[1], NULL), "accept");
+	await_event(RDMA_CM_EVENT_ESTABLISHED);
+	await_event(RDMA_CM_EVENT_ESTABLISHED);
+
+	for (int end = 0; end < 2; end++) {
+		check(rdma_disconnect(ids[end]), "disconnect");
+		await_event(RDMA_CM_EVENT_DISCONNECTED);
+	}
+	for (int end = 0; end < 2; end++) {
+		rdma_destroy_qp(ids[end]);
+		check(rdma_destroy_id(ids[end]), "destroy an id");
+	}
+}
+
+static void open_disk(void)
+{
+	disk = open(disk_name ?: "", O_RDONLY | O_DIRECT);
+	check(disk < 0 ? -1 : 0, "open the disk");
+}
+
+static void read_block(void)
+{
+	static _Alignas(BLOCK) char block[BLOCK];
+
+	check(pread(disk, block, BLOCK, 0) == BLOCK ? 0 : -1, "read");
+}
+
+static void open_verbs(void)
+{
+	struct ibv_comp_channel *channel;
+
+	context = open_device();
+	pd = make_pd(context);
+	channel = need(ibv_create_comp_channel(context), "completion channel");
+	cq = need(ibv_create_cq(context, 4, NULL, channel, 0), "CQ");
+}
+
+static void open_ends(void)
+{
+	open_verbs();
+	connect_ends();
+}
+
+static const struct work {
+	const char *name;
+	void (*prepare)(void);
+	void (*operation)(void);
+} works[] = {
+	{ "qp_churn", open_verbs, churn_qp },
+	{ "mr_churn", open_verbs, churn_mr },
+	{ "pingpong", open_ends, round_trip },
+	{ "cm_connect", start_listening, connect_ids },
+	{ "disk_read", open_disk, read_block },
+	{}
+};
+
 static long long now(void)
 {
 	struct timespec time;
@@ -114,24 +239,21 @@ static long long now(void)
 
 int main(int argc, char **argv)
 {
-	bool churns = argc == 4 && !strcmp(argv[1], "qp_churn");
-	bool pings = argc == 4 && !strcmp(argv[1], "pingpong");
-	void (*operation)(void) = churns ? churn_qp : round_trip;
-	struct ibv_comp_channel *channel;
+	const struct work *work = works;
 
-	if (!churns && !pings)
-		errx(2, "usage: workload qp_churn|pingpong BATCHES COUNT");
-	context = open_device();
-	pd = make_pd(context);
-	channel = need(ibv_create_comp_channel(context), "completion channel");
-	cq = need(ibv_create_cq(context, 4, NULL, channel, 0), "CQ");
-	if (pings)
-		connect_ends();
+	while (work->name && (argc < 4 || strcmp(work->name, argv[1])))
+		work++;
+	if (!work->name)
+		errx(2, "usage: workload WORK BATCHES COUNT [DISK]");
+	disk_name = argv[4];
+	work->prepare();
 	for (long batch = atol(argv[2]); batch > 0; batch--) {
 		long long start = now();
 
+		mark(MARK_START);
 		for (long count = atol(argv[3]); count > 0; count--)
-			operation();
+			work->operation();
+		mark(MARK_STOP);
 		printf("%lld\n", now() - start);
 	}
 	return 0;

@@ -5,6 +5,7 @@ import argparse
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from vmlib.cache import PROJECT
@@ -14,7 +15,7 @@ from vmlib.products import output_dir, staged
 from vmlib.root import inner
 from vmlib.step import run_step
 
-from . import table
+from . import profile, table
 
 VM = PROJECT / "tools/vm"
 TIMEOUT_SECS = 3600
@@ -23,9 +24,10 @@ TIMEOUT_SECS = 3600
 BOOTS = {
     ("--icount",): (
         *("wrapper", "stack", "probe", "ftrace", "ref_tracker", "qp_churn", "pingpong"),
-        *("reading", "latency", "refusals", "bpftrace", "crowd"),
+        *("mr_churn", "reading", "latency", "refusals", "bpftrace", "crowd"),
+        *("cm_connect", "nvme_read"),
     ),
-    (): ("memory",),
+    (): ("memory", "agent_memory"),
 }
 GROUPS = [*(group for groups in BOOTS.values() for group in groups), "native"]
 NATIVE = (
@@ -71,18 +73,25 @@ def bench() -> int:
     parser.add_argument("--only", type=group_list, default=GROUPS, metavar="GROUPS")
     parser.add_argument("--json", type=json_path, metavar="FILE")
     parser.add_argument("--kernel", type=str.lower, choices=NAMES, default="stock")
+    parser.add_argument("--profile", action="store_true")
     args = parser.parse_args()
 
     results: dict[str, float] = {}
     valid = True
     built = build(args.kernel) if set(args.only) != {"native"} else None
-    guest = ["env", f"BENCH_BUILT={built}", f"PYTHONPATH={PROJECT}/tools/bench"]
-    guest += ["python3", "-B", "-m", "benchlib.guest"]
     for options, groups in BOOTS.items():
         if wanted := [group for group in groups if group in args.only]:
-            run: list[str | Path] = [VM / "run", "--timeout", str(TIMEOUT_SECS), *options]
-            run += ["--kernel", args.kernel]
-            valid &= measure([*run, "--", *guest, *wanted], results)
+            with tempfile.TemporaryDirectory() as folder:
+                run: list[str | Path] = [VM / "run", "--timeout", str(TIMEOUT_SECS), *options]
+                run += ["--kernel", args.kernel, "--dir", folder]
+                guest = ["env", f"BENCH_BUILT={built}", f"PYTHONPATH={PROJECT}/tools/bench"]
+                if args.profile and "--icount" in options:
+                    run += ["--plugin", f"{built}/counter.so,out={folder}/counts"]
+                    guest += ["BENCH_PROFILE=1"]
+                guest += ["python3", "-B", "-m", "benchlib.guest"]
+                valid &= measure([*run, "--", *guest, *wanted], results)
+                for line in profile.report(Path(folder)):
+                    print(line)
     if "native" in args.only:
         print("bench: native", file=sys.stderr)
         valid &= measure([VM / "build", "--", "sh", "-c", NATIVE], results)

@@ -3,7 +3,7 @@
 
 import sys
 
-from . import Invalid, pairs, readers, refusals, scale, workloads
+from . import Invalid, agent, pairs, readers, refusals, scale, workloads
 from .kernel import module
 
 GROUPS = {
@@ -15,11 +15,15 @@ GROUPS = {
     "bpftrace": pairs.bpftrace,
     "qp_churn": workloads.qp_churn,
     "pingpong": workloads.pingpong,
+    "cm_connect": workloads.cm_connect,
+    "nvme_read": workloads.nvme_read,
+    "mr_churn": agent.mr_churn,
     "reading": readers.reading,
     "latency": readers.latency,
     "refusals": refusals.refusals,
     "crowd": scale.crowd,
     "memory": scale.memory,
+    "agent_memory": agent.agent_memory,
 }
 
 

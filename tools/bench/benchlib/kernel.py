@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from . import expect
+from . import expect, profile
 
 BUILT = Path(os.environ["BENCH_BUILT"])
 BENCH = Path("/sys/kernel/debug/bench")
 FILES = Path("/sys/kernel/debug/rdma_reftrace")
 PARAMETERS = Path("/sys/module/rdma_reftrace/parameters")
+WORKLOADS = Path(__file__).parents[2] / "testing/harness/workloads.bash"
 
 BATCHES = 7
 PAIRS = 200
@@ -24,6 +25,12 @@ EVENTS = (BATCHES + 1) * PAIRS * 2
 
 def run(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def shell(script: str) -> str:
+    """Runs a script that can use the tests' workloads, on the guest's own device."""
+    rig = "RDMA_DEV=rxe0 PEER_DEV=rxe0 NETDEV=d0 ADDRESS=192.0.2.1"
+    return run("bash", "-ec", f"{rig}; . {WORKLOADS}; {script}")
 
 
 def write(path: Path, value: object) -> None:
@@ -88,7 +95,16 @@ def batch(subject: str, pattern: str, pairs: int) -> int:
     return number(BENCH / subject / pattern)
 
 
+def settings() -> str:
+    """Tells one profile of a piece of work from the next."""
+    if not PARAMETERS.exists():
+        return "unloaded"
+    keys = ("callers", "stack_mask", "debug_mask")
+    return " ".join(f"{key}={(PARAMETERS / key).read_text().strip()}" for key in keys)
+
+
 def pair(subject: str, pattern: str = "both") -> float:
     """Instructions for a get and a put. The median leaves out timer ticks."""
     batches = [batch(subject, pattern, PAIRS) for _ in range(BATCHES + 1)]
+    profile.keep(f"{subject} {pattern}, {settings()}", PAIRS)
     return round(median(batches[1:]) / PAIRS, 1)

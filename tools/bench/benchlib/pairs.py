@@ -40,6 +40,10 @@ def recorded(subject: str, pattern: str, category: str) -> float:
         return pair(subject, pattern)
 
 
+def overlapping(key: str) -> dict[str, float]:
+    return {f"{key}_{it}": recorded(it, "overlapped", "driver") for it in WRAPPERS}
+
+
 def wrapper() -> Figures:
     yield "bare", pair("bare")
     with recorder(), module("bench_c"), rust_wrappers():
@@ -52,8 +56,9 @@ def wrapper() -> Figures:
         }
         yield from on.items()
         yield "wrapper_on", max(on.values())
-        for subject in WRAPPERS:
-            yield f"wrapper_overlapped_{subject}", recorded(subject, "overlapped", "driver")
+        overlapped = overlapping("wrapper_overlapped")
+        yield from overlapped.items()
+        yield "wrapper_worst", max((on | overlapped).values())
 
         with parameter("debug_mask", "-driver"), recording("driver", 0):
             off = {f"wrapper_off_{subject}": pair(subject) for subject in WRAPPERS}
@@ -67,8 +72,11 @@ def wrapper() -> Figures:
             f"wrapper_on_site_{subject}": max(recorded(subject, it, "driver") for it in IN_TURN)
             for subject in WRAPPERS
         }
+        overlapped = overlapping("wrapper_overlapped_site")
     yield from site.items()
     yield "wrapper_on_site", max(site.values())
+    yield from overlapped.items()
+    yield "wrapper_worst_site", max((site | overlapped).values())
 
 
 def stack() -> Figures:
@@ -79,9 +87,12 @@ def stack() -> Figures:
             )
             for subject in WRAPPERS
         }
+        overlapped = overlapping("wrapper_overlapped_stack")
         expect("the loop in a stack", "at time_rounds" in (FILES / "stacks").read_text(), True)
     yield from costs.items()
     yield "wrapper_stack", max(costs.values())
+    yield from overlapped.items()
+    yield "wrapper_worst_stack", max((costs | overlapped).values())
 
 
 def probe() -> Figures:
@@ -92,7 +103,9 @@ def probe() -> Figures:
         added = {f"probe_on_{it}": recorded("gid", it, "gid") - plain for it in IN_TURN}
         yield from added.items()
         yield "probe_on", max(added.values())
-        yield "probe_overlapped", recorded("gid", "overlapped", "gid") - plain
+        overlapped = recorded("gid", "overlapped", "gid") - plain
+        yield "probe_overlapped", overlapped
+        yield "probe_worst", max(overlapped, *added.values())
         with parameter("debug_mask", "none"), recording("gid", 0):
             yield "probe_off", pair("gid") - plain
 

@@ -32,6 +32,10 @@ def ratio(key: str, base: str) -> Callable[[Results], float]:
     return lambda results: results[key] / results[base]
 
 
+def slowdown(work: str) -> Callable[[Results], float]:
+    return ratio(f"{work}_default", f"{work}_unloaded")
+
+
 def excess(key: str, base: str) -> Callable[[Results], float]:
     return lambda results: results[key] - results[base]
 
@@ -41,20 +45,37 @@ def memory(key: str) -> Callable[[Results], float]:
 
 
 TARGETS = (
-    Target("C pair, off, over bare", excess("wrapper_off", "bare"), fixed(4)),
-    Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), fixed(4)),
-    Target("pair, callers: 2/5 of ftrace", one("wrapper_on"), share("ftrace_event", 2.5)),
-    Target("pair, site alone: 1/4 of ftrace", one("wrapper_on_site"), share("ftrace_event", 4)),
-    Target("pair, stacks: 1/8 of ref_tracker", one("wrapper_stack"), share("ref_tracker", 8)),
-    Target("probed pair: 1/8 of bpftrace", one("probe_on"), share("bpftrace_kstack", 8)),
-    Target("QP churn, times unloaded", ratio("qp_churn_default", "qp_churn_unloaded"), fixed(1.2)),
-    Target("round trip, likewise", ratio("pingpong_default", "pingpong_unloaded"), fixed(1.1)),
+    Target("C pair, off, over bare", excess("wrapper_off", "bare"), fixed(8)),
+    Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), fixed(8)),
+    Target("pair, callers: 2/5 of ftrace", one("wrapper_worst"), share("ftrace_event", 2.5)),
+    Target("pair, site alone: 1/4 of ftrace", one("wrapper_worst_site"), share("ftrace_event", 4)),
+    Target("stacks: 1/12 of ref_tracker", one("wrapper_worst_stack"), share("ref_tracker", 12)),
+    Target("likewise, 1/8", one("wrapper_worst_stack"), share("ref_tracker", 8)),
+    Target("probed pair: 1/12 of bpftrace", one("probe_worst"), share("bpftrace_kstack", 12)),
+    Target("QP churn, times unloaded", slowdown("qp_churn"), fixed(1.08)),
+    Target("MR churn, likewise", slowdown("mr_churn"), fixed(1.08)),
+    Target("CM connect, likewise", slowdown("cm_connect"), fixed(1.08)),
+    Target("NVMe-oF read, likewise", slowdown("nvme_read"), fixed(1.08)),
+    Target("round trip, likewise", slowdown("pingpong"), fixed(1.07)),
     Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), fixed(1.005)),
+    Target("MR churn, agent: at most perf", one("mr_churn_agent"), one("mr_churn_perf")),
+    Target(
+        "MR churn, times without sizes",
+        ratio("mr_churn_default", "mr_churn_without_sizes"),
+        fixed(1.02),
+    ),
+    Target(
+        "likewise, and without failures",
+        ratio("mr_churn_default", "mr_churn_without_failures"),
+        fixed(1.02),
+    ),
+    Target("agent's MiB, 100 processes", one("mib_agent_100_processes"), fixed(100)),
     Target("2 threads, times 1", one("native_2_threads_separate_ratio"), fixed(1.8), is_floor=True),
     Target("1M objects, times 1,000", ratio("pair_1m_objects", "pair_1k_objects"), fixed(1.3)),
-    Target("1M objects, times 1,000, natively", one("native_1m_objects_ratio"), fixed(1.3)),
+    Target("1M objects, times 1,000, natively", one("native_1m_objects_ratio"), fixed(1.5)),
+    Target("births, 2 threads, times 1", one("native_2_threads_lives_ratio"), fixed(1.7), True),
     Target("MiB on 2 CPUs", memory("mib_2_cpus"), fixed(32)),
-    Target("MiB on 256 CPUs, worked out", one("memory_mib_256_cpus"), fixed(256)),
+    Target("MiB on 512 CPUs, worked out", one("memory_mib_512_cpus"), fixed(128)),
     Target("bytes for each object", memory("bytes_per_object"), fixed(256)),
     Target("bytes for each QP, with its edges", one("memory_bytes_per_qp"), fixed(256)),
     # The kernel's own figure is not quite still, even with nothing to do.

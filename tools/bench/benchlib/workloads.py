@@ -1,35 +1,55 @@
 # SPDX-License-Identifier: GPL-2.0
 """In the guest: real work on Soft-RoCE, with and without the recorder."""
 
+from collections.abc import Callable
 from statistics import median
 
-from . import Figures, expect
-from .kernel import BUILT, events, recorder, run, status
+from . import Figures, expect, profile
+from .kernel import BUILT, events, recorder, run, settings, shell, status
 
 BATCHES = 5
 COUNT = 200
+CONNECTS = 40
 
 
-def cost(workload: str) -> float:
+def cost(workload: str, *arguments: str, count: int = COUNT) -> float:
     """A batch is long enough to take in its share of deferred work, and of timer ticks."""
-    batches = run(BUILT / "workload", workload, str(BATCHES + 1), str(COUNT)).split()
-    return round(median(map(int, batches[1:])) / COUNT)
+    batches = run(BUILT / "workload", workload, str(BATCHES + 1), str(count), *arguments).split()
+    profile.keep(f"{workload}, {settings()}", count)
+    return round(median(map(int, batches[1:])) / count)
 
 
-def compare(workload: str, qps: int) -> Figures:
-    yield f"{workload}_unloaded", cost(workload)
+def compare(name: str, measure: Callable[[], float], qp_events: int) -> Figures:
+    yield f"{name}_unloaded", measure()
     with recorder():
         before = events("qp")
-        yield f"{workload}_default", cost(workload)
-        expect("a birth and a death for each QP", events("qp") - before, 2 * qps)
+        yield f"{name}_default", measure()
+        expect("the events of QPs", events("qp") - before, qp_events)
     with recorder("debug_mask=none"):
-        yield f"{workload}_none", cost(workload)
+        yield f"{name}_none", measure()
         expect("events", status("category", "events"), 0)
 
 
 def qp_churn() -> Figures:
-    return compare("qp_churn", (BATCHES + 1) * COUNT)
+    return compare("qp_churn", lambda: cost("qp_churn"), 2 * (BATCHES + 1) * COUNT)
 
 
 def pingpong() -> Figures:
-    return compare("pingpong", 2)
+    """Each of two QPs is born, passes through three states, and dies."""
+    return compare("pingpong", lambda: cost("pingpong"), 10)
+
+
+def cm_connect() -> Figures:
+    """Each of two QPs is born, passes through four states, and dies."""
+    qp_events = 12 * (BATCHES + 1) * CONNECTS
+    return compare("cm_connect", lambda: cost("cm_connect", count=CONNECTS), qp_events)
+
+
+def nvme_read() -> Figures:
+    """The host and the target are both in the guest, so both are counted."""
+    shell("nvme_serve; nvme_connect; nvme_io")
+    disk = shell("nvme_disk").strip()
+    try:
+        yield from compare("nvme_read", lambda: cost("disk_read", disk), 0)
+    finally:
+        shell("nvme_disconnect; nvme_unserve")

@@ -10,6 +10,7 @@
 #include <linux/timekeeping.h>
 
 #include "bench.h"
+#include "marks.h"
 
 /* How every second pair differs from the first. */
 static const struct pattern {
@@ -60,7 +61,9 @@ static int loop_read(void *data, u64 *ns)
 	struct loop *loop = data;
 	u64 clock = min(time_rounds(loop->steps, 0), time_rounds(loop->steps, 0));
 
+	mark(MARK_START);
 	*ns = time_rounds(loop->steps, pairs / 2) - clock;
+	mark(MARK_STOP);
 	return 0;
 }
 DEFINE_DEBUGFS_ATTRIBUTE(loop_fops, loop_read, NULL, "%llu\n");

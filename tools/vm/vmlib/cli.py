@@ -57,6 +57,7 @@ def run() -> int:
     options.add_argument("--parallel", action="store_true", help="emulated CPUs run at once")
     options.add_argument("--timeout", type=positive, metavar="S", help="exit 124 after S seconds")
     options.add_argument("--memory", type=positive, default=2048, metavar="MIB")
+    options.add_argument("--plugin", metavar="FILE,OPTIONS", help="a QEMU plugin to load")
     options.add_argument("--append", default="", metavar="WORDS", help="kernel parameters")
     options.add_argument(
         "--vmcore", type=new_file, metavar="FILE", help="dump the memory here if the kernel crashes"
@@ -76,6 +77,7 @@ def run() -> int:
             memory_mib=int(args.memory),
             append=args.append,
             vmcore=args.vmcore,
+            plugin=args.plugin,
         )
     )
 

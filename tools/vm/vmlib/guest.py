@@ -48,6 +48,7 @@ class Run:
     """More words for the kernel's command line."""
     vmcore: Path | None = None
     """Where to dump the guest's memory if its kernel crashes."""
+    plugin: str | None = None
 
 
 def feed_stdin(port: socket.socket) -> None:
@@ -105,6 +106,7 @@ def qemu_command(run: Run, control: Path) -> list[str]:
         run.kernel,
         *qemu.processors(run.kernel, icount=run.icount, parallel=run.parallel),
         *("-m", str(run.memory_mib), "-append", kernel_command_line(run)),
+        *(("-plugin", run.plugin) if run.plugin else ()),
         *("-initrd", str(inner(qemu.initramfs(run.kernel)))),
         *("-serial", f"file:{inner(control)}/console.log", "-device", "virtio-serial-pci"),
         *qemu.share("root", inner(run.kernel.guest_root)),

@@ -65,16 +65,17 @@ def start_building() -> None:
     with locked(checkout.name):
         mirror(checkout / "source")
     make: list[str | Path] = ["make", f"-C{inner(checkout)}/source"]
+    commands: list[list[str | Path]] = [["nice", *make, "tool"]]
     if SMALL:
-        # The demo needs no tool. Kbuild takes the same lock before it builds in this folder.
+        # Kbuild takes the same lock before it builds in this folder.
         (checkout / "freestanding").mkdir(exist_ok=True)
         folder = inner(checkout) / "freestanding"
         make = ["flock", folder, *make, "-fscripts/freestanding.mk"]
-        make += ["SRCARCH=x86", f"FOLDER={folder}"]
-    else:
-        make = ["nice", *make, "tool"]
+        commands.append([*make, "SRCARCH=x86", f"FOLDER={folder}"])
     quiet = subprocess.DEVNULL
-    subprocess.Popen(sandboxed(make, env=cargo_env()), stdin=quiet, stdout=quiet, stderr=quiet)
+    for command in commands:
+        line = sandboxed(command, env=cargo_env())
+        subprocess.Popen(line, stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def build_env(kernel: Kernel) -> dict[str, str | Path]:

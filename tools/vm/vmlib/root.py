@@ -13,11 +13,11 @@ from .step import run_step
 SUITE = "trixie"
 SUITES = (SUITE, f"{SUITE}-backports")
 
-# make demo sets this. It then needs only demo.list, the module and the test programs.
+# make demo sets this. It then needs only demo.list, the module, the tool and two programs.
 SMALL = bool(os.environ.get("REFTRACE_VM_SMALL"))
 # Half the bytes and most of the files of those packages, none of which the demo opens.
 NOT_IN_THE_SMALL_ROOT = """
-    /usr/lib/llvm-*/include/* /usr/lib/llvm-*/lib/lib*.a /usr/lib/rustlib/*-linux-gnu/*
+    /usr/lib/llvm-*/include/* /usr/lib/llvm-*/lib/lib*.a
     /usr/share/doc/* /usr/share/locale/* /usr/src/rustc-*/compiler/* /usr/src/rustc-*[0-9]/src/*
 """
 
