@@ -38,13 +38,33 @@ soak-kernels:
 lint:
 	@tools/testing/pytest --verbose tools/testing/lint
 
-demo-files: $(STAGE)/bin/leaky
+demo-files: guest-tool $(STAGE)/bin/hoarder $(STAGE)/bin/leaky
 
 guest-files: guest-test-modules $(TEST_PROGRAMS)
 
 $(TEST_PROGRAMS): $(STAGE)/bin/%: tools/testing/programs/%.c \
 		$(wildcard tools/testing/programs/*.h) | guest-dirs
-	$(GUEST_CC) -O2 -Wall -Werror -o $@ $< -libverbs -lrdmacm
+	$(GUEST_CC) -g -O2 -fomit-frame-pointer -ffile-prefix-map=$(CURDIR)=. -Wall -Werror \
+		-o $@ $< -libverbs -lrdmacm
+
+# Programs of other shapes, for the agent. They are built only for the machine that builds.
+SHAPES := tools/testing/programs/shapes
+SHAPE_FLAGS = -g -O2 -fomit-frame-pointer -ffile-prefix-map=$(CURDIR)=. -Wall -Werror
+
+guest-files: $(if $(CROSS_COMPILE),,$(addprefix $(STAGE)/bin/, \
+	libcount_verbs.so libplugin.so plugin_host pool_cpp pool_rs))
+
+$(STAGE)/bin/lib%.so: $(SHAPES)/%.c tools/testing/programs/verbs.h | guest-dirs
+	$(CC) $(SHAPE_FLAGS) -shared -fPIC -o $@ $< -libverbs
+
+$(STAGE)/bin/plugin_host: $(SHAPES)/plugin_host.c | guest-dirs
+	$(CC) $(SHAPE_FLAGS) -o $@ $<
+
+$(STAGE)/bin/pool_cpp: $(SHAPES)/pool.cpp | guest-dirs
+	clang++ $(SHAPE_FLAGS) -o $@ $< -libverbs
+
+$(STAGE)/bin/pool_rs: $(SHAPES)/pool.rs | guest-dirs
+	rustc --edition 2021 -g -O -D warnings -o $@ $<
 
 guest-test-modules: guest-module
 	+@$(call stage-modules,tools/testing/modules)

@@ -64,8 +64,13 @@ def verdict(finding: Line) -> Verdict:
 
 
 def verdicts(rig: Rig) -> set[Verdict]:
-    """Leaves out those of the noisy tenant."""
-    return {verdict(it) for it in rig.findings() if it["blame"] != "tenants"}
+    """Leaves out the noisy tenant's, and what an earlier run left on a device that could not go."""
+
+    def is_leftover(finding: Line) -> bool:
+        return finding["dev"] != rig.dev and bool(select(finding.children, "object", found=1))
+
+    findings = (it for it in rig.findings() if it["blame"] != "tenants")
+    return {verdict(it) for it in findings if not is_leftover(it)}
 
 
 def hang(rig: Rig, command: str, sleeps_in: str, rescue: str = "", *, fixed: bool) -> None:

@@ -53,7 +53,8 @@ def crashed(request, tmp_path_factory):
 
 def test_the_snapshot_names_the_leaks(crashed):
     why = in_root(crashed, "rdma-reftrace why rxe0 --from dump.snap").stdout
-    assert re.search(r"3 references: exact.*\n.*taken at request_start\+.*\[faulty_ulp\]", why)
+    kept = r"3 references: kept by request_start, exact.*\n"
+    assert re.search(kept + r".*taken at request_start\+.*\[faulty_ulp\]", why)
     assert re.search(r"rxe0/qp/\d+: owner faulty_ulp.*\n.*born at make_qp", why)
     findings = in_root(crashed, "rdma-reftrace findings --from dump.snap")
     assert findings.returncode == 1

@@ -14,6 +14,8 @@ from harness.rig import PATIENT_SECS
 
 SOAK_SECS = int(os.environ.get("SOAK_SECS", "1800"))
 RELOAD_EVERY = 5
+# Growth is judged several times between reloads.
+SHORT_WINDOWS = "growth_secs=20"
 KERNEL_KB = "awk '/^(SUnreclaim|VmallocUsed|Percpu):/ { kb += $2 } END { print kb }' /proc/meminfo"
 
 pytestmark = [
@@ -25,8 +27,8 @@ pytestmark = [
 
 def test_everything_at_once(rig, record_property):
     """A round ends with rdma_rxe reloading, and now and then the recorder reloads too."""
-    load = f"modprobe --first-time rdma_reftrace stuck_secs={PATIENT_SECS}"
-    rig.record()
+    load = f"modprobe --first-time rdma_reftrace stuck_secs={PATIENT_SECS} {SHORT_WINDOWS}"
+    rig.record(SHORT_WINDOWS)
     rig.load("healthy_ulp")
     rig.sh("ip link add spare up type dummy")
     rig.afterwards("ip link del spare")

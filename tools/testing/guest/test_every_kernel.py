@@ -83,6 +83,16 @@ def test_each_type_of_finding_names_its_culprit(rig):
     assert {it["blame"] for it in findings} == {"faulty_ulp", "driver_faults", "leaky"}
 
 
+def test_a_program_with_a_short_stack_gets_a_verdict(rig):
+    """perf's copy mostly runs off its top, and old kernels count that fault as a missed call."""
+    rig.record()
+    strict = "run --strict -- env -i /usr/local/bin/hoarder exit"
+    for _ in range(3):
+        assert rig.tool(f"{strict} --fixed").returncode == 0
+    assert re.search(r"100 .* hoarder.c:\d+ pin ", rig.tool(strict).stdout)
+    assert rig.drops() == {}
+
+
 def test_growth_is_found(rig):
     rig.add_link()
     rig.record("growth_secs=2")
@@ -92,7 +102,11 @@ def test_growth_is_found(rig):
         f"until grep -q . {findings}; do {rig.scenario('complete_request')}; "
         f"{rig.scenario('cancel_request')}; sleep 0.1; done"
     )
-    assert one(rig.findings(), "growth", "gid")["blame_function"] == "request_start"
+    finding = one(rig.findings(), "growth", "gid")
+    assert finding["blame"] == "faulty_ulp"
+    # Inlining and tail calls make the two paths part further out in these builds.
+    keepers = {"arm64": "cancel_request", "debug-freestanding": "run_request"}
+    assert finding["blame_function"] == keepers.get(rig.guest.kernel, "request_start")
 
 
 def test_the_kernel_unwinds_through_our_rust_code(rig):
@@ -140,5 +154,8 @@ def test_a_leaked_qp_is_named_whether_or_not_it_hangs_the_removal(rig):
     assert (qp["owner"], "make_qp" in functions(qp)) == ("faulty_ulp", True)
 
 
+@pytest.mark.soak
 def test_the_demo(guest):
-    assert "finding 1: busy pd " in guest.sh(str(PROJECT / "tools/testing/demo")).stdout
+    report = guest.sh(str(PROJECT / "tools/testing/demo")).stdout
+    assert "finding 1: busy pd " in report
+    assert re.search(r" hoarder.c:\d+ pin ", report)

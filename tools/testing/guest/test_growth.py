@@ -18,7 +18,7 @@ def prepare(rig, *, fixed):
     rig.load_faults(fixed=fixed)
 
 
-@pytest.mark.parametrize("kind", ["gid", "pd"])
+@pytest.mark.parametrize("kind", ["gid", pytest.param("pd", marks=pytest.mark.soak)])
 def test_one_leak_in_a_thousand_operations_is_growth(rig, kind):
     """A slow host can fail to leak in some window. Then the rises are counted anew."""
     prepare(rig, fixed=False)

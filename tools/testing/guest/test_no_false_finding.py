@@ -10,6 +10,9 @@ from harness.features import RXE_NETNS, needs
 from harness.lines import select
 from harness.rig import PATIENT_SECS
 
+# The default window of growth is longer than any test, and so would judge nothing.
+EVERYTHING = "debug_mask=all growth_secs=10"
+
 ANYWHERE = [
     "rping_briefly",
     "perftest",
@@ -27,7 +30,6 @@ QUICK = {
     "stock-rxe-loopback-nvme_session",
     "stock-rxe-loopback-change_addresses",
     "stock-rxe-loopback-remove_device_in_use",
-    "stock-rxe-loopback-kill_mid_traffic",
     "stock-rxe-veth-kill_mid_traffic",
     "debug-siw-loopback-rping_briefly",
 }
@@ -53,7 +55,7 @@ def runs():
 )
 def test_workload(rig, driver, path, workload):
     """One recording spans them all, so the first failure is the one to read."""
-    rig.sh(f"modprobe rdma_reftrace debug_mask=all stuck_secs={PATIENT_SECS}")
+    rig.sh(f"modprobe rdma_reftrace {EVERYTHING} stuck_secs={PATIENT_SECS}")
     rig.add_link(driver, veth=path == "veth")
     rig.sh(workload)
     assert len(select(rig.guest.read("history/qp"), "create", dev=rig.dev)) > (driver == "rxe")
@@ -85,7 +87,7 @@ def test_rdma_cores_suite_gives_the_same_results(rig, files, fewest, record_prop
     rig.add_link()
     without_us = suite_results(rig, files)
     assert list(without_us.values()).count("ok") >= fewest
-    rig.record("debug_mask=all")
+    rig.record(EVERYTHING)
     assert suite_results(rig, files) == without_us
     rig.assert_clean_removal()
     record_property("results", dict(Counter(without_us.values())))

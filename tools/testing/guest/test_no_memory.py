@@ -80,7 +80,7 @@ def test_allocations_fail_during_refill(rig):
     rig.record()
     rig.load_faults(fixed=True)
     ours = r"grep -i ' t .*\[rdma_reftrace\]' /proc/kallsyms | sort"
-    refill, following = rig.sh(f"{ours} | grep -A1 'Recorder6refill'").stdout.splitlines()
+    refill, following = rig.sh(f"{ours} | grep -A1 'Ledger6refill'").stdout.splitlines()
     rig.afterwards(inject())
     rig.sh(inject(int(refill[:16], 16), int(following[:16], 16), times=-1))
 

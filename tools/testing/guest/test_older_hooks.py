@@ -44,7 +44,8 @@ def test_deaths_that_a_kretprobe_had_no_room_for_are_no_leak(rig):
         rmmod faulty_ulp
     """)
     assert not rig.findings()
-    missed = [it["name"] for it in select(rig.guest.read("status"), "hook") if it["missed"] != "0"]
-    assert missed in (["rdma_restrack_del"], ["rdma_restrack_begin_del"])
+    missed = {it["name"] for it in select(rig.guest.read("status"), "hook") if it["missed"] != "0"}
+    # They sleep inside the PD's destroy, whose return is hooked too.
+    assert missed - {"ib_dealloc_pd_user"} in ({"rdma_restrack_del"}, {"rdma_restrack_begin_del"})
     assert not select(rig.objects(), owner="faulty_ulp")
     assert_agrees(rig)

@@ -90,7 +90,8 @@ def test_a_leak_is_diagnosed_from_the_initramfs_and_from_a_crash_dump(root):
 
     script = 'tools/drgn/reftrace-snapshot "$1/vmcore" "$1/dump.snap"; cat "$1/dump.snap"'
     snapshot = in_build_root(script, str(inner(root.path / "root")), kernel="6.12")
-    assert files["findings"] in snapshot
+    # A dump cannot tell that a process has ended.
+    assert files["findings"].replace(" exited=1", "") in snapshot
 
 
 def test_purging_leaves_nothing(root):

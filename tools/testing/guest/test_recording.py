@@ -162,7 +162,8 @@ def test_a_device_name_cannot_forge_a_field(rig):
     pid = rig.hold(f"env RDMA_DEV={shlex.quote(name)} leaky mr --hold")
     assert one(rig.guest.read("objects"), "mr", pid=pid).raw("dev") == name.encode()
     assert one(rig.findings(), "busy").raw("dev") == name.encode()
-    assert name.encode() in {line.raw("dev") for line in rig.guest.read("counters")}
+    accounts = select(rig.guest.read("counters"), "stack")
+    assert name.encode() in {line.raw("dev") for line in accounts}
 
 
 def test_tracepoints_carry_events_messages_and_findings(rig):

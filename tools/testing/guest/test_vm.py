@@ -7,6 +7,7 @@ import pytest
 
 from harness import PROJECT
 from harness.lines import one, parse
+from harness.marks import marked
 from harness.sources import succeed
 
 
@@ -78,6 +79,7 @@ def test_make_demo_shows_the_history_and_the_finding():
     output = succeed("make", "demo")
     assert "100 iters in" in output
     history, _, findings = output.partition("# cat /sys/kernel/debug/rdma_reftrace/findings\n")
+    assert "hoarder.c:{} pin [hoarder]".format(marked("hoarder.c", "helper")[1]) in history
     assert " mr create " in history
     assert "task=ibv_rc_pingpong" in history
     assert one(parse(findings), "busy", "pd", blame="leaky").children[0].words == ["held-by", "mr"]

@@ -15,11 +15,17 @@ def counts(rig):
 
 
 def under_other_tracers(rig):
-    """They replace the return addresses of a helper's callers, and of the helper itself."""
+    """They replace the return addresses of a helper's callers, and of the helper itself.
+
+    The debug kernels have the graph tracer, and no kprobe events.
+    """
     rig.sh(f"""
         cd {TRACING}
-        echo "r:theirs driver_faults:$(grep -m1 -oP ' \\Ktake_2\\S*' /proc/kallsyms)" >kprobe_events
-        echo 1 >events/kprobes/theirs/enable
+        if [ -e kprobe_events ]; then
+            helper=$(grep -m1 -oP ' \\Ktake_2\\S*' /proc/kallsyms)
+            echo "r:theirs driver_faults:$helper" >kprobe_events
+            echo 1 >events/kprobes/theirs/enable
+        fi
         echo 'take_3*' 'drop_2*' >set_ftrace_filter
         ! grep -q function_graph available_tracers || echo function_graph >current_tracer
     """)
@@ -28,8 +34,10 @@ def under_other_tracers(rig):
         cd {TRACING}
         echo nop >current_tracer
         echo >set_ftrace_filter
-        echo 0 >events/kprobes/theirs/enable
-        echo >kprobe_events
+        if [ -e kprobe_events ]; then
+            echo 0 >events/kprobes/theirs/enable
+            echo >kprobe_events
+        fi
     """)
 
 

@@ -2,9 +2,11 @@
 """One test's own device, recorder and faulty client, in a guest that other tests share."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from .features import FPROBE, REMOVAL_WITH_LEAKS
 from .guest import SCRIPT_SECS, Guest, Result
@@ -129,6 +131,31 @@ class Rig:
     def kill(self, pid: int) -> None:
         self.guest.sh(f"kill -9 {pid}", check=False)
         self.join(pid)
+
+    def start_agent(self, options: str = "", *, under: str = "") -> int:
+        """It is stopped after the test, before the module is unloaded."""
+        log = f"agent{next(numbers)}.log"
+        pid = int(self.sh(f"{under} rdma-reftrace agent {options} >{log} 2>&1 & echo $!").stdout)
+        self._undo.callback(self.kill, pid)
+        self.guest.wait_until(f"grep -q ready {log} || ! kill -0 {pid}")
+        assert "the agent is ready" in self.sh(f"cat {log}").stdout
+        return pid
+
+    def json(self, arguments: str) -> Any:
+        """What a command of rdma-reftrace prints with --json."""
+        command, _, rest = arguments.partition(" ")
+        result = self.tool(f"{command} --json {rest}")
+        assert result.stdout, result.stderr
+        return json.loads(result.stdout)
+
+    def await_stacks(self, filters: str) -> list[Any]:
+        """The objects that pass `filters`, once there are some and each has its program's stack."""
+
+        def all_with_stacks() -> list[Any]:
+            objects = self.json(f"objects --stacks {filters}")["objects"]
+            return objects if all("program_site" in it for it in objects) else []
+
+        return self.guest.wait_for(all_with_stacks)
 
     def await_sleep(self, pid: int, waits_in: str) -> None:
         """An unwinder that cannot pass a kretprobe shows only its trampoline, under any name."""
