@@ -23,8 +23,8 @@ const NEWER: [&str; 3] = ["mad", "mcast", "vendor"];
 pub struct Blindness {
     /// `None` if it concerns them all.
     pub category: Option<String>,
-    /// `off`, `unavailable`, `reloaded`, `dropped`, `lost_findings`, `reclaims`, or the reason of
-    /// a drop.
+    /// `off`, `unavailable`, `reloaded`, `dropped`, `lost_findings`, `reclaims`, `programs`, or
+    /// the reason of a drop.
     pub reason: String,
     /// It keeps the command from saying that all is well.
     pub decisive: bool,
@@ -36,6 +36,14 @@ impl Blindness {
         Blindness {
             decisive,
             ..Self::of_all("reclaims")
+        }
+    }
+
+    /// `run` could not follow its command's programs at all.
+    pub fn of_programs() -> Self {
+        Blindness {
+            decisive: false,
+            ..Self::of_all("programs")
         }
     }
 
@@ -141,6 +149,9 @@ pub fn explain(blind: &[Blindness]) -> impl Iterator<Item = String> + '_ {
             "lost_findings" => "some findings were cleared, or had no room".into(),
             "reclaims" => "the list of what the kernel cleaned up may lack some; raise \
                            --buffer-kb, and see `rdma-reftrace status`"
+                .into(),
+            "programs" => "the programs were not followed, so their stacks and what the kernel \
+                           cleaned up are missing"
                 .into(),
             "dropped" => "events were dropped".into(),
             reason => format!("events were dropped ({reason})"),

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Faults in programs, each with its corrected twin. The report names the program's own line."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -63,6 +64,15 @@ def test_only_strict_fails_and_suppressions_pass(rig):
     assert (report["suppressed"], [it["category"] for it in report["reclaimed"]]) == (100, ["pd"])
     file.write_text("library: hoarder\n")
     assert rig.tool("run --strict --suppressions known -- hoarder exit").returncode == 0
+
+
+def test_a_run_that_may_not_follow_its_programs_says_so(rig):
+    rig.record()
+    run = "setpriv --bounding-set=-perfmon,-sys_admin rdma-reftrace run"
+    report = json.loads(rig.sh(f"{run} --json -- hoarder exit").stdout)
+    assert [(it["reason"], it["decisive"]) for it in report["blind"]] == [("programs", False)]
+    strict = rig.sh(f"{run} --strict -- hoarder exit", check=False)
+    assert (strict.returncode, "--strict cannot work" in strict.stderr) == (2, True)
 
 
 def test_a_strangers_leftovers_do_not_fail_the_command(rig):

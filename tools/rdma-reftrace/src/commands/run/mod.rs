@@ -143,6 +143,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         "nothing is being recorded; write `default` to \
          /sys/module/rdma_reftrace/parameters/debug_mask"
     );
+    let mut blind = None;
     let mut watcher = match Watcher::start(&before, args.sizes) {
         Ok(watcher) => watcher,
         Err(error) if args.strict => return Err(error.context("--strict cannot work here")),
@@ -150,6 +151,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             // A module without tracepoints says so in `status`, and every run would repeat it.
             if Watcher::is_supported(&before) {
                 note(format_args!("cannot follow the programs: {error:#}"));
+                blind = Some(Blindness::of_programs());
             }
             Watcher::default()
         }
@@ -158,9 +160,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let after = settle(args, &before, &mut watcher)?;
     let mut growth = survivors(args, &suppressions, (&before, &after));
     let seen = watcher.finish(&after)?;
-    if !seen.is_complete {
-        growth.blind.push(Blindness::of_reclaims(args.strict));
-    }
+    let gaps = seen.has_gaps.then(|| Blindness::of_reclaims(args.strict));
+    growth.blind.extend(blind.or(gaps));
     let reclaimed = Reclaimed::new(&seen, &args.report, &suppressions);
 
     let view = View::new(&args.report.output, &after)?;

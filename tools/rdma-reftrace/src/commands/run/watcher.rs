@@ -33,7 +33,8 @@ pub struct Seen {
     pub stacks: HashMap<u64, Option<Rc<Frames>>>,
     pub births: u64,
     pub with_stack: u64,
-    pub is_complete: bool,
+    /// The list of what was reclaimed may lack some.
+    pub has_gaps: bool,
 }
 
 /// The default one sees nothing, and only passes the time.
@@ -46,7 +47,6 @@ pub struct Watcher {
     /// The command's processes, as far as they have made objects.
     owners: HashSet<u32>,
     known: HashSet<Rc<Frames>>,
-    has_gaps: bool,
 }
 
 impl Watcher {
@@ -85,8 +85,8 @@ impl Watcher {
     }
 
     fn learn(&mut self, news: News) {
-        self.has_gaps |= news.has_gaps;
         let seen = &mut self.seen;
+        seen.has_gaps |= news.has_gaps;
         for change in news.changes {
             match change {
                 Change::Born(birth) => {
@@ -126,20 +126,17 @@ impl Watcher {
 
     pub fn finish(mut self, capture: &Capture) -> Result<Seen> {
         let Some((tracer, mut module)) = self.link.take() else {
-            // Only a module that could have told us more is worth a word.
-            self.seen.is_complete = !Self::is_supported(capture);
             return Ok(self.seen);
         };
         let news = tracer.finish()?;
         module.tell(&news)?;
         self.learn(news);
         let mut hooks = lines_of(capture.text(Part::Status), "hook");
-        let lacks_hook = hooks.any(|hook| {
+        self.seen.has_gaps |= hooks.any(|hook| {
             let mut affected = hook.get("affects").unwrap_or("").split(',');
             matches!(hook.get("state"), Some("missing" | "failed"))
                 && affected.any(|it| it == "busy" || it == "reclaimed-ids")
         });
-        self.seen.is_complete = !self.has_gaps && !lacks_hook;
         Ok(self.seen)
     }
 }
