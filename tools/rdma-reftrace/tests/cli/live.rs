@@ -128,10 +128,10 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_status_but_a_full_disk_is_not() {
 fn top_ends_when_its_terminal_hangs_up() {
     let scratch = Scratch::new();
     scratch.mount(&made_up());
-    // Under nohup, it would inherit an ignored SIGHUP.
+    // As under nohup.
     let top = format!(
         "stty cols 80 rows 24; echo $$ >pid; \
-         exec env --default-signal=HUP {PROGRAM} top --debugfs debug --sysfs sys"
+         exec env --ignore-signal=HUP {PROGRAM} top --debugfs debug --sysfs sys"
     );
     let mut terminal = Command::new("script")
         .args(["-qfc", &top, "screen"])

@@ -16,7 +16,7 @@ use anyhow::Result;
 use clap::ValueHint;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 use ratatui::DefaultTerminal;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::model::{Key, Model, Order, Reading};
 use crate::filter::{self, Filter};
@@ -94,7 +94,8 @@ impl Reader {
 
 fn watch(terminal: &mut DefaultTerminal, mut model: Model, mut reader: Reader) -> Result<()> {
     let stop = Arc::new(AtomicBool::new(false));
-    // SIGHUP must stay fatal: crossterm reads a terminal that has hung up for ever.
+    // SIGHUP must be fatal, even under nohup: crossterm reads a terminal that has hung up for ever.
+    signal_hook::flag::register_conditional_default(SIGHUP, Arc::new(AtomicBool::new(true)))?;
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
