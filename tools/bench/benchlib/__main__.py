@@ -35,6 +35,17 @@ NATIVE = (
     '--target-dir "$REFTRACE_CARGO_DIR/engine" --bench native'
 )
 
+# The figures go to standard output, so the samples of the benchmark's named threads cannot.
+NATIVE_PROFILE = f"""
+    set -e
+    samples=$(mktemp)
+    trap 'rm -f "$samples" "$samples.old"' EXIT
+    {NATIVE} --no-run
+    perf record --quiet --no-buildid-cache --event cpu-clock:u --output "$samples" {NATIVE}
+    perf report --quiet --stdio --input "$samples" --hierarchy --sort comm,symbol \\
+        --show-nr-samples --percent-limit 0.1 >&2
+"""
+
 
 def group_list(text: str) -> list[str]:
     names = text.lower().replace(",", " ").split()
@@ -94,7 +105,8 @@ def bench() -> int:
                     print(line)
     if "native" in args.only:
         print("bench: native", file=sys.stderr)
-        valid &= measure([VM / "build", "--", "sh", "-c", NATIVE], results)
+        script = NATIVE_PROFILE if args.profile else NATIVE
+        valid &= measure([VM / "build", "--", "sh", "-c", script], results)
 
     print(*table.lines(results), sep="\n")
     if not valid:

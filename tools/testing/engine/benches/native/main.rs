@@ -87,10 +87,10 @@ fn create_qp(recorder: &Recorder, object: usize) {
 
 /// Pairs a second, of a thread for each list of objects. With fewer than two objects or sites to
 /// take turns, pairs fold.
-fn rate(recorder: &Recorder, sites: u32, threads: &[&[usize]]) -> f64 {
+fn rate(title: &str, recorder: &Recorder, sites: u32, threads: &[&[usize]]) -> f64 {
     let sites = (0..sites).map(|it| [1, 2].map(|role| site(recorder, it * 2 + role)));
     let sites: Vec<_> = sites.collect();
-    best_rate(recorder, threads.len(), PAIRS, |cpu, run| {
+    best_rate(title, recorder, threads.len(), PAIRS, |cpu, run| {
         let objects = threads[cpu].iter().cycle().skip(run * PAIRS);
         let mut pairs = objects.zip(sites.iter().cycle()).peekable();
         pairs.peek();
@@ -104,7 +104,10 @@ fn rate(recorder: &Recorder, sites: u32, threads: &[&[usize]]) -> f64 {
 }
 
 /// Operations a second. `prepare` is given a CPU and the number of a run, and returns the work.
+///
+/// The threads are named after `title` and their number, by which `make profile` tells them apart.
 fn best_rate<W: FnOnce()>(
+    title: &str,
     recorder: &Recorder,
     threads: usize,
     operations: usize,
@@ -121,7 +124,8 @@ fn best_rate<W: FnOnce()>(
     };
     let run = |run| {
         let (starts, ends): (Vec<_>, Vec<_>) = thread::scope(|scope| {
-            let spawn = |cpu| scope.spawn(move || time(cpu, run));
+            let named = || thread::Builder::new().name(format!("{title}/{threads}"));
+            let spawn = |cpu| named().spawn_scoped(scope, move || time(cpu, run)).unwrap();
             let workers: Vec<_> = (0..threads).map(spawn).collect();
             workers.into_iter().map(|it| it.join().unwrap()).unzip()
         });
@@ -140,7 +144,7 @@ fn lives() {
     let recorder = &*populate(1000, create_count);
     let site = site(recorder, 0);
     let [one, two] = [1, 2].map(|threads| {
-        best_rate(recorder, threads, LIVES, |cpu, _| {
+        best_rate("lives", recorder, threads, LIVES, |cpu, _| {
             move || {
                 for life in 0..LIVES {
                     let born = recorder.create(Birth {
@@ -162,10 +166,10 @@ fn lives() {
 
 fn threads() {
     let recorder = populate(1000, create_count);
-    let folded = rate(&recorder, 1, &[&[0]]);
-    let one = rate(&recorder, 2, &[&[1]]);
-    let separate = rate(&recorder, 2, &[&[2], &[3]]);
-    let shared = rate(&recorder, 2, &[&[4], &[4]]);
+    let folded = rate("folded", &recorder, 1, &[&[0]]);
+    let one = rate("separate", &recorder, 2, &[&[1]]);
+    let separate = rate("separate", &recorder, 2, &[&[2], &[3]]);
+    let shared = rate("shared", &recorder, 2, &[&[4], &[4]]);
     println!("native_pairs_per_s_1_thread_folded {folded:.0}");
     println!("native_pairs_per_s_1_thread {one:.0}");
     println!("native_pairs_per_s_2_threads_separate {separate:.0}");
@@ -183,10 +187,10 @@ fn population() {
         all
     };
     let [few, many] = [1000, MILLION].map(|it| populate(it, create_count));
-    let cost = |recorder, busy: Vec<usize>| 1e9 / 2.0 / rate(recorder, 1, &[&busy]);
-    let small = cost(&few, shuffled(1000, 1000));
-    let large = cost(&many, shuffled(MILLION, 1000));
-    let cold = cost(&many, shuffled(MILLION, MILLION));
+    let cost = |title, recorder, busy: Vec<usize>| 1e9 / 2.0 / rate(title, recorder, 1, &[&busy]);
+    let small = cost("1k", &few, shuffled(1000, 1000));
+    let large = cost("1m", &many, shuffled(MILLION, 1000));
+    let cold = cost("1m_all_busy", &many, shuffled(MILLION, MILLION));
     println!("native_event_ns_1k_objects {small:.1}");
     println!("native_event_ns_1m_objects {large:.1}");
     println!("native_event_ns_1m_objects_all_busy {cold:.1}");
