@@ -168,13 +168,21 @@ fn placed(event: SiteCount, token: &Token) -> SiteCount {
 /// The site of a get or a put, with as many callers as the object at `key` records.
 #[inline(always)]
 pub(crate) fn path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
-    let stacked = recorder.coverage.stacked.get();
-    let is_stacked =
-        stacked != Mask::NONE && recorder.category(key).is_some_and(|it| stacked.has(it));
-    match recorder.depth(is_stacked) {
-        0 => site,
-        depth => recorder.path(site, caller, depth),
+    match recorder.coverage.stacked.get() {
+        Mask::NONE => recorder.path(site, caller, false),
+        _ => stacked_path(recorder, key, site, caller),
     }
+}
+
+/// Apart, so that without stacks no register has to be saved for it.
+#[inline(never)]
+fn stacked_path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
+    let category = recorder.category(key);
+    recorder.path(
+        site,
+        caller,
+        category.is_some_and(|it| recorder.coverage.stacked.has(it)),
+    )
 }
 
 /// The recorder comes last, so that the fast path can leave the rest in their registers.

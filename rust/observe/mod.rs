@@ -252,15 +252,8 @@ impl Call<'_> {
     #[inline(always)]
     fn reference_site(&self, category: Category) -> Option<SiteId> {
         let site = self.recorder.unwrapped_site_at(self.caller.ip)?;
-        Some(
-            match self
-                .recorder
-                .depth(self.recorder.coverage.stacked.has(category))
-            {
-                0 => site,
-                depth => self.recorder.path(site, self.caller, depth),
-            },
-        )
+        let is_stacked = self.recorder.coverage.stacked.has(category);
+        Some(self.recorder.path(site, self.caller, is_stacked))
     }
 
     /// The site with its whole stack, for a fault.

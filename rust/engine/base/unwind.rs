@@ -75,11 +75,11 @@ unsafe fn read(address: usize) -> usize {
     unsafe { (address as *const usize).read_volatile() }
 }
 
-/// The part of the running stack that a walk has yet to pass. `frame.sp` is aligned, and lies in
-/// the stack or at its `end`.
+/// The part of the running stack that a walk has yet to pass. `frame.sp` is aligned, and the
+/// stack goes on for `words_left` from there.
 struct Rest {
     frame: Frame,
-    end: usize,
+    words_left: usize,
     /// The stack pointer that `frame.fp` goes with. A frame that is passed by size loses it.
     linked_sp: usize,
 }
@@ -90,7 +90,7 @@ impl Rest {
         let end = Os::stack_end(frame.sp);
         (frame.sp % WORD == 0 && frame.sp < end).then_some(Self {
             frame,
-            end,
+            words_left: end.wrapping_sub(frame.sp) / WORD,
             linked_sp: frame.sp,
         })
     }
@@ -104,10 +104,12 @@ impl Rest {
     /// [`Step`] are too small to be aligned.
     #[inline(always)]
     fn pass(&mut self, size: usize) -> Option<()> {
-        let room = self.end.wrapping_sub(self.frame.sp);
-        if size % WORD != 0 || size.wrapping_sub(1) >= room {
+        // A size that is not aligned becomes far too large.
+        let words = size.rotate_right(WORD.ilog2());
+        if words.wrapping_sub(1) >= self.words_left {
             return None;
         }
+        self.words_left = self.words_left.wrapping_sub(words);
         self.frame.sp = self.frame.sp.wrapping_add(size);
         // SAFETY: It is aligned, and between the old stack pointer and the end of the stack.
         self.frame.ip = unsafe { read(self.frame.sp.wrapping_sub(WORD)) };
@@ -119,9 +121,10 @@ impl Rest {
     fn follow_link(&mut self) -> Option<()> {
         let Frame { fp, sp, .. } = self.frame;
         let next = fp.checked_add(2 * WORD)?;
-        if fp % WORD != 0 || fp < sp || next > self.end {
+        if fp % WORD != 0 || fp < sp {
             return None;
         }
+        self.words_left = self.words_left.checked_sub(next.wrapping_sub(sp) / WORD)?;
         // SAFETY: Both words are aligned, and between the stack pointer and the end of the stack.
         let (fp, ip) = unsafe { (read(fp), read(fp.wrapping_add(WORD))) };
         (self.frame, self.linked_sp) = (Frame { ip, sp: next, fp }, next);
@@ -175,13 +178,17 @@ impl Unwinder {
         mut state: S,
         add: impl Fn(S, usize) -> S,
     ) -> Option<(S, bool)> {
-        let mut rest = Rest::new(*from)?;
+        let (mut rest, guess) = (Rest::new(*from)?, self.steps.guesser());
         // This loop makes no call, so all that it needs stays in registers.
         for left in (0..depth).rev() {
             let address = rest.frame.ip;
             // No stack is as large as a wrong guess.
-            if rest.pass(self.steps.guess(address) as usize).is_none() {
-                return self.fold_rest(rest, left.wrapping_add(1), state, add);
+            let step = guess(address);
+            if rest.pass(step as usize).is_none() {
+                return match step == Step::LAST.0.into() {
+                    true => Some((add(state, address), true)),
+                    false => self.fold_rest(rest, left.wrapping_add(1), state, add),
+                };
             }
             state = add(state, address);
         }

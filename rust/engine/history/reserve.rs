@@ -17,21 +17,36 @@ use core::sync::atomic::{
 
 const TYPES: usize = 8;
 
+/// How many more slots one event may look ahead.
+const LOOK_AHEAD: usize = 64;
+
+/// Positions wrap.
+#[inline(always)]
+fn is_before(position: u64, other: u64) -> bool {
+    (position.wrapping_sub(other) as i64) < 0
+}
+
 /// It changes only under its ring's writer.
 pub(crate) struct Reserve {
     /// Each has the title of a type, and its lines under the `seq` that they always had.
     lanes: Array<(AtomicU64, Ring)>,
-    /// The position in the ring that follows the last line saved.
+    lane_slots: u64,
+    /// The position in the ring that follows the last line saved, or passed over.
     saved: AtomicU64,
+    /// How far the lines are known to be of the same type as the one that is overwritten next.
+    alike: AtomicU64,
 }
 
 impl Reserve {
     /// For a ring of so many `slots`.
     pub(super) fn new(cpu: u32, slots: usize, origin: u64) -> Result<Self, NoMemory> {
-        let lane = || Ring::new(cpu, (slots / 64).max(16), origin);
+        let lane_slots = (slots / 64).max(16);
+        let lane = || Ring::new(cpu, lane_slots, origin);
         Ok(Self {
             lanes: Array::try_new(TYPES, |_| Ok((AtomicU64::new(u64::MAX), lane()?)))?,
+            lane_slots: lane_slots as u64,
             saved: AtomicU64::new(origin),
+            alike: AtomicU64::new(origin),
         })
     }
 
@@ -40,12 +55,25 @@ impl Reserve {
     }
 
     /// Saves the line that starts at `position`, which is about to be overwritten.
+    #[inline(always)]
+    pub(super) fn save(&self, ring: &Ring, position: u64) {
+        if !is_before(position, self.saved.load(Relaxed)) {
+            self.save_if_late(ring, position);
+        }
+    }
+
+    /// Of a long row of lines of one type, its lane would keep only the last.
     #[cold]
     #[inline(never)]
-    pub(super) fn save(&self, ring: &Ring, position: u64) {
-        if (position.wrapping_sub(self.saved.load(Relaxed)) as i64) < 0 {
-            return;
+    fn save_if_late(&self, ring: &Ring, position: u64) {
+        let known = Some(self.alike.load(Relaxed)).filter(|it| is_before(position, *it));
+        let alike = ring.end_of_type(position, known.unwrap_or(position), LOOK_AHEAD);
+        self.alike.store(alike, Relaxed);
+        let first_kept = alike.wrapping_sub(self.lane_slots);
+        if is_before(position, first_kept) {
+            return self.saved.store(first_kept, Relaxed);
         }
+
         let Some((title, end)) = ring.line_at(position) else {
             return;
         };

@@ -159,6 +159,18 @@ impl Ring {
         is_whole.then_some((slot.body[TITLE], end))
     }
 
+    /// For the writer: the first slot from `start` on that is no event with the title of the one at
+    /// `position`. It gives up after `most` slots.
+    pub(super) fn end_of_type(&self, position: u64, start: u64, most: usize) -> u64 {
+        let title = self.slot(position).body[TITLE].load(Relaxed);
+        let written = self.head.load(Relaxed).wrapping_sub(start);
+        let slots = (0..written.min(most as u64)).map(|it| self.slot(start.wrapping_add(it)));
+        let alike = slots.take_while(|it| {
+            it.body[TITLE].load(Relaxed) == title && it.what.load(Relaxed) & TEXT == 0
+        });
+        start.wrapping_add(alike.count() as u64)
+    }
+
     /// Appends the slots of `other` from `position` up to `end`, which are one line.
     pub(super) fn copy_line(&self, other: &Self, mut position: u64, end: u64) {
         // A line's repeats are told by the next slot's `seq`, so a gap needs a slot of its own.

@@ -162,8 +162,8 @@ impl Ledger {
 
     /// The MR at `key` has been registered again in place.
     pub(crate) fn change_region(&self, key: usize, change: impl FnOnce(&mut Region)) -> Option<()> {
-        let graph = self.graph.lock();
-        let object = self.index.find(&graph, key)?.1.object.lock();
+        let _graph = self.graph.lock();
+        let (.., object) = self.index.find(key)?;
         let entry = self.region(&object).filter(|_| object.is_live())?;
         let mut region = entry.load();
         self.count_region(&object, &region, -1);

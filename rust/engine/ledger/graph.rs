@@ -9,7 +9,10 @@ use super::{
         Edge,
         Family, //
     },
-    graveyard::Graveyard,
+    graveyard::{
+        Graveyard,
+        GRAVES, //
+    },
     index::Slot,
     owners::Owners, //
 };
@@ -26,16 +29,17 @@ pub(crate) struct Graph {
     pub(super) accounts: FreeList<Account>,
     pub(super) owners: Owners,
     pub(super) regions: FreeList<RegionEntry>,
-    /// The RDMA stack's dead, and drivers'. Churn in one must not erase the other's stories.
+    /// The RDMA stack's dead, and those of drivers' that no CPU keeps. Churn in one must not erase
+    /// the other's stories.
     pub(super) graveyards: [Graveyard; 2],
-    pub(crate) live: u32,
+    /// What counts toward `max_objects`: the live objects, and the CPUs' spare slots.
+    pub(super) taken: u32,
     /// An object has been refused because of `max_objects`.
     pub(super) was_full: bool,
-    pub(crate) serial: u64,
 }
 
 impl Graph {
-    pub(crate) fn new(serial: u64) -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             slots: FreeList::new(SPARE_OBJECTS, |slot| &slot.next),
             edges: FreeList::new(SPARE_EDGES, |edge| &edge.next),
@@ -43,10 +47,9 @@ impl Graph {
             accounts: FreeList::new(SPARE_ACCOUNTS, |account| &account.next),
             owners: Owners::new(),
             regions: FreeList::new(SPARE_OBJECTS, |region| &region.access),
-            graveyards: Default::default(),
-            live: 0,
+            graveyards: [GRAVES; 2].map(Graveyard::new),
+            taken: 0,
             was_full: false,
-            serial,
         }
     }
 }

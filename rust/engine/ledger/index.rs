@@ -4,7 +4,8 @@
 //!
 //! Lookups take no lock but the object's own. Slots are never freed, so a lookup that races with a
 //! removal at worst strays into another chain; it checks its hit under the object's lock, and
-//! repeats a miss under the graph lock.
+//! repeats a miss under the bucket's. That lock is the low bit of the bucket, so that CPUs which
+//! work on different addresses share no cache line. Nothing is taken inside it.
 
 use super::{
     graph::Graph,
@@ -25,13 +26,14 @@ use crate::{
             Table, //
         }, //
     },
-    os::platform::NoMemory, //
+    os::platform::{
+        NoMemory,
+        Os,
+        Platform, //
+    }, //
 };
 use core::{
-    ptr::{
-        from_ref,
-        null_mut, //
-    },
+    ptr,
     sync::atomic::{
         AtomicPtr,
         AtomicUsize,
@@ -46,10 +48,13 @@ use core::{
 /// A lockless walk that gets this far may have been led in a circle.
 const CHAIN_MAX: usize = 64;
 
+/// Set in a bucket while its chain is changed, or searched in earnest.
+const LOCKED: usize = 1;
+
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(crate) struct Slot {
-    /// The object's address, or zero while it is not hashed. It changes under both locks.
+    /// The object's address, or zero while it is not hashed. It changes under its lock.
     key: AtomicUsize,
     chain: AtomicPtr<Slot>,
     /// Its own place in the table, once it has been used.
@@ -77,7 +82,7 @@ impl Slot {
 
 /// # Invariants
 ///
-/// Each bucket, and each slot's `chain`, is null or points to one of `slots`.
+/// Each bucket, but for [`LOCKED`], and each slot's `chain`, is null or points to one of `slots`.
 pub(crate) struct Index {
     pub(crate) slots: Table<Slot>,
     buckets: MaskedArray<AtomicPtr<Slot>>,
@@ -101,48 +106,78 @@ impl Index {
         self.buckets.at(hash.wrapping_shr(self.shift))
     }
 
+    /// The first slot in the bucket of `key`.
     #[inline(always)]
-    fn follow(&self, link: &AtomicPtr<Slot>) -> Option<&Slot> {
+    fn first(&self, key: usize) -> Option<&Slot> {
+        let first = self.bucket(key).load(Acquire).map_addr(|it| it & !LOCKED);
         // SAFETY: By the type invariant it is null or one of our slots, which stay as long as we do.
-        unsafe { link.load(Acquire).as_ref() }
+        unsafe { first.as_ref() }
+    }
+
+    #[inline(always)]
+    fn follow(&self, slot: &Slot) -> Option<&Slot> {
+        // SAFETY: As in `first`.
+        unsafe { slot.chain.load(Acquire).as_ref() }
     }
 
     #[inline(always)]
     fn walk(&self, key: usize, steps: usize) -> Option<&Slot> {
-        let mut slot = self.follow(self.bucket(key))?;
+        let mut slot = self.first(key)?;
         for _ in 0..steps {
             if slot.key() == key {
                 return Some(slot);
             }
-            slot = self.follow(&slot.chain)?;
+            slot = self.follow(slot)?;
         }
         None
     }
 
-    /// Locks the object at `key`. It can miss one that is there, if its chain is changing.
-    #[inline]
-    pub(super) fn try_lock(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
-        let slot = self.walk(key, CHAIN_MAX)?;
-        let object = slot.object.lock();
-        (slot.key() == key && key != 0).then_some((slot.index.get(), object))
+    /// The caller has this CPU to itself.
+    fn lock_chain(&self, key: usize) -> Chain<'_> {
+        let bucket = self.bucket(key);
+        let lock = |it: *mut Slot| (it.addr() & LOCKED == 0).then(|| it.map_addr(|it| it | LOCKED));
+        while bucket.fetch_update(Acquire, Relaxed, lock).is_err() {
+            core::hint::spin_loop();
+        }
+        // INVARIANT: We have just locked it.
+        Chain {
+            index: self,
+            bucket,
+            first: self.first(key),
+        }
     }
 
-    /// The same for a caller that has this CPU to itself. It gives up more easily, and a `key` of
-    /// zero can find a slot that is free or dead.
+    /// Locks the object at `key`, for a caller that has this CPU to itself. It gives up easily, and a
+    /// `key` of zero can find a slot that is free or dead.
     #[inline(always)]
     pub(super) fn try_lock_alone(&self, key: usize) -> Option<ObjectGuard<'_, Object>> {
         let slot = self.walk(key, 4)?;
         slot.object.try_lock_alone().filter(|_| slot.key() == key)
     }
 
-    /// False only if nothing is at `key`.
-    pub(super) fn may_have(&self, key: usize) -> bool {
-        self.follow(self.bucket(key)).is_some()
+    /// Where `key` is, though by the time that slot is locked it may have left.
+    fn search(&self, key: usize) -> Option<&Slot> {
+        self.first(key)?;
+        self.walk(key, CHAIN_MAX).or_else(|| {
+            Os::alone(|| {
+                let _chain = self.lock_chain(key);
+                self.walk(key, usize::MAX)
+            })
+        })
     }
 
-    pub(crate) fn find(&self, _graph: &Graph, key: usize) -> Option<(u32, &Slot)> {
-        self.walk(key, usize::MAX)
-            .map(|slot| (slot.index.get(), slot))
+    /// Locks the object at `key`, live or dead. It misses none.
+    pub(super) fn lock_at(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
+        let slot = self.search(key)?;
+        let object = slot.object.lock();
+        (slot.key() == key && key != 0).then_some((slot.index.get(), object))
+    }
+
+    /// The same for a caller that has this CPU to itself.
+    pub(super) fn find(&self, key: usize) -> Option<(u32, &Slot, ObjectGuard<'_, Object>)> {
+        let slot = self.search(key)?;
+        let object = slot.object.lock_alone();
+        (slot.key() == key && key != 0).then_some((slot.index.get(), slot, object))
     }
 
     /// Locks an object, live or in the graveyard, unless its slot has been reused.
@@ -152,34 +187,78 @@ impl Index {
         (object.label.serial == handle.serial).then_some((slot, object))
     }
 
-    /// The caller holds the slot's lock too.
-    pub(super) fn insert(&self, _graph: &mut Graph, index: u32, slot: &Slot, key: usize) {
-        if let Some(ours) = self.slots.get(index).filter(|it| core::ptr::eq(*it, slot)) {
-            let bucket = self.bucket(key);
+    /// The caller holds the slot's lock.
+    pub(super) fn insert(&self, index: u32, slot: &Slot, key: usize) {
+        if let Some(ours) = self.slots.get(index).filter(|it| ptr::eq(*it, slot)) {
             ours.index.set(index);
             ours.key.store(key, Relaxed);
-            ours.chain.store(bucket.load(Relaxed), Release);
-            // INVARIANT: It is one of `slots`.
-            bucket.store(from_ref(ours).cast_mut(), Release);
+            self.lock_chain(key).push(ours);
         }
     }
 
-    /// The caller holds the slot's lock too.
-    pub(crate) fn remove(&self, _graph: &mut Graph, index: u32, slot: &Slot) -> Option<()> {
-        let key = slot.key.swap(0, Relaxed);
-        let mut link = (key != 0).then(|| self.bucket(key))?;
-        let ours = loop {
-            match self.follow(link)? {
-                ours if ours.index.get() == index => break ours,
-                other => link = &other.chain,
+    /// The caller holds the slot's lock.
+    pub(super) fn remove(&self, slot: &Slot) {
+        let key = slot.key();
+        if key != 0 {
+            slot.key.store(0, Relaxed);
+            self.lock_chain(key).take(|it| ptr::eq(it, slot));
+        }
+    }
+
+    /// Puts an object that is in use ahead of the others in its chain, which are likely to be idle
+    /// and so out of the CPU's caches. The caller holds its lock.
+    pub(super) fn promote(&self, key: usize) {
+        if self.first(key).is_some_and(|it| it.key() != key) {
+            let mut chain = self.lock_chain(key);
+            if let Some(slot) = chain.take(|it| it.key() == key) {
+                chain.push(slot);
             }
-        };
-        // INVARIANT: It is what another link held.
-        link.store(ours.chain.swap(null_mut(), Relaxed), Release);
-        Some(())
+        }
     }
 
     pub(crate) fn bytes(&self) -> usize {
         self.slots.bytes().saturating_add(self.buckets.bytes())
+    }
+}
+
+/// The slots in one bucket. Lookups see a change of the first once this is dropped.
+///
+/// # Invariants
+///
+/// It is the one that locked `bucket`, and `first` is one of the slots of `index`.
+struct Chain<'a> {
+    index: &'a Index,
+    bucket: &'a AtomicPtr<Slot>,
+    first: Option<&'a Slot>,
+}
+
+fn link_to(slot: Option<&Slot>) -> *mut Slot {
+    slot.map_or(ptr::null_mut(), |it| ptr::from_ref(it).cast_mut())
+}
+
+impl<'a> Chain<'a> {
+    /// `slot` is one of the index's own.
+    fn push(&mut self, slot: &'a Slot) {
+        slot.chain.store(link_to(self.first.replace(slot)), Release);
+    }
+
+    fn take(&mut self, is_it: impl Fn(&Slot) -> bool) -> Option<&'a Slot> {
+        let (mut before, mut slot) = (None, self.first?);
+        while !is_it(slot) {
+            (before, slot) = (Some(slot), self.index.follow(slot)?);
+        }
+        let after = self.index.follow(slot);
+        match before {
+            Some(before) => before.chain.store(link_to(after), Release),
+            None => self.first = after,
+        }
+        Some(slot)
+    }
+}
+
+impl Drop for Chain<'_> {
+    fn drop(&mut self) {
+        // INVARIANT: By our own invariant it is one of the index's slots.
+        self.bucket.store(link_to(self.first), Release);
     }
 }

@@ -30,10 +30,7 @@ use super::{
 use crate::{
     engine::base::{
         drops::Reason,
-        event::{
-            Op,
-            SERIAL_BITS, //
-        },
+        event::Op,
         kinds::Category,
         mask::Mask,
         symbols::{
@@ -45,7 +42,8 @@ use crate::{
     },
     os::platform::{
         Os,
-        Platform, //
+        Platform,
+        Stamp, //
     }, //
 };
 
@@ -78,24 +76,39 @@ pub(crate) struct Birth<'a> {
     pub(crate) details: Details,
 }
 
+impl Birth<'_> {
+    /// Whether the graph has nothing to keep for it but its slot.
+    fn is_local(&self) -> bool {
+        self.identity.category == Category::Driver
+            && self.parents.is_empty()
+            && matches!(self.owner, Owner::Module(_))
+    }
+}
+
 /// A device holds the netdev of each of its ports, and a switch has a port for each function.
 pub(crate) const PARENTS_MAX: usize = 1024;
 
 impl Ledger {
-    pub(crate) fn create(&self, birth: Birth<'_>) -> Option<Handle> {
+    pub(crate) fn create(&self, mut birth: Birth<'_>) -> Option<Handle> {
+        // Two CPUs can find the same object at once, and the graph lock lets only one enter it.
+        let is_local = birth.is_local() && !birth.found && birth.key != 0;
+        let handle = is_local.then(|| self.create_locally(&mut birth)).flatten();
+        handle.or_else(|| self.create_in_graph(&mut birth))
+    }
+
+    fn create_in_graph(&self, birth: &mut Birth<'_>) -> Option<Handle> {
         let graph = &mut *self.graph.lock();
-        if let Some((index, slot)) = self.index.find(graph, birth.key) {
-            let object = slot.lock_within(graph);
+        if let Some((index, slot, object)) = self.index.find(birth.key) {
             let serial = object.label.serial;
             if birth.found && object.is_live() {
                 return Some(Handle { index, serial });
             }
-            self.index.remove(graph, index, slot);
+            self.index.remove(slot);
             // The hook that ends a dying object runs after its memory is freed.
             if !object.is(Object::DEAD | Object::DYING) {
                 let (expected, category) = (object.is(Object::FOUND), object.category);
                 drop(object);
-                self.bury(graph, index, None);
+                self.bury(graph, Handle { index, serial }, None);
                 if !expected {
                     self.coverage.drops.count(category, Reason::MissedDeath);
                 }
@@ -103,19 +116,17 @@ impl Ledger {
         }
 
         let category = birth.identity.category;
-        let room = graph.live < self.config.max_objects && birth.key != 0;
+        let room = graph.taken < self.config.max_objects && birth.key != 0;
         let Some((index, slot)) = room.then(|| graph.slots.take(&self.index.slots)).flatten()
         else {
-            graph.was_full |= graph.live >= self.config.max_objects;
+            graph.was_full |= graph.taken >= self.config.max_objects;
             self.coverage.fall_behind(category);
             for parent in birth.parents {
                 self.make_partial(graph, parent.key);
             }
             return None;
         };
-        graph.live = graph.live.wrapping_add(1);
-        graph.serial = (graph.serial.wrapping_add(1) & ((1 << SERIAL_BITS) - 1)).max(1);
-        let serial = graph.serial;
+        graph.taken = graph.taken.wrapping_add(1);
         let child = Child {
             index,
             slot,
@@ -127,7 +138,30 @@ impl Ledger {
         }
 
         let object = &mut *slot.lock_within(graph);
-        let stamp = Os::stamp();
+        let (serial, stamp) = (self.serials.take(), Os::stamp());
+        self.describe(object, birth, serial, &stamp);
+        if let Owner::Process(process) = birth.owner {
+            let owner = graph.owners.get(&self.owners, process).unwrap_or_else(|| {
+                self.coverage.drops.count(category, Reason::OwnerPool);
+                0
+            });
+            object.set_owner(Owner::Process(owner));
+        }
+        self.enter_account(graph, object);
+        let value = self.add_details(graph, object, &birth.details);
+        self.announce((index, slot), object, birth, &stamp, value);
+        Some(Handle { index, serial })
+    }
+
+    /// Fills in all of a new object that does not need the graph.
+    #[inline(always)]
+    pub(super) fn describe(
+        &self,
+        object: &mut Object,
+        birth: &mut Birth<'_>,
+        serial: u64,
+        stamp: &Stamp,
+    ) {
         object.set_identity(&Identity {
             serial,
             ..birth.identity
@@ -137,42 +171,46 @@ impl Ledger {
         object.set(Object::FOUND, birth.found);
         object.set(Object::PARTIAL, birth.partial);
         object.set(Object::UNLISTED, birth.unlisted);
-        object.set_owner(match birth.owner {
-            Owner::Module(name) => Owner::Module(name),
-            Owner::Process(process) => {
-                Owner::Process(graph.owners.get(&self.owners, process).unwrap_or_else(|| {
-                    self.coverage.drops.count(category, Reason::OwnerPool);
-                    0
-                }))
-            }
-        });
-        self.enter_account(graph, object);
-        let key = self.add_details(graph, object, &birth.details);
+        object.set(Object::LOCAL, birth.is_local());
+        if let Owner::Module(name) = birth.owner {
+            object.set_owner(Owner::Module(name));
+        }
         if birth.initial != 0 {
             let site = if birth.found {
                 SiteId::NONE
             } else {
                 birth.site
             };
-            let role = birth.token.map_or(Role::Get, |token| {
+            let role = birth.token.take().map_or(Role::Get, |token| {
                 *token = Token::new(serial, site);
                 Role::TokenGet
             });
             object.last_get = Key::new(site, role);
             if let Some(tally) = self.tally(object, object.last_get) {
-                tally.get(&stamp, 0, birth.initial);
+                tally.get(stamp, 0, birth.initial);
             }
         }
-        self.index.insert(graph, index, slot, birth.key);
-        let op = if birth.found { Op::Found } else { Op::Create };
-        self.record(object, &stamp, op, birth.site, key);
-        Some(Handle { index, serial })
     }
 
-    /// The live object at `key`.
-    fn child_at(&self, graph: &Graph, key: usize) -> Option<Child<'_>> {
-        let (index, slot) = self.index.find(graph, key)?;
-        let object = slot.lock_within(graph);
+    /// Puts a new object in the hash table, and its birth in history with this `value`.
+    #[inline(always)]
+    pub(super) fn announce(
+        &self,
+        (index, slot): (u32, &Slot),
+        object: &Object,
+        birth: &Birth<'_>,
+        stamp: &Stamp,
+        value: i32,
+    ) {
+        self.index.insert(index, slot, birth.key);
+        let op = if birth.found { Op::Found } else { Op::Create };
+        self.record(object, stamp, op, birth.site, value);
+    }
+
+    /// The live object at `key`, for either end of an edge. From now on it needs the graph lock to die.
+    fn for_edge(&self, _graph: &Graph, key: usize) -> Option<Child<'_>> {
+        let (index, slot, mut object) = self.index.find(key)?;
+        object.set(Object::LOCAL, false);
         object.is_live().then_some(Child {
             index,
             slot,
@@ -183,22 +221,22 @@ impl Ledger {
 
     /// An edge to the object at `key` could not be kept.
     fn lose_edge(&self, graph: &Graph, key: usize) {
-        if let Some((_, slot)) = self.index.find(graph, key) {
-            let mut object = slot.lock_within(graph);
-            object.set(Object::PARTIAL, true);
-            self.coverage.drops.count(object.category, Reason::EdgePool);
+        if let Some(category) = self.make_partial(graph, key) {
+            self.coverage.drops.count(category, Reason::EdgePool);
         }
     }
 
-    fn make_partial(&self, graph: &Graph, key: usize) {
-        if let Some((_, slot)) = self.index.find(graph, key) {
-            slot.lock_within(graph).set(Object::PARTIAL, true);
-        }
+    fn make_partial(&self, _graph: &Graph, key: usize) -> Option<Category> {
+        let (.., mut object) = self.index.find(key)?;
+        object.set(Object::PARTIAL, true);
+        Some(object.category)
     }
 
     fn link_to(&self, graph: &mut Graph, child: Child<'_>, parent: Parent) {
-        let found = self.index.find(graph, parent.key);
-        let Some(found) = found.filter(|(_, slot)| slot.lock_within(graph).is_live()) else {
+        let Some(found) = self
+            .for_edge(graph, parent.key)
+            .map(|it| (it.index, it.slot))
+        else {
             return;
         };
         if self.edges.link(graph, child, found, parent.hold).is_none() {
@@ -218,8 +256,8 @@ impl Ledger {
     /// Adds an edge, unless the child has it or has too many.
     pub(crate) fn link(&self, child: usize, parent: Parent) -> Option<()> {
         let graph = &mut *self.graph.lock();
-        let child = self.child_at(graph, child)?;
-        let (target, _) = self.index.find(graph, parent.key)?;
+        let child = self.for_edge(graph, child)?;
+        let target = self.index.find(parent.key)?.0;
         let mut edges = self.edges.parents(graph, child.slot);
         if target == child.index || edges.any(|edge| edge.parent.get() == target) {
             return Some(());
@@ -234,8 +272,8 @@ impl Ledger {
 
     pub(crate) fn unlink(&self, child: usize, parent: usize) -> Option<()> {
         let graph = &mut *self.graph.lock();
-        let (_, child) = self.index.find(graph, child)?;
-        let (parent, _) = self.index.find(graph, parent)?;
+        let child = self.index.find(child)?.1;
+        let parent = self.index.find(parent)?.0;
         self.unlink_where(graph, child, |edge| edge.parent.get() == parent);
         Some(())
     }
@@ -244,7 +282,7 @@ impl Ledger {
     pub(crate) fn unlink_all(&self, key: usize) -> Option<()> {
         loop {
             let graph = &mut *self.graph.lock();
-            let (_, child) = self.index.find(graph, key)?;
+            let child = self.index.find(key)?.1;
             let Some(parent) = self.edges.unlink(graph, &self.index.slots, child, |_| true) else {
                 return Some(());
             };
@@ -255,7 +293,7 @@ impl Ledger {
     /// Replaces a child's edges to objects of `category`.
     pub(crate) fn reparent(&self, key: usize, category: Category, to: &[Parent]) -> Option<()> {
         let graph = &mut *self.graph.lock();
-        let child = self.child_at(graph, key)?;
+        let child = self.for_edge(graph, key)?;
         self.unlink_where(graph, child.slot, |edge| {
             let parent = self.index.slots.get(edge.parent.get());
             parent.is_some_and(|it| it.object.lock().category == category)
@@ -269,8 +307,7 @@ impl Ledger {
     /// Changes how an object is named, but for its serial and category.
     pub(crate) fn relabel(&self, key: usize, change: impl FnOnce(&mut Identity)) -> Option<()> {
         let graph = &mut *self.graph.lock();
-        let (_, slot) = self.index.find(graph, key)?;
-        let object = &mut *slot.lock_within(graph);
+        let object = &mut *self.index.find(key)?.2;
         let mut identity = object.identity();
         change(&mut identity);
         object.set_identity(&identity);
@@ -307,52 +344,78 @@ impl Ledger {
 
     /// Moves an object to the graveyard. With no `site`, nobody saw it die.
     pub(crate) fn destroy(&self, handle: Handle, site: Option<SiteId>) {
-        let graph = &mut *self.graph.lock();
-        let slot = self.index.slots.get(handle.index);
-        if slot.is_some_and(|it| it.lock_within(graph).label.serial == handle.serial) {
-            self.bury(graph, handle.index, site);
+        let Some((_, mut object)) = self.index.lock(handle) else {
+            return;
+        };
+        if object.is(Object::LOCAL) && site.is_some() {
+            let (cpu, name) = (self.mark_dead(&mut object, site), object.name());
+            drop(object);
+            return self.bury_locally(cpu, handle.index, name);
         }
+        drop(object);
+        self.bury(&mut self.graph.lock(), handle, site);
     }
 
-    pub(crate) fn bury(&self, graph: &mut Graph, index: u32, site: Option<SiteId>) -> Option<()> {
-        let slot = self.index.slots.get(index)?;
+    /// Records the death of a live object. Returns the CPU that it died on.
+    fn mark_dead(&self, object: &mut Object, site: Option<SiteId>) -> u32 {
+        let stamp = Os::stamp();
+        object.set(Object::DEAD, true);
+        object.set(Object::LOCAL, false);
+        object.set(Object::EVICTED, site.is_none());
+        (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
+        let value = self.end_details(object);
+        if let Some(site) = site {
+            self.record(object, &stamp, Op::Destroy, site, value);
+            let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
+            if is_balanced && !self.symbols.is_noted(object.stack) {
+                self.symbols
+                    .note_balanced(object.site, object.stack, &Path::default());
+            }
+        }
+        stamp.cpu
+    }
+
+    pub(super) fn bury(
+        &self,
+        graph: &mut Graph,
+        handle: Handle,
+        site: Option<SiteId>,
+    ) -> Option<()> {
+        let (index, slot) = (handle.index, self.index.slots.get(handle.index)?);
         let type_name = {
             let object = &mut *slot.lock_within(graph);
-            if !object.is_live() {
+            if !object.is_live() || object.label.serial != handle.serial {
                 return None;
             }
-            let stamp = Os::stamp();
-            object.set(Object::DEAD, true);
-            object.set(Object::EVICTED, site.is_none());
-            (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
-            let key = self.end_details(object);
-            if let Some(site) = site {
-                self.record(object, &stamp, Op::Destroy, site, key);
-                let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
-                if is_balanced && !self.symbols.is_noted(object.stack) {
-                    self.symbols
-                        .note_balanced(object.site, object.stack, &Path::default());
-                }
-            }
+            self.mark_dead(object, site);
             self.leave_account(graph, object, site.is_some());
             // Only wrappers can tell us of a use after this, so only their objects stay hashed.
             if object.category != Category::Driver || site.is_none() {
-                self.index.remove(graph, index, slot);
+                self.index.remove(slot);
             }
             (object.category == Category::Driver).then(|| object.name())
         };
-        graph.live = graph.live.wrapping_sub(1);
+        graph.taken = graph.taken.wrapping_sub(1);
         self.unlink_where(graph, slot, |_| true);
         if site.is_none() {
             return self.free_if_unused(graph, index);
         }
+        self.add_grave(graph, index, type_name)
+    }
 
+    /// Puts a dead object in one of the graph's graveyards. Only a driver's has a `type_name`.
+    pub(super) fn add_grave(
+        &self,
+        graph: &mut Graph,
+        index: u32,
+        type_name: Option<Name>,
+    ) -> Option<()> {
         let graveyard = graph.graveyards.get_mut(usize::from(type_name.is_some()))?;
         let oldest = graveyard.push(&self.index.slots, index, type_name.unwrap_or(Name::NONE))?;
         let slot = self.index.slots.get(oldest)?;
         let mut object = slot.lock_within(graph);
         object.set(Object::EVICTED, true);
-        self.index.remove(graph, oldest, slot);
+        self.index.remove(slot);
         drop(object);
         self.free_if_unused(graph, oldest)
     }
@@ -390,8 +453,11 @@ impl Ledger {
     /// Drops the objects whose deaths we will no longer see. May sleep.
     pub(crate) fn forget_objects(&self, mask: Mask) {
         self.sweep(|graph, index, slot| {
-            if mask.has(slot.lock_within(graph).category) {
-                self.bury(graph, index, None);
+            let object = slot.lock_within(graph);
+            let (category, serial) = (object.category, object.label.serial);
+            drop(object);
+            if mask.has(category) {
+                self.bury(graph, Handle { index, serial }, None);
             }
         });
         self.trim_accounts();

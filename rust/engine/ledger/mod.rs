@@ -12,12 +12,14 @@ mod graveyard;
 pub(super) mod index;
 pub(super) mod lifecycle;
 mod loans;
+mod local;
 pub(crate) mod object;
 pub(super) mod owners;
 mod pairing;
 pub(super) mod programs;
 mod reclaim;
 pub(super) mod references;
+mod serials;
 pub(super) mod sink;
 mod sites;
 pub(super) mod summary;
@@ -58,10 +60,12 @@ use edges::Edges;
 use graph::Graph;
 use graveyard::GRAVES;
 use index::Index;
+use local::Locals;
 use object::{
     Handle,
     Object, //
 };
+use serials::Serials;
 use sink::EventSink;
 use tally::TallyPool;
 use traffic::Traffic;
@@ -102,6 +106,8 @@ pub(crate) struct Ledger {
     pub(super) edges: Edges,
     pub(super) graph: Boxed<GraphLock>,
     pub(crate) agent: programs::AgentCounts,
+    locals: Locals,
+    serials: Boxed<Serials>,
     owners: Table<owners::Entry>,
     regions: Table<details::RegionEntry>,
     tallies: TallyPool,
@@ -112,8 +118,10 @@ impl Ledger {
     /// May sleep. The pools are empty until [`Self::refill`].
     #[inline(never)]
     pub(super) fn new(config: Config, sink: &'static dyn EventSink) -> Result<Self, NoMemory> {
-        let slots = config.max_objects.saturating_add(GRAVES * 2);
-        let graph = || Lock::new(LockClass::Graph, Graph::new(config.origin));
+        let locals = Locals::new(&config)?;
+        let graves = locals.graves().saturating_add(GRAVES * 2);
+        let slots = config.max_objects.saturating_add(graves);
+        let graph = || Lock::new(LockClass::Graph, Graph::new());
         Ok(Self {
             config,
             coverage: Coverage::new()?,
@@ -126,6 +134,8 @@ impl Ledger {
             edges: Edges::new(slots)?,
             graph: Boxed::new(|| Ok(GraphLock(graph())))?,
             agent: programs::AgentCounts::default(),
+            locals,
+            serials: Boxed::holding(Serials::after(config.origin))?,
             owners: Table::new(slots)?,
             regions: Table::new(slots)?,
             // SAFETY: `Tallies` live only in the objects of `index`, which are reached only through
@@ -165,6 +175,7 @@ impl Ledger {
             self.accounts.bytes(),
             self.index.bytes(),
             self.edges.bytes(),
+            self.locals.bytes(),
             self.owners.bytes(),
             self.regions.bytes(),
             self.tallies.bytes(),
@@ -173,7 +184,8 @@ impl Ledger {
     }
 
     pub(crate) fn live_objects(&self) -> u32 {
-        self.graph.lock().live
+        let taken = self.graph.lock().taken;
+        taken.saturating_sub(self.locals.spares())
     }
 
     /// Whether `max_objects` has ever kept an object out.
@@ -189,17 +201,7 @@ impl Ledger {
 
     /// Locks the object at `key`, which may be in the graveyard.
     pub(super) fn lock(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
-        self.index.try_lock(key).or_else(|| self.lock_surely(key))
-    }
-
-    #[cold]
-    fn lock_surely(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
-        if !self.index.may_have(key) {
-            return None;
-        }
-        let (index, slot) = self.index.find(&self.graph.lock(), key)?;
-        let object = slot.object.lock();
-        (slot.key() == key).then_some((index, object))
+        self.index.lock_at(key)
     }
 
     /// The live object at `key`.
@@ -226,12 +228,14 @@ impl Ledger {
 
     /// The name of the live device at `key`.
     pub(crate) fn device_at(&self, key: usize) -> Option<Name> {
-        let (_, object) = self.index.try_lock(key)?;
+        let (_, object) = self.lock(key)?;
         let is_known = object.is_live() && object.category == Category::Device;
         (is_known && object.dev != Name::NONE).then_some(object.dev)
     }
 
+    #[inline]
     pub(crate) fn category(&self, key: usize) -> Option<Category> {
-        Some(self.lock(key)?.1.category)
+        let quick = Os::alone(|| Some(self.index.try_lock_alone(key)?.category));
+        quick.or_else(|| Some(self.lock(key)?.1.category))
     }
 }

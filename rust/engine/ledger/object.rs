@@ -68,6 +68,14 @@ pub(crate) struct Process {
     pub(crate) cgroup: [u8; CGROUP_MAX],
 }
 
+impl Process {
+    /// As `==`, without comparing the cgroups' paths. An id has the same one for good.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let key = |it: &Self| (it.pid, it.start, it.netns, it.cgroup_id, it.comm);
+        key(self) == key(other)
+    }
+}
+
 impl Default for Process {
     fn default() -> Self {
         Self {
@@ -233,6 +241,8 @@ impl Object {
     const PROCESS: u16 = 1 << 11;
     /// The kernel destroyed it, because its process ended or closed the device.
     pub(crate) const RECLAIMED: u16 = 1 << 12;
+    /// It is a driver's count that has never had an edge, so it can die without the graph lock.
+    pub(super) const LOCAL: u16 = 1 << 13;
 
     pub(crate) fn owner(&self) -> Owner<u32> {
         match self.is(Self::PROCESS) {

@@ -111,7 +111,7 @@ impl Owners {
     pub(crate) fn get(&mut self, table: &Table<Entry>, process: &Process) -> Option<u32> {
         let recent = self.recent.get_mut(process.pid as usize % RECENT)?;
         match table.get(*recent) {
-            Some(entry) if *entry.process.lock() == *process => {
+            Some(entry) if entry.process.lock().is_like(process) => {
                 entry.users.set(entry.users.get().wrapping_add(1));
             }
             _ => {

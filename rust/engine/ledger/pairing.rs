@@ -150,7 +150,7 @@ impl Ledger {
     }
 
     /// Tells the tally of a put that has become usual which gets `choose_get` could take in place
-    /// of its partner. While none of those has a reference out, the put needs no search.
+    /// of its partner. While one of those has a reference out, no other need be looked at.
     pub(super) fn find_rivals(&self, object: &mut Object, put: Key) -> Option<()> {
         let tally = object.tallies.find(put)?;
         let (partner, is_due) = (tally.partner(), tally.total >= CAREFUL_PUTS);
@@ -166,6 +166,35 @@ impl Ledger {
         let rivals = object.tallies.places_of(|get| rank(get) >= Some(own))?;
         object.tallies.find(put)?.set_rivals(rivals);
         Some(())
+    }
+
+    /// The get that `choose_get` would take, if it is among the put's `rivals`.
+    #[inline(never)]
+    pub(super) fn likeliest_rival(
+        &self,
+        object: &Object,
+        put: SiteId,
+        partner: Key,
+        rivals: u32,
+    ) -> Option<Key> {
+        let rank = |get: &Tally| {
+            let relation = self.relation(object, put, get.key.site());
+            (relation.rank(), get.key == object.last_get, get.last)
+        };
+        let mut holders = object.tallies.holders_at(rivals);
+        let (mut best, mut is_alone) = (holders.next()?, true);
+        for other in holders {
+            is_alone = false;
+            if rank(other) > rank(best) {
+                best = other;
+            }
+        }
+        // The search learns from a get's first release, and from the first that is beyond doubt.
+        let is_news = match is_alone {
+            true => best.key != partner && !best.is_sure(),
+            false => best.total == best.held().into(),
+        };
+        (!is_news).then_some(best.key)
     }
 
     fn likeliest(

@@ -5,6 +5,7 @@
 use super::{
     object::{
         Count,
+        Handle,
         Object,
         Owner, //
     },
@@ -45,13 +46,15 @@ impl Ledger {
 
     /// A module has unloaded, and has been checked for leaks. May sleep.
     pub(crate) fn release_module(&self, module: Name) {
+        self.gather_graves(module);
         self.sweep(|graph, index, slot| {
             let mut object = slot.object.lock();
             // The module's own counts went with it, whether or not we were told.
             if object.category == Category::Driver && object.owner() == Owner::Module(module) {
-                self.index.remove(graph, index, slot);
+                let serial = object.label.serial;
+                self.index.remove(slot);
                 drop(object);
-                self.bury(graph, index, Some(SiteId::NONE));
+                self.bury(graph, Handle { index, serial }, Some(SiteId::NONE));
             } else if object.tallies.iter().nth(SITES_MAX / 8).is_some() {
                 self.drop_settled_sites(&mut object, module);
             }

@@ -177,7 +177,7 @@ impl Ledger {
         Some(())
     }
 
-    /// As `usual_get`, for a put that releases the get which its site usually does.
+    /// As `usual_get`, for a put that releases one of the gets which its site usually does.
     #[inline(always)]
     pub(crate) fn usual_put(
         &self,
@@ -205,14 +205,18 @@ impl Ledger {
             None if partner == object.last_get && partner.is(Role::Get) => partner,
             // Its gets have long been inline ones, as on every packet of rxe.
             None if is_seldom_paired && object.count == Count::Open => Key::NONE,
-            None if object.tallies.is_unrivalled(partner, rivals) => partner,
+            None => self.likeliest_rival(object, site_count.site(), partner, rivals)?,
             _ => return None,
         };
         if get != Key::NONE {
             object.tallies.find_quickly(get)?.release()?;
         }
         let put = object.tallies.find_quickly(own)?;
-        put.put_partner(stamp, before as i16);
+        put.vote(
+            stamp,
+            before as i16,
+            if token.is_some() { partner } else { get },
+        );
         if let Some(token) = token {
             token.put = site_count.site().0;
         }
@@ -358,6 +362,7 @@ impl Ledger {
         let Some((index, mut object)) = self.lock(key) else {
             return Outcome::UnknownObject;
         };
+        self.index.promote(key);
         let serial = object.label.serial;
         event(Handle { index, serial }, &mut object)
     }

@@ -219,9 +219,17 @@ impl Ledger {
         path
     }
 
-    /// `site`, told apart by `depth` return addresses from `caller` on.
+    /// `site`, told apart by its callers from `caller` on, or by its whole stack.
+    #[inline(always)]
+    pub(crate) fn path(&self, site: SiteId, caller: &Frame, is_stacked: bool) -> SiteId {
+        match self.depth(is_stacked) {
+            0 => site,
+            depth => self.path_of(site, caller, depth),
+        }
+    }
+
     #[inline(never)]
-    pub(crate) fn path(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
+    fn path_of(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
         let hash = self.unwinder.hash(site.0 as usize, caller, depth);
         let known = hash.and_then(|it| self.symbols.cached(it));
         known.unwrap_or_else(|| self.walk_path(site, caller, depth))

@@ -24,6 +24,7 @@ use crate::{
         Ticks, //
     }, //
 };
+use core::num::NonZeroU32;
 
 /// The most sites that one object can have. A site counts once for each of its call paths.
 pub(crate) const SITES_MAX: usize = 256;
@@ -142,23 +143,28 @@ impl Tally {
         (self.level & !Self::SURE != 0).then(|| self.level = self.level.wrapping_sub(1))
     }
 
-    /// Counts a put that released `get`. The partner is the get that it releases most often, found
-    /// by Boyer and Moore's majority vote, except that a tie leaves the partner as it is.
+    /// Counts a put that released `get`.
     pub(crate) fn put(&mut self, stamp: &Stamp, before: i32, get: Key) {
-        if self.partner() == get {
-            return self.put_partner(&PackedStamp::of(stamp), Self::narrow(before));
+        let partner = self.partner();
+        self.vote(&PackedStamp::of(stamp), Self::narrow(before), get);
+        if self.partner() != partner {
+            self.set_rivals(0);
         }
-        match self.level.checked_sub(1) {
-            Some(lead) => self.level = lead,
-            None => (self.extra, self.level) = (get.0.into(), 1),
-        }
-        self.note(&PackedStamp::of(stamp), Self::narrow(before), 1);
     }
 
-    /// Counts a put that released its partner. A lead that wraps is soon built up again.
+    /// The same for a `get` that is its partner or one of its rivals.
+    ///
+    /// The partner is the get that it releases most often, found by Boyer and Moore's majority
+    /// vote, except that a tie leaves the partner as it is. A lead that wraps is soon built up again.
     #[inline(always)]
-    pub(super) fn put_partner(&mut self, stamp: &PackedStamp<impl Fn() -> Comm>, before: i16) {
-        self.level = self.level.wrapping_add(1);
+    pub(super) fn vote(&mut self, stamp: &PackedStamp<impl Fn() -> Comm>, before: i16, get: Key) {
+        if self.partner() == get {
+            self.level = self.level.wrapping_add(1);
+        } else if let Some(lead) = self.level.checked_sub(1) {
+            self.level = lead;
+        } else {
+            (self.extra, self.level) = (u64::from(self.rivals()) << 32 | u64::from(get.0), 1);
+        }
         self.note(stamp, before, 1);
     }
 
@@ -167,8 +173,8 @@ impl Tally {
         Key(self.extra as u32)
     }
 
-    /// For a put: a bit for the place of each get that it is as likely to release as its partner,
-    /// which is among them. Zero until that has been worked out.
+    /// For a put: a bit for the place of each of the gets that it is likeliest to release, down to
+    /// its partner. Zero until that has been worked out.
     #[inline(always)]
     pub(super) fn rivals(&self) -> u32 {
         (self.extra >> 32) as u32
@@ -264,21 +270,15 @@ impl Tallies {
         (self.0.len() <= u32::BITS as usize).then(|| bits.fold(0, |all, bit| all << 1 | bit))
     }
 
-    /// Whether `get` is the only one at these places that can have a reference out.
+    /// The gets at these places that have references out.
     #[inline(always)]
-    pub(super) fn is_unrivalled(&self, get: Key, mut places: u32) -> bool {
-        let is_known = places != 0;
-        while let Some(tally) = self
-            .0
-            .get(places.trailing_zeros() as usize)
-            .filter(|_| places != 0)
-        {
-            if tally.key != get && tally.held() > 0 {
-                return false;
-            }
+    pub(super) fn holders_at(&self, mut places: u32) -> impl Iterator<Item = &Tally> {
+        let tallies = core::iter::from_fn(move || {
+            let place = NonZeroU32::new(places)?.trailing_zeros();
             places &= places.wrapping_sub(1);
-        }
-        is_known
+            self.0.get(place as usize)
+        });
+        tallies.filter(|tally| tally.held() > 0)
     }
 
     /// The gets that have references out.
@@ -291,6 +291,15 @@ impl Tallies {
         if let Some(block) = pool.larger_than(self.0.len().saturating_sub(1)) {
             self.move_to(block, pool, |it| !unwanted(it));
         }
+    }
+
+    /// No tallies, in the same block unless that is one of the largest.
+    pub(super) fn emptied(mut self, pool: &TallyPool) -> Self {
+        if self.0.len() == SITES_MAX {
+            pool.give(core::mem::take(&mut self));
+        }
+        self.0.fill(Tally::default());
+        self
     }
 
     pub(super) fn is_crowded(&self) -> bool {

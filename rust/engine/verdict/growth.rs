@@ -86,9 +86,10 @@ impl Path {
 #[derive(Clone, Copy)]
 struct Series {
     path: Path,
-    /// In the present sample: the count, and the oldest object in it.
+    /// In the present sample: the count, and the oldest object in it with its birth.
     count: u32,
     example: Handle,
+    born: Ticks,
     /// In the present window.
     least: u32,
     most: u32,
@@ -107,6 +108,7 @@ impl Series {
             path,
             count: 0,
             example,
+            born: 0,
             least: u32::MAX,
             most: 0,
             floor: None,
@@ -159,7 +161,7 @@ impl Growth {
     }
 
     /// Adds to the present sample. Returns false if a path had to be left out, this one or another.
-    fn add(&self, path: Path, example: Handle, count: u32) -> bool {
+    fn add(&self, path: Path, example: Handle, born: Ticks, count: u32) -> bool {
         let (state, start) = (&mut *self.0.lock(), path.hash() % PATHS);
         let near = state.series.iter_mut().skip(start).take(REACH);
         // No process may take the place of one of the kernel's paths, but the reverse is right.
@@ -174,8 +176,8 @@ impl Growth {
         };
         let evicted = place.take_if(|it| it.path != path);
         let series = place.get_or_insert(Series::new(path, example));
-        if series.count == 0 || example.serial < series.example.serial {
-            series.example = example;
+        if series.count == 0 || (born, example.serial) < (series.born, series.example.serial) {
+            (series.example, series.born) = (example, born);
         }
         series.count = series.count.saturating_add(count);
         evicted.is_none()
@@ -193,7 +195,7 @@ impl Checks<'_> {
             object.label.serial,
             object.is(Object::FOUND),
         );
-        let (dev, maker) = (object.dev, ledger.brief_owner(&object));
+        let (dev, born, maker) = (object.dev, object.born, ledger.brief_owner(&object));
         let birth_stack = match object.program {
             SiteId::NONE => object.stack,
             program => ledger.symbols.site(program).stack,
@@ -207,7 +209,7 @@ impl Checks<'_> {
                 get,
             };
             let count = u32::try_from(count).unwrap_or(u32::MAX);
-            if !growth.add(path, Handle { index, serial }, count) {
+            if !growth.add(path, Handle { index, serial }, born, count) {
                 ledger.coverage.drops.count(Mask::NONE, Reason::Growth);
             }
         };

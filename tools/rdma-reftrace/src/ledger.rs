@@ -35,6 +35,7 @@ pub struct Object<'a> {
     pub pinned: Option<u64>,
     pub program_stack: Option<&'a str>,
     program_site: Option<&'a str>,
+    born: f64,
     pub age: f64,
     /// It was there before the module looked.
     pub found: bool,
@@ -63,6 +64,7 @@ impl<'a> Object<'a> {
                 "pinned" => object.pinned = value.parse().ok(),
                 "program_stack" => object.program_stack = known(value),
                 "program_site" => object.program_site = known(value),
+                "born" => object.born = value.parse().unwrap_or(0.0),
                 "age" => object.age = value.parse().unwrap_or(0.0),
                 "found" => object.found = value == "1",
                 "parents" => object.parents = value,
@@ -70,6 +72,12 @@ impl<'a> Object<'a> {
             }
         }
         object
+    }
+
+    /// Sorts the oldest first. Serials alone do not: each CPU numbers drivers' counts for itself.
+    pub fn seniority(&self) -> (u64, u64) {
+        // The bits of positive numbers sort as the numbers do.
+        (self.born.to_bits(), self.serial)
     }
 
     /// The objects of a file. Other kinds of line are skipped.

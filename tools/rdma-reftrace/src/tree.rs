@@ -255,7 +255,7 @@ impl<'a> Walk<'_, 'a> {
             if self.unfolded || group.len() <= FOLD_ABOVE {
                 groups.extend(group.into_iter().map(|index| vec![index]));
             } else {
-                let oldest = (0..group.len()).min_by_key(|&at| objects[group[at]].serial);
+                let oldest = (0..group.len()).min_by_key(|&at| objects[group[at]].seniority());
                 group.swap(0, oldest.unwrap_or(0));
                 groups.push(group);
             }

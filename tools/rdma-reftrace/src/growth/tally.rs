@@ -142,7 +142,7 @@ impl<'a> Tally<'a> {
             change.pinned_before.add(pinned);
             return;
         }
-        if change.after == 0 || object.serial > change.object.serial {
+        if change.after == 0 || object.seniority() > change.object.seniority() {
             change.object = object;
         }
         change.after = change.after.saturating_add(n);

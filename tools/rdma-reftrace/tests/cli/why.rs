@@ -5,7 +5,7 @@
 use rdma_reftrace::format::snapshot::Part;
 use serde_json::{json, Value};
 
-use crate::support::{append, ask, column, made_up, Ran, Scratch};
+use crate::support::{append, ask, column, edit, made_up, Ran, Scratch};
 
 fn why(words: &str) -> Value {
     ask(&format!("why --json {words}")).exits(0).json()
@@ -105,6 +105,16 @@ fn alike_siblings_fold_unless_all_are_asked_for() {
     );
     let all = &why("rxe0/pd/4 --all")["objects"][0]["held_by"];
     assert_eq!(column(all, "id"), json!([17, 18, 19, 20]));
+}
+
+#[test]
+fn the_oldest_of_a_fold_is_the_first_born_whatever_its_serial() {
+    let (scratch, mut capture) = (Scratch::new(), made_up());
+    let born = |time| format!("serial=36 owner=my_ulp born={time}.");
+    edit(&mut capture, Part::Objects, &born(40), &born(4));
+    scratch.save("b.snap", &capture);
+    let report = scratch.run("why --json rxe0/pd/4 --from b.snap").json();
+    assert_eq!(column(&report["objects"][0]["held_by"], "id"), json!([19]));
 }
 
 #[test]

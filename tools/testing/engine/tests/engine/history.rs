@@ -6,8 +6,9 @@ use crate::{
     engine::{
         event::{Label, Op, Record, MESSAGE_MAX},
         merge::{Line, Run},
+        object::Identity,
         symbols::SiteId,
-        Category, Config, Level, Mask,
+        Birth, Category, Config, Level, Mask,
     },
     os::{CLOCK, CPU, PID},
     rig::{for_seeds, Rig, CONFIG},
@@ -239,4 +240,29 @@ fn a_flood_in_one_category_leaves_the_others_alone() {
     let flooded = lines(&rig, Mask::of(&[Category::Ah]));
     assert!(matches!(flooded[0].0, Line::Lost { events: 937, .. }));
     assert_eq!(flooded.len(), 1 + 63);
+}
+
+#[test]
+fn the_reserve_keeps_the_last_of_a_long_row_of_lines() {
+    // Its lanes have 32 slots, of which one cannot be read.
+    let rig = Rig::with(Config {
+        ring_bytes: 2048 * 64,
+        ..CONFIG
+    });
+    let sites = ["a", "b", "c"].map(|it| rig.at(it));
+    for (key, name, gets) in [(1, "first", 1000), (2, "second", 3000)] {
+        let identity = Identity {
+            name: rig.name(name.as_bytes()),
+            ..Identity::of(Category::Driver)
+        };
+        rig.create(Birth {
+            identity,
+            ..rig.birth(key, Category::Driver)
+        });
+        for site in sites.iter().cycle().take(gets) {
+            rig.get(key, *site, 1, None);
+        }
+    }
+    let [shown, ..] = unfold(&rig);
+    assert!(shown.saved.into_keys().eq(1001 - 31..1001));
 }

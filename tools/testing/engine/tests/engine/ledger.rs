@@ -28,14 +28,6 @@ fn process(pid: u32) -> Process {
     process
 }
 
-fn serials(rig: &Rig, among: Among) -> BTreeSet<u64> {
-    let mut serials = BTreeSet::new();
-    rig.each(among, |it| {
-        assert!(serials.insert(it.summary.identity.serial))
-    });
-    serials
-}
-
 fn compare(rig: &Rig, model: &BTreeMap<usize, Known>, graves: &[u64]) {
     let live: BTreeSet<u64> = model.values().map(|it| it.serial).collect();
     let mut shown = BTreeMap::new();
@@ -52,7 +44,7 @@ fn compare(rig: &Rig, model: &BTreeMap<usize, Known>, graves: &[u64]) {
     assert_eq!(shown, expected.collect());
     assert_eq!(rig.live_objects() as usize, model.len());
     let newest = graves.iter().rev().take(GRAVES).copied();
-    assert_eq!(serials(rig, Among::Dead), newest.collect());
+    assert_eq!(rig.serials(Among::Dead), newest.collect());
 }
 
 #[test]
@@ -159,7 +151,7 @@ fn an_address_may_be_reborn_while_its_last_object_is_dying() {
     let new = rig.object(1, Category::Qp, &[]);
     rig.destroy(old, Some(rig.at("destroy")));
     assert_eq!(rig.handle(1), Some(new));
-    assert_eq!(serials(&rig, Among::Dead), [1].into());
+    assert_eq!(rig.serials(Among::Dead), [1].into());
     assert_eq!(rig.dropped(), []);
 }
 
@@ -171,7 +163,7 @@ fn churn_in_the_stack_leaves_a_drivers_graves_alone() {
     for _ in 0..3000 {
         rig.destroy(rig.object(2, Category::Ah, &[]), site);
     }
-    let graves = serials(&rig, Among::Dead);
+    let graves = rig.serials(Among::Dead);
     assert_eq!((graves.len(), graves.first()), (GRAVES + 1, Some(&1)));
 }
 

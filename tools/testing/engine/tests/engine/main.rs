@@ -21,6 +21,7 @@ mod history;
 mod ledger;
 mod life;
 mod limits;
+mod local;
 mod mask;
 mod memory;
 mod pairing;

@@ -14,6 +14,7 @@ use crate::{
     os::REFILL_WANTED,
 };
 use fastrand::Rng;
+use std::collections::BTreeSet;
 
 pub(crate) const CONFIG: Config = Config {
     cpus: 4,
@@ -186,6 +187,14 @@ impl Rig {
         while inspector.advance(self) {
             visit(&mut inspector);
         }
+    }
+
+    pub fn serials(&self, among: Among) -> BTreeSet<u64> {
+        let mut serials = BTreeSet::new();
+        self.each(among, |it| {
+            assert!(serials.insert(it.summary.identity.serial))
+        });
+        serials
     }
 
     /// The holders of all objects, likeliest culprit first for each.

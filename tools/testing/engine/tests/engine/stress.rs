@@ -62,8 +62,11 @@ fn read(rig: &Rig) {
 
 #[test]
 fn nothing_is_lost_or_found_under_contention() {
-    // So few buckets keep the chains changing under the lookups.
-    let max_objects = 16;
+    // So few buckets keep the chains changing under the lookups. With the second, CPUs have spare slots.
+    [16, 128].into_iter().for_each(contend);
+}
+
+fn contend(max_objects: u32) {
     let rig = Rig::with(Config {
         max_objects,
         ..CONFIG
