@@ -50,8 +50,8 @@ pub(crate) fn define_site(recorder: &Recorder, site: &Site, key: usize) -> SiteI
 }
 
 /// `None` for the core's counts, which only probes bring into the ledger.
-fn count_at(site: &Site) -> Option<Count> {
-    match site.flags {
+fn count_at(site_flags: u32) -> Option<Count> {
+    match site_flags {
         Site::REFCOUNT => Some(Count::Refcount),
         Site::ATOMIC => Some(Count::Atomic),
         _ => None,
@@ -69,7 +69,7 @@ pub(crate) fn create(
 ) {
     let place = recorder.symbols.site(site);
     // There was no room for its site, and that loss has been counted.
-    let Some(count) = count_at(&place) else {
+    let Some(count) = count_at(place.flags) else {
         return;
     };
     recorder.create(Birth {
@@ -94,7 +94,7 @@ pub(crate) fn create(
 #[cold]
 fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> bool {
     let place = recorder.symbols.site(site);
-    let Some(count) = count_at(&place) else {
+    let Some(count) = count_at(place.flags) else {
         recorder
             .coverage
             .drops
@@ -170,6 +170,10 @@ fn placed(event: SiteCount, token: &Token) -> SiteCount {
 pub(crate) fn path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
     match recorder.coverage.stacked.get() {
         Mask::NONE => recorder.path(site, caller, false),
+        // The site of a driver's own count saves looking for the object.
+        mask if mask.has(Category::Driver) && count_at(recorder.symbols.flags(site)).is_some() => {
+            recorder.path(site, caller, true)
+        }
         _ => stacked_path(recorder, key, site, caller),
     }
 }
@@ -178,11 +182,8 @@ pub(crate) fn path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame
 #[inline(never)]
 fn stacked_path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
     let category = recorder.category(key);
-    recorder.path(
-        site,
-        caller,
-        category.is_some_and(|it| recorder.coverage.stacked.has(it)),
-    )
+    let is_stacked = category.is_some_and(|it| recorder.coverage.stacked.has(it));
+    recorder.path(site, caller, is_stacked)
 }
 
 /// The recorder comes last, so that the fast path can leave the rest in their registers.

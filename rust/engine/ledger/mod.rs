@@ -233,9 +233,7 @@ impl Ledger {
         (is_known && object.dev != Name::NONE).then_some(object.dev)
     }
 
-    #[inline]
     pub(crate) fn category(&self, key: usize) -> Option<Category> {
-        let quick = Os::alone(|| Some(self.index.try_lock_alone(key)?.category));
-        quick.or_else(|| Some(self.lock(key)?.1.category))
+        Some(self.lock(key)?.1.category)
     }
 }

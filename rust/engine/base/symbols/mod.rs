@@ -165,7 +165,7 @@ impl Symbols {
     }
 
     pub(crate) fn add_path(&self, site: SiteId, stack: StackId) -> Option<SiteId> {
-        let value = [self.plain(site).0, 0, 0, 0, 0, 0, stack.0, 0];
+        let value = [self.plain(site).0, 0, 0, 0, 0, 0, stack.0, self.flags(site)];
         // Stacks vary without end, so they must leave the last sites to gets and puts.
         match self.sites.is_scarce() {
             true => self.sites.find(&value),
@@ -180,6 +180,13 @@ impl Symbols {
             Some([plain, .., stack, _]) if stack != 0 => SiteId(plain),
             _ => id,
         }
+    }
+
+    /// The flags of [`Self::site`], which a path keeps a copy of.
+    #[inline(always)]
+    pub(crate) fn flags(&self, id: SiteId) -> u32 {
+        let [.., flags] = self.sites.get(id.0).unwrap_or_default();
+        flags & ((1 << Site::FLAG_BITS) - 1)
     }
 
     pub(crate) fn site(&self, id: SiteId) -> Site {
