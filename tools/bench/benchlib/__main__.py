@@ -35,15 +35,16 @@ NATIVE = (
     '--target-dir "$REFTRACE_CARGO_DIR/engine" --bench native'
 )
 
-# The figures go to standard output, so the samples of the benchmark's named threads cannot.
+# Standard output is for the figures. An event is inlined whole, so lines tell more than functions.
 NATIVE_PROFILE = f"""
     set -e
     samples=$(mktemp)
     trap 'rm -f "$samples" "$samples.old"' EXIT
+    export CARGO_PROFILE_BENCH_DEBUG=line-tables-only
     {NATIVE} --no-run
     perf record --quiet --no-buildid-cache --event cpu-clock:u --output "$samples" {NATIVE}
-    perf report --quiet --stdio --input "$samples" --hierarchy --sort comm,symbol \\
-        --show-nr-samples --percent-limit 0.1 >&2
+    perf report --quiet --stdio --input "$samples" --hierarchy --sort comm,symbol,srcline \\
+        --percent-limit 0.15 >&2
 """
 
 

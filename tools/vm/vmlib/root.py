@@ -125,6 +125,8 @@ def sandboxed(
     line += ["--proc", "/proc", "--dev", "/dev", "--dev-bind-try", "/dev/kvm", "/dev/kvm"]
     line += ["--tmpfs", "/tmp", "--bind", CACHE, INNER_CACHE, "--ro-bind", PROJECT, PROJECT]
     line += ["--tmpfs", "/usr/src"]
+    # perf learns the CPUs from it.
+    line += ["--ro-bind-try", "/sys", "/sys"]
     for mount_point, source in {**sources(root()), **(mounts or {})}.items():
         line += ["--ro-bind", source, mount_point]
     if directory:
