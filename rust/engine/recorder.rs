@@ -84,7 +84,7 @@ impl Recorder {
         sink: &'static (impl EventSink + FindingSink),
     ) -> Result<Self, NoMemory> {
         let recorder = Self {
-            ledger: Boxed::new(|| Ledger::new(config, sink))?,
+            ledger: Ledger::new(config, sink)?,
             findings: Boxed::new(|| Findings::new(&config, sink))?,
             waits: Boxed::new(Waits::new)?,
             library_waits: Boxed::new(LibraryWaits::new)?,

@@ -69,6 +69,7 @@ pub(super) struct Locals {
 }
 
 impl Locals {
+    #[inline(never)]
     pub(super) fn new(config: &Config) -> Result<Self, NoMemory> {
         let share = |all: u32| all.checked_div(config.cpus).unwrap_or(0);
         let graves_each = share(ALL_GRAVES).clamp(FEWEST_GRAVES, GRAVES);

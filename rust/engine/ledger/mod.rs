@@ -116,9 +116,21 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     /// May sleep. The pools are empty until [`Self::refill`].
+    pub(super) fn new(
+        config: Config,
+        sink: &'static dyn EventSink,
+    ) -> Result<Boxed<Self>, NoMemory> {
+        // Each of the two takes kilobytes of stack, so one is not made within the other.
+        let mut locals = Some(Locals::new(&config)?);
+        Boxed::new(|| Self::with_locals(config, locals.take().ok_or(NoMemory)?, sink))
+    }
+
     #[inline(never)]
-    pub(super) fn new(config: Config, sink: &'static dyn EventSink) -> Result<Self, NoMemory> {
-        let locals = Locals::new(&config)?;
+    fn with_locals(
+        config: Config,
+        locals: Locals,
+        sink: &'static dyn EventSink,
+    ) -> Result<Self, NoMemory> {
         let graves = locals.graves().saturating_add(GRAVES * 2);
         let slots = config.max_objects.saturating_add(graves);
         let graph = || Lock::new(LockClass::Graph, Graph::new());

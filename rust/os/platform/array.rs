@@ -22,12 +22,12 @@ use core::{
 
 /// # Invariants
 ///
-/// The first `len` items are initialised and owned. They lie in an allocation of `layout`, or
-/// `layout` is empty and `items` dangles.
+/// The first `len` items are initialised and owned. They lie in an allocation for an array of
+/// `capacity` items, or that takes no bytes and `items` dangles.
 pub(crate) struct Array<T> {
     items: NonNull<T>,
     len: usize,
-    layout: Layout,
+    capacity: usize,
 }
 
 // SAFETY: An `Array` owns its items, as a `Box` does.
@@ -63,7 +63,7 @@ impl<T> Array<T> {
         let mut array = Self {
             items,
             len: 0,
-            layout,
+            capacity: len,
         };
         for index in 0..len {
             let value = item(index)?;
@@ -86,10 +86,12 @@ impl<T> Array<T> {
     ///
     /// `items` came from `into_raw` on an array of `len` items, and is not used again.
     pub(crate) unsafe fn drop_raw(items: NonNull<T>, len: usize) {
-        if let Ok(layout) = Layout::array::<T>(len) {
-            // INVARIANT: These are the fields that `into_raw` forgot.
-            drop(Self { items, len, layout });
-        }
+        // INVARIANT: These are the fields that `into_raw` forgot.
+        drop(Self {
+            items,
+            len,
+            capacity: len,
+        });
     }
 }
 
@@ -115,9 +117,10 @@ impl<T> Drop for Array<T> {
     fn drop(&mut self) {
         // SAFETY: By the type invariant we own `len` initialised items.
         unsafe { NonNull::slice_from_raw_parts(self.items, self.len).drop_in_place() };
-        if self.layout.size() != 0 {
+        let layout = Layout::array::<T>(self.capacity).ok();
+        if let Some(layout) = layout.filter(|it| it.size() != 0) {
             // SAFETY: By the type invariant this is an allocation of `layout`.
-            unsafe { Os::free(self.items.cast(), self.layout) };
+            unsafe { Os::free(self.items.cast(), layout) };
         }
     }
 }
