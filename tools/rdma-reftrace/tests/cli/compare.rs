@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::{append, column, edit, made_up, present, Ran, Scratch};
 
 pub const NEW_QP: &str =
-    "qp dev=rxe0 id=21 serial=50 owner=my_ulp at queue_alloc+0x60/0x90 [my_ulp]";
+    "qp dev=rxe0 id=21 serial=50 owner=my_ulp born=99.000000000 at queue_alloc+0x60/0x90 [my_ulp]";
 
 pub fn changed(change: impl FnOnce(&mut Capture)) -> Capture {
     let mut capture = made_up();
