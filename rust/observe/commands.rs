@@ -84,7 +84,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::detail(
         &[Mr],
         regions::SIZES,
-        ib_uverbs_rereg_mr.around(|call, ()| begin(call, Note::Blank), reregistered),
+        ib_uverbs_rereg_mr.around(reregistering, reregistered),
     ),
     Hook::detail(
         &[Qp],
@@ -139,10 +139,17 @@ fn registered(call: &Call<'_>, (): (), (command,): (&Command,), status: i32) -> 
     failed(call, Mr, attempt::CREATE, command, status)
 }
 
+fn reregistering(call: &Call<'_>, (): ()) -> Option<()> {
+    call.open_note(Note::Blank);
+    call.notes.swap_changed(None);
+    Some(())
+}
+
 fn reregistered(call: &Call<'_>, (): (), (command,): (&Command,), status: i32) -> Option<()> {
+    let seen = call.notes.swap_changed(None);
     let note = call.notes.close();
     if status == 0 {
-        regions::reregistered(call, command, note);
+        regions::reregistered(call, command, note, seen);
     }
     failed(call, Mr, attempt::MODIFY, command, status)
 }

@@ -60,6 +60,8 @@ struct Place {
     thread: AtomicU32,
     kind: AtomicU8,
     words: [AtomicUsize; 3],
+    /// The key of the MR that the command has changed. Only a re-registration resets and reads it.
+    changed: AtomicUsize,
 }
 
 impl Place {
@@ -135,6 +137,12 @@ impl Notes {
     #[inline(always)]
     pub(super) fn read(&self) -> Note {
         self.own().map_or(Note::Blank, Place::read)
+    }
+
+    /// Replaces the key that the running thread keeps beside its note, and returns the old one.
+    pub(super) fn swap_changed(&self, key: Option<usize>) -> Option<usize> {
+        let old = self.own()?.changed.swap(key.unwrap_or(0), Relaxed);
+        (old != 0).then_some(old)
     }
 
     /// Returns what the note said.

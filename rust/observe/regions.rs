@@ -111,10 +111,11 @@ pub(super) fn of(observer: &Observer, mr: &rdma::Mr, is_new: bool) -> Region {
     region
 }
 
-/// The provider may have changed the MR in place.
-pub(super) fn reregistered(call: &Call<'_>, command: &Command, note: Note) {
+/// The provider may have changed the MR in place. Older kernels keep a process's handles to
+/// themselves. There the MR is known only as `seen`: the one that the command was seen to release.
+pub(super) fn reregistered(call: &Call<'_>, command: &Command, note: Note, seen: Option<usize>) {
     let changed = command.reregistration().and_then(|(key, access)| {
-        call.recorder.change_region(key, |region| {
+        call.recorder.change_region(key.or(seen)?, |region| {
             apply(note, region);
             region.access = access.or(region.access);
         })

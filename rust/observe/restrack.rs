@@ -164,6 +164,7 @@ fn aborted(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
 
 fn moved(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
     let mr = Some(object).filter(|it| matches!(it, Verb::Mr(_)))?;
+    call.notes.swap_changed(Some(mr.key()));
     let mut parents = Parents::new();
     parents.add(mr.pd().map(rdma::Pd::key), Hold::Once);
     call.recorder.reparent(mr.key(), Pd, parents.all())

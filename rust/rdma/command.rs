@@ -52,8 +52,9 @@ impl Command {
         follow!(self, command_context => Context)?.device()
     }
 
-    /// For a re-registration: the key of its MR, and the new access flags if it changes those.
-    pub(crate) fn reregistration(&self) -> Option<(usize, Option<u32>)> {
+    /// For a re-registration: the key of its MR if that can be looked up, and the new access flags
+    /// if it changes those.
+    pub(crate) fn reregistration(&self) -> Option<(Option<usize>, Option<u32>)> {
         let (fields, request) = (layout(), read!(self, command_request));
         let handle = peek_user(fields.rereg_handle.place(request))?;
         let flags = peek_user(fields.rereg_flags.place(request))?;
@@ -61,6 +62,6 @@ impl Command {
         // SAFETY: This is a command that is under way, so its file is open.
         let mr = unsafe { c::rr_user_object(self.address(), handle) };
         let access = Some(access).filter(|_| flags & fields.rereg_changes_access != 0);
-        (mr != 0).then_some((mr, access))
+        Some(((mr != 0).then_some(mr), access))
     }
 }

@@ -133,3 +133,15 @@ def test_the_kernel_clients_twins_are_silent(rig):
     rig.run("free_pd_in_use", "miscount_pd", "miscount_cq")
     assert rig.objects(owner="faulty_ulp")
     rig.assert_clean_removal()
+
+
+@needs(RXE_REREG)
+@pytest.mark.parametrize("guest", ["stock", "6.12"], indirect=True)
+def test_an_mr_that_is_registered_again_has_its_new_access(rig):
+    """The two kernels differ in how we learn which MR it was."""
+    rig.add_link()
+    rig.record()
+    pid = rig.hold("leaky moved-mr --hold")
+    mr = one(rig.objects("mr"), pid=pid)
+    assert (mr["access"], mr["length"]) == ("local_write,remote_read", "64")
+    assert "details" not in rig.drops()

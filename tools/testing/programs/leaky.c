@@ -35,8 +35,9 @@ static bool move_mr(struct ibv_mr *mr, struct ibv_pd *pd)
 		{
 			.response = (uintptr_t)&response,
 			.mr_handle = mr->handle,
-			.flags = IBV_REREG_MR_CHANGE_PD,
+			.flags = IBV_REREG_MR_CHANGE_PD | IBV_REREG_MR_CHANGE_ACCESS,
 			.pd_handle = pd->handle,
+			.access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ,
 		},
 	};
 
