@@ -5,13 +5,15 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness.features import REMOVAL_WITH_LEAKS, needs
+from harness.features import REMOVAL_WITH_LEAKS, RXE_DISASSOCIATES, needs
 from harness.lines import one, select
 from harness.rig import Rig, functions
 from planted import LEAKS, SETS, nobody, verdicts
 
 CROWD = 20_000
 IN_MAKE_TEST = ("unload", "destroy", "cm-id", "growth")
+# These remove the device while the crowd's processes have it open.
+REMOVING = ("cm-id", "device", "queue", "clients")
 
 
 @contextmanager
@@ -57,7 +59,8 @@ def outcome(guest, plant, company, *, fixed=False):
 
 def case(name, *, fixed):
     is_quick = name in IN_MAKE_TEST and not fixed
-    return pytest.param(name, marks=() if is_quick else pytest.mark.soak)
+    marks = [] if is_quick else [pytest.mark.soak]
+    return pytest.param(name, marks=marks + [needs(RXE_DISASSOCIATES)] * (name in REMOVING))
 
 
 @pytest.mark.parametrize("name", [case(it, fixed=False) for it in SETS])

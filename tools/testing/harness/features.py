@@ -14,6 +14,7 @@ GET_NETDEV = "ib_device_get_netdev for modules"
 RXE_POOLS = "functions for Soft-RoCE's gets and puts"
 RXE_WINDOWS = "memory windows in Soft-RoCE"
 RXE_REREG = "re-registration of MRs in Soft-RoCE"
+RXE_DISASSOCIATES = "removal of a Soft-RoCE device that processes have open"
 RXE_BYTES = "byte counters in Soft-RoCE"
 HIDDEN_QPS = "QPs that a provider keeps out of restrack"
 NAMED_COUNTERS = "descriptions of hardware counters"
@@ -38,6 +39,7 @@ EVIDENCE = {
     RXE_POOLS: (RXE, b"__rxe_get"),
     RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),
     RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
+    RXE_DISASSOCIATES: (RXE, b"rxe_disassociate_ucontext"),
     RXE_BYTES: (RXE, b"sent_bytes"),
     RXE_NETNS: (RXE, b"rxe_namespace_init"),
 }

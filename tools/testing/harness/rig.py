@@ -19,6 +19,7 @@ WORKLOADS = Path(__file__).with_name("workloads.bash")
 PATIENT_SECS = 120
 
 AFTER_A_MISS = {"missed_call", "missed_death", "undecided", "unknown_object"}
+DATA_PATH_RETURNS = {"post_send", "post_recv", "post_srq_recv", "poll_cq"}
 
 numbers = itertools.count(1)
 
@@ -216,6 +217,12 @@ class Rig:
         # Kprobes now and then miss a call that an interrupt makes. See kernels.rst.
         if "missed_call" in drops and not self.guest.has(FPROBE):
             drops = {it: drops[it] for it in drops.keys() - AFTER_A_MISS}
+        if "data_path" in drops and not self.guest.has(FPROBE):
+            hooks = select(self.guest.read("status"), "hook")
+            missed = sum(int(it["missed"]) for it in hooks if it["name"] in DATA_PATH_RETURNS)
+            # Any others are for want of room.
+            if drops["data_path"] <= missed:
+                del drops["data_path"]
         assert not drops, f"events were dropped: {drops}"
 
     def assert_clean_removal(self) -> None:
