@@ -40,6 +40,14 @@ static_assert(sizeof(kretprobe_trampoline_addr()));
 static_assert(sizeof(system_dfl_wq));
 #endif
 
+/* A netdev has counted itself since its count could be a refcount_t, which cannot start at zero. */
+#ifdef TRY_NETDEV_COUNTS_ITSELF
+#include <linux/netdevice.h>
+#ifndef CONFIG_PCPU_DEV_REFCNT
+static_assert(sizeof_field(struct net_device, dev_refcnt));
+#endif
+#endif
+
 #ifdef TRY_RESTRACK_SRQ
 #include <rdma/restrack.h>
 static_assert(RDMA_RESTRACK_SRQ);

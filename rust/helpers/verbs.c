@@ -130,9 +130,14 @@ bool rr_resource_is_hidden(unsigned long resource)
 #endif
 }
 
+/* Those that an unregistration waits for. */
 int rr_netdev_refs(const struct net_device *netdev)
 {
+#ifdef HAVE_NETDEV_COUNTS_ITSELF
+	return netdev_refcnt_read(netdev) - 1;
+#else
 	return netdev_refcnt_read(netdev);
+#endif
 }
 
 bool rr_netdev_is_leaving(const struct net_device *netdev)

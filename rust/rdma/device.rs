@@ -192,7 +192,7 @@ impl Netdev {
     /// `key` is that of a netdev which has not been passed to `free_netdev`.
     pub(crate) unsafe fn awaited_refs(key: usize) -> i32 {
         // SAFETY: The caller promises this.
-        unsafe { c::rr_netdev_refs(key as *const c::net_device) }.saturating_sub(1)
+        unsafe { c::rr_netdev_refs(key as *const c::net_device) }
     }
 }
 

@@ -31,6 +31,12 @@ def plant(rig, kinds, depth, parameters="", *, fixed=False):
     rig.run(*(f"helpers_{kind}" for kind in kinds))
 
 
+def gid_holders(rig):
+    """On an old kernel, the devices of earlier tests are still there, with their leaks."""
+    serials = {it["serial"] for it in rig.objects("gid")}
+    return [it for it in select(rig.guest.read("holders"), "gid") if it["serial"] in serials]
+
+
 def assert_blames_the_caller(finding, depth):
     assert (finding["blame"], finding["blame_function"]) == ("faulty_ulp", "keep_on_error")
     culprit = finding.children[0]
@@ -71,7 +77,7 @@ def test_the_twins_behind_helpers_are_silent(rig):
 
 def test_holders_and_why_name_each_caller(rig):
     plant(rig, ["gid"], 2)
-    holders = select(rig.guest.read("holders"), "gid")
+    holders = gid_holders(rig)
     counts = Counter(it["kept_by"] for it in holders for _ in range(int(it["count"])))
     assert counts == {"hold_8": 4, "hold_9": 4, "hold_10": 4, "keep_on_error": 1}
     assert_why(rig.guest, f"{rig.dev}/gid/1", "kept by keep_on_error")
@@ -80,11 +86,12 @@ def test_holders_and_why_name_each_caller(rig):
 
 def test_with_no_callers_the_site_is_all_that_is_known(rig):
     plant(rig, ["gid"], 2, "callers=0")
-    [holder] = select(rig.guest.read("holders"), "gid")
+    [holder] = gid_holders(rig)
     assert (holder.function, holder["count"], "stack" in holder) == ("take_1", "13", False)
     rig.run("rescue")
 
 
+@pytest.mark.parametrize("guest", ["stock", "5.10"], indirect=True)
 def test_a_netdev_that_is_held_from_outside_rdma_blames_nobody(rig):
     rig.add_link()
     rig.record()
