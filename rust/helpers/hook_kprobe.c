@@ -213,10 +213,10 @@ void rr_hook_detach(struct rr_hook *hook)
 }
 
 /*
- * A handler is about to show perf a process's new object. The copy of the process's stack
+ * A handler is about to read a process's memory, or to have perf copy its stack. That
  * may fault, and before Linux 5.14 a kprobe counts each fault as a call that it skipped.
- * But it skips only calls from interrupts, and a function that makes an object for a
- * process has none, since it sleeps. So from now on that count is not believed.
+ * But it skips only calls from interrupts, and a function that works on a process's
+ * object has none, since it sleeps. So from now on that count is not believed.
  */
 void rr_hook_may_fault(void)
 {

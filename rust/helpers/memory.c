@@ -9,6 +9,7 @@
 #include <linux/vmalloc.h>
 
 #include "glue.h"
+#include "hook.h"
 
 /*
  * @align is at most a page. On older kernels kmalloc() promises alignment only for
@@ -89,5 +90,6 @@ bool rr_peek(void *to, unsigned long from, size_t size)
 /* Reads from the running process, if that takes no page fault. */
 bool rr_peek_user(void *to, unsigned long from, size_t size)
 {
+	rr_hook_may_fault();
 	return !copy_from_user_nofault(to, (const void __user *)from, size);
 }
