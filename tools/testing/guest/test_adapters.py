@@ -155,6 +155,7 @@ def test_smi_and_gsi_qps_are_found_at_removal(rig, fixed):
     assert rig.drops() == {}
 
 
+@needs(HIDDEN_QPS)
 def test_an_xrc_target_belongs_to_its_process(rig):
     prepare(rig)
     pid = rig.hold("fake_user $(uverbs_node) xrc 1")

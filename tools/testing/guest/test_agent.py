@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import PROJECT
+from harness.features import RXE_WINDOWS, needs
 from harness.lines import one
 from harness.marks import marked, place
 
@@ -70,7 +71,8 @@ def test_the_units_capabilities_are_enough_for_a_tenants_private_file(rig):
     rig.record()
     rig.start_agent(under=f"setpriv --no-new-privs --bounding-set={allowed}")
     rig.sh(f"chmod 666 /dev/infiniband/*; install -o 65534 -m 700 {BIN}/hoarder /tmp/private")
-    rig.hold("setpriv --reuid=65534 --regid=65534 --clear-groups /tmp/private staging --fixed")
+    tenant = "prlimit --memlock=unlimited setpriv --reuid=65534 --regid=65534 --clear-groups"
+    rig.hold(f"{tenant} /tmp/private staging --fixed")
     sites = {place(it["program_site"]) for it in rig.await_stacks("--category mr")}
     assert sites == {marked("hoarder.c", "helper")}
 
@@ -156,7 +158,9 @@ def test_malformed_programs_cost_only_their_own_names(rig):
     rig.sh(f"kill -0 {agent}")
 
 
+@needs(RXE_WINDOWS)
 def test_a_redacted_snapshot_has_nothing_of_the_program(watched):
+    """The Soft-RoCE of 5.10, which has no windows, never completes a write with a stale key."""
     watched.hold("mishaps stale-key --hold")
     watched.hold("mishaps group --hold")
     watched.await_findings("busy")

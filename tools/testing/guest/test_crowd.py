@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness.features import REMOVAL_WITH_LEAKS, RXE_DISASSOCIATES, needs
+from harness.features import REMOVAL_WITH_LEAKS, RXE_DISASSOCIATES, RXE_ROOM, needs
 from harness.lines import one, select
 from harness.rig import Rig, functions
 from planted import LEAKS, SETS, nobody, verdicts
@@ -14,6 +14,7 @@ CROWD = 20_000
 IN_MAKE_TEST = ("unload", "destroy", "cm-id", "growth")
 # These remove the device while the crowd's processes have it open.
 REMOVING = ("cm-id", "device", "queue", "clients")
+ON_FAKE = ("destroy", "adapter")
 
 
 @contextmanager
@@ -60,7 +61,9 @@ def outcome(guest, plant, company, *, fixed=False):
 def case(name, *, fixed):
     is_quick = name in IN_MAKE_TEST and not fixed
     marks = [] if is_quick else [pytest.mark.soak]
-    return pytest.param(name, marks=marks + [needs(RXE_DISASSOCIATES)] * (name in REMOVING))
+    marks += [needs(RXE_ROOM)] * (name not in ON_FAKE)
+    marks += [needs(RXE_DISASSOCIATES)] * (name in REMOVING)
+    return pytest.param(name, marks=marks)
 
 
 @pytest.mark.parametrize("name", [case(it, fixed=False) for it in SETS])
@@ -76,6 +79,7 @@ def test_the_twins_are_silent_in_a_crowd(guest, name):
     assert outcome(guest, SETS[name][0], crowd, fixed=True) == set()
 
 
+@pytest.mark.parametrize("guest", ["stock", "5.10"], indirect=True)
 def test_the_culprit_is_listed_among_true_holders(rig):
     """Each of these processes has a CM id on the device, and is slow to let it go."""
     rig.add_link()

@@ -69,7 +69,7 @@ def test_no_file_shows_a_kernel_address(rig):
     rig.record("debug_mask=all stack_mask=all")
     rig.load_faults()
     rig.sh("dmesg --clear; rping_briefly; leaky mr || true")
-    rig.run("open_connection", "cancel_request")
+    rig.run(*["open_connection"] * rig.guest.has(REMOVAL_WITH_LEAKS), "cancel_request")
     rig.removable = rig.guest.has(REMOVAL_WITH_LEAKS)
     rig.sh("rmmod faulty_ulp")
 

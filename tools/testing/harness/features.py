@@ -15,6 +15,7 @@ RXE_POOLS = "functions for Soft-RoCE's gets and puts"
 RXE_WINDOWS = "memory windows in Soft-RoCE"
 RXE_REREG = "re-registration of MRs in Soft-RoCE"
 RXE_DISASSOCIATES = "removal of a Soft-RoCE device that processes have open"
+RXE_ROOM = "room for thousands of AHs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
 HIDDEN_QPS = "QPs that a provider keeps out of restrack"
 NAMED_COUNTERS = "descriptions of hardware counters"
@@ -40,6 +41,8 @@ EVIDENCE = {
     RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),
     RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
     RXE_DISASSOCIATES: (RXE, b"rxe_disassociate_ucontext"),
+    # The limit was raised in the release that gave AHs a number.
+    RXE_ROOM: ("include/uapi/rdma/rdma_user_rxe.h", b"rxe_create_ah_resp"),
     RXE_BYTES: (RXE, b"sent_bytes"),
     RXE_NETNS: (RXE, b"rxe_namespace_init"),
 }
