@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from released import FOLDER, OLDEST_SNAPSHOT, RELEASE_SNAPSHOT, guest_names, host_names
+from released import FOLDER, LATEST_SNAPSHOT, OLDEST_SNAPSHOT, RELEASE_SNAPSHOT, guest_names, host_names
 from released.inventory import assert_still_there
 
 # The start of each file's SHA-256.
@@ -16,6 +16,7 @@ FROZEN = {
     FOLDER / "sample_rust_fault.c": "f81fda976f498a40",
     OLDEST_SNAPSHOT: "63d4e608cafdc4e9",
     RELEASE_SNAPSHOT: "04d65c386c5c14aa",
+    LATEST_SNAPSHOT: "51dc947e6cb3066b",
 }
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Snapshots of release 0.1.0 open whole: what is in the file comes out of the commands.
+"""Snapshots of every release open whole: what is in the file comes out of the commands.
 
 The files are read here with the tests' own parser, which shares no code with the tool's.
 """
@@ -10,7 +10,7 @@ from shlex import quote
 import pytest
 
 from harness.lines import one, parse, select
-from released import OLDEST_SNAPSHOT, RELEASE_SNAPSHOT
+from released import LATEST_SNAPSHOT, OLDEST_SNAPSHOT, RELEASE_SNAPSHOT
 from released.tool import answers
 
 
@@ -34,7 +34,9 @@ class Snapshot:
         return one(self.read("stacks"), id=line["stack"]).frames
 
 
-@pytest.fixture(params=[OLDEST_SNAPSHOT, RELEASE_SNAPSHOT], ids=lambda path: path.stem)
+@pytest.fixture(
+    params=[OLDEST_SNAPSHOT, RELEASE_SNAPSHOT, LATEST_SNAPSHOT], ids=lambda path: path.stem
+)
 def snapshot(request):
     return Snapshot(request.param)
 
@@ -59,7 +61,7 @@ def assert_line(shown, line):
         elif isinstance(value, list):
             assert ",".join(map(str, value)) == text, (key, line)
         elif isinstance(value, dict):
-            assert_site(value, text)
+            assert_site(value, line.raw(key).decode() if key == "program_site" else text)
         else:
             assert value == float(text), (key, line)
     if line.site:

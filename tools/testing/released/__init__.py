@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What release 0.1.0 offered, which every later release must offer too."""
+"""What earlier releases offered, which every later release must offer too."""
 
 from harness import PROJECT
 
@@ -9,3 +9,5 @@ FOLDER = PROJECT / "tools/testing/released"
 SNAPSHOTS = PROJECT / "tools/rdma-reftrace/tests/data"
 RELEASE_SNAPSHOT = SNAPSHOTS / "release-0.1.0.snap"
 OLDEST_SNAPSHOT = SNAPSHOTS / "version-1.snap"
+# This one also has programs' stacks.
+LATEST_SNAPSHOT = SNAPSHOTS / "release-0.2.0.snap"
