@@ -14,7 +14,7 @@
 //! 2. Findings: the store.
 //! 3. Graph: births, deaths, edges and accounts.
 //! 4. Object: one for each object, never two at once. A get or a put takes only this.
-//! 5. Leaf: pools, symbols, drafts of findings, and a process's details.
+//! 5. Leaf: pools, symbols, drafts and the backlog of findings, runs, and a process's details.
 //!
 //! Rings have no lock. Each is written only by its own CPU, with interrupts off.
 //!
@@ -31,8 +31,12 @@ mod verdict;
 
 pub(crate) use self::{
     base::{
+        cgroup,
         coverage,
-        drops::Reason,
+        drops::{
+            Reason,
+            Scope, //
+        },
         event,
         kinds::Category,
         level::Level,
@@ -40,6 +44,7 @@ pub(crate) use self::{
             Mask,
             MaskError, //
         },
+        shares::Tenant,
         symbols,
         text,
         unwind, //
@@ -55,6 +60,7 @@ pub(crate) use self::{
         object,
         owners::Pinned,
         references::Token,
+        runs,
         sink::EventSink,
         tally,
         traffic,

@@ -12,6 +12,10 @@ use super::{
         total, //
     },
     ledger::{
+        object::{
+            Handle,
+            Object, //
+        },
         references::{
             Fault,
             Outcome,
@@ -167,8 +171,17 @@ impl Recorder {
     pub(crate) fn forget(&self, mask: Mask) {
         self.watchdog()
             .end_waits(|wait| mask.has(wait.subject.category));
-        self.checks().lose_sight(mask);
-        self.ledger.forget_objects(mask);
+        self.checks().lose_sight(mask, |_| true);
+        self.ledger
+            .forget_objects(|object| mask.has(object.category));
+    }
+
+    /// Drops the objects of these categories that are still in doubt after a catch-up. May sleep.
+    pub(crate) fn forget_doubted(&self, mask: Mask) {
+        let is_doubted = |handle: Option<Handle>| handle.is_some_and(|it| self.is_doubted(it));
+        self.checks().lose_sight(mask, is_doubted);
+        self.ledger
+            .forget_objects(|object| object.is(Object::DOUBTED));
     }
 
     /// A module has run its exit function. Reports what it left behind. May sleep.

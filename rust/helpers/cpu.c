@@ -64,6 +64,7 @@ void rr_stamp(struct rr_stamp *stamp)
 {
 	stamp->cpu = raw_smp_processor_id();
 	stamp->task = current->pid | interrupt_bits();
+	stamp->process = current->tgid;
 	memcpy(stamp->comm, current->comm, sizeof(stamp->comm));
 	stamp->time = now();
 }

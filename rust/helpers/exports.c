@@ -68,8 +68,7 @@ static __always_inline void stamp(typeof(rdma_reftrace_get) *event, const void *
 	unsigned long flags;
 
 	local_irq_save(flags);
-	event(count, what, by_tsc ? tsc() : nanoseconds(), token,
-	      (u64)raw_smp_processor_id() << 32 | (u32)current->pid | bits, current->comm);
+	event(count, what, by_tsc ? tsc() : nanoseconds(), token, actor() | bits, current->comm);
 	local_irq_restore(flags);
 }
 

@@ -35,6 +35,10 @@ static_assert(sizeof_field(struct kretprobe_instance, ret_addr));
 static_assert(sizeof(kretprobe_trampoline_addr()));
 #endif
 
+#ifdef TRY_PANIC_NOTIFIER_H
+#include <linux/panic_notifier.h>
+#endif
+
 #ifdef TRY_SYSTEM_DFL_WQ
 #include <linux/workqueue.h>
 static_assert(sizeof(system_dfl_wq));
@@ -69,9 +73,4 @@ static_assert(sizeof(struct ib_gid_table_entry));
 #ifdef TRY_UMEM_GET_VA
 #include <rdma/ib_umem.h>
 typedef typeof(ib_umem_get_attr_or_va) wanted_function;
-#endif
-
-#ifdef TRY_UVERBS_FILE
-#include <rdma/uverbs_types.h>
-static_assert(sizeof_field(struct ib_uverbs_file, idr));
 #endif

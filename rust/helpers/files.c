@@ -48,11 +48,11 @@ static const struct seq_operations sequence = {
 
 static int open_file(struct inode *inode, struct file *file)
 {
-	void *reader = rdma_reftrace_file_open(inode->i_private);
-	int error;
+	void *reader;
+	int error = rdma_reftrace_file_open(inode->i_private, &reader);
 
-	if (!reader)
-		return -ENOMEM;
+	if (error)
+		return error;
 	error = seq_open(file, &sequence);
 	if (error)
 		rdma_reftrace_file_close(reader);

@@ -25,6 +25,19 @@ struct rr_frame {
 	unsigned long ip, sp, fp;
 };
 
+/* cgroup.c */
+
+struct rr_cgroup {
+	unsigned long parent;	/* zero for a root */
+	unsigned long name;
+	u64 id;
+	u32 level;
+	bool is_unified;
+};
+
+unsigned long rr_cgroup_in(struct task_struct *task, unsigned int hierarchy);
+bool rr_cgroup(unsigned long cgroup, struct rr_cgroup *facts);
+
 /* cpu.c */
 
 #define RR_COMM_LEN 16
@@ -33,6 +46,7 @@ struct rr_stamp {
 	u64 time;
 	u32 cpu;
 	u32 task;	/* the pid, and from bit 22: 1 in a softirq, 2 or 3 in a hardirq */
+	u32 process;
 	u8 comm[RR_COMM_LEN];
 };
 
@@ -89,7 +103,7 @@ int rr_files_create(void);
 int rr_files_add(bool in_history, const char *name, const void *file);
 void rr_files_remove(void);
 bool rr_files_write(struct seq_file *seq, const char *text, size_t len);
-void *rdma_reftrace_file_open(const void *file);
+int rdma_reftrace_file_open(const void *file, void **reader);
 int rdma_reftrace_file_seek(void *reader, long long position);
 void rdma_reftrace_file_show(void *reader, struct seq_file *seq);
 void rdma_reftrace_file_close(void *reader);
@@ -105,7 +119,8 @@ unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot);
 
 /*
  * Handlers run with preemption off, and never in NMI context. With an @exit, the
- * two share @data_size bytes, and it runs only if @entry returned true.
+ * two share @data_size bytes, and it runs only if @entry returned true. A kretprobe
+ * has room for only so many calls at once. Any more get @instead, in place of both.
  */
 struct rr_handlers {
 	const void *context;
@@ -113,8 +128,16 @@ struct rr_handlers {
 		      const unsigned long *arguments, void *data);
 	void (*exit)(const void *context, const struct rr_frame *caller, unsigned long result,
 		     void *data);
+	bool (*instead)(const void *context, const struct rr_frame *caller,
+			const unsigned long *arguments, void *data);
 	size_t data_size;
 	u32 tag;	/* for rr_hooks_that_missed() */
+};
+
+/* Calls that the kernel has missed, or the tags of the hooks that have. */
+struct rr_missed {
+	u32 in_interrupts;
+	u32 anywhere;
 };
 
 extern const bool rr_hooks_use_fprobe;
@@ -124,17 +147,17 @@ int rr_hook_attach(struct rr_hook **hook, const struct rr_handlers *handlers, co
 void rr_hook_detach(struct rr_hook *hook);
 void rr_hooks_pause(void);
 void rr_hooks_resume(void);
-unsigned long rr_hook_missed(const struct rr_hook *hook);
+struct rr_missed rr_hook_missed(const struct rr_hook *hook);
 bool rr_hooks_see_every_task(void);
 
 /* hook_misses.c */
 
-u32 rr_hooks_that_missed(void);
+struct rr_missed rr_hooks_that_missed(void);
 
 /* lock.c */
 
 #define RR_LOCK_CLASSES 4
-#define RR_MUTEX_CLASSES 2
+#define RR_MUTEX_CLASSES 3
 
 /* Room for a raw_spinlock_t, with every debugging option on. */
 struct rr_lock {
@@ -143,6 +166,7 @@ struct rr_lock {
 
 void rr_lock_init(struct rr_lock *lock, unsigned int class);
 unsigned long rr_lock(struct rr_lock *lock);
+bool rr_try_lock(struct rr_lock *lock, unsigned long *flags);
 void rr_unlock(struct rr_lock *lock, unsigned long flags);
 void rr_note_object_lock(bool taken);
 void rr_spin(const void *taken);
@@ -172,6 +196,9 @@ enum rr_severity {
 
 bool rr_may_log(enum rr_limit limit);
 void rr_log(enum rr_severity severity, const char *line);
+void rr_watch_panics(void);
+void rr_unwatch_panics(void);
+void rdma_reftrace_panicking(void);
 
 /* memory.c */
 
@@ -212,6 +239,7 @@ enum rr_param {
 	RR_GROWTH_SECS,
 	RR_WATCH,
 	RR_PROGRAM_STACKS,
+	RR_RUN_CGROUP,
 };
 
 extern unsigned int rr_ring_kb, rr_max_objects, rr_max_findings, rr_max_symbols;
@@ -244,31 +272,48 @@ unsigned int rr_stack(unsigned long *entries, unsigned int size);
 struct rr_process {
 	u32 pid;
 	u32 netns;
+	u32 uid;
 	u64 start;
-	u64 cgroup_id;
+	unsigned long cgroup;
+	u64 cgroup_key;		/* no other cgroup has it, in any hierarchy */
 	u8 comm[RR_COMM_LEN];
 };
 
-void rr_process(struct task_struct *task, struct rr_process *process, char *cgroup, size_t size);
-void rr_ancestors(u32 *pids, size_t len);
+struct task_struct *rr_stand_in(struct task_struct *task);
+struct task_struct *rr_caller(void);
+struct task_struct *rr_live_thread(u32 pid);
+struct task_struct *rr_parent(struct task_struct *task);
+u32 rr_process_id(struct task_struct *task, u64 *start);
+u64 rr_process_clock(void);
+void rr_process(struct task_struct *task, struct rr_process *process);
 u32 rr_thread_id(void);
 bool rr_runs_for(u32 pid);
 bool rr_has_ended(u32 pid, u64 start);
 unsigned long rr_futex_of(u32 thread);
+size_t rr_blocked_threads(u32 *ids, size_t len);
+bool rr_stamp_of(u32 thread, struct rr_stamp *stamp);
+unsigned int rr_stack_of(u32 thread, unsigned long *entries, unsigned int size);
 
 /* trace.c */
 
-/* What perf needs to know of the two tracepoints that the agent listens to. */
+/* What perf needs to know of our tracepoints for programs. */
 struct rr_agent_points {
 	u32 birth, reclaim;	/* their ids, or zero */
 	u32 offset;		/* where our fields start in a record */
+};
+
+struct rr_birth {
+	u64 serial, pinned, runs;
+	u32 slot, pid, tenant;
+	bool is_burst;
+	char category[12];
 };
 
 extern bool rr_tracing_events;
 
 void rr_agent_points(struct rr_agent_points *points);
 bool rr_tracing_births(void);
-void rr_trace_birth(const char *category, u64 serial, u32 slot, u32 pid, u64 pinned);
+void rr_trace_birth(const struct rr_birth *birth);
 bool rr_tracing_reclaims(void);
 void rr_trace_reclaim(u64 serial, const char *line);
 bool rr_tracing_messages(void);
@@ -280,7 +325,10 @@ void rr_trace_finding(const char *category, const char *type, u64 number, const 
 
 typedef void rr_visit_fn(unsigned long object, void *context);
 
-int rr_devices(rr_visit_fn *visit, void *context);
+void rr_devices(rr_visit_fn *visit, void *context);
+bool rr_device_pin(struct ib_device *device);
+void rr_device_unpin(struct ib_device *device);
+u32 rr_device_remover(struct ib_device *device);
 const char *rr_device_driver(const struct ib_device *device);
 unsigned int rr_device_clients(struct ib_device *device);
 u32 rr_device_first_port(const struct ib_device *device);
@@ -288,19 +336,18 @@ u32 rr_device_last_port(const struct ib_device *device);
 bool rr_port_is_roce(const struct ib_device *device, u32 port);
 struct net_device *rr_device_netdev(struct ib_device *device, u32 port);
 unsigned long rr_device_gid_table(struct ib_device *device, u32 port, u32 *len);
-void rr_resources(unsigned long list, rr_visit_fn *visit, void *context);
+bool rr_next_resource(unsigned long list, unsigned long *id, rr_visit_fn *visit, void *context);
 unsigned long rr_resource(unsigned long list, u32 id);
 bool rr_resource_is_hidden(unsigned long resource);
 int rr_netdev_refs(const struct net_device *netdev);
 bool rr_netdev_is_leaving(const struct net_device *netdev);
-unsigned long rr_user_object(unsigned long command, u32 handle);
+bool rr_netdev_is_unregistered(const struct net_device *netdev);
 void rr_call_harmless_functions(void);
 
 /* open_files.c */
 
 size_t rr_process_ids(u32 *pids, size_t len);
 void rr_open_files(u32 pid, bool mapped, rr_visit_fn *visit, void *context);
-bool rr_describe(u32 pid, struct rr_process *process, char *cgroup, size_t size);
 
 /* watchpoint.c */
 

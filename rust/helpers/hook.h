@@ -59,7 +59,7 @@ void rr_hook_may_fault(void);
 struct rr_misses {
 	struct list_head node;
 	const struct rr_hook *hook;
-	unsigned long seen;
+	struct rr_missed seen;
 	u32 tag;
 };
 

@@ -127,9 +127,9 @@ void rr_hook_detach(struct rr_hook *hook)
 	kfree(hook);
 }
 
-unsigned long rr_hook_missed(const struct rr_hook *hook)
+struct rr_missed rr_hook_missed(const struct rr_hook *hook)
 {
-	return READ_ONCE(hook->probe.nmissed) + READ_ONCE(hook->entry.missed);
+	return (struct rr_missed){ READ_ONCE(hook->entry.missed), READ_ONCE(hook->probe.nmissed) };
 }
 
 /* Whether every task has the stack in which ftrace keeps return addresses. */

@@ -11,8 +11,10 @@
 
 #include <linux/ftrace.h>
 #include <linux/hashtable.h>
+#include <linux/mutex.h>
 
-/* Under the table of hooks' mutex. */
+/* It guards changes to @entries and to @ops. */
+static DEFINE_MUTEX(mutex);
 static DEFINE_HASHTABLE(entries, 8);
 
 #ifndef HAVE_FTRACE_REGS
@@ -96,18 +98,27 @@ static bool is_running(void)
 	return ops.flags & FTRACE_OPS_FL_ENABLED;
 }
 
+static void stop(void)
+{
+	if (is_running())
+		unregister_ftrace_function(&ops);
+}
+
 /* A failure shows in the self-test, as probes that do not fire. */
 void rr_hooks_resume(void)
 {
+	mutex_lock(&mutex);
 	/* An empty filter would mean every function. */
 	if (!is_running() && !hash_empty(entries))
 		register_ftrace_function(&ops);
+	mutex_unlock(&mutex);
 }
 
 void rr_hooks_pause(void)
 {
-	if (is_running())
-		unregister_ftrace_function(&ops);
+	mutex_lock(&mutex);
+	stop();
+	mutex_unlock(&mutex);
 }
 
 int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
@@ -115,25 +126,30 @@ int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
 {
 	int error = 0;
 
+	mutex_lock(&mutex);
 	if (!is_hooked(address))
 		error = ftrace_set_filter_ip(&ops, address, 0, hash_empty(entries));
-	if (error)
-		return error;
-	*entry = (struct rr_entry){ .address = address, .handlers = handlers };
-	hash_add_rcu(entries, &entry->node, address);
-	return 0;
+	if (!error) {
+		*entry = (struct rr_entry){ .address = address, .handlers = handlers };
+		hash_add_rcu(entries, &entry->node, address);
+	}
+	mutex_unlock(&mutex);
+	return error;
 }
 
 /* This waits for running handlers. */
 void rr_entry_detach(struct rr_entry *entry)
 {
-	bool was_running = is_running();
+	bool was_running;
 
+	mutex_lock(&mutex);
+	was_running = is_running();
 	hash_del_rcu(&entry->node);
 	if (hash_empty(entries))
-		rr_hooks_pause();
+		stop();
 	if (!is_hooked(entry->address))
 		ftrace_set_filter_ip(&ops, entry->address, 1, 0);
+	mutex_unlock(&mutex);
 	if (was_running)
 		synchronize_rcu();
 }

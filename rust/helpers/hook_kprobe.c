@@ -16,7 +16,9 @@
 
 /*
  * How many calls of one function can be under way at once, beyond two for each CPU.
- * A call holds its place while it sleeps, and those past the limit are missed.
+ * A call holds its place while it sleeps. The kernel hides the calls past its limit
+ * from us altogether. So a hook that has a handler for them stops short of that limit,
+ * and still learns what each call is about.
  */
 #define SLEEPING_CALLS 256
 
@@ -27,6 +29,8 @@ struct rr_hook {
 	struct rr_handlers handlers;
 	struct rr_misses misses;
 	struct rr_entry entry;
+	/* With handlers.instead: how many calls have a place. */
+	atomic_t calls;
 	/* See rr_hook_may_fault(). */
 	bool may_fault;
 	unsigned long skipped;
@@ -61,8 +65,8 @@ static __always_inline struct rr_frame caller_of(struct pt_regs *regs)
 #endif
 }
 
-static __always_inline bool enter(struct rr_hook *hook, const struct rr_frame *caller,
-				  struct pt_regs *regs, void *data)
+static __always_inline bool enter(struct rr_hook *hook, typeof(hook->handlers.entry) handler,
+				  const struct rr_frame *caller, struct pt_regs *regs, void *data)
 {
 	unsigned long arguments[RR_ARGUMENTS] = {
 		regs_get_kernel_argument(regs, 0), regs_get_kernel_argument(regs, 1),
@@ -75,7 +79,7 @@ static __always_inline bool enter(struct rr_hook *hook, const struct rr_frame *c
 		return false;
 	}
 	__this_cpu_write(running, hook);
-	wants_exit = hook->handlers.entry(hook->handlers.context, caller, arguments, data);
+	wants_exit = handler(hook->handlers.context, caller, arguments, data);
 	__this_cpu_write(running, NULL);
 	return wants_exit;
 }
@@ -92,16 +96,28 @@ static struct rr_hook *hook_of(struct kretprobe_instance *instance)
 	return probe ? container_of(probe, struct rr_hook, probe) : NULL;
 }
 
+static void give_up_place(struct rr_hook *hook)
+{
+	if (hook->handlers.instead)
+		atomic_dec(&hook->calls);
+}
+
 static int entered(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
 	struct call *call = (struct call *)instance->data;
 	struct rr_hook *hook = hook_of(instance);
 
 	call->caller = caller_of(regs);
-	if (!hook || !enter(hook, &call->caller, regs, call->data))
+	if (!hook)
 		return 1;
-	rr_note_return(call->caller.sp, call->caller.ip);
-	return 0;
+	if (hook->handlers.instead && atomic_inc_return(&hook->calls) > SLEEPING_CALLS) {
+		enter(hook, hook->handlers.instead, &call->caller, regs, NULL);
+	} else if (enter(hook, hook->handlers.entry, &call->caller, regs, call->data)) {
+		rr_note_return(call->caller.sp, call->caller.ip);
+		return 0;
+	}
+	give_up_place(hook);
+	return 1;
 }
 
 static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
@@ -115,11 +131,13 @@ static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
 		call->caller.ip = (unsigned long)instance->ret_addr;
 #endif
 	rr_note_return(call->caller.sp, 0);
+	if (!hook)
+		return 0;
 	__this_cpu_write(running, hook);
-	if (hook)
-		hook->handlers.exit(hook->handlers.context, &call->caller, regs_return_value(regs),
-				    call->data);
+	hook->handlers.exit(hook->handlers.context, &call->caller, regs_return_value(regs),
+			    call->data);
 	__this_cpu_write(running, NULL);
+	give_up_place(hook);
 	return 0;
 }
 
@@ -150,9 +168,10 @@ static void detach_entry(struct rr_hook *hook)
 
 static int hit(struct kprobe *probe, struct pt_regs *regs)
 {
+	struct rr_hook *hook = container_of(probe, struct rr_hook, probe.kp);
 	struct rr_frame caller = caller_of(regs);
 
-	enter(container_of(probe, struct rr_hook, probe.kp), &caller, regs, NULL);
+	enter(hook, hook->handlers.entry, &caller, regs, NULL);
 	return 0;
 }
 
@@ -229,14 +248,17 @@ void rr_hook_may_fault(void)
 	smp_store_mb(hook->may_fault, true);
 }
 
-unsigned long rr_hook_missed(const struct rr_hook *hook)
+struct rr_missed rr_hook_missed(const struct rr_hook *hook)
 {
 	/* Pairs with rr_hook_may_fault(). */
 	unsigned long skipped = smp_load_acquire(&hook->probe.kp.nmissed);
 
 	if (READ_ONCE(hook->may_fault))
 		skipped = READ_ONCE(hook->skipped);
-	return skipped + READ_ONCE(hook->probe.nmissed) + READ_ONCE(hook->entry.missed);
+	return (struct rr_missed){
+		.in_interrupts = skipped + READ_ONCE(hook->entry.missed),
+		.anywhere = READ_ONCE(hook->probe.nmissed),
+	};
 }
 
 bool rr_hooks_see_every_task(void)

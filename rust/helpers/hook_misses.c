@@ -31,18 +31,20 @@ void rr_misses_remove(struct rr_misses *misses)
 }
 
 /* The tags of the hooks that have missed a call since this was last asked, ORed together. */
-u32 rr_hooks_that_missed(void)
+struct rr_missed rr_hooks_that_missed(void)
 {
+	struct rr_missed tags = {};
 	struct rr_misses *misses;
 	unsigned long flags;
-	u32 tags = 0;
 
 	raw_spin_lock_irqsave(&lock, flags);
 	list_for_each_entry(misses, &all, node) {
-		unsigned long missed = rr_hook_missed(misses->hook);
+		struct rr_missed missed = rr_hook_missed(misses->hook);
 
-		if (missed != misses->seen)
-			tags |= misses->tag;
+		if (missed.in_interrupts != misses->seen.in_interrupts)
+			tags.in_interrupts |= misses->tag;
+		if (missed.anywhere != misses->seen.anywhere)
+			tags.anywhere |= misses->tag;
 		misses->seen = missed;
 	}
 	raw_spin_unlock_irqrestore(&lock, flags);

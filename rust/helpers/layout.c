@@ -35,6 +35,8 @@
 #define NUMBER(name, type, field) \
 	.name = { OFFSET(type, field, SIZE(type, field) <= sizeof(int)), SIZE(type, field) },
 #define PLACE(name, type, field) .name = { offsetof(struct type, field) },
+#define LINK(name, type, field, target) \
+	.name = { OFFSET(type, field, __same_type(*((struct type *)NULL)->field, struct target)) },
 #define VALUE(name, value) .name = value,
 
 static_assert(IB_DEVICE_NAME_MAX >= 64 && IB_WC_SUCCESS == 0);
@@ -43,7 +45,7 @@ static_assert(IB_QPS_ERR == 6 && IB_EVENT_QP_ACCESS_ERR == 3 && IB_EVENT_WQ_FATA
 static_assert(IB_EVENT_GID_CHANGE == 18);
 
 const struct rr_layout rr_layout = {
-	RR_FIELDS(WORD, INT, NUMBER, PLACE)
+	RR_FIELDS(WORD, INT, NUMBER, PLACE, LINK)
 	RR_VALUES(VALUE)
 	.opcodes = {
 		IB_WR_SEND, IB_WR_SEND_WITH_IMM, IB_WR_SEND_WITH_INV,

@@ -27,8 +27,11 @@ struct rr_place {
 	u32 offset;
 };
 
-/* Each row is our name for a field, its structure, and its own name. */
-#define RR_FIELDS(WORD, INT, NUMBER, PLACE) \
+/*
+ * Each row is our name for a field, its structure, and its own name. A LINK is a pointer that
+ * is NULL or keeps its target alive, and its row ends with the target's structure.
+ */
+#define RR_FIELDS(WORD, INT, NUMBER, PLACE, LINK) \
 	PLACE(device_dev, ib_device, dev) \
 	WORD(device_class, ib_device, dev.class) \
 	INT(device_refs, ib_device, refcount) \
@@ -50,6 +53,7 @@ struct rr_place {
 	WORD(device_destroy_qp, ib_device, ops.destroy_qp) \
 	WORD(device_destroy_srq, ib_device, ops.destroy_srq) \
 	WORD(device_dereg_mr, ib_device, ops.dereg_mr) \
+	WORD(device_rereg_mr, ib_device, ops.rereg_user_mr) \
 	WORD(device_dealloc_mw, ib_device, ops.dealloc_mw) \
 	WORD(device_destroy_ah, ib_device, ops.destroy_ah) \
 	WORD(device_dealloc_xrcd, ib_device, ops.dealloc_xrcd) \
@@ -61,7 +65,7 @@ struct rr_place {
 	PLACE(netdev_name, net_device, name) \
 	INT(netdev_index, net_device, ifindex) \
 	WORD(netdev_class, net_device, dev.class) \
-	WORD(notice_netdev, netdev_notifier_info, dev) \
+	LINK(notice_netdev, netdev_notifier_info, dev, net_device) \
 	NUMBER(resource_valid, rdma_restrack_entry, valid) \
 	NUMBER(resource_user, rdma_restrack_entry, user) \
 	INT(resource_refs, rdma_restrack_entry, kref) \
@@ -71,58 +75,58 @@ struct rr_place {
 	WORD(resource_module, rdma_restrack_entry, kern_name) \
 	PLACE(resource_waiters, rdma_restrack_entry, comp.wait.task_list) \
 	INT(list_flags, rdma_restrack_root, xa.xa_flags) \
-	WORD(context_device, ib_ucontext, device) \
+	LINK(context_device, ib_ucontext, device, ib_device) \
 	WORD(context_file, ib_ucontext, ufile) \
 	PLACE(context_resource, ib_ucontext, res) \
-	WORD(pd_device, ib_pd, device) \
-	WORD(pd_handle, ib_pd, uobject) \
+	LINK(pd_device, ib_pd, device, ib_device) \
+	LINK(pd_handle, ib_pd, uobject, ib_uobject) \
 	INT(pd_usecnt, ib_pd, usecnt) \
 	PLACE(pd_resource, ib_pd, res) \
-	WORD(cq_device, ib_cq, device) \
+	LINK(cq_device, ib_cq, device, ib_device) \
 	WORD(cq_handle, ib_cq, uobject) \
 	WORD(cq_handler, ib_cq, comp_handler) \
 	WORD(cq_completions, ib_cq, wc) \
 	INT(cq_usecnt, ib_cq, usecnt) \
 	PLACE(cq_resource, ib_cq, res) \
-	WORD(qp_device, ib_qp, device) \
-	WORD(qp_pd, ib_qp, pd) \
-	WORD(qp_send_cq, ib_qp, send_cq) \
-	WORD(qp_recv_cq, ib_qp, recv_cq) \
-	WORD(qp_srq, ib_qp, srq) \
+	LINK(qp_device, ib_qp, device, ib_device) \
+	LINK(qp_pd, ib_qp, pd, ib_pd) \
+	LINK(qp_send_cq, ib_qp, send_cq, ib_cq) \
+	LINK(qp_recv_cq, ib_qp, recv_cq, ib_cq) \
+	LINK(qp_srq, ib_qp, srq, ib_srq) \
 	WORD(qp_gid, ib_qp, av_sgid_attr) \
 	WORD(qp_alternate_gid, ib_qp, alt_path_sgid_attr) \
 	INT(qp_number, ib_qp, qp_num) \
 	INT(qp_type, ib_qp, qp_type) \
 	INT(qp_usecnt, ib_qp, usecnt) \
 	PLACE(qp_resource, ib_qp, res) \
-	WORD(srq_device, ib_srq, device) \
-	WORD(srq_pd, ib_srq, pd) \
-	WORD(srq_cq, ib_srq, ext.cq) \
-	WORD(srq_xrcd, ib_srq, ext.xrc.xrcd) \
+	LINK(srq_device, ib_srq, device, ib_device) \
+	LINK(srq_pd, ib_srq, pd, ib_pd) \
+	LINK(srq_cq, ib_srq, ext.cq, ib_cq) \
+	LINK(srq_xrcd, ib_srq, ext.xrc.xrcd, ib_xrcd) \
 	INT(srq_type, ib_srq, srq_type) \
 	INT(srq_usecnt, ib_srq, usecnt) \
 	PLACE(srq_resource, ib_srq, SRQ_RESOURCE) \
-	WORD(mr_device, ib_mr, device) \
-	WORD(mr_pd, ib_mr, pd) \
+	LINK(mr_device, ib_mr, device, ib_device) \
+	LINK(mr_pd, ib_mr, pd, ib_pd) \
 	INT(mr_lkey, ib_mr, lkey) \
 	INT(mr_rkey, ib_mr, rkey) \
 	WORD(mr_address, ib_mr, iova) \
 	WORD(mr_length, ib_mr, length) \
 	PLACE(mr_resource, ib_mr, res) \
-	WORD(mw_device, ib_mw, device) \
-	WORD(mw_pd, ib_mw, pd) \
+	LINK(mw_device, ib_mw, device, ib_device) \
+	LINK(mw_pd, ib_mw, pd, ib_pd) \
 	INT(mw_rkey, ib_mw, rkey) \
-	WORD(ah_device, ib_ah, device) \
-	WORD(ah_pd, ib_ah, pd) \
-	WORD(ah_gid, ib_ah, sgid_attr) \
-	WORD(xrcd_device, ib_xrcd, device) \
+	LINK(ah_device, ib_ah, device, ib_device) \
+	LINK(ah_pd, ib_ah, pd, ib_pd) \
+	LINK(ah_gid, ib_ah, sgid_attr, ib_gid_attr) \
+	LINK(xrcd_device, ib_xrcd, device, ib_device) \
 	INT(xrcd_usecnt, ib_xrcd, usecnt) \
-	WORD(wq_device, ib_wq, device) \
-	WORD(wq_pd, ib_wq, pd) \
-	WORD(wq_cq, ib_wq, cq) \
+	LINK(wq_device, ib_wq, device, ib_device) \
+	LINK(wq_pd, ib_wq, pd, ib_pd) \
+	LINK(wq_cq, ib_wq, cq, ib_cq) \
 	INT(wq_number, ib_wq, wq_num) \
 	INT(wq_usecnt, ib_wq, usecnt) \
-	WORD(handle_context, ib_uobject, context) \
+	LINK(handle_context, ib_uobject, context, ib_ucontext) \
 	INT(handle_id, ib_uobject, id) \
 	WORD(handle_cookie, ib_uobject, user_handle) \
 	INT(handle_async_events, ib_uevent_object, events_reported) \
@@ -130,7 +134,7 @@ struct rr_place {
 	WORD(handle_object, ib_uobject, object) \
 	WORD(handle_type, ib_uobject, uapi_object) \
 	NUMBER(handle_type_id, uverbs_api_object, id) \
-	WORD(cm_device, rdma_cm_id, device) \
+	LINK(cm_device, rdma_cm_id, device, ib_device) \
 	WORD(cm_qp, rdma_cm_id, qp) \
 	WORD(cm_gid, rdma_cm_id, route.addr.dev_addr.sgid_attr) \
 	INT(cm_port_space, rdma_cm_id, ps) \
@@ -142,22 +146,21 @@ struct rr_place {
 	WORD(ucma_file, ucma_context, file) \
 	WORD(ucma_cm_id, ucma_context, cm_id) \
 	WORD(ucma_cookie, ucma_context, uid) \
-	WORD(event_device, ib_event, device) \
+	LINK(event_device, ib_event, device, ib_device) \
 	WORD(event_object, ib_event, element.qp) \
 	NUMBER(event_port, ib_event, element.port_num) \
 	INT(event_type, ib_event, event) \
 	INT(attributes_state, ib_qp_attr, qp_state) \
-	WORD(command_context, uverbs_attr_bundle, context) \
+	LINK(command_context, uverbs_attr_bundle, context, ib_ucontext) \
 	WORD(command_request, uverbs_attr_bundle, ucore.inbuf) \
-	PLACE(rereg_handle, ib_uverbs_rereg_mr, mr_handle) \
 	PLACE(rereg_flags, ib_uverbs_rereg_mr, flags) \
 	PLACE(rereg_access, ib_uverbs_rereg_mr, access_flags) \
-	WORD(ib_cm_device, ib_cm_id, device) \
-	WORD(mad_agent_device, ib_mad_agent, device) \
-	WORD(mad_agent_qp, ib_mad_agent, qp) \
-	WORD(mad_send_agent, ib_mad_send_buf, mad_agent) \
-	WORD(gid_device, ib_gid_attr, device) \
-	WORD(gid_netdev, ib_gid_attr, ndev) \
+	LINK(ib_cm_device, ib_cm_id, device, ib_device) \
+	LINK(mad_agent_device, ib_mad_agent, device, ib_device) \
+	LINK(mad_agent_qp, ib_mad_agent, qp, ib_qp) \
+	LINK(mad_send_agent, ib_mad_send_buf, mad_agent, ib_mad_agent) \
+	LINK(gid_device, ib_gid_attr, device, ib_device) \
+	LINK(gid_netdev, ib_gid_attr, ndev, net_device) \
 	NUMBER(gid_port, ib_gid_attr, port_num) \
 	NUMBER(gid_index, ib_gid_attr, index) \
 	PLACE(gid_address, ib_gid_attr, gid.raw) \
@@ -167,20 +170,19 @@ struct rr_place {
 	WORD(entry_work_function, ib_gid_table_entry, del_work.func) \
 	PLACE(entry_gid, ib_gid_table_entry, attr) \
 	INT(table_len, ib_gid_table, sz) \
-	PLACE(table_lock, ib_gid_table, lock) \
-	WORD(pool_device, rxe_pool, rxe) \
+	LINK(pool_device, rxe_pool, rxe, ib_device) \
 	WORD(pool_name, rxe_pool, name) \
 	WORD(pool_element_offset, rxe_pool, elem_offset) \
-	WORD(element_pool, rxe_pool_elem, pool) \
+	LINK(element_pool, rxe_pool_elem, pool, rxe_pool) \
 	WORD(element_object, rxe_pool_elem, obj) \
 	INT(element_refs, rxe_pool_elem, ref_cnt) \
 	INT(element_index, rxe_pool_elem, index) \
 	PLACE(element_waiters, rxe_pool_elem, complete.wait.task_list) \
-	WORD(send_next, ib_send_wr, next) \
+	LINK(send_next, ib_send_wr, next, ib_send_wr) \
 	WORD(send_list, ib_send_wr, sg_list) \
 	INT(send_len, ib_send_wr, num_sge) \
 	INT(send_opcode, ib_send_wr, opcode) \
-	WORD(recv_next, ib_recv_wr, next) \
+	LINK(recv_next, ib_recv_wr, next, ib_recv_wr) \
 	WORD(recv_list, ib_recv_wr, sg_list) \
 	INT(recv_len, ib_recv_wr, num_sge) \
 	INT(sge_length, ib_sge, length) \
@@ -238,15 +240,32 @@ struct rr_place {
 #define RR_INT(name, type, field) struct rr_int name;
 #define RR_NUMBER(name, type, field) struct rr_number name;
 #define RR_PLACE(name, type, field) struct rr_place name;
+#define RR_LINK(name, type, field, target) struct rr_word name;
 #define RR_VALUE(name, value) u32 name;
 
 struct rr_layout {
-	RR_FIELDS(RR_WORD, RR_INT, RR_NUMBER, RR_PLACE)
+	RR_FIELDS(RR_WORD, RR_INT, RR_NUMBER, RR_PLACE, RR_LINK)
 	RR_VALUES(RR_VALUE)
 	u32 opcodes[RR_OPCODES];	/* in the order of rust/rdma/work_request.rs */
 };
 
 extern const struct rr_layout rr_layout;
+
+/*
+ * Nothing is of these two types. They tell the Rust compiler which structure each field is in,
+ * and which each LINK leads to, so that rust/rdma cannot read a field through the wrong view.
+ */
+#define RR_OWNER(name, type, ...) struct type *name;
+#define RR_TARGET(name, type, field, target) struct target *name;
+#define RR_NOTHING(...)
+
+struct rr_owners {
+	RR_FIELDS(RR_OWNER, RR_OWNER, RR_OWNER, RR_OWNER, RR_OWNER)
+};
+
+struct rr_targets {
+	RR_FIELDS(RR_NOTHING, RR_NOTHING, RR_NOTHING, RR_NOTHING, RR_TARGET)
+};
 
 /* What rust/rdma has learned from live objects. */
 struct rr_learned {

@@ -30,6 +30,11 @@ unsigned long rr_lock(struct rr_lock *lock)
 	return flags;
 }
 
+bool rr_try_lock(struct rr_lock *lock, unsigned long *flags)
+{
+	return raw_spin_trylock_irqsave((raw_spinlock_t *)lock, *flags);
+}
+
 void rr_unlock(struct rr_lock *lock, unsigned long flags)
 {
 	raw_spin_unlock_irqrestore((raw_spinlock_t *)lock, flags);
@@ -60,7 +65,9 @@ void rr_spin(const void *taken)
 
 struct mutex *rr_mutex_new(unsigned int class)
 {
-	static const char *const names[RR_MUTEX_CLASSES] = { "reftrace_hooks", "reftrace_groups" };
+	static const char *const names[RR_MUTEX_CLASSES] = {
+		"reftrace_hooks", "reftrace_groups", "reftrace_backlog",
+	};
 	static struct lock_class_key keys[RR_MUTEX_CLASSES];
 	struct mutex *mutex = kmalloc(sizeof(*mutex), GFP_KERNEL);
 

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The kernel log, and its rate limits. */
+/* The kernel log, its rate limits, and the last chance to write to it. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/notifier.h>
 #include <linux/printk.h>
 #include <linux/ratelimit.h>
 
 #include "glue.h"
+
+#ifdef HAVE_PANIC_NOTIFIER_H
+#include <linux/panic_notifier.h>
+#endif
 
 bool rr_may_log(enum rr_limit limit)
 {
@@ -30,4 +35,22 @@ void rr_log(enum rr_severity severity, const char *line)
 		pr_warn("%s\n", line);
 	else
 		pr_info("%s\n", line);
+}
+
+static int panicking(struct notifier_block *block, unsigned long unused, void *message)
+{
+	rdma_reftrace_panicking();
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block panic_block = { .notifier_call = panicking };
+
+void rr_watch_panics(void)
+{
+	atomic_notifier_chain_register(&panic_notifier_list, &panic_block);
+}
+
+void rr_unwatch_panics(void)
+{
+	atomic_notifier_chain_unregister(&panic_notifier_list, &panic_block);
 }

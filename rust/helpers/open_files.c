@@ -4,7 +4,6 @@
 #include <linux/fdtable.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
-#include <linux/pid_namespace.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
@@ -28,21 +27,16 @@ size_t rr_process_ids(u32 *pids, size_t len)
 	return count;
 }
 
-/* Any thread of a process that is not exiting, since the first may have left before the rest. */
 static struct task_struct *get_thread(u32 pid)
 {
-	struct task_struct *process, *thread, *found = NULL;
+	struct task_struct *thread;
 
 	rcu_read_lock();
-	process = pid_task(find_pid_ns(pid, &init_pid_ns), PIDTYPE_TGID);
-	if (process)
-		for_each_thread(process, thread)
-			if (!(READ_ONCE(thread->flags) & PF_EXITING)) {
-				found = get_task_struct(thread);
-				break;
-			}
+	thread = rr_live_thread(pid);
+	if (thread)
+		get_task_struct(thread);
 	rcu_read_unlock();
-	return found;
+	return thread;
 }
 
 struct visitor {
@@ -95,16 +89,4 @@ void rr_open_files(u32 pid, bool mapped, rr_visit_fn *visit, void *context)
 		task_unlock(task);
 	}
 	put_task_struct(task);
-}
-
-/* As rr_process(). Returns false if the process has ended. */
-bool rr_describe(u32 pid, struct rr_process *process, char *cgroup, size_t size)
-{
-	struct task_struct *task = get_thread(pid);
-
-	if (task) {
-		rr_process(task, process, cgroup, size);
-		put_task_struct(task);
-	}
-	return task;
 }

@@ -53,6 +53,9 @@ MODULE_PARM_DESC(watch, "Devices whose inline gets are watched (default: none)")
 module_param_cb(program_stacks, &ops, (void *)RR_PROGRAM_STACKS, 0644);
 MODULE_PARM_DESC(program_stacks, "rdma-reftrace agent writes the stacks of programs here");
 
+module_param_cb(run_cgroup, &ops, (void *)RR_RUN_CGROUP, 0644);
+MODULE_PARM_DESC(run_cgroup, "rdma-reftrace run writes its --cgroup here");
+
 /* The greatest value means that none was given. */
 unsigned int rr_ring_kb = UINT_MAX;
 

@@ -42,7 +42,7 @@ struct ib_gid_table_entry {
 
 struct ib_gid_table {
 	int sz;
-	struct mutex lock;	/* held while entries are added and freed */
+	struct mutex unused_lock;
 	rwlock_t unused;
 	struct ib_gid_table_entry **data_vec;
 };

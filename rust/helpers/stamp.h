@@ -62,4 +62,11 @@ static __always_inline u32 interrupt_bits(void)
 	return (hardirq_count() ? 2 : 1) << PID_BITS;
 }
 
+/* Who is running, as PackedStamp in rust/engine/base/event.rs has it. */
+static __always_inline u64 actor(void)
+{
+	return (u64)current->tgid << (64 - PID_BITS) |
+	       (u64)raw_smp_processor_id() << (PID_BITS + 2) | (u32)current->pid;
+}
+
 #endif /* _REFTRACE_STAMP_H */

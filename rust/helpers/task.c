@@ -2,52 +2,109 @@
 /* Who owns an object, and what has become of them. */
 
 #include <linux/cgroup.h>
+#include <linux/cred.h>
+#include <linux/module.h>
 #include <linux/nsproxy.h>
+#include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
+#include <linux/stacktrace.h>
 #include <linux/unistd.h>
 #include <net/net_namespace.h>
 #include <asm/syscall.h>
 
 #include "glue.h"
 
-/*
- * Under RCU. cgroup_path() takes a lock that sleeps on PREEMPT_RT, against renames,
- * which the unified hierarchy does not have. @path has been zeroed.
- */
-static void copy_cgroup(struct task_struct *task, u64 *id, char *path, size_t size)
+/* Each function that takes or returns a task is called under RCU. */
+
+static bool is_exiting(const struct task_struct *task)
+{
+	return READ_ONCE(task->flags) & PF_EXITING;
+}
+
+static struct task_struct *find_task(u32 id, enum pid_type type)
+{
+	return pid_task(find_pid_ns(id, &init_pid_ns), type);
+}
+
+/* Any thread of a process that is not exiting, since the first may have left before the rest. */
+struct task_struct *rr_live_thread(u32 pid)
+{
+	struct task_struct *thread, *process = find_task(pid, PIDTYPE_TGID);
+
+	if (process)
+		for_each_thread(process, thread)
+			if (!is_exiting(thread))
+				return thread;
+	return NULL;
+}
+
+/* @task, or the running one for NULL. If that thread has ended, another of its process. */
+struct task_struct *rr_stand_in(struct task_struct *task)
+{
+	struct task_struct *other;
+
+	if (!task || task == current)
+		return current;
+	if (!is_exiting(task))
+		return task;
+	other = rr_live_thread(task->tgid);
+	return other && other->signal == task->signal ? other : task;
+}
+
+/* The running task, if that is a process whose system call has led here. */
+struct task_struct *rr_caller(void)
+{
+	return in_task() && !(current->flags & PF_KTHREAD) ? current : NULL;
+}
+
+struct task_struct *rr_parent(struct task_struct *task)
+{
+	return task->tgid > 1 && pid_alive(task) ? rcu_dereference(task->real_parent) : NULL;
+}
+
+static struct task_struct *leader_of(struct task_struct *task)
+{
+	return pid_alive(task) ? task->group_leader : task;
+}
+
+u32 rr_process_id(struct task_struct *task, u64 *start)
+{
+	*start = leader_of(task)->start_time;
+	return task->tgid;
+}
+
+/* The clock of processes' start times. */
+u64 rr_process_clock(void)
+{
+	return ktime_get_ns();
+}
+
+/* The deepest of a task's cgroups. Under cgroup v1, jobs are not in the unified hierarchy. */
+static void find_cgroup(struct task_struct *task, struct rr_process *process)
 {
 #ifdef CONFIG_CGROUPS
-	struct cgroup *cgroup = task_dfl_cgroup(task);
-	size_t len = 0;
+	struct css_set *set = task_css_set(task);
+	struct cgroup *deepest = set->dfl_cgrp;
 
-	*id = cgroup_id(cgroup);
-	path[0] = '/';
-	for (int level = 1; level <= cgroup->level && len + 1 < size; level++) {
-		const char *name = (__force const char *)cgroup_ancestor(cgroup, level)->kn->name;
+	for (int index = 0; index < CGROUP_SUBSYS_COUNT; index++) {
+		struct cgroup *cgroup = READ_ONCE(set->subsys[index]->cgroup);
 
-		path[len++] = '/';
-		while (*name && len + 1 < size)
-			path[len++] = *name++;
+		if (cgroup->level > deepest->level)
+			deepest = cgroup;
 	}
+	process->cgroup = (unsigned long)deepest;
+	process->cgroup_key = cgroup_id(deepest) + ((u64)deepest->root->hierarchy_id << 32);
 #endif
 }
 
-/* @task is one that the caller holds, or NULL for the running one. */
-void rr_process(struct task_struct *task, struct rr_process *process, char *cgroup, size_t size)
+void rr_process(struct task_struct *task, struct rr_process *process)
 {
-	struct task_struct *leader;
-	bool is_other;
+	bool is_other = task != current;
 
-	task = task ?: current;
-	is_other = task != current;
-
-	rcu_read_lock();
-	process->pid = task->tgid;
-	leader = pid_alive(task) ? task->group_leader : task;
-	process->start = leader->start_time;
-	memcpy(process->comm, leader->comm, RR_COMM_LEN);
-	copy_cgroup(task, &process->cgroup_id, cgroup, size);
-	rcu_read_unlock();
+	process->pid = rr_process_id(task, &process->start);
+	process->uid = __kuid_val(__task_cred(task)->uid);
+	memcpy(process->comm, leader_of(task)->comm, RR_COMM_LEN);
+	find_cgroup(task, process);
 
 	/* Another task's namespaces need its lock, which a probe cannot wait for. */
 	if (is_other && ((IS_ENABLED(CONFIG_PREEMPT_RT) && !preemptible()) ||
@@ -57,19 +114,6 @@ void rr_process(struct task_struct *task, struct rr_process *process, char *cgro
 		process->netns = task->nsproxy->net_ns->ns.inum;
 	if (is_other)
 		task_unlock(task);
-}
-
-/* The running process, its parent, and so on up to init. */
-void rr_ancestors(u32 *pids, size_t len)
-{
-	struct task_struct *task = current;
-
-	rcu_read_lock();
-	for (; len && task->tgid && pid_alive(task); len--) {
-		*pids++ = task->tgid;
-		task = rcu_dereference(task->real_parent);
-	}
-	rcu_read_unlock();
 }
 
 u32 rr_thread_id(void)
@@ -89,7 +133,7 @@ bool rr_has_ended(u32 pid, u64 start)
 	bool ended;
 
 	rcu_read_lock();
-	task = pid_task(find_pid_ns(pid, &init_pid_ns), PIDTYPE_TGID);
+	task = find_task(pid, PIDTYPE_TGID);
 	ended = !task || task->start_time != start || !atomic_read(&task->signal->live);
 	rcu_read_unlock();
 	return ended;
@@ -103,7 +147,7 @@ unsigned long rr_futex_of(u32 thread)
 	struct pt_regs regs;
 
 	rcu_read_lock();
-	task = pid_task(find_pid_ns(thread, &init_pid_ns), PIDTYPE_PID);
+	task = find_task(thread, PIDTYPE_PID);
 	/* A module cannot hold another task's stack, which can therefore go while it is read. */
 	if (task && !(READ_ONCE(task->flags) & (PF_EXITING | PF_KTHREAD)) &&
 	    rr_peek(&regs, (unsigned long)task_pt_regs(task), sizeof(regs)) &&
@@ -111,4 +155,55 @@ unsigned long rr_futex_of(u32 thread)
 		syscall_get_arguments(task, &regs, arguments);
 	rcu_read_unlock();
 	return arguments[0];
+}
+
+/* Stores the ids of up to @len threads that sleep and take no signal. Returns how many there are. */
+size_t rr_blocked_threads(u32 *ids, size_t len)
+{
+	struct task_struct *process, *thread;
+	size_t count = 0;
+
+	rcu_read_lock();
+	for_each_process_thread(process, thread) {
+		if (task_state_to_char(thread) != 'D')
+			continue;
+		if (count < len)
+			ids[count] = thread->pid;
+		count++;
+	}
+	rcu_read_unlock();
+	return count;
+}
+
+/* As rr_stamp(), for another thread. Returns false if that has ended. */
+bool rr_stamp_of(u32 thread, struct rr_stamp *stamp)
+{
+	struct task_struct *task;
+
+	rcu_read_lock();
+	task = find_task(thread, PIDTYPE_PID);
+	if (task) {
+		*stamp = (struct rr_stamp){ rr_now(), task_cpu(task), thread, task->tgid };
+		memcpy(stamp->comm, task->comm, RR_COMM_LEN);
+	}
+	rcu_read_unlock();
+	return task;
+}
+
+/* The stack of a thread that is not running. It is empty where modules may not ask, as on 5.10. */
+unsigned int rr_stack_of(u32 thread, unsigned long *entries, unsigned int size)
+{
+	typeof(stack_trace_save_tsk) *save = symbol_get(stack_trace_save_tsk);
+	struct task_struct *task;
+	unsigned int len = 0;
+
+	if (!save)
+		return 0;
+	rcu_read_lock();
+	task = find_task(thread, PIDTYPE_PID);
+	if (task && task != current)
+		len = save(task, entries, size, 0);
+	rcu_read_unlock();
+	symbol_put(stack_trace_save_tsk);
+	return len;
 }

@@ -54,10 +54,10 @@ bool rr_tracing_births(void)
 	return trace_reftrace_birth_enabled();
 }
 
-void rr_trace_birth(const char *category, u64 serial, u32 slot, u32 pid, u64 pinned)
+void rr_trace_birth(const struct rr_birth *birth)
 {
 	rr_hook_may_fault();
-	trace_reftrace_birth(category, serial, slot, pid, pinned);
+	trace_reftrace_birth(birth);
 }
 
 bool rr_tracing_reclaims(void)

@@ -56,22 +56,29 @@ TRACE_EVENT(reftrace_finding,
 		  __get_str(text))
 );
 
-/* The tool reads the fields of these two by their position. */
-
-/* A process has made an object, and is still in the system call that did so. It makes no text. */
+/*
+ * A process has made an object, and is still in the system call that did so. It makes no text.
+ * The tool reads these fields by their position.
+ */
 TRACE_EVENT(reftrace_birth,
-	TP_PROTO(const char *category, u64 serial, u32 slot, u32 pid, u64 pinned),
-	TP_ARGS(category, serial, slot, pid, pinned),
+	TP_PROTO(const struct rr_birth *birth),
+	TP_ARGS(birth),
 	TP_STRUCT__entry(__field(u64, serial)
 			 __field(u64, pinned)
 			 __field(u32, slot)
 			 __field(u32, owner)
-			 __array(char, category, 12)),
-	TP_fast_assign(__entry->serial = serial;
-		       __entry->pinned = pinned;
-		       __entry->slot = slot;
-		       __entry->owner = pid;
-		       strscpy_pad(__entry->category, category, sizeof(__entry->category));),
+			 __array(char, category, 12)
+			 __field(u32, tenant)
+			 __field(u64, runs)
+			 __field(u8, burst)),
+	TP_fast_assign(__entry->serial = birth->serial;
+		       __entry->pinned = birth->pinned;
+		       __entry->slot = birth->slot;
+		       __entry->owner = birth->pid;
+		       memcpy(__entry->category, birth->category, sizeof(__entry->category));
+		       __entry->tenant = birth->tenant;
+		       __entry->runs = birth->runs;
+		       __entry->burst = birth->is_burst;),
 	TP_printk("%s serial=%llu pid=%u pinned=%llu", __entry->category, __entry->serial,
 		  __entry->owner, __entry->pinned)
 );

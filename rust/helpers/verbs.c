@@ -1,53 +1,104 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The parts of RDMA and network devices that lie behind inline code, locks or RCU. */
 
+#include <linux/cpu.h>
 #include <linux/module.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
-#include <rdma/uverbs_ioctl.h>
 
 #include "glue.h"
 
-/* A client's add() is given no context, so visits take turns with this. */
-static DEFINE_MUTEX(visit_mutex);
-static struct {
-	struct task_struct *task;
-	rr_visit_fn *visit;
-	void *context;
-} visitor;
-
-static int visit_device(struct ib_device *device)
+/* Every device that is in sysfs is on this set's list. */
+static struct kset *all_devices(void)
 {
-	/* A device that registers meanwhile calls from its own task. Probes see that one. */
-	if (READ_ONCE(visitor.task) == current)
-		visitor.visit((unsigned long)device, visitor.context);
-	return -EOPNOTSUPP;
+	struct device *cpu = get_cpu_device(raw_smp_processor_id());
+
+	return cpu ? cpu->kobj.kset : NULL;
 }
 
-/* May sleep. The core shows its devices only to clients, so this is one that declines each. */
-int rr_devices(rr_visit_fn *visit, void *context)
+/* The core's class of devices, which it does not export. NULL while there is no RDMA device. */
+static const struct class *find_class(void)
 {
-	struct ib_client *client = kzalloc(sizeof(*client), GFP_KERNEL);
-	int error;
+	struct kset *devices = all_devices();
+	const struct class *found = NULL;
+	struct device *device;
 
-	if (!client)
-		return -ENOMEM;
-	client->name = KBUILD_MODNAME;
-	client->add = visit_device;
-	client->no_kverbs_req = 1;
+	if (!devices)
+		return NULL;
+	spin_lock(&devices->list_lock);
+	list_for_each_entry_reverse(device, &devices->list, kobj.entry)
+		if (device->class && !strcmp(device->class->name, "infiniband")) {
+			found = device->class;
+			break;
+		}
+	spin_unlock(&devices->list_lock);
+	return found;
+}
 
-	mutex_lock(&visit_mutex);
-	visitor.visit = visit;
-	visitor.context = context;
-	WRITE_ONCE(visitor.task, current);
-	error = ib_register_client(client);
-	WRITE_ONCE(visitor.task, NULL);
-	mutex_unlock(&visit_mutex);
+struct visitor {
+	rr_visit_fn *visit;
+	void *context;
+};
 
-	if (!error)
-		ib_unregister_client(client);
-	kfree(client);
-	return error;
+static int visit_device(struct device *device, void *data)
+{
+	struct ib_core_device *member = container_of(device, struct ib_core_device, dev);
+	const struct visitor *visitor = data;
+
+	/* The class also has a stand-in for each device in each other network namespace. */
+	if (member == &member->owner->coredev)
+		visitor->visit((unsigned long)member->owner, visitor->context);
+	return 0;
+}
+
+/*
+ * Shows each RDMA device in sysfs, whose memory stays meanwhile. May sleep. The core shows
+ * its clients only the devices that are not being removed, and does so under locks that a
+ * hang can hold. This takes none of the core's locks.
+ */
+void rr_devices(rr_visit_fn *visit, void *context)
+{
+	struct visitor visitor = { visit, context };
+	const struct class *class = find_class();
+
+	if (class)
+		class_for_each_device((struct class *)class, NULL, &visitor, visit_device);
+}
+
+/*
+ * Keeps a device in sysfs, if it still is, and the caller may then not sleep. The core frees
+ * its tables and lists, and lets its driver go, only after it has left sysfs.
+ */
+bool rr_device_pin(struct ib_device *device)
+{
+	struct kset *devices = device->dev.kobj.kset;
+
+	spin_lock(&devices->list_lock);
+	if (!list_empty(&device->dev.kobj.entry))
+		return true;
+	spin_unlock(&devices->list_lock);
+	return false;
+}
+
+void rr_device_unpin(struct ib_device *device)
+{
+	spin_unlock(&device->dev.kobj.kset->list_lock);
+}
+
+/* The thread that is removing a device, or zero. A mutex keeps flags in its owner's low bits. */
+u32 rr_device_remover(struct ib_device *device)
+{
+	struct task_struct *task;
+	unsigned long owner;
+	u32 thread;
+
+#ifdef CONFIG_PREEMPT_RT
+	owner = (unsigned long)READ_ONCE(device->unregistration_lock.rtmutex.owner);
+#else
+	owner = atomic_long_read(&device->unregistration_lock.owner);
+#endif
+	task = (struct task_struct *)(owner & ~7UL);
+	return task && rr_peek(&thread, (unsigned long)&task->pid, sizeof(thread)) ? thread : 0;
 }
 
 const char *rr_device_driver(const struct ib_device *device)
@@ -99,21 +150,22 @@ unsigned long rr_device_gid_table(struct ib_device *device, u32 port, u32 *len)
 	return (unsigned long)device->port_data[port].cache.gid;
 }
 
-/* @visit runs under the lock that keeps the resource from being deleted. May sleep. */
-void rr_resources(unsigned long list, rr_visit_fn *visit, void *context)
+/*
+ * Shows the first resource from @id on, under the lock that keeps it from being deleted, and
+ * moves @id past it. Returns false if there is none.
+ */
+bool rr_next_resource(unsigned long list, unsigned long *id, rr_visit_fn *visit, void *context)
 {
 	struct xarray *resources = (struct xarray *)list;
-	unsigned long id;
 	void *resource;
 
 	xa_lock(resources);
-	xa_for_each(resources, id, resource) {
+	resource = xa_find(resources, id, ULONG_MAX, XA_PRESENT);
+	if (resource)
 		visit((unsigned long)resource, context);
-		xa_unlock(resources);
-		cond_resched();
-		xa_lock(resources);
-	}
 	xa_unlock(resources);
+	++*id;
+	return resource;
 }
 
 unsigned long rr_resource(unsigned long list, u32 id)
@@ -147,29 +199,14 @@ bool rr_netdev_is_leaving(const struct net_device *netdev)
 	return state == NETREG_UNREGISTERING || state == NETREG_UNREGISTERED;
 }
 
+bool rr_netdev_is_unregistered(const struct net_device *netdev)
+{
+	return netdev->reg_state == NETREG_UNREGISTERED;
+}
+
 /* They only look up a string, and the compiler knows it, so their results must seem used. */
 void rr_call_harmless_functions(void)
 {
 	barrier_data(ib_wc_status_msg(IB_WC_SUCCESS));
 	barrier_data(ib_event_msg(IB_EVENT_CQ_ERR));
-}
-
-/*
- * The address of the object that the process which gave @command knows as @handle.
- * Nothing holds it. Zero if there is none, or if this kernel keeps the handles to itself.
- */
-unsigned long rr_user_object(unsigned long command, u32 handle)
-{
-	void *object = NULL;
-#ifdef HAVE_UVERBS_FILE
-	const struct uverbs_attr_bundle *attrs = (const void *)command;
-	const struct ib_uobject *uobject;
-
-	rcu_read_lock();
-	uobject = xa_load(&attrs->ufile->idr, handle);
-	if (uobject)
-		object = READ_ONCE(uobject->object);
-	rcu_read_unlock();
-#endif
-	return (unsigned long)object;
 }

@@ -32,6 +32,8 @@ struct queue {
 	struct irq_work work;
 };
 
+/* It keeps adding and removing apart. */
+static DEFINE_MUTEX(mutex);
 static struct queue __percpu *queues;
 static unsigned int watchpoints;
 static struct module *core;
@@ -88,8 +90,7 @@ static void put_queues(void)
 	free_percpu(queues);
 }
 
-/* Under the table of hooks' mutex, as is removing. */
-int rr_watchpoint_add(unsigned long *watchpoint, unsigned long count)
+static int add(unsigned long *watchpoint, unsigned long count)
 {
 	struct perf_event_attr attr;
 	int cpu;
@@ -117,10 +118,22 @@ int rr_watchpoint_add(unsigned long *watchpoint, unsigned long count)
 	return *watchpoint;
 }
 
+int rr_watchpoint_add(unsigned long *watchpoint, unsigned long count)
+{
+	int error;
+
+	mutex_lock(&mutex);
+	error = add(watchpoint, count);
+	mutex_unlock(&mutex);
+	return error;
+}
+
 void rr_watchpoint_remove(unsigned long watchpoint)
 {
+	mutex_lock(&mutex);
 	unregister_wide_hw_breakpoint((struct perf_event * __percpu *)watchpoint);
 	put_queues();
+	mutex_unlock(&mutex);
 }
 
 #else

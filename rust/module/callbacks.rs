@@ -6,16 +6,19 @@ use super::{
     settings,
     state::state, //
 };
-use crate::os::{
-    bindings,
-    c_bytes,
-    error::to_status,
-    module::Module,
-    params::{
-        Locked,
-        Param, //
+use crate::{
+    os::{
+        bindings,
+        c_bytes,
+        error::to_status,
+        module::Module,
+        params::{
+            Locked,
+            Param, //
+        },
+        platform::Buffer, //
     },
-    platform::Buffer, //
+    report::log_open_findings, //
 };
 
 /// # Safety
@@ -51,6 +54,11 @@ extern "C" fn rdma_reftrace_upkeep() {
 #[no_mangle]
 extern "C" fn rdma_reftrace_watchdog() {
     state().inspect(|it| it.watchdog());
+}
+
+#[no_mangle]
+extern "C" fn rdma_reftrace_panicking() {
+    state().inspect(|state| log_open_findings(state.recorder, "panic"));
 }
 
 #[no_mangle]

@@ -38,7 +38,8 @@ use crate::{
             Locked, //
         },
         work, //
-    }, //
+    },
+    report::log_open_findings, //
 };
 use core::sync::atomic::{
     AtomicBool,
@@ -70,6 +71,11 @@ impl Recording {
 
 impl Drop for Recording {
     fn drop(&mut self) {
+        if let Some(state) = state() {
+            state.finish_findings();
+            state.recorder.checks().review();
+            log_open_findings(state.recorder, "unload");
+        }
         params::locked(|lock| {
             // Turning things off cannot fail.
             let _ = record(lock, Mask::NONE);
@@ -125,7 +131,8 @@ fn record(lock: &Locked, mask: Mask) -> Result {
         // A task that entered a destroy before its hook did must get past restrack first.
         cpu::wait_for_tasks();
         state.catch_up(lock)?;
-        observer.hooks.lock().attach_data_path(observer);
+        observer.hooks.lock().attach_by_address(observer);
+        observer.adopt_older_waits()?;
     }
     state.update_watches(lock)
 }
@@ -158,16 +165,17 @@ impl State {
         loop {
             let before = self.recorder.live_objects();
             self.recorder.refill()?;
-            self.observer.catch_up()?;
+            self.observer.catch_up();
             if !self.recorder.can_catch_up() || self.recorder.live_objects() <= before {
                 return Ok(());
             }
         }
     }
 
-    /// It takes the core's device lock, which a stuck teardown may hold.
-    fn should_catch_up(&self) -> bool {
-        self.recorder.can_catch_up() && self.recorder.waits.overdue() == 0
+    /// Finishes the findings that hooks have left to a worker, or waits for whoever is doing so.
+    pub(super) fn finish_findings(&self) {
+        let _alone = self.backlog.lock();
+        self.recorder.checks().finish_backlog();
     }
 
     fn say_if_full(&self) {
@@ -175,40 +183,50 @@ impl State {
             let most = self.recorder.config.max_objects;
             log::print(
                 Severity::Warning,
-                format_args!("max_objects={most} was reached: further objects are not followed until there is room"),
+                format_args!("max_objects={most} was reached, or one tenant's share of it: further objects are not followed until there is room"),
             );
         }
     }
 
-    /// Starts categories over, or switches them off, if what their probes say cannot be trusted.
+    /// Switches categories off if their probes cannot be trusted, and looks for deaths that they missed.
     fn review_probes(&self) {
         let outdated = self.observer.hooks.lock().review(&self.observer);
         if outdated {
             self.or_complain(apply);
         }
+        let doubt = self.observer.hooks.lock().take_doubt();
+        if let Some((scope, mask)) = doubt {
+            self.or_complain(|lock| {
+                self.recorder.doubt(scope, mask);
+                let caught_up = self.catch_up(lock);
+                self.recorder.forget_doubted(mask);
+                caught_up
+            });
+        }
     }
 
     pub(super) fn upkeep(&'static self) {
+        self.finish_findings();
         if self.recorder.refill().is_err() {
             self.recorder
                 .own_error(format_args!("no memory to refill the pools"));
         }
         self.review_probes();
-        if self.should_catch_up() {
+        if self.recorder.can_catch_up() {
             self.or_complain(|lock| self.catch_up(lock));
         }
         if self.observer.have_devices_changed() && settings::current().watch.iter().next().is_some()
         {
             self.or_complain(|lock| self.update_watches(lock));
         }
-        if self.recorder.coverage.followed.has(Category::Counters) {
-            self.observer.hooks.lock().attach_data_path(&self.observer);
-        }
+        self.observer.hooks.lock().attach_by_address(&self.observer);
     }
 
     pub(super) fn watchdog(&self) {
+        self.finish_findings();
         self.say_if_full();
-        if self.should_catch_up() {
+        self.recorder.agent.fade();
+        if self.recorder.can_catch_up() {
             work::request_upkeep();
         }
 
@@ -218,6 +236,7 @@ impl State {
         if hooks.is_some_and(|mut it| it.tick(&self.observer)) {
             work::request_upkeep();
         } else {
+            self.observer.follow_older_waits();
             self.recorder.watchdog().watch(patience, awaited_count);
             self.recorder
                 .watch_growth(clock::seconds(settings::current().growth_secs));

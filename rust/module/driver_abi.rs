@@ -29,6 +29,7 @@ use crate::{
         Parent,
         Reason,
         Recorder,
+        Scope,
         Token, //
     },
     os::{
@@ -80,7 +81,9 @@ unsafe fn text(text: &c::reftrace_str) -> &[u8] {
 fn recorder() -> Option<&'static Recorder> {
     let recorder = state::recorder()?;
     if cpu::in_nmi() {
-        recorder.coverage.missed(Mask::ALL, Reason::Nmi, 1);
+        recorder
+            .coverage
+            .missed(Scope::Kernel, Mask::ALL, Reason::Nmi, 1);
         return None;
     }
     Some(recorder)

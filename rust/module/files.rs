@@ -25,11 +25,13 @@ use crate::{
     },
     report::{
         File,
-        Pass, //
+        Pass,
+        Run, //
     }, //
 };
 use core::{
     fmt,
+    mem::MaybeUninit,
     ptr::NonNull, //
 };
 
@@ -46,6 +48,8 @@ pub(super) unsafe fn create() -> Result<Tree<File>> {
 /// An open file.
 struct Reader {
     file: File,
+    /// For the file `run`.
+    run: Option<Run<'static>>,
     /// `None` once the pass has ended.
     pass: Option<Pass<'static>>,
     position: i64,
@@ -57,7 +61,10 @@ impl Reader {
         if position < self.position || (position == 0 && self.pass.is_none()) {
             // The old pass goes first, since each may hold a copy of all the rings.
             self.pass = None;
-            self.pass = Some(self.file.open(state().ok_or(ENODEV)?)?);
+            let state = state().ok_or(ENODEV)?;
+            // Whoever has just seen a destroy refused expects to find the finding.
+            state.finish_findings();
+            self.pass = Some(self.file.open(state, self.run.as_ref())?);
             self.position = -1;
         }
         while self.position < position {
@@ -70,16 +77,23 @@ impl Reader {
     }
 }
 
+fn open(file: File) -> Result<Boxed<Reader>> {
+    let recorder = state().ok_or(ENODEV)?.recorder;
+    let run = matches!(file, File::Run).then(|| Run::begin(recorder));
+    Ok(Boxed::holding(Reader {
+        file,
+        run: run.transpose()?,
+        pass: None,
+        position: 0,
+    })?)
+}
+
 #[no_mangle]
-extern "C" fn rdma_reftrace_file_open(file: &File) -> Option<NonNull<Reader>> {
-    let reader = Boxed::new(|| {
-        Ok(Reader {
-            file: *file,
-            pass: None,
-            position: 0,
-        })
-    });
-    reader.ok().map(Boxed::into_raw)
+extern "C" fn rdma_reftrace_file_open(
+    file: &File,
+    reader: &mut MaybeUninit<NonNull<Reader>>,
+) -> i32 {
+    to_status(open(*file).map(|opened| _ = reader.write(opened.into_raw())))
 }
 
 /// Returns one if there is a record there, zero at the end, or an error.

@@ -17,6 +17,7 @@ use crate::{
         self,
         debugfs::Tree,
         error::Result,
+        log::PanicWatch,
         module::Watch,
         work::Workers, //
     },
@@ -29,6 +30,7 @@ pub(crate) struct Running {
     _recording: control::Recording,
     _modules: Watch,
     _workers: Workers,
+    _panics: PanicWatch,
     _state: state::Installed,
 }
 
@@ -40,6 +42,8 @@ impl Running {
         // SAFETY: The order of the fields, and of these variables on failure, stops every callback
         // before the state goes; drivers that call us pin the module.
         let state = unsafe { state::install(os::params::locked(settings::config)?) }?;
+        // SAFETY: This runs once.
+        let panics = unsafe { PanicWatch::start() };
         let workers = Workers::start();
         let modules = Watch::start()?;
         let recording = control::Recording::start()?;
@@ -49,6 +53,7 @@ impl Running {
             _recording: recording,
             _modules: modules,
             _workers: workers,
+            _panics: panics,
             _state: state,
         })
     }

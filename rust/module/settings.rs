@@ -10,6 +10,7 @@ use super::{
 use crate::{
     engine::{
         coverage::SharedMask,
+        runs::Cgroup,
         text::Escaped,
         unwind::FRAMES,
         Category,
@@ -36,7 +37,9 @@ use crate::{
             Locked,
             Param, //
         },
-        sync::Rcu, //
+        platform::Array,
+        sync::Rcu,
+        thread::Thread, //
     },
     report::{
         DeviceNames,
@@ -207,6 +210,46 @@ fn program_stacks(text: &[u8]) -> Result {
     })
 }
 
+/// Takes the id of a cgroup or zero, a space, and the words that name the cgroup.
+fn run_cgroup(text: &[u8]) -> Result {
+    let mut fields = text.trim_ascii().splitn(2, |byte| *byte == b' ');
+    let id = fields
+        .next()
+        .and_then(|id| core::str::from_utf8(id).ok()?.parse().ok());
+    let Some((id, words)) = id.zip(fields.next()) else {
+        return Err(refuse(format_args!(
+            "run_cgroup: this is not as rdma-reftrace run writes it"
+        )));
+    };
+    let words = Array::try_new(words.len(), |index| {
+        Ok(words.get(index).copied().unwrap_or(0))
+    })?;
+    let tool = Thread::running(&Rcu::lock()).facts().pid;
+    match state()
+        .ok_or(ENODEV)?
+        .recorder
+        .runs
+        .set_cgroup(tool, Cgroup { id, words })
+    {
+        true => Ok(()),
+        false => Err(refuse(format_args!(
+            "run_cgroup: the writer does not have the file run open"
+        ))),
+    }
+}
+
+/// What the agent asks several times a second, for which `status` is too long.
+fn agent_news(out: &mut dyn fmt::Write) -> fmt::Result {
+    let Some(recorder) = state().map(|state| state.recorder) else {
+        return writeln!(out);
+    };
+    let (births, findings) = (
+        recorder.agent.births.load(Relaxed),
+        recorder.findings.made_by_kernel(),
+    );
+    writeln!(out, "births={births} kernel_findings={findings}")
+}
+
 pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
     match param {
         Param::DebugMask => {
@@ -251,6 +294,7 @@ pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
         }
         Param::ClearFindings => clear_findings(text)?,
         Param::ProgramStacks => program_stacks(text)?,
+        Param::RunCgroup => run_cgroup(text)?,
     }
     Ok(())
 }
@@ -261,7 +305,8 @@ pub(super) fn show(param: Param, out: &mut dyn fmt::Write) -> fmt::Result {
         Param::StackMask => writeln!(out, "{}", current().stack_mask),
         Param::DebugLevel => writeln!(out, "{}", current().debug_level.name()),
         Param::StuckSecs => writeln!(out, "{}", current().stuck_secs),
-        Param::ClearFindings | Param::ProgramStacks => writeln!(out),
+        Param::ClearFindings | Param::RunCgroup => writeln!(out),
+        Param::ProgramStacks => agent_news(out),
         Param::Callers => writeln!(out, "{}", current().callers),
         Param::CheckWalks => writeln!(out, "{}", u8::from(current().check_walks)),
         Param::GrowthSecs => writeln!(out, "{}", current().growth_secs),

@@ -4,18 +4,21 @@
 //!
 //! # Sleeping locks
 //!
-//! In order: the kernel's parameter lock, the RDMA core's device lock (only to catch up), and then
-//! `hooks` or `groups`. Nothing that waits for the RDMA stack runs under the last two, so readers
-//! can take them while a teardown hangs.
+//! In order: the kernel's parameter lock, and then `hooks`, `groups` or `backlog`. Nothing that waits
+//! for the RDMA stack runs under any of them, so we load and can be read while a teardown hangs.
 
 use super::settings;
 use crate::{
     api::counters::Groups,
     engine::{
+        object::Process,
         Config,
         Recorder, //
     },
-    observe::Observer,
+    observe::{
+        describe_process,
+        Observer, //
+    },
     os::{
         clock,
         error::{
@@ -26,8 +29,10 @@ use crate::{
         params,
         sync::{
             Mutex,
-            MutexClass, //
-        }, //
+            MutexClass,
+            Rcu, //
+        },
+        thread::Thread, //
     },
     report::{
         DriverCounter,
@@ -46,6 +51,8 @@ pub(super) struct State {
     pub(super) recorder: &'static Recorder,
     pub(super) observer: Observer,
     pub(super) groups: Mutex<Groups>,
+    /// Held while the backlog of findings is worked off.
+    pub(super) backlog: Mutex<()>,
 }
 
 impl Sources for State {
@@ -55,6 +62,10 @@ impl Sources for State {
 
     fn settings(&self) -> Settings {
         settings::current()
+    }
+
+    fn process(&self, pid: u32) -> Option<Process> {
+        Thread::of_process(pid, &Rcu::lock()).map(|thread| describe_process(self.recorder, thread))
     }
 
     fn probes(&self) -> Result<Probes> {
@@ -122,6 +133,7 @@ pub(super) unsafe fn install(config: Config) -> Result<Installed> {
         recorder,
         observer: Observer::new(recorder)?,
         groups: Mutex::new(MutexClass::Groups, Groups::default())?,
+        backlog: Mutex::new(MutexClass::Backlog, ())?,
     };
     // SAFETY: This is the only call, so it is empty.
     unsafe { STATE.fill(state) };

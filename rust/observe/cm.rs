@@ -4,6 +4,7 @@
 
 use super::{
     notes::Note,
+    unwatched,
     verb::{
         Maker,
         Parents, //
@@ -32,12 +33,20 @@ pub(super) const HOOKS: &[Hook] = &[
         "unbound-ids",
         __rdma_create_kernel_id.on_return(created),
     ),
-    Hook::optional(&[Cm], "unbound-ids", rdma_create_user_id.on_return(created)),
+    Hook::optional(
+        &[Cm],
+        "unbound-ids",
+        rdma_create_user_id
+            .on_return(created)
+            .or_else(|call| unwatched::of_caller(call, Cm)),
+    ),
     Hook::optional(&[Cm], "edges-to-qps", rdma_create_qp.on_return(given_qp)),
     Hook::optional(
         &[Cm],
         waits::STUCK,
-        _destroy_id.around(destroying, destroyed),
+        _destroy_id.around_or(destroying, destroyed, |call, id| {
+            waits::end_early(call, destroying(call, id).map(|(ending, _)| ending))
+        }),
     ),
 ];
 
@@ -55,18 +64,17 @@ type Destruction = (waits::Ending, Option<UserId>);
 
 fn destroying(call: &Call<'_>, (id,): (&CmId,)) -> Option<Destruction> {
     let handle = Verb::Cm(id).begin_destroy(call);
-    let user = id
-        .resource()
-        .filter(|it| it.is_user())
-        .and_then(|_| id.user());
+    let is_users = id.resource().is_some_and(|resource| resource.is_user());
+    let is_reclaimed = is_users && matches!(call.notes.read(), Note::Closing);
+    if let Some(handle) = handle.filter(|_| is_reclaimed) {
+        call.recorder.set_reclaiming(handle, true);
+    }
+    let user = (is_users && !is_reclaimed).then(|| id.user()).flatten();
     Some(((handle, waits::on_object(call, Cm, handle)), user))
 }
 
 fn destroyed(call: &Call<'_>, (ending, user): Destruction, (): (), (): ()) -> Option<()> {
     waits::end_object(call, ending, (), ())?;
-    match call.notes.read() {
-        Note::Closing => call.reclaimed(ending.0?),
-        _ => call.awaits_events(ending.0?, &user?.pending()?, EventKind::Cm),
-    }
+    call.awaits_events(ending.0?, &user?.pending()?, EventKind::Cm);
     Some(())
 }

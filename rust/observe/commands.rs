@@ -131,7 +131,8 @@ fn record(call: &Call<'_>, category: Category, failure: Notice, command: &Comman
     let dev = command
         .device()
         .map_or(Name::NONE, |it| device::name(call, it));
-    call.recorder.fail(category, dev, failure, call.site());
+    call.recorder
+        .fail(category, dev, call.callers_tenant(), failure, call.site());
 }
 
 fn registered(call: &Call<'_>, (): (), (command,): (&Command,), status: i32) -> Option<()> {

@@ -4,6 +4,7 @@
 //! firmware, and can hang or fail.
 
 use super::{
+    unwatched,
     uses::check_unused,
     waits,
     Call,
@@ -38,47 +39,53 @@ use crate::{
 
 const CHECKS: &str = "kernel-destroy-checks";
 
+/// The probe on the destroy of an object that restrack lists.
+macro_rules! destroying {
+    ($function:ident, $kind:ident) => {
+        $function.around_or(
+            |call, (object, udata)| listed(call, Verb::$kind(object), udata),
+            ended,
+            |call, (object, udata)| {
+                unwatched::harmless(call);
+                check_unused(call, Verb::$kind(object), udata)
+            },
+        )
+    };
+}
+
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::optional(
-        &[Pd],
-        CHECKS,
-        ib_dealloc_pd_user.around(|call, (it, user)| listed(call, Verb::Pd(it), user), ended),
-    ),
+    Hook::optional(&[Pd], CHECKS, destroying!(ib_dealloc_pd_user, Pd)),
+    Hook::optional(&[Cq], CHECKS, destroying!(ib_destroy_cq_user, Cq)),
     Hook::optional(
         &[Cq],
         CHECKS,
-        ib_destroy_cq_user.around(|call, (it, user)| listed(call, Verb::Cq(it), user), ended),
+        ib_free_cq
+            .around(freeing, |call, it, (), ()| ended(call, it, (), 0))
+            .or_else(unwatched::harmless),
     ),
-    Hook::optional(
-        &[Cq],
-        CHECKS,
-        ib_free_cq.around(freeing, |call, it, (), ()| ended(call, it, (), 0)),
-    ),
-    Hook::optional(
-        &[Qp],
-        CHECKS,
-        ib_destroy_qp_user.around(|call, (it, user)| listed(call, Verb::Qp(it), user), ended),
-    ),
-    Hook::optional(
-        &[Srq],
-        CHECKS,
-        ib_destroy_srq_user.around(|call, (it, user)| listed(call, Verb::Srq(it), user), ended),
-    )
-    .only_if(rdma::Srq::is_listed),
+    Hook::optional(&[Qp], CHECKS, destroying!(ib_destroy_qp_user, Qp)),
+    Hook::optional(&[Srq], CHECKS, destroying!(ib_destroy_srq_user, Srq))
+        .only_if(rdma::Srq::is_listed),
     Hook::optional(
         &[Qp],
         waits::STUCK,
-        ib_drain_qp.around(|call, (it,)| draining(call, it, true), waits::end),
+        ib_drain_qp
+            .around(|call, (it,)| draining(call, it, true), waits::end)
+            .or_else(unwatched::harmless),
     ),
     Hook::optional(
         &[Qp],
         waits::STUCK,
-        ib_drain_sq.around(|call, (it,)| draining(call, it, true), waits::end),
+        ib_drain_sq
+            .around(|call, (it,)| draining(call, it, true), waits::end)
+            .or_else(unwatched::harmless),
     ),
     Hook::optional(
         &[Qp],
         waits::STUCK,
-        ib_drain_rq.around(|call, (it,)| draining(call, it, false), waits::end),
+        ib_drain_rq
+            .around(|call, (it,)| draining(call, it, false), waits::end)
+            .or_else(unwatched::harmless),
     ),
 ];
 
@@ -125,6 +132,16 @@ fn listed(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
 /// For one that dies when the call returns.
 pub(super) fn dying(call: &Call<'_>, object: Verb<'_>) -> Option<Destroy> {
     Some(begin(call, object, object.begin_destroy(call), true))
+}
+
+/// The same for a call whose return we will not see. Unless it is in use, the object dies now.
+pub(super) fn dying_unwatched(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
+    unwatched::harmless(call);
+    let handle = object
+        .handle(call)
+        .filter(|_| object.usecnt().unwrap_or(0) == 0)?;
+    call.recorder.destroy(handle, Some(call.site()));
+    Some(())
 }
 
 fn freeing(call: &Call<'_>, (cq,): (&rdma::Cq,)) -> Option<Destroy> {

@@ -80,7 +80,7 @@ pub(super) fn identity(observer: &Observer, device: &Device) -> Identity {
 }
 
 fn enter(observer: &Observer, device: &Device, call: Option<&Call<'_>>) -> Option<()> {
-    observer.recorder.create(Birth {
+    observer.create(Birth {
         key: device.key(),
         identity: identity(observer, device),
         owner: Owner::Module(observer.recorder.name(device.driver())),
@@ -145,11 +145,10 @@ impl DeviceCounts for LiveDevices {
         for_each_device(|device| {
             let looks = (0..16).filter(|_| device.key() == key).map(|_| {
                 cpu::sleep_millis(2);
-                device.spare_refs()
+                device.pinned(|device| device.spare_refs())
             });
-            least = looks.min().or(least);
-        })
-        .ok()?;
+            least = looks.min().flatten().or(least);
+        });
         least
     }
 }

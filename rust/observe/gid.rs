@@ -36,8 +36,10 @@ use crate::{
     rdma::{
         functions::*,
         Gid,
+        GidFacts,
         GidTemplate,
         GidWork,
+        HeldDevice,
         LockedGidTable,
         ReleasedDevice, //
     }, //
@@ -65,50 +67,61 @@ pub(super) const HOOKS: &[Hook] = &[
 /// taken before we looked.
 #[cold]
 fn enter(observer: &Observer, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> Option<()> {
-    let device = gid.device().filter(|_| observer.follows(Category::Gid))?;
+    let rcu = Rcu::lock();
+    let facts = GidFacts {
+        refs,
+        ..gid.facts(&rcu)?
+    };
+    enter_facts(observer, &facts, call)
+}
+
+fn enter_facts(observer: &Observer, gid: &GidFacts<'_>, call: Option<&Call<'_>>) -> Option<()> {
+    let device = Some(gid.device).filter(|_| observer.follows(Category::Gid))?;
     let mut parents = Parents::new();
     parents.add(Some(device.key()), Hold::Member);
     let netdev = gid
-        .netdev(&Rcu::lock())
+        .netdev
         .and_then(|it| netdev::adopt(observer, it, device));
     parents.add(netdev.map(|it| it.key), Hold::Once);
 
     // Another CPU may have used it already, and so have entered it.
-    if observer.recorder.handle(gid.key()).is_some() {
+    if observer.recorder.confirm(gid.key) {
         return parents
             .all()
             .iter()
-            .try_for_each(|it| observer.recorder.link(gid.key(), *it));
+            .try_for_each(|it| observer.recorder.link(gid.key, *it));
     }
     let mut name = [0; 64];
-    let name = Buffer::format(
-        &mut name,
-        format_args!("{}/{}", gid.port(), gid.ip_address()),
-    );
+    let name = Buffer::format(&mut name, format_args!("{}/{}", gid.port, gid.ip_address));
     let birth = Birth {
-        key: gid.key(),
+        key: gid.key,
         identity: Identity {
             dev: device::name(observer, device),
-            id: Some(gid.index()),
+            id: Some(gid.index),
             name: observer.recorder.transient_name(name.bytes()),
             ..Identity::of(Category::Gid)
         },
         owner: Owner::Module(observer.recorder.name(b"ib_core")),
         count: Count::Probed,
-        initial: refs.saturating_sub(gid.is_in_table().into()).max(0) as u32,
+        initial: gid.refs.saturating_sub(gid.is_in_table.into()).max(0) as u32,
         site: call.map_or(SiteId::NONE, Call::site),
         stack: call.map_or(StackId::NONE, Call::stack),
         parents: parents.all(),
         found: call.is_none(),
         ..Birth::default()
     };
-    observer.recorder.create(birth).map(drop)
+    observer.create(birth).map(drop)
 }
 
-pub(super) fn find(observer: &Observer, gid: &Gid) {
-    // One that has no references is waiting to be freed, by work that may be past our hook.
-    if gid.refs() > 0 {
-        enter(observer, gid, gid.refs(), None);
+pub(super) fn find_all(observer: &Observer, device: &HeldDevice) {
+    let recorder = observer.recorder;
+    let forget = |key| {
+        if let Some(handle) = recorder.handle(key) {
+            recorder.destroy(handle, None);
+        }
+    };
+    if observer.follows(Category::Gid) {
+        device.for_each_gid(|gid| _ = enter_facts(observer, gid, None), forget);
     }
 }
 

@@ -13,7 +13,10 @@ use crate::{
             Result,
             ENOENT, //
         },
-        hook::Attachment,
+        hook::{
+            Attachment,
+            Missed, //
+        },
         module::{
             Module,
             Pinned, //
@@ -22,12 +25,17 @@ use crate::{
     rdma::prototype_differs, //
 };
 
+const NO_CALLS: Missed = Missed {
+    in_interrupts: 0,
+    anywhere: 0,
+};
+
 pub(super) enum State {
     Off,
     Attached {
         attachment: Attachment<Observer>,
         /// How many of its missed calls have been accounted for.
-        missed: usize,
+        missed: Missed,
     },
     /// Its module is not loaded.
     Waiting,
@@ -47,7 +55,7 @@ impl State {
         match result {
             Ok(attachment) => Self::Attached {
                 attachment,
-                missed: 0,
+                missed: NO_CALLS,
             },
             Err(ENOENT) => Self::Missing,
             Err(error) => {
@@ -120,13 +128,16 @@ impl State {
     }
 
     /// How many calls have been missed since this was last asked.
-    pub(super) fn take_missed(&mut self) -> u64 {
+    pub(super) fn take_missed(&mut self) -> Missed {
         match self {
             Self::Attached { attachment, missed } => {
                 let earlier = core::mem::replace(missed, attachment.missed());
-                missed.wrapping_sub(earlier) as u64
+                Missed {
+                    in_interrupts: missed.in_interrupts.wrapping_sub(earlier.in_interrupts),
+                    anywhere: missed.anywhere.wrapping_sub(earlier.anywhere),
+                }
             }
-            _ => 0,
+            _ => NO_CALLS,
         }
     }
 
@@ -135,11 +146,12 @@ impl State {
         name: &'static str,
         module: core::result::Result<&'static str, usize>,
     ) -> HookStatus {
+        let missed = self.attachment().map_or(NO_CALLS, Attachment::missed);
         HookStatus {
             name,
             module,
             state: self.name(),
-            missed: self.attachment().map_or(0, Attachment::missed),
+            missed: missed.in_interrupts.saturating_add(missed.anywhere) as usize,
             affects: None,
         }
     }

@@ -3,7 +3,9 @@
 //! Keeps the right probes attached, as the mask changes and modules come and go.
 
 use super::{
+    by_scope,
     hook_state::State,
+    regions,
     self_test::probes_fire,
     traffic::BY_ADDRESS,
     watch::Watches,
@@ -19,7 +21,8 @@ use crate::{
         },
         Category,
         Mask,
-        Reason, //
+        Reason,
+        Scope, //
     },
     os::{
         cpu,
@@ -60,8 +63,8 @@ pub(crate) struct Hooks {
     pub(crate) watches: Watches,
     /// What the user asked for, and what that needs.
     wanted: Mask,
-    /// Categories that may have missed a death, and so have to be forgotten and found again.
-    stale: Mask,
+    /// The categories in which a death may have been missed, and whose objects that could have been.
+    doubt: Option<(Scope, Mask)>,
     /// Probes are attached, and do not fire.
     silent: bool,
     /// How many more times the watchdog looks for a task that ftrace has left out.
@@ -80,6 +83,14 @@ fn with_needs(mask: Mask) -> Mask {
     .within(PROBED)
 }
 
+/// The category that a function is probed by address for.
+fn category_of(target: &Target) -> Category {
+    match target.is_on_data_path() {
+        true => Category::Counters,
+        false => Category::Mr,
+    }
+}
+
 impl Hooks {
     pub(super) fn new(hooks: impl Iterator<Item = &'static Hook>) -> Result<Self> {
         let mut named = List::default();
@@ -91,7 +102,7 @@ impl Hooks {
             by_address: List::default(),
             watches: Watches::default(),
             wanted: Mask::NONE,
-            stale: Mask::NONE,
+            doubt: None,
             silent: false,
             fork_checks: 0,
             outdated: false,
@@ -135,36 +146,90 @@ impl Hooks {
         self.fork_checks > 0 && self.possible() != Mask::NONE && !every_task_is_seen()
     }
 
-    /// Accounts for the calls that the kernel has missed. Returns whether the ledger may now hold
-    /// what it should not, so that the settings have to be applied again.
+    fn add_doubt(doubt: &mut Option<(Scope, Mask)>, scope: Scope, mask: Mask) {
+        // Without its device, nothing else would be in its place.
+        let mask = mask.without(Category::Device.into());
+        let (earlier_scope, earlier) = doubt.unwrap_or((scope, Mask::NONE));
+        let scope = if scope == earlier_scope {
+            scope
+        } else {
+            Scope::All
+        };
+        *doubt = Some((scope, earlier.with(mask))).filter(|(_, mask)| *mask != Mask::NONE);
+    }
+
+    /// Accounts for the calls that the kernel has missed. Returns whether the settings have to be
+    /// applied again.
     pub(crate) fn review(&mut self, observer: &Observer) -> bool {
         let coverage = &observer.recorder.coverage;
+        let count =
+            |mask, reason, calls: u32| coverage.drops.add(Scope::All, mask, reason, calls.into());
         observer.notice_misses();
         for (hook, state) in self.named.iter_mut() {
-            let missed = state.take_missed();
-            coverage.drops.add(Mask::NONE, Reason::MissedCall, missed);
-            // Without its device, nothing else would be in its place.
-            if missed != 0 && hook.is_vital && hook.probe.acts_on_entry() {
-                self.stale = self
-                    .stale
-                    .with(hook.serves.without(Mask::of(&[Category::Device])));
+            for (scope, calls) in by_scope(state.take_missed())
+                .into_iter()
+                .filter(|(_, calls)| *calls != 0)
+            {
+                count(Mask::NONE, Reason::MissedCall, calls);
+                if hook.is_vital && hook.probe.acts_on_entry() {
+                    Self::add_doubt(&mut self.doubt, scope, hook.serves);
+                }
             }
         }
         for (_, state) in self.by_address.iter_mut() {
-            if let missed @ 1.. = state.take_missed() {
-                let counters = Category::Counters.into();
-                coverage.drops.add(counters, Reason::DataPath, missed);
+            for (_, calls) in by_scope(state.take_missed())
+                .into_iter()
+                .filter(|(_, calls)| *calls != 0)
+            {
+                count(Category::Counters.into(), Reason::DataPath, calls);
             }
         }
-        self.outdated || self.stale != Mask::NONE || self.possible() != coverage.followed.get()
+        self.outdated || self.possible() != coverage.followed.get()
     }
 
-    /// A tick of the watchdog. Returns as `review` does, or that probes have stopped firing, or
-    /// have started again.
+    /// The objects that may have died unseen since this was last asked.
+    pub(crate) fn take_doubt(&mut self) -> Option<(Scope, Mask)> {
+        self.doubt.take()
+    }
+
+    /// A tick of the watchdog. Returns whether upkeep has something to put right: what `review` finds, a
+    /// doubt, or that probes have stopped firing or have started again.
     pub(crate) fn tick(&mut self, observer: &Observer) -> bool {
         self.fork_checks = self.fork_checks.saturating_sub(1);
         self.outdated = self.is_silent(observer) != self.silent || self.misses_a_task();
-        self.review(observer)
+        self.review(observer) || self.doubt.is_some()
+    }
+
+    /// Detaches the hooks that serve none of `kept`.
+    fn detach(&mut self, observer: &Observer, kept: Mask) {
+        if kept == Mask::NONE {
+            pause_probes();
+        }
+        // A wait whose hook is about to go would never be seen to end.
+        for (hook, state) in self.named.iter_mut() {
+            if !hook.serves.meets(kept) && !matches!(state, State::Off) {
+                *state = State::Off;
+                let watchdog = observer.recorder.watchdog();
+                watchdog.end_waits(|wait| wait.function == hook.probe.name && !wait.is_older);
+            }
+        }
+        self.by_address.retain(|_| kept != Mask::NONE);
+    }
+
+    /// Has ftrace look at all tasks again, which it does only after its last probe has gone. The ledger
+    /// stays, and is checked against the RDMA stack afterwards.
+    fn start_over(&mut self, observer: &'static Observer) {
+        let (coverage, followed) = (&observer.recorder.coverage, self.possible());
+        let why = "probes missed a task that was being forked, so they start over";
+        observer.recorder.own_error(format_args!("{why}"));
+        self.fork_checks = self.fork_checks.saturating_sub(CHECKS_PER_RESTART);
+        coverage.uncover(followed);
+        self.detach(observer, Mask::NONE);
+        self.update(observer, None);
+        self.attach_by_address(observer);
+        coverage.cover(coverage.followed.get());
+        coverage.switched(followed);
+        Self::add_doubt(&mut self.doubt, Scope::All, followed);
     }
 
     /// Attaches and detaches to match `wanted`.
@@ -186,7 +251,7 @@ impl Hooks {
         self.silent = silent;
 
         let (old, new) = (coverage.followed.get(), self.possible());
-        let kept = old.within(new).without(core::mem::take(&mut self.stale));
+        let kept = old.within(new);
         let off = old.without(kept);
         coverage
             .caught_up
@@ -195,28 +260,14 @@ impl Hooks {
         coverage.switched(off);
         coverage.followed.set(kept);
 
-        // The watchdog reads a netdev for as long as it is waited for, and only a hook says when
-        // that is freed. So such waits must end while the hooks are still there.
         if off != Mask::NONE {
             cpu::wait_for_handlers();
             recorder.forget(off);
         }
-        if self.wanted == Mask::NONE {
-            pause_probes();
-        }
-        // A wait whose hook is about to go would never be seen to end.
-        for (hook, state) in self.named.iter_mut() {
-            if !hook.serves.meets(self.wanted) && !matches!(state, State::Off) {
-                *state = State::Off;
-                recorder
-                    .watchdog()
-                    .end_waits(|wait| wait.function == hook.probe.name);
-            }
-        }
-        if !new.has(Category::Counters) {
-            self.by_address = List::default();
-            observer.data_path.forget(None);
-        }
+        self.detach(observer, self.wanted);
+        let is_unwanted = |target: &Target| !new.has(category_of(target));
+        self.by_address.retain(|(target, _)| !is_unwanted(target));
+        observer.data_path.forget(is_unwanted);
         coverage.followed.set(new);
         coverage.cover(new.without(kept));
     }
@@ -227,12 +278,7 @@ impl Hooks {
         if self.wanted == Mask::NONE {
             self.fork_checks = FORK_CHECKS;
         } else if mask != Mask::NONE && self.misses_a_task() {
-            // Ftrace looks at all tasks again only after its last probe has gone.
-            let why = "probes missed a task that was being forked, so they start over";
-            observer.recorder.own_error(format_args!("{why}"));
-            self.fork_checks = self.fork_checks.saturating_sub(CHECKS_PER_RESTART);
-            self.wanted = Mask::NONE;
-            self.update(observer, None);
+            self.start_over(observer);
         }
         self.wanted = with_needs(mask);
         for (_, state) in self
@@ -245,10 +291,10 @@ impl Hooks {
         self.update(observer, None);
     }
 
-    /// Probes the data path's functions that have been seen since the last call.
-    pub(crate) fn attach_data_path(&mut self, observer: &'static Observer) {
+    /// Probes the functions of providers and clients that have been seen since the last call.
+    pub(crate) fn attach_by_address(&mut self, observer: &'static Observer) {
         let targets = observer.data_path.iter();
-        for target in targets.filter(|_| observer.follows(Category::Counters)) {
+        for target in targets.filter(|target| observer.follows(category_of(target))) {
             if self.by_address.iter().all(|(known, _)| *known != target) {
                 let name = target.operation();
                 let state = State::of(target.attach(BY_ADDRESS, observer), name, observer);
@@ -275,10 +321,7 @@ impl Hooks {
             }
         }
         if any {
-            // Catching up is left to upkeep, and so is what would need it.
-            let stale = core::mem::take(&mut self.stale);
             self.update(observer, Some(module));
-            self.stale = stale;
         }
     }
 
@@ -293,7 +336,9 @@ impl Hooks {
             }
         }
         Private::forget_those_of(module.name());
-        observer.data_path.forget(Some(module));
+        observer
+            .data_path
+            .forget(|target| module.contains(target.address()));
         self.by_address
             .retain(|(target, _)| !module.contains(target.address()));
     }
@@ -312,7 +357,10 @@ impl Hooks {
             }
         });
         let by_address = self.by_address.iter().map(|(target, state)| HookStatus {
-            affects: (state.name() != "attached").then_some(Ok("its-counters")),
+            affects: (state.name() != "attached").then_some(Ok(match category_of(target) {
+                Category::Counters => "its-counters",
+                _ => regions::SIZES,
+            })),
             ..state.status(target.operation(), Err(target.address()))
         });
         named.chain(by_address)

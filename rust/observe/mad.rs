@@ -35,7 +35,9 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(
         &[Qp, Mad],
         waits::STUCK,
-        ib_unregister_mad_agent.around(leaving, waits::end_object),
+        ib_unregister_mad_agent.around_or(leaving, waits::end_object, |call, it| {
+            waits::end_early(call, leaving(call, it))
+        }),
     ),
     Hook::required(&[Mad], ib_create_send_mad.on_return(made)),
     Hook::required(&[Mad], ib_free_send_mad.on_entry(freed)),
@@ -43,7 +45,7 @@ pub(super) const HOOKS: &[Hook] = &[
 
 fn enter(call: &Call<'_>, agent: &MadAgent, name: &[u8], birth: Birth<'_>) -> Option<Handle> {
     let device = agent.device().filter(|_| call.follows(Mad))?;
-    call.recorder.create(Birth {
+    call.create(Birth {
         identity: Identity {
             dev: device::name(call, device),
             name: call.recorder.name(name),

@@ -4,7 +4,7 @@
 
 use super::{
     device,
-    running_process,
+    unwatched,
     Call,
     Hook, //
 };
@@ -12,7 +12,7 @@ use crate::{
     engine::{
         object::{
             Identity,
-            Process, //
+            Owner, //
         },
         Birth,
         Category::Mcast,
@@ -29,8 +29,19 @@ use crate::{
 use core::net::Ipv6Addr;
 
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::required(&[Mcast], ib_attach_mcast.on_return(attached)),
-    Hook::required(&[Mcast], ib_detach_mcast.around(detaching, detached)),
+    Hook::required(
+        &[Mcast],
+        ib_attach_mcast
+            .on_return(attached)
+            .or_else(|call| unwatched::of_caller(call, Mcast)),
+    ),
+    Hook::required(
+        &[Mcast],
+        ib_detach_mcast.around_or(detaching, detached, |call, membership| {
+            unwatched::harmless(call);
+            detached(call, detaching(call, membership)?, (), 0)
+        }),
+    ),
 ];
 
 type Membership<'a> = (&'a Qp, &'a McastAddress, u32);
@@ -55,7 +66,8 @@ fn keys(qp: &Qp, group: Ipv6Addr, lid: u32) -> impl Iterator<Item = usize> {
 
 fn attached(call: &Call<'_>, (qp, group, lid): Membership<'_>, status: i32) -> Option<()> {
     let group = group.get().filter(|_| status == 0 && call.follows(Mcast))?;
-    let (mut process, mut name) = (Process::default(), [0; 48]);
+    let (is_users, mut name) = (qp.resource()?.is_user(), [0; 48]);
+    let process = is_users.then(|| call.process(None, false));
     let name = Buffer::format(&mut name, format_args!("{group}"));
     let birth = Birth {
         // With no key left, it is counted as an object that there was no room for.
@@ -67,10 +79,9 @@ fn attached(call: &Call<'_>, (qp, group, lid): Membership<'_>, status: i32) -> O
             name: call.recorder.transient_name(name.bytes()),
             ..Identity::of(Mcast)
         },
-        owner: match qp.resource()?.is_user() {
-            true => running_process(&mut process),
-            false => call.module(),
-        },
+        owner: process
+            .as_ref()
+            .map_or_else(|| call.module(), Owner::Process),
         site: call.site(),
         stack: call.stack(),
         parents: &[Parent {
@@ -79,7 +90,7 @@ fn attached(call: &Call<'_>, (qp, group, lid): Membership<'_>, status: i32) -> O
         }],
         ..Birth::default()
     };
-    call.create(birth)
+    call.create(birth).map(drop)
 }
 
 /// Returns the key of the latest such membership.

@@ -15,6 +15,8 @@ mod mad;
 mod mcast;
 mod netdev;
 mod notes;
+mod older_waits;
+mod owners;
 mod programs;
 mod regions;
 mod restrack;
@@ -22,6 +24,7 @@ mod rxe;
 mod self_test;
 mod traffic;
 mod untracked;
+mod unwatched;
 mod uses;
 mod vendor;
 mod verb;
@@ -32,8 +35,7 @@ use crate::{
     engine::{
         object::{
             Handle,
-            Owner,
-            Process, //
+            Owner, //
         },
         symbols::{
             SiteId,
@@ -42,7 +44,8 @@ use crate::{
         Category,
         Mask,
         Reason,
-        Recorder, //
+        Recorder,
+        Scope, //
     },
     os::{
         error::Result,
@@ -54,7 +57,6 @@ use crate::{
         }, //
     },
     rdma::{
-        self,
         data_path::Targets,
         for_each_device,
         Clients, //
@@ -69,6 +71,7 @@ use notes::Notes;
 
 pub(crate) use crate::rdma::library::sleeps_on as waits_for_events;
 pub(crate) use device::LiveDevices;
+pub(crate) use owners::describe as describe_process;
 pub(crate) use waits::awaited_count;
 
 /// Every category that probes can see.
@@ -197,45 +200,50 @@ impl Observer {
     /// Counts an event on an object that the ledger should have had, and has not.
     #[cold]
     fn lose_event(&self, category: Category) {
-        if self.recorder.coverage.is_caught_up(category) {
-            self.recorder
-                .coverage
+        let coverage = &self.recorder.coverage;
+        if coverage.is_caught_up(category) {
+            // Then it is one of the objects that were kept out, and only its own tenant lacks it.
+            let is_kept_out = coverage.over_share().has(category);
+            let scope = if is_kept_out {
+                Scope::Tenant
+            } else {
+                Scope::All
+            };
+            coverage
                 .drops
-                .count(category, Reason::UnknownObject);
+                .add(scope, category.into(), Reason::UnknownObject, 1);
         }
     }
 
-    /// Adds the objects that are there already. May sleep, and takes the core's device lock.
-    pub(crate) fn catch_up(&self) -> Result {
+    /// Adds the objects that the ledger lacks, and confirms those that it has. May sleep.
+    pub(crate) fn catch_up(&self) {
         self.recorder.coverage.catch_up(|| {
-            for_each_device(|it| {
-                device::find(self, it);
-                it.for_each_gid(|entry| gid::find(self, entry));
-                restrack::find_all(self, it);
+            for_each_device(|device| {
+                device.pinned(|device| device::find(self, device));
+                gid::find_all(self, device);
+                restrack::find_all(self, device);
             })
         })
     }
 
     /// Makes balances partial at once if the kernel has missed a call. Works in any context.
     pub(crate) fn notice_misses(&self) {
-        let missed = Mask::from_bits(hook::probes_that_missed());
-        if missed != Mask::NONE {
-            // The watchdog counts them.
-            self.recorder.coverage.missed(missed, Reason::MissedCall, 0);
+        for (scope, tags) in by_scope(hook::probes_that_missed()) {
+            if tags != 0 {
+                // The watchdog counts them.
+                let coverage = &self.recorder.coverage;
+                coverage.missed(scope, Mask::from_bits(tags), Reason::MissedCall, 0);
+            }
         }
     }
 }
 
-/// Fills in `process`, whose `cgroup` has been, and makes it an owner.
-fn as_owner(process: &mut Process, user: rdma::Process) -> Owner<&Process> {
-    (process.pid, process.netns, process.comm) = (user.pid, user.netns, user.comm);
-    (process.start, process.cgroup_id) = (user.start, user.cgroup_id);
-    Owner::Process(process)
-}
-
-fn running_process(process: &mut Process) -> Owner<&Process> {
-    let user = rdma::current_process(&mut process.cgroup);
-    as_owner(process, user)
+/// Whose objects the missed calls could have been about. No interrupt works on a process's object.
+fn by_scope(missed: hook::Missed) -> [(Scope, u32); 2] {
+    [
+        (Scope::Kernel, missed.in_interrupts),
+        (Scope::All, missed.anywhere),
+    ]
 }
 
 impl Call<'_> {

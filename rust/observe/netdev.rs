@@ -20,9 +20,13 @@ use crate::{
         Birth,
         Category,
         Hold,
-        Parent, //
+        Parent,
+        Wait, //
     },
-    os::sync::Rcu,
+    os::{
+        clock,
+        sync::Rcu, //
+    },
     rdma::{
         functions::*,
         Device,
@@ -31,6 +35,10 @@ use crate::{
         NetdevNotice, //
     }, //
 };
+
+/// An unregistration that waits says so again about once a second. One that we first hear of this
+/// soon after loading has been waiting since before that.
+const NEWS_SECS: u32 = 5;
 
 const NETDEV: &[Category] = &[Category::Netdev];
 
@@ -50,7 +58,7 @@ pub(super) const HOOKS: &[Hook] = &[
 /// Makes sure that the ledger has a netdev, and returns an edge to it.
 pub(super) fn adopt(observer: &Observer, netdev: &Netdev, device: &Device) -> Option<Parent> {
     let key = netdev.key();
-    if observer.follows(Category::Netdev) && observer.recorder.handle(key).is_none() {
+    if observer.follows(Category::Netdev) && !observer.recorder.confirm(key) {
         observer.recorder.create(Birth {
             key,
             identity: Identity {
@@ -102,19 +110,41 @@ fn notified(call: &Call<'_>, ((), event, notice): ((), u32, &NetdevNotice)) -> O
         .change(event)
         .filter(|_| call.follows(Category::Netdev))?;
     let (observer, key): (&Observer, _) = (call, netdev.key());
-    let handle = observer.recorder.handle(key)?;
     match change {
         NetdevChange::Renamed => {
+            observer.recorder.handle(key)?;
             let name = observer.recorder.transient_name(netdev.name(&mut [0; 16]));
             observer.recorder.relabel(key, |it| it.name = name)
         }
-        // The waiter says so again every second.
-        NetdevChange::Leaving if observer.recorder.watchdog().is_awaited(key) => None,
-        NetdevChange::Leaving => {
-            let call = call.named(&"netdev_wait_allrefs_any");
-            waits::begin(&call, Identity::of(Category::Netdev), Some(handle), key).map(drop)
-        }
+        NetdevChange::Leaving => leaving(&call.named(&"netdev_wait_allrefs_any"), netdev),
     }
+}
+
+/// The netdev is sure to be there only now, so the watchdog is given its count and never reads it.
+fn leaving(call: &Call<'_>, netdev: &Netdev) -> Option<()> {
+    let (recorder, key, refs) = (call.recorder, netdev.key(), netdev.awaited_refs());
+    if recorder.watchdog().hear(key, refs) {
+        return Some(());
+    }
+    let (handle, now) = (recorder.handle(key), clock::now());
+    // Whether RDMA ever held a netdev that hung before we came cannot be known, so it is watched.
+    let is_early = now.saturating_sub(clock::started()) < clock::seconds(NEWS_SECS);
+    let is_older = is_early && netdev.is_unregistered();
+    if handle.is_none() && !is_older {
+        return None;
+    }
+    let subject = Identity {
+        id: Some(netdev.index()),
+        name: recorder.transient_name(netdev.name(&mut [0; 16])),
+        ..Identity::of(Category::Netdev)
+    };
+    let wait = Wait {
+        count: key,
+        heard: Some((now, refs)),
+        is_older,
+        ..waits::wait(call, subject, handle)
+    };
+    recorder.watchdog().begin_wait(wait).map(drop)
 }
 
 fn freed(call: &Call<'_>, (netdev,): (&Netdev,)) -> Option<()> {

@@ -5,6 +5,7 @@
 
 use super::{
     notes::Note,
+    unwatched,
     Call,
     Hook,
     Observer, //
@@ -18,7 +19,8 @@ use crate::{
         },
         object::{
             Handle,
-            Owner, //
+            Owner,
+            Process, //
         },
         Birth,
         Category::{
@@ -37,6 +39,7 @@ use crate::{
         CmId, //
     }, //
 };
+use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::detail(
@@ -47,24 +50,42 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::detail(
         &[Cm],
         "reclaimed-ids",
-        ucma_close.around(closing, |call, (), (), ()| closed(call)),
+        ucma_close
+            .around(closing, |call, (), (), ()| closed(call))
+            .or_else(|call| unwatched::of_caller(call, Cm)),
     ),
 ];
 
-/// The agent takes the stack of whoever is running.
-fn announce(category: Category, handle: Handle, pid: u32, pinned: u64) {
-    if task::runs_for(pid) {
-        trace::birth(category.name(), handle.serial, handle.index, pid, pinned);
-    }
-}
-
 impl Observer {
-    /// Puts an object that may be a process's in the ledger.
+    /// Tells the agent of an object. It takes the stack of whoever is running.
+    fn announce(&self, category: Category, handle: Handle, process: &Process, pinned: u64) {
+        let agent = &self.recorder.agent;
+        if task::runs_for(process.pid) {
+            let birth = trace::Birth {
+                serial: handle.serial,
+                slot: handle.index,
+                pid: process.pid,
+                pinned,
+                tenant: process.tenant.bits(),
+                runs: process.runs.0,
+                is_burst: agent.note_birth(process.tenant),
+            };
+            trace::birth(category.name(), &birth);
+            // Only now, so that the agent never takes a sample that is on its way for a lost one.
+            agent.births.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Puts an object in the ledger, with the runs that it was made for, and tells the agent.
     #[inline(always)]
-    pub(super) fn create(&self, birth: Birth<'_>) -> Option<()> {
-        let pid = match birth.owner {
-            Owner::Process(process) if !birth.found && trace::births_wanted() => Some(process.pid),
-            _ => None,
+    pub(super) fn create(&self, mut birth: Birth<'_>) -> Option<Handle> {
+        let process = match birth.owner {
+            _ if birth.found => None,
+            Owner::Process(process) => Some(process).filter(|_| trace::births_wanted()),
+            Owner::Module(_) => {
+                birth.asked_for_by = self.callers_runs();
+                None
+            }
         };
         let pinned = match &birth.details {
             Details::Region(region) => region.pinned.unwrap_or(0),
@@ -72,13 +93,8 @@ impl Observer {
         };
         let category = birth.identity.category;
         let handle = self.recorder.create(birth)?;
-        pid.map(|pid| announce(category, handle, pid, pinned))
-    }
-
-    /// The kernel has destroyed an object, because its process ended or closed the device.
-    pub(super) fn reclaimed(&self, handle: Handle) {
-        self.recorder
-            .set_reclaimed(handle, trace::reclaims_wanted());
+        process.inspect(|process| self.announce(category, handle, process, pinned));
+        Some(handle)
     }
 
     /// The running thread has destroyed an object whose events are not all acknowledged.
@@ -107,8 +123,12 @@ impl Observer {
 /// The id of an incoming connection is born in a worker, so it gets the stack of its acceptance.
 fn accepting(call: &Call<'_>, (id,): (&CmId,)) -> Option<()> {
     let handle = trace::births_wanted().then(|| call.recorder.handle(id.key()))??;
-    let pid = call.recorder.summary_of(handle)?.owner.process()?.pid;
-    announce(Cm, handle, pid, 0);
+    call.announce(
+        Cm,
+        handle,
+        call.recorder.summary_of(handle)?.owner.process()?,
+        0,
+    );
     Some(())
 }
 

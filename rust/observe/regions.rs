@@ -13,8 +13,8 @@ use crate::{
     engine::{
         details::Region,
         Category::Mr,
-        Mask,
-        Reason, //
+        Reason,
+        Scope, //
     },
     rdma::{
         self,
@@ -111,19 +111,22 @@ pub(super) fn of(observer: &Observer, mr: &rdma::Mr, is_new: bool) -> Region {
     region
 }
 
-/// The provider may have changed the MR in place. Older kernels keep a process's handles to
-/// themselves. There the MR is known only as `seen`: the one that the command was seen to release.
-pub(super) fn reregistered(call: &Call<'_>, command: &Command, note: Note, seen: Option<usize>) {
-    let changed = command.reregistration().and_then(|(key, access)| {
-        call.recorder.change_region(key.or(seen)?, |region| {
-            apply(note, region);
-            region.access = access.or(region.access);
-        })
+/// A provider is asked to register an MR again. The hook around the whole command does the rest.
+pub(super) fn changing(call: &Call<'_>, (mr,): (&rdma::Mr,)) -> Option<()> {
+    call.notes.swap_changed(Some(mr.key()));
+    Some(())
+}
+
+/// The provider may have changed the MR at `key` in place. If it has made a new one instead, that has
+/// been born with its own details, and the old one has gone.
+pub(super) fn reregistered(call: &Call<'_>, command: &Command, note: Note, key: Option<usize>) {
+    let Some((key, access)) = key.zip(command.new_access()) else {
+        let drops = &call.recorder.coverage.drops;
+        return drops.add(Scope::Tenant, Mr.into(), Reason::Details, 1);
+    };
+    call.recorder.change_region(key, |region| {
+        apply(note, region);
+        region.access = access.or(region.access);
+        (region.lkey, region.rkey) = rdma::Mr::keys_at(key).unwrap_or((region.lkey, region.rkey));
     });
-    if changed.is_none() {
-        call.recorder
-            .coverage
-            .drops
-            .count(Mask::NONE, Reason::Details);
-    }
 }

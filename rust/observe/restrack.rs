@@ -8,6 +8,7 @@ use super::{
         self,
         Modification, //
     },
+    unwatched,
     verb::{
         Maker,
         Parents, //
@@ -33,7 +34,7 @@ use crate::{
         self,
         functions::*,
         ClosingDevice,
-        RegisteredDevice,
+        HeldDevice,
         Resource,
         ResourceList,
         Verb, //
@@ -67,12 +68,16 @@ pub(super) const HOOKS: &[Hook] = &[
     // On return too: until then a catch-up can still find it in its list, and bring it back.
     Hook::required(
         LISTED,
-        rdma_restrack_del.around(deleting, waits::end_object),
+        rdma_restrack_del.around_or(deleting, waits::end_object, |call, it| {
+            waits::end_early(call, deleting(call, it))
+        }),
     ),
     Hook::optional(
         TWO_STEP,
         "nothing",
-        rdma_restrack_begin_del.around(draining, waits::end),
+        rdma_restrack_begin_del
+            .around(draining, waits::end)
+            .or_else(unwatched::harmless),
     ),
     Hook::optional(
         TWO_STEP,
@@ -87,9 +92,10 @@ pub(super) const HOOKS: &[Hook] = &[
     // An MR leaves its list first, and holds its PD for as long as the provider then takes.
     Hook::required(
         &[Mr],
-        ib_dereg_mr_user.around(
+        ib_dereg_mr_user.around_or(
             |call, (mr,)| destroys::dying(call, Verb::Mr(mr)),
             destroys::ended,
+            |call, (mr,)| destroys::dying_unwatched(call, Verb::Mr(mr)),
         ),
     ),
     Hook::optional(
@@ -109,12 +115,16 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(
         &[Qp],
         "edges-to-gids",
-        ib_modify_qp.on_return(|call, it, status| modified(call, it, status, false)),
+        ib_modify_qp
+            .on_return(|call, it, status| modified(call, it, status, false))
+            .or_else(unwatched::gid_edge),
     ),
     Hook::optional(
         &[Qp],
         "edges-to-gids",
-        ib_modify_qp_with_udata.on_return(|call, it, status| modified(call, it, status, true)),
+        ib_modify_qp_with_udata
+            .on_return(|call, it, status| modified(call, it, status, true))
+            .or_else(unwatched::gid_edge),
     ),
 ];
 
@@ -125,7 +135,7 @@ fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
     object.enter(call, Maker::Listed(resource), Some(call))
 }
 
-pub(super) fn find_all(observer: &Observer, device: &RegisteredDevice) {
+pub(super) fn find_all(observer: &Observer, device: &HeldDevice) {
     for (_, list) in LISTS.into_iter().filter(|it| observer.follows(it.0)) {
         device.for_each_resource(list, |resource| {
             if let Some(object) = resource.object() {
@@ -164,7 +174,6 @@ fn aborted(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
 
 fn moved(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
     let mr = Some(object).filter(|it| matches!(it, Verb::Mr(_)))?;
-    call.notes.swap_changed(Some(mr.key()));
     let mut parents = Parents::new();
     parents.add(mr.pd().map(rdma::Pd::key), Hold::Once);
     call.recorder.reparent(mr.key(), Pd, parents.all())

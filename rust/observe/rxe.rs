@@ -35,7 +35,12 @@ const RXE: &[Category] = &[Category::Rxe];
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::required(RXE, __rxe_add_to_pool.on_return(added)),
-    Hook::required(RXE, __rxe_cleanup.around(cleaning, waits::end_object)),
+    Hook::required(
+        RXE,
+        __rxe_cleanup.around_or(cleaning, waits::end_object, |call, it| {
+            waits::end_early(call, cleaning(call, it))
+        }),
+    ),
     Hook::required(
         RXE,
         __rxe_get.on_return(|call, (it,), result| got(call, it.element(result)?)),
@@ -79,7 +84,7 @@ fn enter(
         partial: call.is_none(),
         ..Birth::default()
     };
-    observer.recorder.create(birth).map(drop)
+    observer.create(birth).map(drop)
 }
 
 fn added(call: &Call<'_>, ((), element): ((), &RxeElement), status: i32) -> Option<()> {

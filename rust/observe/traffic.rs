@@ -11,7 +11,10 @@ use super::{
 use crate::{
     engine::{
         traffic::METRICS,
-        Category::Counters,
+        Category::{
+            Counters,
+            Mr, //
+        },
         Reason, //
     },
     os::work,
@@ -78,6 +81,7 @@ pub(super) const BY_ADDRESS: &[Probe] = &[
     poll_cq.on_return(polled),
     req_notify_cq.on_entry(|call, (cq,)| count(call, cq.key(), CQ_ARMS)),
     comp_handler.on_entry(woken),
+    rereg_user_mr.on_entry(super::regions::changing),
 ];
 
 const _: () = assert!(COUNT <= METRICS);
@@ -95,6 +99,9 @@ fn watch(observer: &Observer, added: Added) {
 }
 
 pub(super) fn watch_device(observer: &Observer, device: &Device) {
+    if observer.follows(Mr) {
+        watch(observer, observer.data_path.add_reregistration(device));
+    }
     if observer.follows(Counters) {
         for added in observer.data_path.add_device(device) {
             watch(observer, added);

@@ -8,6 +8,7 @@ use super::{
         ended,
         Destroy, //
     },
+    unwatched,
     uses::check_unused,
     vendor,
     verb::{
@@ -37,7 +38,11 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Mw],
-        uverbs_dealloc_mw.around(|call, (it,)| destroys::dying(call, Verb::Mw(it)), ended),
+        uverbs_dealloc_mw.around_or(
+            |call, (it,)| destroys::dying(call, Verb::Mw(it)),
+            ended,
+            |call, (it,)| destroys::dying_unwatched(call, Verb::Mw(it)),
+        ),
     ),
     Hook::required(
         &[Ah],
@@ -46,11 +51,16 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(
         &[Ah],
         rdma_create_user_ah
-            .on_return(|call, (), it| born(call, Verb::Ah(it), Maker::RunningProcess)),
+            .on_return(|call, (), it| born(call, Verb::Ah(it), Maker::RunningProcess))
+            .or_else(|call| unwatched::of_caller(call, Ah)),
     ),
     Hook::required(
         &[Ah],
-        rdma_destroy_ah_user.around(|call, (it,)| destroys::dying(call, Verb::Ah(it)), ended),
+        rdma_destroy_ah_user.around_or(
+            |call, (it,)| destroys::dying(call, Verb::Ah(it)),
+            ended,
+            |call, (it,)| destroys::dying_unwatched(call, Verb::Ah(it)),
+        ),
     ),
     Hook::optional(&[Ah], "edges-to-gids", rdma_modify_ah.on_return(modified)),
     Hook::required(
@@ -60,7 +70,11 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Xrcd],
-        ib_dealloc_xrcd_user.around(|call, (it, user)| dying(call, Verb::Xrcd(it), user), ended),
+        ib_dealloc_xrcd_user.around_or(
+            |call, (it, user)| dying(call, Verb::Xrcd(it), user),
+            ended,
+            |call, (it, _)| destroys::dying_unwatched(call, Verb::Xrcd(it)),
+        ),
     ),
     Hook::required(
         &[Wq],
@@ -68,7 +82,11 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Wq],
-        ib_destroy_wq_user.around(|call, (it, user)| dying(call, Verb::Wq(it), user), ended),
+        ib_destroy_wq_user.around_or(
+            |call, (it, user)| dying(call, Verb::Wq(it), user),
+            ended,
+            |call, (it, _)| destroys::dying_unwatched(call, Verb::Wq(it)),
+        ),
     ),
     Hook::required(
         &[Srq],
@@ -78,7 +96,11 @@ pub(super) const HOOKS: &[Hook] = &[
     .only_if(srqs_are_unlisted),
     Hook::required(
         &[Srq],
-        ib_destroy_srq_user.around(|call, (it, user)| dying(call, Verb::Srq(it), user), ended),
+        ib_destroy_srq_user.around_or(
+            |call, (it, user)| dying(call, Verb::Srq(it), user),
+            ended,
+            |call, (it, _)| destroys::dying_unwatched(call, Verb::Srq(it)),
+        ),
     )
     .only_if(srqs_are_unlisted),
 ];

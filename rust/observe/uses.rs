@@ -3,6 +3,7 @@
 //! Destroying what is still in use, and shares of pooled CQs.
 
 use super::{
+    unwatched,
     vendor,
     Call,
     Hook, //
@@ -27,7 +28,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(
         &[Pd, Cq, Qp, Srq, Mr, Mw, Ah, Xrcd, Wq, Vendor],
         "busy",
-        destroy_hw_idr_uobject.around(trying, tried),
+        destroy_hw_idr_uobject.around_or(trying, tried, trying_unwatched),
     ),
     Hook::required(&[Cq], ib_cq_pool_get.on_return(shared)),
     Hook::required(&[Cq], ib_cq_pool_put.on_entry(returned)),
@@ -37,11 +38,23 @@ pub(super) const HOOKS: &[Hook] = &[
 fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option<Handle>> {
     let is_wanted =
         Destroyed::is_cleanup(reason) || (Destroyed::is_asked_for(reason) && handle.has_events());
-    Some(
-        is_wanted
-            .then(|| call.recorder.handle(handle.object_key()?))
-            .flatten(),
-    )
+    let object = is_wanted
+        .then(|| call.recorder.handle(handle.object_key()?))
+        .flatten();
+    if let Some(object) = object.filter(|_| Destroyed::is_cleanup(reason)) {
+        call.recorder.set_reclaiming(object, true);
+    }
+    Some(object)
+}
+
+/// Other hooks see most objects die. What is lost with the return is a refusal, if there will be one.
+fn trying_unwatched(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<()> {
+    trying(call, (handle, reason));
+    match Destroyed::is_asked_for(reason) && handle.is_in_use() {
+        true => unwatched::of_caller(call, call.recorder.category(handle.object_key()?)?),
+        false => unwatched::harmless(call),
+    }
+    vendor::destroyed(call, (handle,), 0)
 }
 
 fn tried(
@@ -51,11 +64,12 @@ fn tried(
     status: i32,
 ) -> Option<()> {
     vendor::destroyed(call, (handle,), status);
-    if let Some(dead) = known.filter(|_| status == 0) {
-        match Destroyed::is_cleanup(reason) {
-            true => call.reclaimed(dead),
-            false => call.awaits_events(dead, &handle.pending()?, EventKind::Async),
+    match known {
+        Some(object) if status != 0 => call.recorder.set_reclaiming(object, false),
+        Some(dead) if Destroyed::is_asked_for(reason) => {
+            call.awaits_events(dead, &handle.pending()?, EventKind::Async)
         }
+        _ => {}
     }
     let object = handle.refused(reason, status)?;
     let subject = call.subject(object.category(), object.key())?;

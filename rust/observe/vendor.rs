@@ -4,7 +4,6 @@
 
 use super::{
     device,
-    running_process,
     verb::Parents,
     Call,
     Hook, //
@@ -13,7 +12,7 @@ use crate::{
     engine::{
         object::{
             Identity,
-            Process, //
+            Owner, //
         },
         Birth,
         Category::Vendor,
@@ -39,7 +38,7 @@ pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
     let (device, mut parents) = (context.device()?, Parents::new());
     parents.add(Some(device.key()), Hold::Member);
     parents.add(Some(context.key()), Hold::Uncounted);
-    let (mut process, mut name) = (Process::default(), [0; 16]);
+    let (process, mut name) = (call.process(None, false), [0; 16]);
     let name = Buffer::format(&mut name, format_args!("{kind:#x}"));
     let birth = Birth {
         key: handle.key(),
@@ -49,13 +48,13 @@ pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
             name: call.recorder.name(name.bytes()),
             ..Identity::of(Vendor)
         },
-        owner: running_process(&mut process),
+        owner: Owner::Process(&process),
         site: call.site(),
         stack: call.stack(),
         parents: parents.all(),
         ..Birth::default()
     };
-    call.create(birth)
+    call.create(birth).map(drop)
 }
 
 pub(super) fn destroyed(call: &Call<'_>, (handle,): (&Destroyed,), status: i32) -> Option<()> {

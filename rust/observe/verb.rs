@@ -3,10 +3,8 @@
 //! What a verbs object is to the ledger: its name, its parents, and its true owner.
 
 use super::{
-    as_owner,
     device,
     regions,
-    running_process,
     traffic,
     Call,
     Observer, //
@@ -18,8 +16,7 @@ use crate::{
         object::{
             Handle,
             Identity,
-            Owner,
-            Process, //
+            Owner, //
         },
         symbols::{
             is_core,
@@ -240,7 +237,7 @@ impl Verb<'_> {
 
         // A CM id is listed only when it is bound. Anything can be met again by a later catch-up.
         let may_be_known = call.is_none() || (category == Category::Cm && identity.id.is_some());
-        if may_be_known && observer.recorder.handle(key).is_some() {
+        if may_be_known && observer.recorder.confirm(key) {
             for parent in parents.all() {
                 observer.recorder.link(key, *parent);
             }
@@ -251,15 +248,19 @@ impl Verb<'_> {
 
         let stack = call.map_or(StackId::NONE, Call::stack);
         let mut site = call.map_or(SiteId::NONE, Call::site);
-        let mut process = Process::default();
-        let owner = match maker {
+        let process = match maker {
             Maker::Listed(resource) if resource.is_user() => {
-                let user = resource.process(&mut process.cgroup);
-                as_owner(&mut process, user)
+                Some(observer.process(Some(resource), call.is_none()))
             }
-            Maker::RunningProcess => running_process(&mut process),
-            _ if call.is_some() && self.is_shared_by_processes() => running_process(&mut process),
-            _ => {
+            Maker::RunningProcess => Some(observer.process(None, false)),
+            _ if call.is_some() && self.is_shared_by_processes() => {
+                Some(observer.process(None, false))
+            }
+            _ => None,
+        };
+        let owner = match &process {
+            Some(process) => Owner::Process(process),
+            None => {
                 let client = self.client(observer, maker, stack);
                 let mut frames = observer.recorder.symbols.frames(stack);
                 site = frames
@@ -291,7 +292,7 @@ impl Verb<'_> {
             unlisted: matches!((self, maker), (Self::Qp(_), Maker::Listed(it)) if !it.is_valid()),
             ..Birth::default()
         };
-        observer.create(birth)
+        observer.create(birth).map(drop)
     }
 
     /// Its destruction begins. The function at hand frees it, so what ends it is the handle.

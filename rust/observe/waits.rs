@@ -4,6 +4,7 @@
 
 use super::{
     device,
+    unwatched,
     Call,
     Hook, //
 };
@@ -22,7 +23,10 @@ use crate::{
         Wait,
         WaitId, //
     },
-    os::memory,
+    os::{
+        clock,
+        memory, //
+    },
     rdma::{
         self,
         functions::*,
@@ -32,6 +36,9 @@ use crate::{
 };
 
 pub(super) const STUCK: &str = "stuck-in-it";
+
+/// A waiter that should speak once a second, and has not for this long, is no longer watched.
+const SILENCE_SECS: u32 = 15;
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(&[Device], STUCK, disable_device.around(disabling, end)),
@@ -46,7 +53,13 @@ pub(super) const HOOKS: &[Hook] = &[
         STUCK,
         cma_remove_one.around(|call, (it,)| awaiting(call, it, Cm), end),
     ),
-    Hook::optional(&[Cm], STUCK, cm_destroy_id.around(connection_ending, end)),
+    Hook::optional(
+        &[Cm],
+        STUCK,
+        cm_destroy_id
+            .around(connection_ending, end)
+            .or_else(unwatched::harmless),
+    ),
     Hook::optional(
         &[Device],
         STUCK,
@@ -73,13 +86,17 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(
         &[Cm],
         STUCK,
-        ucma_close_id.around(|call, ()| on_object(call, Cm, None), end),
+        ucma_close_id
+            .around(|call, ()| on_object(call, Cm, None), end)
+            .or_else(unwatched::harmless),
     ),
     // A compiler can inline the one above into this.
     Hook::optional(
         &[Cm],
         STUCK,
-        ucma_destroy_private_ctx.around(|call, ()| on_object(call, Cm, None), end),
+        ucma_destroy_private_ctx
+            .around(|call, ()| on_object(call, Cm, None), end)
+            .or_else(unwatched::harmless),
     ),
     Hook::optional(
         &[Mad],
@@ -89,7 +106,9 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(
         &[Mcast],
         STUCK,
-        ib_sa_free_multicast.around(|call, ()| on_object(call, Mcast, None), end),
+        ib_sa_free_multicast
+            .around(|call, ()| on_object(call, Mcast, None), end)
+            .or_else(unwatched::harmless),
     ),
 ];
 
@@ -138,6 +157,12 @@ pub(super) fn end_object(call: &Call<'_>, (handle, wait): Ending, (): (), (): ()
     }
     call.recorder.destroy(handle?, Some(call.site()));
     Some(())
+}
+
+/// For a call whose return we will not see. The object dies now, a moment early.
+pub(super) fn end_early(call: &Call<'_>, ending: Option<Ending>) -> Option<()> {
+    unwatched::harmless(call);
+    end_object(call, ending?, (), ())
 }
 
 fn on_device(call: &Call<'_>, device: &rdma::Device) -> Wait {
@@ -219,10 +244,9 @@ fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
 
 /// The true count of a wait, or `None` if that shows the wait to be over.
 pub(crate) fn awaited_count(wait: &Wait) -> Option<i32> {
-    if wait.subject.category == Netdev {
-        // SAFETY: The engine calls us with the table of waits locked. The probe on `free_netdev`
-        // takes that lock to end the wait, so the netdev has not been freed.
-        return Some(unsafe { rdma::Netdev::awaited_refs(wait.count) }).filter(|refs| *refs > 0);
+    if let Some((time, refs)) = wait.heard {
+        let is_recent = clock::now().saturating_sub(time) < clock::seconds(SILENCE_SECS);
+        return (is_recent && refs > 0).then_some(refs);
     }
     // A driver that forgets to end its wait must not bring the host down.
     memory::peek(wait.count).map(i32::from_ne_bytes)

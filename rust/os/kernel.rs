@@ -16,6 +16,8 @@ use super::{
         Task,
         Ticks, //
     },
+    sync::Rcu,
+    thread::Thread,
     trace,
     work, //
 };
@@ -67,6 +69,12 @@ unsafe impl Platform for Os {
         unsafe { bindings::rr_lock(lock.0.get()) }
     }
 
+    fn try_lock(lock: &RawLock) -> Option<usize> {
+        let mut flags = 0;
+        // SAFETY: `new_lock` initialised it.
+        unsafe { bindings::rr_try_lock(lock.0.get(), &mut flags) }.then_some(flags)
+    }
+
     #[inline(always)]
     unsafe fn unlock(lock: &RawLock, state: usize) {
         // SAFETY: The caller holds it.
@@ -80,8 +88,8 @@ unsafe impl Platform for Os {
     }
 
     #[inline(always)]
-    fn share_cpu(flags: usize) {
-        // SAFETY: The engine passes only what `keep_cpu` returned.
+    unsafe fn share_cpu(flags: usize) {
+        // SAFETY: The caller promises that it is what `keep_cpu` returned.
         unsafe { bindings::rr_irq_restore(flags) }
     }
 
@@ -126,12 +134,7 @@ unsafe impl Platform for Os {
             bindings::rr_stamp(stamp.as_mut_ptr());
             stamp.assume_init()
         };
-        Stamp {
-            time: stamp.time,
-            cpu: stamp.cpu,
-            task: Task(stamp.task),
-            comm: Comm(stamp.comm),
-        }
+        stamp.into()
     }
 
     fn relax() {
@@ -144,8 +147,10 @@ unsafe impl Platform for Os {
     }
 
     fn ancestors(pids: &mut [u32]) {
-        // SAFETY: It stores no more than it is told there is room for.
-        unsafe { bindings::rr_ancestors(pids.as_mut_ptr(), pids.len()) }
+        let rcu = Rcu::lock();
+        for (place, (pid, _)) in pids.iter_mut().zip(Thread::running(&rcu).lineage()) {
+            *place = pid;
+        }
     }
 
     fn request_refill() {
@@ -193,6 +198,19 @@ unsafe impl Platform for Os {
             }
         };
         buffer.get(..len as usize).unwrap_or(&[])
+    }
+}
+
+impl From<bindings::rr_stamp> for Stamp {
+    #[inline(always)]
+    fn from(stamp: bindings::rr_stamp) -> Self {
+        Self {
+            time: stamp.time,
+            cpu: stamp.cpu,
+            task: Task(stamp.task),
+            process: stamp.process,
+            comm: Comm(stamp.comm),
+        }
     }
 }
 

@@ -44,3 +44,24 @@ pub(crate) fn print(severity: Severity, line: fmt::Arguments<'_>) {
     // SAFETY: `line` is a C string.
     unsafe { bindings::rr_log(severity as u32, line.as_c_str()) };
 }
+
+/// While this exists, C tells us of a panic.
+pub(crate) struct PanicWatch(());
+
+impl PanicWatch {
+    /// # Safety
+    ///
+    /// There is one at a time.
+    pub(crate) unsafe fn start() -> Self {
+        // SAFETY: The notifier is static, and the caller promises that it is not registered.
+        unsafe { bindings::rr_watch_panics() };
+        Self(())
+    }
+}
+
+impl Drop for PanicWatch {
+    fn drop(&mut self) {
+        // SAFETY: `start` registered it.
+        unsafe { bindings::rr_unwatch_panics() };
+    }
+}

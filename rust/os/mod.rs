@@ -5,6 +5,7 @@
 //! Nothing here uses the `kernel` crate, so it is the same code on a kernel that has no Rust.
 
 pub(crate) mod bindings;
+pub(crate) mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod cpu;
 pub(crate) mod debugfs;
@@ -20,6 +21,7 @@ pub(crate) mod params;
 pub(crate) mod platform;
 pub(crate) mod sync;
 pub(crate) mod task;
+pub(crate) mod thread;
 pub(crate) mod trace;
 pub(crate) mod value;
 pub(crate) mod watchpoint;

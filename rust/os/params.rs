@@ -16,6 +16,7 @@ pub(crate) enum Param {
     GrowthSecs,
     Watch,
     ProgramStacks,
+    RunCgroup,
 }
 
 impl Param {
@@ -30,6 +31,7 @@ impl Param {
             bindings::RR_GROWTH_SECS => Self::GrowthSecs,
             bindings::RR_WATCH => Self::Watch,
             bindings::RR_PROGRAM_STACKS => Self::ProgramStacks,
+            bindings::RR_RUN_CGROUP => Self::RunCgroup,
             _ => Self::StuckSecs,
         }
     }

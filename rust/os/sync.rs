@@ -24,9 +24,10 @@ use core::{
 pub(crate) enum MutexClass {
     Hooks,
     Groups,
+    Backlog,
 }
 
-const _: () = assert!((MutexClass::Groups as u32) < bindings::RR_MUTEX_CLASSES);
+const _: () = assert!((MutexClass::Backlog as u32) < bindings::RR_MUTEX_CLASSES);
 
 /// # Invariants
 ///

@@ -56,13 +56,35 @@ pub(crate) fn births_wanted() -> bool {
     unsafe { bindings::rr_tracing_births() }
 }
 
-/// The object is in this slot of the ledger, and belongs to the process `pid`.
-pub(crate) fn birth(category: &str, serial: u64, slot: u32, pid: u32, pinned: u64) {
-    let mut name = [0u8; 12];
-    let room = name.iter_mut().take(11);
-    room.zip(category.bytes()).for_each(|(to, from)| *to = from);
-    // SAFETY: The last byte of `name` is still a NUL.
-    unsafe { bindings::rr_trace_birth(name.as_ptr(), serial, slot, pid, pinned) };
+/// The fields of the tracepoint `reftrace_birth`, but for the category.
+pub(crate) struct Birth {
+    pub(crate) serial: u64,
+    /// The object's place in the ledger.
+    pub(crate) slot: u32,
+    pub(crate) pid: u32,
+    pub(crate) pinned: u64,
+    pub(crate) tenant: u32,
+    pub(crate) runs: u64,
+    pub(crate) is_burst: bool,
+}
+
+pub(crate) fn birth(category: &str, birth: &Birth) {
+    let mut fields = bindings::rr_birth {
+        serial: birth.serial,
+        pinned: birth.pinned,
+        runs: birth.runs,
+        slot: birth.slot,
+        pid: birth.pid,
+        tenant: birth.tenant,
+        is_burst: birth.is_burst,
+        category: [0; 12],
+    };
+    let [room @ .., _nul] = &mut fields.category;
+    room.iter_mut()
+        .zip(category.bytes())
+        .for_each(|(to, from)| *to = from);
+    // SAFETY: It only copies the fields.
+    unsafe { bindings::rr_trace_birth(&fields) };
 }
 
 pub(crate) fn reclaims_wanted() -> bool {

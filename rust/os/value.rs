@@ -8,8 +8,10 @@ pub(crate) type Registers = [usize; super::bindings::RR_ARGUMENTS as usize];
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Check {
     Fail,
-    /// It is safe to go on, but this call proves nothing: a pointer was null, for one.
+    /// This call proves nothing, as when a pointer is null. Its handler is not run.
     Unsure,
+    /// The handler can run, but something is left to check at the next call.
+    Again,
     Pass,
 }
 
@@ -34,9 +36,7 @@ pub(crate) trait Value {
     unsafe fn from_word<'a>(word: usize) -> Option<Self::Ref<'a>>;
 
     /// Looks at `word`, which may be anything at all, in a way that cannot fault.
-    fn check(_word: usize) -> Check {
-        Check::Pass
-    }
+    fn check(word: usize) -> Check;
 }
 
 macro_rules! plain_values {
@@ -47,6 +47,11 @@ macro_rules! plain_values {
             #[inline(always)]
             unsafe fn from_word<'a>(word: usize) -> Option<Self::Ref<'a>> {
                 Some($convert(word))
+            }
+
+            /// Any word is one.
+            fn check(_: usize) -> Check {
+                Check::Pass
             }
         }
     )+};

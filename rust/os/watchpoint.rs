@@ -21,7 +21,7 @@ impl Watchpoint {
     /// May sleep.
     pub(crate) fn new(count: usize) -> Result<Self> {
         let mut watchpoint = 0;
-        // SAFETY: It reads nothing at `count`. The table of hooks' mutex keeps calls apart.
+        // SAFETY: It reads nothing at `count`. The helper has a lock of its own.
         to_result(unsafe { bindings::rr_watchpoint_add(&mut watchpoint, count) })?;
         Ok(Self(watchpoint))
     }
@@ -29,7 +29,7 @@ impl Watchpoint {
 
 impl Drop for Watchpoint {
     fn drop(&mut self) {
-        // SAFETY: This is the type invariant. The table of hooks' mutex keeps calls apart.
+        // SAFETY: This is the type invariant. The helper has a lock of its own.
         unsafe { bindings::rr_watchpoint_remove(self.0) };
     }
 }

@@ -20,9 +20,9 @@ use super::{
 use core::sync::atomic::Ordering::Relaxed;
 
 views! {
-    CmId: is_id;
-    CmEvent;
-    IbCmId: has_device!(ib_cm_device);
+    CmId = rdma_cm_id: is_id;
+    CmEvent = rdma_cm_event: is_event;
+    IbCmId = ib_cm_id: has_device!(ib_cm_device);
 }
 
 /// No kernel's private structure comes near to this size.
@@ -35,6 +35,12 @@ const PORT_SPACES: [u32; 4] = [0x0002, 0x0106, 0x0111, 0x013f];
 fn is_id(address: usize) -> bool {
     peek!(address, cm_port_space).is_some_and(|it| PORT_SPACES.contains(&it))
         && peek!(address, cm_device).is_some_and(|it| it == 0 || is_device(it))
+}
+
+/// No kernel has anywhere near 64 types of event.
+fn is_event(address: usize) -> bool {
+    peek!(address, cm_event_number).is_some_and(|number| number < 64)
+        && peek!(address, cm_event_status).is_some()
 }
 
 fn is_bound_id(address: usize) -> bool {

@@ -12,21 +12,20 @@ use super::{
     Device, //
 };
 use crate::os::{
-    bindings as c,
     memory::peek_user,
     value::Check, //
 };
 
 views! {
     /// A `struct uverbs_attr_bundle`.
-    Command: check_command;
+    Command = uverbs_attr_bundle: check_command;
 }
 
-/// It has a context only once it has reached an object.
+/// It has a context only once it has reached an object, and nothing else of it is read before that.
 fn check_command(address: usize) -> Check {
     match peek!(address, command_context) {
         None => Check::Fail,
-        Some(0) => Check::Unsure,
+        Some(0) => Check::Again,
         Some(context) => peek!(context, context_device).is_some_and(is_device).into(),
     }
 }
@@ -52,16 +51,11 @@ impl Command {
         follow!(self, command_context => Context)?.device()
     }
 
-    /// For a re-registration: the key of its MR if that can be looked up, and the new access flags
-    /// if it changes those.
-    pub(crate) fn reregistration(&self) -> Option<(Option<usize>, Option<u32>)> {
-        let (fields, request) = (layout(), read!(self, command_request));
-        let handle = peek_user(fields.rereg_handle.place(request))?;
+    /// For a re-registration that has worked: the new access flags, or `Some(None)` if it keeps them.
+    pub(crate) fn new_access(&self) -> Option<Option<u32>> {
+        let (fields, request) = (layout(), peek!(self.address(), command_request)?);
         let flags = peek_user(fields.rereg_flags.place(request))?;
         let access = peek_user(fields.rereg_access.place(request))?;
-        // SAFETY: This is a command that is under way, so its file is open.
-        let mr = unsafe { c::rr_user_object(self.address(), handle) };
-        let access = Some(access).filter(|_| flags & fields.rereg_changes_access != 0);
-        Some(((mr != 0).then_some(mr), access))
+        Some(Some(access).filter(|_| flags & fields.rereg_changes_access != 0))
     }
 }

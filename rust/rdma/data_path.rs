@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The data path's functions, which are reached through pointers and so are probed by address.
+//! The functions that are reached through pointers, and so are probed by address: those of the data
+//! path, and a provider's re-registration of an MR.
 
 use super::{
     Cq,
@@ -14,8 +15,7 @@ use crate::os::{
     hook::{
         Attachment,
         Probe, //
-    },
-    module::Module, //
+    }, //
 };
 use core::sync::atomic::{
     AtomicUsize,
@@ -23,14 +23,17 @@ use core::sync::atomic::{
 };
 
 /// The names that [`super::functions`] gives them.
-const OPERATIONS: [&str; 6] = [
+const OPERATIONS: [&str; 7] = [
     "post_send",
     "post_recv",
     "post_srq_recv",
     "poll_cq",
     "req_notify_cq",
+    REREGISTER,
     "comp_handler",
 ];
+
+const REREGISTER: &str = "rereg_user_mr";
 
 /// How many providers, or handlers, can be probed at once.
 const EACH: usize = 32;
@@ -73,7 +76,7 @@ impl Targets {
     }
 
     pub(crate) fn add_device(&self, device: &Device) -> [Added; 5] {
-        let [send, recv, srq_recv, poll, notify, _] = &self.0;
+        let [send, recv, srq_recv, poll, notify, ..] = &self.0;
         // INVARIANT: This is the order of `OPERATIONS`.
         [
             Self::add(send, read!(device, device_post_send)),
@@ -84,16 +87,23 @@ impl Targets {
         ]
     }
 
+    pub(crate) fn add_reregistration(&self, device: &Device) -> Added {
+        let [.., row, _] = &self.0;
+        Self::add(row, read!(device, device_rereg_mr))
+    }
+
     pub(crate) fn add_cq(&self, cq: &Cq) -> Added {
         let [.., handlers] = &self.0;
         Self::add(handlers, cq.own_handler().unwrap_or(0))
     }
 
-    /// Forgets those in a module that is leaving, or with `None` all of them.
-    pub(crate) fn forget(&self, module: Option<&Module>) {
-        for place in self.0.iter().flatten() {
-            if module.is_none_or(|module| module.contains(place.load(Relaxed))) {
-                place.store(0, Relaxed);
+    pub(crate) fn forget(&self, is_unwanted: impl Fn(&Target) -> bool) {
+        for (operation, row) in OPERATIONS.into_iter().zip(&self.0) {
+            for place in row {
+                let address = place.load(Relaxed);
+                if is_unwanted(&Target { operation, address }) {
+                    place.store(0, Relaxed);
+                }
             }
         }
     }
@@ -112,6 +122,10 @@ impl Targets {
 impl Target {
     pub(crate) fn operation(&self) -> &'static str {
         self.operation
+    }
+
+    pub(crate) fn is_on_data_path(&self) -> bool {
+        self.operation != REREGISTER
     }
 
     pub(crate) fn address(&self) -> usize {

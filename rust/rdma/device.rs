@@ -6,12 +6,12 @@ use super::layout::layout;
 use crate::os::{
     bindings as c,
     c_bytes,
-    error::{
-        to_result,
-        Result, //
-    },
     memory::copy_name,
     module::Pinned,
+    platform::{
+        Os,
+        Platform, //
+    },
     sync::Rcu,
     value::Check, //
 };
@@ -24,19 +24,31 @@ use core::{
 };
 
 views! {
-    Device: is_device;
-    /// One that cannot be unregistered during the borrow.
-    RegisteredDevice;
+    Device = ib_device: is_device;
+    /// One that may have been removed, and of which only the structure itself is sure to be there.
+    HeldDevice = ib_device;
+    /// One whose tables, lists and driver stay during the borrow, in which nothing may sleep.
+    PinnedDevice;
     /// One whose restrack lists are about to be freed.
     ClosingDevice: is_device;
     /// The `struct device` of one whose last reference has gone.
     DeviceNode: |node: usize| is_device(container!(node, device_dev));
     /// One that is being freed, so that nothing changes its tables.
-    ReleasedDevice;
-    Client;
-    Netdev;
+    ReleasedDevice = ib_device;
+    Client = ib_client: is_client;
+    Netdev = net_device: check_netdev;
     /// What a netdev notifier is told.
-    NetdevNotice: check_notice;
+    NetdevNotice = netdev_notifier_info: |it| peek!(it, notice_netdev).map_or(Check::Fail, check_netdev);
+}
+
+/// A client has a name, and a `remove` that is null or a function.
+fn is_client(address: usize) -> bool {
+    let is_text = |name: &[u8]| !name.is_empty() && name.is_ascii();
+    let starts_function =
+        |remove| Os::with_symbol(remove, |symbol| symbol.offset == 0) == Some(true);
+    peek!(address, client_name).is_some_and(|name| is_text(copy_name(name, &mut [0; 16])))
+        && peek!(address, client_remove)
+            .is_some_and(|remove| remove == 0 || starts_function(remove))
 }
 
 fn is_of_class(class: Option<usize>, name: &[u8]) -> bool {
@@ -44,9 +56,9 @@ fn is_of_class(class: Option<usize>, name: &[u8]) -> bool {
     found.is_some_and(|it| copy_name(it, &mut [0; 16]) == name)
 }
 
-/// The first notice of a netdev comes before it has been given its class.
-fn check_notice(address: usize) -> Check {
-    match peek!(address, notice_netdev).and_then(|it| peek!(it, netdev_class)) {
+/// A netdev gets its class only when it is registered.
+fn check_netdev(address: usize) -> Check {
+    match peek!(address, netdev_class) {
         Some(0) => Check::Unsure,
         class => is_of_class(class, b"net").into(),
     }
@@ -70,7 +82,7 @@ macro_rules! devices {
     )+};
 }
 
-devices!(RegisteredDevice, ClosingDevice, ReleasedDevice);
+devices!(PinnedDevice, ClosingDevice, ReleasedDevice);
 
 impl Device {
     pub(super) fn as_ptr(&self) -> *mut c::ib_device {
@@ -126,12 +138,36 @@ impl Device {
     }
 }
 
-impl RegisteredDevice {
-    /// Its references, less its registration, its clients', and the one for this borrow.
+impl HeldDevice {
+    /// Runs `look`, which may not sleep, unless the device has left sysfs.
+    pub(crate) fn pinned<R>(&self, look: impl FnOnce(&PinnedDevice) -> R) -> Option<R> {
+        let device = self.0.get().cast();
+        // SAFETY: The structure is there.
+        unsafe { c::rr_device_pin(device) }.then_some(())?;
+        // SAFETY: We have just pinned it, and the borrow ends before we unpin it.
+        let result = unsafe { PinnedDevice::at(self.address()) }.map(look);
+        // SAFETY: We pinned it above.
+        unsafe { c::rr_device_unpin(device) };
+        result
+    }
+
+    pub(crate) fn key(&self) -> usize {
+        place!(self, device_refs)
+    }
+
+    /// The id of the thread that is removing it.
+    pub(crate) fn remover(&self) -> Option<u32> {
+        // SAFETY: The structure is there, and the helper only peeks beyond it.
+        Some(unsafe { c::rr_device_remover(self.0.get().cast()) }).filter(|thread| *thread != 0)
+    }
+}
+
+impl PinnedDevice {
+    /// Its references, less its registration and its clients'.
     pub(crate) fn spare_refs(&self) -> i64 {
         // SAFETY: The device is alive.
         let clients = unsafe { c::rr_device_clients(self.as_ptr()) };
-        i64::from(self.refs()).saturating_sub(i64::from(clients).saturating_add(2))
+        i64::from(self.refs()).saturating_sub(i64::from(clients).saturating_add(1))
     }
 }
 
@@ -186,13 +222,15 @@ impl Netdev {
     }
 
     /// The references that keep an unregistration waiting.
-    ///
-    /// # Safety
-    ///
-    /// `key` is that of a netdev which has not been passed to `free_netdev`.
-    pub(crate) unsafe fn awaited_refs(key: usize) -> i32 {
-        // SAFETY: The caller promises this.
-        unsafe { c::rr_netdev_refs(key as *const c::net_device) }
+    pub(crate) fn awaited_refs(&self) -> i32 {
+        // SAFETY: The netdev is alive.
+        unsafe { c::rr_netdev_refs(self.0.get().cast()) }
+    }
+
+    /// Whether its unregistration is over, but for the wait for those references.
+    pub(crate) fn is_unregistered(&self) -> bool {
+        // SAFETY: The netdev is alive.
+        unsafe { c::rr_netdev_is_unregistered(self.0.get().cast()) }
     }
 }
 
@@ -230,18 +268,18 @@ pub(super) fn visiting<R>(
     walk(Some(call), (&raw mut visit).cast())
 }
 
-/// Visits every registered device. May sleep, and takes the core's device lock.
-pub(crate) fn for_each_device(mut visit: impl FnMut(&RegisteredDevice)) -> Result {
-    let mut visit = |it| {
-        // SAFETY: The core holds each device while the helper shows it.
-        if let Some(device) = unsafe { RegisteredDevice::at(it) } {
-            visit(device);
-        }
+/// Visits every device, those that are being removed too. May sleep, but waits for no RDMA lock.
+pub(crate) fn for_each_device(mut visit: impl FnMut(&HeldDevice)) {
+    // SAFETY: The helper holds each device while it shows it.
+    let mut visit = |address| {
+        unsafe { HeldDevice::at(address) }
+            .into_iter()
+            .for_each(&mut visit)
     };
     // SAFETY: The helper uses the two only while it runs.
-    to_result(visiting(&mut visit, |call, context| unsafe {
+    visiting(&mut visit, |call, context| unsafe {
         c::rr_devices(call, context)
-    }))
+    });
 }
 
 /// Calls `ib_wc_status_msg` and `ib_event_msg`, which only look up a string.

@@ -60,8 +60,8 @@ pub(crate) mod attempt {
 }
 
 views! {
-    AsyncEvent: has_device!(event_device);
-    QpAttributes;
+    AsyncEvent = ib_event: has_device!(event_device);
+    QpAttributes: super::view::is_readable;
 }
 
 impl AsyncEvent {

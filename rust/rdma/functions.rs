@@ -246,5 +246,6 @@ functions! {
         poll_cq() -> i32, keeps(Cq, (), Completions);
         req_notify_cq(Cq);
         comp_handler(Cq);
+        rereg_user_mr(Mr);
     }
 }

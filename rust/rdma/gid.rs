@@ -13,13 +13,17 @@ use super::{
     },
     view::is_pointer,
     Device,
+    HeldDevice,
     Netdev,
-    RegisteredDevice,
+    PinnedDevice,
     ReleasedDevice, //
 };
 use crate::os::{
     bindings as c,
-    memory::peek_word,
+    memory::{
+        self,
+        peek_word, //
+    },
     platform::{
         Os,
         Platform, //
@@ -37,14 +41,14 @@ use core::{
 
 views! {
     /// The attribute within a table entry.
-    Gid: check_held;
+    Gid = ib_gid_attr: check_held;
     /// The model for a new entry, while the table is locked.
-    GidTemplate: |it| peek!(it, gid_device).map_or(Check::Fail, check_tables);
+    GidTemplate = ib_gid_attr: |it| peek!(it, gid_device).map_or(Check::Fail, check_tables);
     /// A device whose GID table is locked, for the port in question.
     LockedGidTable: check_tables;
     /// The work item that frees an entry.
     GidWork: |work: usize| is_entry(container!(work, entry_work));
-    Entry;
+    Entry = ib_gid_table_entry;
 }
 
 /// An entry is invalid, valid or being deleted, and has a work item that frees it.
@@ -76,14 +80,55 @@ fn check_tables(address: usize) -> Check {
     match tables.any(|it| it.has_entries()) {
         _ if Private::GidTables.is_refuted() => Check::Fail,
         true => Check::Pass,
-        false => Check::Unsure,
+        false => Check::Again,
+    }
+}
+
+/// A copy of what the ledger needs of an entry.
+pub(crate) struct GidFacts<'a> {
+    pub(crate) key: usize,
+    pub(crate) device: &'a Device,
+    pub(crate) netdev: Option<&'a Netdev>,
+    pub(crate) port: u32,
+    pub(crate) index: u32,
+    pub(crate) ip_address: Ipv6Addr,
+    /// Its count, and whether that includes the table's own reference.
+    pub(crate) refs: i32,
+    pub(crate) is_in_table: bool,
+}
+
+impl<'a> GidFacts<'a> {
+    /// Reads the attribute at `key` without faulting. `is_alive` is asked afterwards, and says whether
+    /// its entry has been there throughout.
+    fn read(
+        device: &'a Device,
+        key: usize,
+        _: &'a Rcu,
+        is_alive: impl Fn() -> bool,
+    ) -> Option<Self> {
+        let (entry, netdev) = (container!(key, entry_gid), peek!(key, gid_netdev)?);
+        let facts = Self {
+            key,
+            device,
+            netdev: None,
+            port: peek!(key, gid_port)?,
+            index: peek!(key, gid_index)?,
+            ip_address: memory::peek::<16>(layout().gid_address.place(key))?.into(),
+            refs: peek!(entry, entry_refs)? as i32,
+            is_in_table: peek!(entry, entry_state)? == layout().entry_valid,
+        };
+        fence(Acquire);
+        is_alive().then(|| Self {
+            // SAFETY: A live entry had this netdev, and lets go of it only after a grace period.
+            netdev: unsafe { Netdev::at(netdev) },
+            ..facts
+        })
     }
 }
 
 /// One port's table.
 struct Table<'a> {
     device: &'a Device,
-    address: usize,
     slots: usize,
     len: u32,
 }
@@ -103,12 +148,9 @@ impl<'a> Table<'a> {
             .filter(|it| (*it as isize) < 0)
             .or(at(layout().table_inline_slots));
         let slots = slots.filter(|_| peek!(address, table_len) == Some(len));
-        Private::GidTables.confirm(slots).map(|slots| Self {
-            device,
-            address,
-            slots,
-            len,
-        })
+        Private::GidTables
+            .confirm(slots)
+            .map(|slots| Self { device, slots, len })
     }
 
     /// The address of the entry in a slot. Unless the table is locked, it may have been freed.
@@ -172,24 +214,14 @@ impl Gid {
         read!(self, gid_port)
     }
 
-    pub(crate) fn index(&self) -> u32 {
-        read!(self, gid_index)
-    }
-
-    pub(crate) fn ip_address(&self) -> Ipv6Addr {
-        // SAFETY: The GID is 16 bytes within the attribute, and does not change.
-        unsafe { (place!(self, gid_address) as *const [u8; 16]).read() }.into()
-    }
-
     pub(crate) fn is_roce(&self) -> bool {
         // SAFETY: The device is alive, and the helper checks the port.
         let is_roce = |it: &Device| unsafe { c::rr_port_is_roce(it.as_ptr(), self.port()) };
         self.device().is_some_and(is_roce)
     }
 
-    /// An entry lets go of its netdev only after a grace period.
-    pub(crate) fn netdev<'a>(&'a self, _: &'a Rcu) -> Option<&'a Netdev> {
-        follow!(self, gid_netdev => Netdev)
+    pub(crate) fn facts<'a>(&'a self, rcu: &'a Rcu) -> Option<GidFacts<'a>> {
+        GidFacts::read(self.device()?, self.key(), rcu, || true)
     }
 }
 
@@ -231,20 +263,41 @@ impl ReleasedDevice {
     }
 }
 
-impl RegisteredDevice {
-    /// May sleep.
-    pub(crate) fn for_each_gid(&self, mut visit: impl FnMut(&Gid)) {
-        let tables = self.ports().filter_map(|port| Table::of(self, port));
-        for table in tables.filter(Table::has_entries) {
-            let lock = layout().table_lock.place(table.address) as *mut c::mutex;
-            // SAFETY: The length before the mutex and the slots after it are where we expect them,
-            // so the mutex is too. While it is held, the table does not change.
-            unsafe {
-                c::rr_mutex_lock(lock);
-                (0..table.len)
-                    .filter_map(|it| table.gid(it))
-                    .for_each(&mut visit);
-                c::rr_mutex_unlock(lock);
+impl HeldDevice {
+    /// Visits each entry that has references. No lock keeps it from being freed meanwhile, so `gone` is
+    /// then given its key. Neither may sleep, but this may.
+    pub(crate) fn for_each_gid(
+        &self,
+        mut visit: impl FnMut(&GidFacts<'_>),
+        mut gone: impl FnMut(usize),
+    ) {
+        // Returns `None` past the end of the table.
+        let mut look = |device: &PinnedDevice, port: u32, index: u32| {
+            let table = Table::of(device, port).filter(|table| index < table.len)?;
+            if let Some(entry) = table.entry(index) {
+                let (key, rcu) = (layout().entry_gid.place(entry), Rcu::lock());
+                // One with no references is waiting to be freed, by work that may be past our hook.
+                let is_alive =
+                    || peek!(entry, entry_refs) > Some(0) && table.entry(index) == Some(entry);
+                if let Some(facts) = GidFacts::read(device, key, &rcu, is_alive) {
+                    visit(&facts);
+                    if !is_alive() {
+                        gone(key);
+                    }
+                }
+            }
+            Some(())
+        };
+        for port in self.pinned(|device| device.ports()).into_iter().flatten() {
+            for index in 0..=u32::MAX {
+                if self
+                    .pinned(|device| look(device, port, index))
+                    .flatten()
+                    .is_none()
+                {
+                    break;
+                }
+                Os::relax();
             }
         }
     }

@@ -8,8 +8,8 @@ use super::{
 };
 
 views! {
-    MadAgent: has_device!(mad_agent_device);
-    MadSend: |it| peek!(it, mad_send_agent).is_some_and(has_device!(mad_agent_device));
+    MadAgent = ib_mad_agent: has_device!(mad_agent_device);
+    MadSend = ib_mad_send_buf: |it| peek!(it, mad_send_agent).is_some_and(has_device!(mad_agent_device));
 }
 
 impl MadAgent {

@@ -5,6 +5,7 @@
 use super::{
     device::is_device,
     layout::layout,
+    view::is_readable,
     CmId,
     Device,
     Gid,
@@ -17,10 +18,10 @@ use crate::os::{
 };
 use core::net::Ipv6Addr;
 
-/// Each row is a kind of object, its field for its device, and its `usecnt` if it has one.
+/// Each row is a kind of object, its structure, its field for its device, and its `usecnt` if it has one.
 macro_rules! verbs {
-    ($($view:ident: $device:ident $(, $usecnt:ident)?;)+) => {
-        views! { $($view: has_device!($device);)+ }
+    ($($view:ident = $structure:ident: $device:ident $(, $usecnt:ident)?;)+) => {
+        views! { $($view = $structure: has_device!($device);)+ }
 
         $(impl $view {
             pub(crate) fn device(&self) -> Option<&Device> {
@@ -71,27 +72,27 @@ macro_rules! verbs {
 }
 
 verbs! {
-    Context: context_device;
-    Pd: pd_device, pd_usecnt;
-    Cq: cq_device, cq_usecnt;
-    Qp: qp_device, qp_usecnt;
-    Srq: srq_device, srq_usecnt;
-    Mr: mr_device;
-    Mw: mw_device;
-    Ah: ah_device;
-    Xrcd: xrcd_device, xrcd_usecnt;
-    Wq: wq_device, wq_usecnt;
+    Context = ib_ucontext: context_device;
+    Pd = ib_pd: pd_device, pd_usecnt;
+    Cq = ib_cq: cq_device, cq_usecnt;
+    Qp = ib_qp: qp_device, qp_usecnt;
+    Srq = ib_srq: srq_device, srq_usecnt;
+    Mr = ib_mr: mr_device;
+    Mw = ib_mw: mw_device;
+    Ah = ib_ah: ah_device;
+    Xrcd = ib_xrcd: xrcd_device, xrcd_usecnt;
+    Wq = ib_wq: wq_device, wq_usecnt;
 }
 
 views! {
     /// A process's handle on an object that exists.
-    Uobject: check_handle;
+    Uobject = ib_uobject: check_handle;
     /// A handle that is being destroyed. Afterwards its object is there only if that failed.
-    Destroyed: check_handle;
+    Destroyed = ib_uobject: check_handle;
     /// A handle that a command has finished with.
-    Released: check_handle;
+    Released = ib_uobject: check_handle;
     /// The GID of a multicast group.
-    McastAddress;
+    McastAddress: is_readable;
 }
 
 fn check_handle(address: usize) -> Check {
@@ -139,8 +140,11 @@ impl<'a> Verb<'a> {
     pub(crate) fn context_key(self) -> Option<usize> {
         let handle = match self {
             Self::Pd(it) => follow!(it, pd_handle => Uobject),
-            // A CQ's handle is a larger structure that starts with the plain one.
-            Self::Cq(it) => follow!(it, cq_handle => Uobject),
+            Self::Cq(cq) => {
+                let handle = read!(cq, cq_handle);
+                // SAFETY: A CQ's handle is null, or outlives it and starts with the plain structure.
+                unsafe { Uobject::at(handle) }
+            }
             _ => None,
         }?;
         Some(read!(handle, handle_context))
@@ -228,6 +232,11 @@ impl Srq {
 }
 
 impl Mr {
+    /// The keys of the MR whose key in the ledger this is, if they can be read.
+    pub(crate) fn keys_at(key: usize) -> Option<(u32, u32)> {
+        peek!(key, mr_lkey).zip(peek!(key, mr_rkey))
+    }
+
     /// Its address as peers name it, and its length. Some kernels and providers leave them zero.
     pub(crate) fn range(&self) -> (u64, u64) {
         (
@@ -298,18 +307,21 @@ impl Uobject {
     }
 
     pub(crate) fn object(&self) -> Option<Verb<'_>> {
-        let kinds = layout();
-        match self.kind()? {
-            it if it == kinds.handle_pd => follow!(self, handle_object => Pd).map(Verb::Pd),
-            it if it == kinds.handle_cq => follow!(self, handle_object => Cq).map(Verb::Cq),
-            it if it == kinds.handle_qp => follow!(self, handle_object => Qp).map(Verb::Qp),
-            it if it == kinds.handle_srq => follow!(self, handle_object => Srq).map(Verb::Srq),
-            it if it == kinds.handle_mr => follow!(self, handle_object => Mr).map(Verb::Mr),
-            it if it == kinds.handle_mw => follow!(self, handle_object => Mw).map(Verb::Mw),
-            it if it == kinds.handle_ah => follow!(self, handle_object => Ah).map(Verb::Ah),
-            it if it == kinds.handle_xrcd => follow!(self, handle_object => Xrcd).map(Verb::Xrcd),
-            it if it == kinds.handle_wq => follow!(self, handle_object => Wq).map(Verb::Wq),
-            _ => None,
+        let (kinds, kind, object) = (layout(), self.kind()?, read!(self, handle_object));
+        // SAFETY: A handle has null or an object that it keeps alive, and its type says of what kind.
+        unsafe {
+            match kind {
+                it if it == kinds.handle_pd => Pd::at(object).map(Verb::Pd),
+                it if it == kinds.handle_cq => Cq::at(object).map(Verb::Cq),
+                it if it == kinds.handle_qp => Qp::at(object).map(Verb::Qp),
+                it if it == kinds.handle_srq => Srq::at(object).map(Verb::Srq),
+                it if it == kinds.handle_mr => Mr::at(object).map(Verb::Mr),
+                it if it == kinds.handle_mw => Mw::at(object).map(Verb::Mw),
+                it if it == kinds.handle_ah => Ah::at(object).map(Verb::Ah),
+                it if it == kinds.handle_xrcd => Xrcd::at(object).map(Verb::Xrcd),
+                it if it == kinds.handle_wq => Wq::at(object).map(Verb::Wq),
+                _ => None,
+            }
         }
     }
 }
@@ -323,6 +335,12 @@ impl Destroyed {
 
     pub(super) fn kind(&self) -> Option<u32> {
         self.handle()?.kind()
+    }
+
+    /// Whether its object has a `usecnt` above zero, for which a destroy is refused. Only at the entry.
+    pub(crate) fn is_in_use(&self) -> bool {
+        let object = self.handle().and_then(Uobject::object);
+        object.and_then(Verb::usecnt).is_some_and(|uses| uses != 0)
     }
 
     /// Its key, if it is for an object of a provider's own.

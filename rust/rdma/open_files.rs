@@ -4,11 +4,7 @@
 //!
 //! A file is known here by the address of its private data, which is only ever compared.
 
-use super::{
-    device::visiting,
-    resource::no_process,
-    Process, //
-};
+use super::device::visiting;
 use crate::os::bindings as c;
 
 /// The file of the context with this key, which may have gone.
@@ -28,12 +24,4 @@ pub(crate) fn for_each(pid: u32, mapped: bool, mut visit: impl FnMut(usize)) {
     visiting(&mut visit, |call, context| unsafe {
         c::rr_open_files(pid, mapped, call, context)
     });
-}
-
-/// `None` if it has ended. `cgroup` is zeroes, and gets its path.
-pub(crate) fn process(pid: u32, cgroup: &mut [u8]) -> Option<Process> {
-    let mut facts = no_process();
-    // SAFETY: The buffer is as large as stated.
-    let lives = unsafe { c::rr_describe(pid, &mut facts, cgroup.as_mut_ptr(), cgroup.len()) };
-    lives.then(|| facts.into())
 }

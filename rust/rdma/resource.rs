@@ -18,25 +18,30 @@ use super::{
     Context,
     Cq,
     Device,
+    HeldDevice,
     Mr,
     Pd,
     Qp,
-    RegisteredDevice,
     Srq,
     Verb, //
 };
 use crate::os::{
     bindings as c,
     memory::copy_name,
-    platform::Comm,
+    platform::{
+        Os,
+        Platform, //
+    },
+    sync::Rcu,
+    thread::Thread,
     value::Check, //
 };
 
 views! {
-    Resource: check_resource;
+    Resource = rdma_restrack_entry: check_resource;
 }
 
-/// The core deletes entries that it never set up, so only one that is in a list proves anything.
+/// The core deletes entries that it never set up, so one that is in no list cannot fail.
 fn check_resource(address: usize) -> Check {
     let (Some(valid @ 0..=1), Some(kind)) = (
         peek!(address, resource_valid),
@@ -44,72 +49,24 @@ fn check_resource(address: usize) -> Check {
     ) else {
         return Check::Fail;
     };
+    let verdict = |fits: bool| match fits {
+        false if valid == 0 => Check::Unsure,
+        fits => fits.into(),
+    };
     let device = match kind {
-        _ if valid == 0 => return Check::Unsure,
         it if it == layout().list_context => {
             peek!(container!(address, context_resource), context_device)
         }
         it if it == layout().list_pd => peek!(container!(address, pd_resource), pd_device),
         it if it == layout().list_cq => peek!(container!(address, cq_resource), cq_device),
         it if it == layout().list_qp => peek!(container!(address, qp_resource), qp_device),
-        _ => return is_list_head(layout().resource_waiters.place(address)).into(),
+        _ => return verdict(is_list_head(layout().resource_waiters.place(address))),
     };
-    device.is_some_and(is_device).into()
+    verdict(device.is_some_and(is_device))
 }
 
 /// Room for a module's name.
 pub(crate) type ModuleName = [u8; 64];
-
-/// The process that owns an object.
-pub(crate) struct Process {
-    pub(crate) pid: u32,
-    pub(crate) netns: u32,
-    pub(crate) start: u64,
-    pub(crate) cgroup_id: u64,
-    pub(crate) comm: Comm,
-}
-
-impl From<c::rr_process> for Process {
-    fn from(facts: c::rr_process) -> Self {
-        Self {
-            pid: facts.pid,
-            netns: facts.netns,
-            start: facts.start,
-            cgroup_id: facts.cgroup_id,
-            comm: Comm(facts.comm),
-        }
-    }
-}
-
-pub(super) fn no_process() -> c::rr_process {
-    c::rr_process {
-        pid: 0,
-        netns: 0,
-        start: 0,
-        cgroup_id: 0,
-        comm: [0; 16],
-    }
-}
-
-/// `cgroup` is zeroes, and gets as much of the path as leaves one of them.
-fn describe(task: usize, cgroup: &mut [u8]) -> Process {
-    let mut facts = no_process();
-    // SAFETY: `task` is null or held by a live resource, and the buffer is as large as stated.
-    unsafe {
-        c::rr_process(
-            task as *mut c::task_struct,
-            &mut facts,
-            cgroup.as_mut_ptr(),
-            cgroup.len(),
-        )
-    };
-    facts.into()
-}
-
-/// The running process. `cgroup` is zeroes, and gets its path.
-pub(crate) fn current_process(cgroup: &mut [u8]) -> Process {
-    describe(0, cgroup)
-}
 
 impl Resource {
     pub(crate) fn object(&self) -> Option<Verb<'_>> {
@@ -152,9 +109,11 @@ impl Resource {
         read!(self, resource_user) != 0
     }
 
-    /// The process that owns a user's object. `cgroup` is zeroes, and gets its path.
-    pub(crate) fn process(&self, cgroup: &mut [u8]) -> Process {
-        describe(read!(self, resource_task), cgroup)
+    /// A thread of the process that owns a user's object.
+    pub(crate) fn thread<'a>(&'a self, rcu: &'a Rcu) -> Thread<'a> {
+        let task = read!(self, resource_task);
+        // SAFETY: The field is null, or holds its task for as long as the resource lives.
+        unsafe { Thread::at(task, rcu) }
     }
 
     /// The module that a kernel object was made for.
@@ -199,16 +158,23 @@ impl Device {
     }
 }
 
-impl RegisteredDevice {
-    /// `visit` runs under a spinlock. May sleep.
+impl HeldDevice {
+    /// `visit` runs under spinlocks. May sleep.
     pub(crate) fn for_each_resource(&self, list: ResourceList, mut visit: impl FnMut(&Resource)) {
         // SAFETY: The helper keeps each resource alive while it shows it.
         let mut visit = |it| unsafe { Resource::at(it) }.into_iter().for_each(&mut visit);
-        if let Some(list) = self.list(list) {
-            // SAFETY: It is a list of a registered device. The helper uses the rest only meanwhile.
+        let Some(Some(list)) = self.pinned(|device| device.list(list)) else {
+            return;
+        };
+        let mut id = 0;
+        let mut visit_next = |_: &_| {
+            // SAFETY: It is a list of a device that is pinned. The helper uses the rest only meanwhile.
             visiting(&mut visit, |call, context| unsafe {
-                c::rr_resources(list, call, context)
-            });
+                c::rr_next_resource(list, &mut id, call, context)
+            })
+        };
+        while self.pinned(&mut visit_next) == Some(true) {
+            Os::relax();
         }
     }
 }

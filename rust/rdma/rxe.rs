@@ -16,12 +16,12 @@ use crate::os::{
 };
 
 views! {
-    RxePool: is_pool;
-    RxeElement: check_element;
+    RxePool = rxe_pool: is_pool;
+    RxeElement = rxe_pool_elem: check_element;
     /// An element that a get was tried on. It is sure to be there only if that worked.
     RxeAttempt: check_element;
     /// What an element is embedded in.
-    RxeObject;
+    RxeObject: super::view::is_readable;
 }
 
 /// The longest name of a pool.

@@ -8,12 +8,26 @@ pub(super) fn is_pointer(address: usize) -> bool {
     (1..=usize::MAX - 4096).contains(&address)
 }
 
-/// Defines views, which probe handlers can take as arguments. After the colon comes a function
-/// that tells, without faulting, whether there is such an object at an address.
+/// A view of one of the kernel's structures, which is `C`.
+pub(super) trait View {
+    type C;
+}
+
+/// Does nothing, and compiles only if `field` names a field of the structure that `V` is a view of.
+#[inline(always)]
+pub(super) fn belongs_to<V: View, Table>(_view: Option<&V>, _field: fn(&Table) -> *mut V::C) {}
+
+/// Defines views. After `=` comes the kernel's structure, for a view whose fields are read. After the
+/// colon comes a function that tells, without faulting, whether there is such an object at an address.
+/// Only a view that has one can be an argument of a probe's handler.
 macro_rules! views {
-    ($($(#[$doc:meta])* $view:ident $(: $check:expr)?;)+) => {$(
+    ($($(#[$doc:meta])* $view:ident $(= $structure:ident)? $(: $check:expr)?;)+) => {$(
         $(#[$doc])*
         pub(crate) struct $view(core::cell::UnsafeCell<()>);
+
+        $(impl $crate::rdma::view::View for $view {
+            type C = $crate::os::bindings::$structure;
+        })?
 
         #[allow(dead_code, reason = "no view needs all of these")]
         impl $view {
@@ -32,7 +46,7 @@ macro_rules! views {
             }
         }
 
-        impl $crate::os::value::Value for $view {
+        $(impl $crate::os::value::Value for $view {
             type Ref<'a> = &'a Self;
 
             #[inline(always)]
@@ -41,28 +55,45 @@ macro_rules! views {
                 unsafe { Self::at(word) }
             }
 
-            $(fn check(word: usize) -> $crate::os::value::Check {
+            fn check(word: usize) -> $crate::os::value::Check {
                 match $crate::rdma::view::is_pointer(word) {
                     true => $crate::os::value::Check::from(($check)(word)),
                     false => $crate::os::value::Check::Unsure,
                 }
-            })?
-        }
+            }
+        })?
     )+};
+}
+
+/// Compiles only if the structure of `$view`, an `Option`, is the one that `$table` gives for `$field`.
+macro_rules! check_structure {
+    ($view:expr, $table:ident, $field:ident) => {
+        $crate::rdma::view::belongs_to($view, |table: &$crate::os::bindings::$table| table.$field)
+    };
+}
+
+/// The address of a view's object. It compiles only if the object has this field.
+macro_rules! address_for {
+    ($view:expr, $field:ident) => {{
+        let view = $view;
+        check_structure!(Some(view), rr_owners, $field);
+        view.address()
+    }};
 }
 
 /// The address of a field of a view's object. Fields have the names of helpers/layout.h.
 macro_rules! place {
-    ($view:expr, $field:ident) => {
-        $crate::rdma::layout::Field::place($crate::rdma::layout::layout().$field, $view.address())
-    };
+    ($view:expr, $field:ident) => {{
+        let object = address_for!($view, $field);
+        $crate::rdma::layout::Field::place($crate::rdma::layout::layout().$field, object)
+    }};
 }
 
 /// The value of a field of a view's object.
 macro_rules! read {
     ($view:expr, $field:ident) => {{
-        let object = $view.address();
-        // SAFETY: A view's object is alive, and each use names a field of its structure.
+        let object = address_for!($view, $field);
+        // SAFETY: A view's object is alive, and the line above has shown that it has this field.
         unsafe { $crate::rdma::layout::layout().$field.read(object) }
     }};
 }
@@ -74,11 +105,13 @@ macro_rules! peek {
     };
 }
 
-/// The view of what a field points to. Only for fields that hold their target while the object is.
+/// The view of what a `LINK` of helpers/layout.h points to.
 macro_rules! follow {
     ($view:expr, $field:ident => $target:ident) => {{
         let pointer = read!($view, $field);
-        // SAFETY: The field is null, or keeps its target alive for as long as the object.
+        check_structure!(None::<&$target>, rr_targets, $field);
+        // SAFETY: The line above has shown that the field is a `LINK` to this structure. So it is null,
+        // or keeps its target alive for as long as the object.
         unsafe { $target::at(pointer) }
     }};
 }
@@ -96,6 +129,7 @@ macro_rules! container {
 macro_rules! outer {
     ($view:expr, $field:ident => $target:ident) => {{
         let outer = container!($view.address(), $field);
+        check_structure!(None::<&$target>, rr_owners, $field);
         // SAFETY: Each use is where the inner object is known to be that field of such an object.
         unsafe { $target::at(outer) }
     }};
@@ -106,4 +140,9 @@ macro_rules! has_device {
     ($field:ident) => {
         |address: usize| peek!(address, $field).is_some_and($crate::rdma::device::is_device)
     };
+}
+
+/// A check for `views!`, for an object that is only ever peeked at or whose address is only passed on.
+pub(super) fn is_readable(address: usize) -> bool {
+    crate::os::memory::peek::<1>(address).is_some()
 }

@@ -7,19 +7,25 @@ use super::{
         layout,
         Field, //
     },
+    view::is_readable,
     Device, //
 };
 use crate::os::bindings as c;
 use core::iter::successors;
 
 views! {
-    SendWr;
-    RecvWr;
+    SendWr = ib_send_wr: |it| is_link(peek!(it, send_next)) && peek!(it, send_opcode).is_some();
+    RecvWr = ib_recv_wr: |it| is_link(peek!(it, recv_next)) && peek!(it, recv_len).is_some();
     /// Where a post that failed says from which request on nothing was posted.
-    BadSendWr;
-    BadRecvWr;
+    BadSendWr: is_readable;
+    BadRecvWr: is_readable;
     /// The array that a poll fills.
-    Completions;
+    Completions: is_readable;
+}
+
+/// Whether a request's `next` could be read, and is null or leads to something.
+fn is_link(next: Option<usize>) -> bool {
+    next.is_some_and(|next| next == 0 || is_readable(next))
 }
 
 /// What a post's `bad_wr` holds if the provider does not set it, unless that is one of the requests.
@@ -36,7 +42,7 @@ macro_rules! requests {
         impl $view {
             /// This request and those chained to it.
             pub(crate) fn chain(&self) -> impl Iterator<Item = &Self> {
-                successors(Some(self), |it| follow!(it, $next => $view))
+                successors(Some(self), |request| follow!(*request, $next => $view))
             }
 
             /// Zero for a list so long that the provider will refuse it unread.

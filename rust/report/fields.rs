@@ -13,6 +13,7 @@ use crate::{
             Process,
             Summary, //
         },
+        runs::RunSet,
         symbols::{
             Name,
             Site,
@@ -23,6 +24,7 @@ use crate::{
         tally::Tally,
         text::{
             Escaped,
+            EscapedCgroup,
             EscapedName, //
         }, //
     },
@@ -93,8 +95,16 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn process(&self, out: Out<'_>, process: &Process) -> Result {
-        let cgroup = process.cgroup.split(|it| *it == 0).next().unwrap_or(&[]);
-        write!(out, " pid={} cgroup={}", process.pid, Escaped(cgroup))
+        let cgroup = EscapedCgroup(self.symbols, process.cgroup);
+        write!(out, " pid={} cgroup={cgroup}", process.pid)
+    }
+
+    /// The numbers of some runs, if there are any.
+    pub(super) fn runs(&self, out: Out<'_>, runs: RunSet) -> Result {
+        let leads = core::iter::once(" runs=").chain(core::iter::repeat(","));
+        leads
+            .zip(runs.numbers())
+            .try_for_each(|(lead, number)| write!(out, "{lead}{number}"))
     }
 
     pub(super) fn time(&self, time: Ticks) -> impl Display {
@@ -192,6 +202,9 @@ impl<'a> Text<'a> {
     pub(super) fn task(&self, out: Out<'_>, stamp: &Stamp) -> Result {
         let (comm, pid) = (Escaped(stamp.comm.text()), stamp.task.pid());
         write!(out, " cpu={} task={comm} pid={pid}", stamp.cpu)?;
+        if ![0, pid].contains(&stamp.process) {
+            write!(out, " tgid={}", stamp.process)?;
+        }
         stamp
             .task
             .interrupt()
@@ -228,6 +241,10 @@ impl<'a> Text<'a> {
                     out.write_str(" exited=1")?;
                 }
             }
+        }
+        match (it.runs, &it.owner) {
+            (Some(RunSet::NONE), Owner::Module(_)) => out.write_str(" runs=-")?,
+            (runs, _) => self.runs(out, runs.unwrap_or_default())?,
         }
         self.device_index(out, it.identity.dev)?;
         if it.balance.is_none() {

@@ -27,6 +27,7 @@ use crate::{
             Owner,
             Summary, //
         },
+        runs::RunSet,
         symbols::StackId,
         text::{
             Escaped,
@@ -51,6 +52,12 @@ const DANGLING_NAME: &str = "do not run `rdma resource show` until this device i
     it can read the unloaded module's memory, and crash the kernel";
 
 const NO_CULPRIT: &str = "nothing that we have seen explains this, so nobody is blamed";
+
+const OLDER_WAIT: &str =
+    "this teardown began before rdma_reftrace was recording, so its holder is \
+    older than the recording; to see who that is, load the module at boot";
+
+const OLDER_OBJECT: &str = "this object is older than the recording, and its holder may be too";
 
 fn indent(depth: u8, extra: usize) -> &'static str {
     let len = usize::from(depth).saturating_mul(2).saturating_add(extra);
@@ -218,6 +225,10 @@ impl Text<'_> {
         };
         owner.process().map_or(Ok(()), |it| self.process(out, it))?;
         self.device_index(out, headline.subject.dev)?;
+        self.runs(out, facts.life.runs)?;
+        if facts.is_older {
+            out.write_str(" older=1")?;
+        }
         if facts.partial {
             out.write_str(" partial=1")?;
         }
@@ -247,9 +258,15 @@ impl Text<'_> {
             self.noticed(out, facts)?;
             self.story(out, finding)?;
             let dangles = facts.is_left_by_its_owner() && Mask::VERBS.has(category);
+            let is_unexplained = headline.basis == Basis::None;
             let warnings = [
                 (dangles, DANGLING_NAME),
-                (headline.basis == Basis::None, NO_CULPRIT),
+                (is_unexplained, NO_CULPRIT),
+                (facts.is_older, OLDER_WAIT),
+                (
+                    is_unexplained && facts.subject.found && !facts.is_older,
+                    OLDER_OBJECT,
+                ),
             ];
             let mut warnings = warnings.into_iter().filter(|it| it.0);
             warnings.try_for_each(|(_, text)| writeln!(out, "  warning msg=\"{text}\""))
@@ -280,6 +297,13 @@ impl Records for Findings<'_> {
     fn advance(&mut self) -> bool {
         let next = self.recorder.findings.after(self.number, &mut self.finding);
         self.text.now = self.finding.facts.time;
+        // The runs that it names may have ended, and others may have their numbers.
+        let (runs, life) = (&self.recorder.runs, &mut self.finding.facts.life);
+        life.runs = runs.current(life.runs, life.last);
+        for object in self.finding.summaries() {
+            let claimants = object.runs.map(|set| runs.current(set, object.born));
+            object.runs = claimants.filter(|set| *set != RunSet::NONE);
+        }
         next.map(|next| self.number = next).is_some()
     }
 

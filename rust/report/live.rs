@@ -19,7 +19,8 @@ use crate::{
         Category,
         EventSink,
         FindingSink,
-        Level, //
+        Level,
+        Recorder, //
     },
     os::{
         log::{
@@ -33,10 +34,16 @@ use crate::{
         }, //
     }, //
 };
-use core::sync::atomic::{
-    AtomicU8,
-    Ordering::Relaxed, //
+use core::{
+    fmt::Display,
+    sync::atomic::{
+        AtomicU8,
+        Ordering::Relaxed, //
+    }, //
 };
+
+/// More lines than this would push a panic's own report off the console.
+const LAST_WORDS: usize = 16;
 
 pub(crate) struct Live {
     /// The least severe message that goes to the log.
@@ -75,8 +82,11 @@ impl EventSink for Live {
         );
     }
 
-    fn reclaimed(&self, symbols: &Symbols, object: &Summary) {
-        let text = Text::now(symbols);
+    fn reclaimed(&self, symbols: &Symbols, describe: &dyn Fn() -> Summary) {
+        if !trace::reclaims_wanted() {
+            return;
+        }
+        let (text, object) = (Text::now(symbols), &describe());
         let line = With(|out: Out<'_>| text.reclaimed(out, object));
         trace::reclaim(object.identity.serial, format_args!("{line}"));
     }
@@ -110,15 +120,45 @@ impl EventSink for Live {
     }
 }
 
+/// The fields and the site that follow a finding's type and category in the log.
+fn brief<'a>(symbols: &'a Symbols, headline: &'a Headline) -> impl Display + 'a {
+    let text = Text::now(symbols);
+    With(move |out: Out<'_>| {
+        text.headline(out, headline)?;
+        text.site(out, headline.culprit_site)
+    })
+}
+
+/// Logs the open findings, which are about to be lost at this `occasion`. It waits for no lock.
+pub(crate) fn log_open_findings(recorder: &Recorder, occasion: &str) {
+    let mut headlines = recorder.findings.open_headlines();
+    for headline in headlines.by_ref().take(LAST_WORDS) {
+        let Some(headline) = headline else {
+            return log::print(
+                Severity::Warning,
+                format_args!("findings may be open at {occasion}, but they are locked"),
+            );
+        };
+        let (kind, category) = (headline.kind.name(), headline.subject.category.name());
+        let (number, line) = (headline.number, brief(&recorder.symbols, &headline));
+        log::print(
+            Severity::Warning,
+            format_args!("open at {occasion}: finding {number}: {kind} {category}{line}"),
+        );
+    }
+    if let more @ 1.. = headlines.flatten().count() {
+        log::print(
+            Severity::Warning,
+            format_args!("open at {occasion}: {more} more findings"),
+        );
+    }
+}
+
 impl FindingSink for Live {
     /// One line, and never a `WARN`, so that a host with `panic_on_warn` stays up.
     fn announce(&self, symbols: &Symbols, headline: &Headline) {
-        let text = Text::now(symbols);
         let (kind, category) = (headline.kind.name(), headline.subject.category.name());
-        let line = With(|out: Out<'_>| {
-            text.headline(out, headline)?;
-            text.site(out, headline.culprit_site)
-        });
+        let line = brief(symbols, headline);
         trace::emit(
             Point::Finding,
             category,

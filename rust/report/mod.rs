@@ -10,11 +10,13 @@ mod history;
 mod live;
 mod objects;
 mod openers;
+mod run;
 mod status;
 
 use crate::{
     engine::{
         inspect::Among,
+        object::Process,
         Category,
         Mask,
         Recorder, //
@@ -27,7 +29,11 @@ use crate::{
 use core::fmt;
 
 pub(crate) use counters::DriverCounter;
-pub(crate) use live::Live;
+pub(crate) use live::{
+    log_open_findings,
+    Live, //
+};
+pub(crate) use run::Run;
 pub(crate) use status::{
     DeviceNames,
     Probes,
@@ -39,6 +45,11 @@ pub(crate) trait Sources: Sync {
     fn recorder(&self) -> &Recorder;
 
     fn settings(&self) -> Settings;
+
+    /// `None` if it has ended.
+    fn process(&self, _pid: u32) -> Option<Process> {
+        None
+    }
 
     /// May sleep.
     fn probes(&self) -> Result<Probes>;
@@ -64,10 +75,11 @@ pub(crate) enum File {
     Findings,
     Counters,
     Status,
+    Run,
     History(Mask),
 }
 
-static TOP: [(&str, File); 8] = [
+static TOP: [(&str, File); 9] = [
     ("objects", File::Objects(Among::Live)),
     ("holders", File::Objects(Among::Held)),
     ("graveyard", File::Objects(Among::Dead)),
@@ -76,6 +88,7 @@ static TOP: [(&str, File); 8] = [
     ("findings", File::Findings),
     ("counters", File::Counters),
     ("status", File::Status),
+    ("run", File::Run),
 ];
 
 static ALL_HISTORY: File = File::History(Mask::ALL);
@@ -114,22 +127,28 @@ impl File {
             .map(|it| *it.2)
     }
 
-    pub(crate) fn open(self, sources: &dyn Sources) -> Result<Pass<'_>> {
+    /// The file `run` tells of a run, and is empty without one.
+    pub(crate) fn open<'a>(
+        self,
+        sources: &'a dyn Sources,
+        run: Option<&Run<'_>>,
+    ) -> Result<Pass<'a>> {
         let recorder = sources.recorder();
         Ok(Pass(match self {
             Self::Objects(among) => Any::Objects(objects::Objects::new(recorder, among)?),
             Self::Stacks => Any::Stacks(objects::Stacks::new(recorder)),
-            Self::Openers => Any::Openers(openers::Openers::new(recorder)?),
+            Self::Openers => Any::Openers(openers::Openers::new(sources)?),
             Self::Findings => Any::Findings(findings::Findings::new(recorder)?),
             Self::Counters => Any::Counters(counters::Counters::new(sources)),
             Self::Status => Any::Status(status::Status::new(sources)?),
+            Self::Run => Any::Run(run::Journal::new(recorder, run)),
             Self::History(mask) => Any::History(history::History::new(recorder, mask)?),
         }))
     }
 
     /// Writes the whole file. May sleep.
     pub(crate) fn write(self, sources: &dyn Sources, out: &mut dyn fmt::Write) -> Result {
-        let mut pass = self.open(sources)?;
+        let mut pass = self.open(sources, None)?;
         while pass.records().advance() && pass.records().show(out).is_ok() {}
         Ok(())
     }
@@ -145,6 +164,7 @@ enum Any<'a> {
     Findings(findings::Findings<'a>),
     Counters(counters::Counters<'a>),
     Status(status::Status<'a>),
+    Run(run::Journal<'a>),
     History(history::History<'a>),
 }
 
@@ -157,6 +177,7 @@ impl Pass<'_> {
             Any::Findings(it) => it,
             Any::Counters(it) => it,
             Any::Status(it) => it,
+            Any::Run(it) => it,
             Any::History(it) => it,
         }
     }

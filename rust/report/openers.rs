@@ -10,15 +10,15 @@ use super::{
         Out,
         Text, //
     },
-    Records, //
+    Records,
+    Sources, //
 };
 use crate::{
     engine::{
         object::Process,
         text::Escaped,
         Category,
-        Mask,
-        Recorder, //
+        Mask, //
     },
     os::{
         error::Result,
@@ -53,6 +53,7 @@ struct Object {
 
 pub(super) struct Openers<'a> {
     text: Text<'a>,
+    sources: &'a dyn Sources,
     objects: Array<Option<Object>>,
     /// The first object of each chain, by the hash of its file.
     buckets: Array<usize>,
@@ -72,7 +73,8 @@ fn bucket(buckets: &mut [usize], file: usize) -> Option<&mut usize> {
 }
 
 impl<'a> Openers<'a> {
-    pub(super) fn new(recorder: &'a Recorder) -> Result<Self> {
+    pub(super) fn new(sources: &'a dyn Sources) -> Result<Self> {
+        let recorder = sources.recorder();
         let mask =
             Mask::of(&[Category::Context, Category::Cm]).within(recorder.coverage.shown.get());
         let len = recorder
@@ -99,6 +101,7 @@ impl<'a> Openers<'a> {
         }
         Ok(Self {
             text: Text::now(&recorder.symbols),
+            sources,
             objects,
             buckets,
             pids: task::process_ids()?,
@@ -140,9 +143,8 @@ impl<'a> Openers<'a> {
             }
         });
         if self.line != END {
-            self.process = Process::default();
-            match open_files::process(pid, &mut self.process.cgroup) {
-                Some(it) => (self.process.pid, self.process.comm) = (it.pid, it.comm),
+            match self.sources.process(pid) {
+                Some(process) => self.process = process,
                 None => self.line = END,
             }
         }

@@ -176,7 +176,11 @@ impl<'a> Status<'a> {
         if let Some(lost) = counts.lost {
             write!(out, " lost={}", self.text.time(lost))?;
         }
-        writeln!(out, "\nwaits overdue={}", self.recorder.waits.overdue())?;
+        let (overdue, older) = (
+            self.recorder.waits.overdue(),
+            self.recorder.waits.undecided(),
+        );
+        writeln!(out, "\nwaits overdue={overdue} older={older}")?;
         Type::ALL.into_iter().try_for_each(|kind| {
             let (name, it) = (kind.name(), counts.of(kind));
             let (total, open, unknown) = (it.total, it.open, it.unknown);
@@ -199,6 +203,9 @@ impl<'a> Status<'a> {
         };
         let (name, events) = (category.name(), self.recorder.history.events(category));
         write!(out, "category name={name} state={state} events={events}")?;
+        if !Mask::DEFAULT.has(category) {
+            out.write_str(" optional=1")?;
+        }
         if let Some(gap) = coverage.last_gap(category) {
             let (time, reason) = (
                 self.text.time(gap.time),

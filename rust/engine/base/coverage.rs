@@ -6,7 +6,8 @@ use super::{
     drops::{
         Drops,
         Gap,
-        Reason, //
+        Reason,
+        Scope, //
     },
     kinds::Category,
     mask::Mask,
@@ -71,11 +72,17 @@ pub(crate) struct Coverage {
     pub(crate) callers: AtomicU32,
     /// What has objects that the ledger had no room for.
     behind: SharedMask,
+    /// What lacks objects only of tenants that had used up their shares.
+    over_share: SharedMask,
+    /// `over_share` as it was when the present catch-up began.
+    being_found: SharedMask,
     /// Start-up is over. Until then, there is no recording that could have a gap.
     started: AtomicBool,
     pub(crate) drops: Boxed<Drops>,
     /// For each category, the last time at which we may have missed an event.
     gaps: Boxed<[AtomicU64; Category::COUNT]>,
+    /// The same for the events that only the kernel's own objects have.
+    kernel_gaps: Boxed<[AtomicU64; Category::COUNT]>,
 }
 
 impl Coverage {
@@ -88,9 +95,12 @@ impl Coverage {
             stacked: SharedMask::default(),
             callers: AtomicU32::new(0),
             behind: SharedMask::default(),
+            over_share: SharedMask::default(),
+            being_found: SharedMask::default(),
             started: AtomicBool::new(false),
             drops: Boxed::new(|| Ok(Drops::default()))?,
             gaps: Boxed::new(|| Ok([const { AtomicU64::new(Ticks::MAX) }; Category::COUNT]))?,
+            kernel_gaps: Boxed::new(|| Ok(Default::default()))?,
         })
     }
 
@@ -111,43 +121,69 @@ impl Coverage {
     /// These categories have been switched on or off just now.
     pub(crate) fn switched(&self, mask: Mask) {
         if self.started.load(Relaxed) {
-            self.drops.note_gap(mask, None);
+            self.drops.note_gap(Scope::All, mask, None);
         }
     }
 
-    /// There was no room for an object.
-    pub(crate) fn fall_behind(&self, category: Category) {
-        self.behind.add(category.into());
-        self.drops.count(category, Reason::ObjectPool);
+    /// There was no room for an object: at all, or within its tenant's share.
+    pub(crate) fn fall_behind(&self, scope: Scope, category: Category) {
+        match scope {
+            Scope::Tenant => self.over_share.add(category.into()),
+            Scope::All | Scope::Kernel => self.behind.add(category.into()),
+        }
+        self.drops
+            .add(scope, category.into(), Reason::ObjectPool, 1);
     }
 
-    pub(crate) fn is_behind(&self) -> bool {
-        self.behind.get() != Mask::NONE
+    /// What lacks objects now because a tenant had used up its share.
+    pub(crate) fn over_share(&self) -> Mask {
+        self.over_share.get().with(self.being_found.get())
+    }
+
+    /// What lacks objects now, for either reason.
+    pub(crate) fn lacking(&self) -> Mask {
+        self.behind.get().with(self.over_share())
     }
 
     /// Runs `find`, which adds to the ledger the objects that it lacks.
-    pub(crate) fn catch_up<E>(&self, find: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+    pub(crate) fn catch_up(&self, find: impl FnOnce()) {
         let (followed, behind) = (self.followed.get(), self.behind.take());
         let new = followed.without(self.caught_up.get());
         self.caught_up.set(self.caught_up.get().without(behind));
-        find().inspect_err(|_| self.behind.add(behind))?;
+        self.being_found.set(self.over_share.get());
+        self.being_found.add(self.over_share.take());
+        find();
         self.switched(new);
-        self.drops.note_gap(behind, Some(Reason::ObjectPool));
+        let no_room = Some(Reason::ObjectPool);
+        self.drops.note_gap(Scope::All, behind, no_room);
+        self.drops
+            .note_gap(Scope::Tenant, self.being_found.take(), no_room);
         self.caught_up.set(followed);
-        Ok(())
     }
 
-    /// When we were last blind to a category. That is now, for as long as it lacks objects.
-    pub(crate) fn last_gap(&self, category: Category) -> Option<Gap> {
-        let catching_up = self.followed.has(category) && !self.caught_up.has(category);
-        let reason = self.behind.has(category).then_some(Reason::ObjectPool);
-        match catching_up || reason.is_some() {
+    /// When we were last blind to a category within `scope`. That is now, while it lacks objects.
+    pub(crate) fn last_gap_in(&self, scope: Scope, category: Category) -> Option<Gap> {
+        let (lacks_objects, is_catching_up) = match scope {
+            Scope::All => (
+                self.behind.has(category),
+                self.followed.has(category) && !self.caught_up.has(category),
+            ),
+            Scope::Kernel => (false, false),
+            Scope::Tenant => (self.over_share().has(category), false),
+        };
+        match lacks_objects || is_catching_up {
             true => Some(Gap {
                 time: Os::now(),
-                reason,
+                reason: lacks_objects.then_some(Reason::ObjectPool),
             }),
-            false => self.drops.gap(category),
+            false => self.drops.gap(scope, category),
         }
+    }
+
+    /// When we were last blind to any object of a category.
+    pub(crate) fn last_gap(&self, category: Category) -> Option<Gap> {
+        let gaps = Scope::ALL.map(|scope| self.last_gap_in(scope, category));
+        gaps.into_iter().flatten().max_by_key(|gap| gap.time)
     }
 
     fn gaps(&self, mask: Mask) -> impl Iterator<Item = &AtomicU64> {
@@ -164,17 +200,30 @@ impl Coverage {
         self.gaps(mask).for_each(|it| it.store(Ticks::MAX, Relaxed));
     }
 
-    /// This many events of these categories have been lost up to now, on any of their objects.
+    /// This many events of these categories have been lost up to now, on any object in `scope`.
     #[cold]
-    pub(crate) fn missed(&self, mask: Mask, reason: Reason, events: u64) {
-        self.drops.add(mask, reason, events);
-        for gap in self.gaps(mask) {
+    pub(crate) fn missed(&self, scope: Scope, mask: Mask, reason: Reason, events: u64) {
+        self.drops.add(scope, mask, reason, events);
+        let gaps = match scope {
+            Scope::Kernel => &self.kernel_gaps,
+            Scope::All | Scope::Tenant => &self.gaps,
+        };
+        for gap in mask.iter().filter_map(|it| gaps.get(it as usize)) {
             gap.fetch_max(Os::now(), Relaxed);
         }
     }
 
-    pub(crate) fn covered_since(&self, mask: Mask, time: Ticks) -> bool {
+    /// Whether we have seen every event of these categories on processes' objects since `time`.
+    pub(crate) fn processes_covered_since(&self, mask: Mask, time: Ticks) -> bool {
         self.gaps(mask).all(|gap| gap.load(Relaxed) < time)
+    }
+
+    /// The same on all objects.
+    pub(crate) fn covered_since(&self, mask: Mask, time: Ticks) -> bool {
+        let mut kernel_gaps = mask
+            .iter()
+            .filter_map(|it| self.kernel_gaps.get(it as usize));
+        self.processes_covered_since(mask, time) && kernel_gaps.all(|gap| gap.load(Relaxed) < time)
     }
 }
 

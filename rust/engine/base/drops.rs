@@ -45,6 +45,17 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// Whose objects a loss could have touched.
+    Scope {
+        All = "all",
+        /// Only those of the kernel's own code, as when an interrupt made the call that was missed.
+        Kernel = "kernel",
+        /// Only those of the tenant who caused the loss.
+        Tenant = "tenant",
+    }
+}
+
 /// The last time at which we were blind to a category.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gap {
@@ -57,26 +68,30 @@ pub(crate) struct Gap {
 #[repr(align(64))]
 pub(crate) struct Drops {
     counts: [AtomicU64; Reason::COUNT],
-    gaps: [(AtomicU64, AtomicU8); Category::COUNT],
+    gaps: [[(AtomicU64, AtomicU8); Category::COUNT]; Scope::COUNT],
 }
 
 impl Drops {
     /// Counts one event that is lost to the categories in `mask`.
     #[cold]
     pub(crate) fn count(&self, mask: impl Into<Mask>, reason: Reason) {
-        self.add(mask.into(), reason, 1);
+        self.add(Scope::All, mask.into(), reason, 1);
     }
 
     #[inline(never)]
-    pub(crate) fn add(&self, mask: Mask, reason: Reason, events: u64) {
+    pub(crate) fn add(&self, scope: Scope, mask: Mask, reason: Reason, events: u64) {
         if let Some(counter) = self.counts.get(reason as usize) {
             counter.fetch_add(events, Relaxed);
         }
-        self.note_gap(mask, Some(reason));
+        self.note_gap(scope, mask, Some(reason));
     }
 
-    pub(super) fn note_gap(&self, mask: Mask, reason: Option<Reason>) {
-        for (time, why) in mask.iter().filter_map(|it| self.gaps.get(it as usize)) {
+    fn place(&self, scope: Scope, category: Category) -> Option<&(AtomicU64, AtomicU8)> {
+        self.gaps.get(scope as usize)?.get(category as usize)
+    }
+
+    pub(super) fn note_gap(&self, scope: Scope, mask: Mask, reason: Option<Reason>) {
+        for (time, why) in mask.iter().filter_map(|it| self.place(scope, it)) {
             why.store(reason.map_or(u8::MAX, |it| it as u8), Relaxed);
             time.fetch_max(Os::now(), Relaxed);
         }
@@ -87,8 +102,8 @@ impl Drops {
         counter.map_or(0, |it| it.load(Relaxed))
     }
 
-    pub(super) fn gap(&self, category: Category) -> Option<Gap> {
-        let (time, why) = self.gaps.get(category as usize)?;
+    pub(super) fn gap(&self, scope: Scope, category: Category) -> Option<Gap> {
+        let (time, why) = self.place(scope, category)?;
         Some(Gap {
             time: Some(time.load(Relaxed)).filter(|it| *it != 0)?,
             reason: Reason::from_number(why.load(Relaxed).into()),

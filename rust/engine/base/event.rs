@@ -5,6 +5,7 @@
 use super::{
     level::Level,
     named::named_enum,
+    shares::Tenant,
     symbols::{
         Name,
         SiteId,
@@ -29,6 +30,13 @@ pub(crate) const SERIAL_BITS: u32 = 40;
 
 /// A ring keeps a [`Task`] in the rest of the serial's word.
 const TASK_BITS: u32 = u64::BITS - SERIAL_BITS;
+
+/// A ring keeps the id of an event's process above this many bits of the event's number.
+pub(crate) const SEQ_BITS: u32 = u64::BITS - Task::PID_BITS;
+pub(crate) const SEQ_MASK: u64 = (1 << SEQ_BITS) - 1;
+
+/// The bits of a slot's title that tell tenants apart.
+pub(crate) const TENANT_TAG: u64 = 0xff << 56;
 
 named_enum! {
     /// What happened.
@@ -73,7 +81,7 @@ impl Notice {
 #[derive(Clone, Copy)]
 pub(crate) struct PackedStamp<C> {
     pub(crate) time: Ticks,
-    /// The CPU above the [`Task`].
+    /// The id of the process, above the CPU, above the [`Task`].
     pub(crate) actor: u64,
     pub(crate) comm: C,
 }
@@ -81,12 +89,12 @@ pub(crate) struct PackedStamp<C> {
 impl<C: Fn() -> Comm> PackedStamp<C> {
     #[inline(always)]
     pub(crate) fn cpu(&self) -> u32 {
-        (self.actor >> 32) as u32
+        ((self.actor & SEQ_MASK) >> TASK_BITS) as u32
     }
 
     #[inline(always)]
     pub(crate) fn task(&self) -> Task {
-        Task(self.actor as u32)
+        Task(self.actor as u32 & ((1 << TASK_BITS) - 1))
     }
 }
 
@@ -95,7 +103,9 @@ impl PackedStamp<()> {
     pub(crate) fn of(stamp: &Stamp) -> PackedStamp<impl Fn() -> Comm + Copy + '_> {
         PackedStamp {
             time: stamp.time,
-            actor: u64::from(stamp.cpu) << 32 | u64::from(stamp.task.0),
+            actor: u64::from(stamp.process) << SEQ_BITS
+                | u64::from(stamp.cpu) << TASK_BITS
+                | u64::from(stamp.task.0),
             comm: || stamp.comm,
         }
     }
@@ -134,7 +144,7 @@ impl SiteCount {
 pub(crate) struct Label {
     /// Zero for no object.
     pub(crate) serial: u64,
-    /// Its name above its id, as a slot keeps them.
+    /// Its [`TENANT_TAG`] above its name above its id, as a slot keeps them.
     title: u64,
 }
 
@@ -146,13 +156,24 @@ impl Label {
         Self { serial, title }
     }
 
+    /// Marks it as a tenant's, so that other tenants' events leave its last lines in history.
+    pub(crate) fn set_tenant(&mut self, tenant: Tenant) {
+        let tag = u64::from(tenant.queue()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.title = self.title & !TENANT_TAG | tag & TENANT_TAG;
+    }
+
+    /// Takes the serial, the id and the name of `other`, and keeps its own tenant.
+    pub(crate) fn rename(&mut self, other: Self) {
+        (self.serial, self.title) = (other.serial, self.title & TENANT_TAG | other.title);
+    }
+
     pub(crate) fn id(&self) -> Option<u32> {
         (self.title as u32).checked_sub(1)
     }
 
     /// Its own name for a netdev or a driver's object, and otherwise its device's.
     pub(crate) fn name(&self) -> Name {
-        Name((self.title >> 32) as u32)
+        Name(((self.title & !TENANT_TAG) >> 32) as u32)
     }
 
     /// The word that folding compares besides the action.
@@ -224,15 +245,15 @@ impl MessageInfo {
 ///
 /// It has no repeat count: that is the next slot's `seq` less its own.
 #[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct Words<W = u64> {
+pub(crate) struct Words {
     /// How many events the ring had taken before this one.
-    pub(crate) seq: W,
+    pub(crate) seq: u64,
+    pub(crate) process: u32,
     /// The value, the flags below, the [`Op`] and the site.
-    pub(crate) what: W,
+    pub(crate) what: u64,
     /// For an event: time, time of its last repeat, serial and task, id and name, and comm.
     /// Under [`TEXT`]: a piece of the message whose own slot follows.
-    pub(crate) body: [W; 6],
+    pub(crate) body: [u64; 6],
 }
 
 /// On a put: it and the get before it stand for a run of pairs.
@@ -252,6 +273,7 @@ impl Words {
             stamp: Stamp {
                 time,
                 cpu,
+                process: self.process,
                 task: Task(who as u32 & ((1 << TASK_BITS) - 1)),
                 comm: Comm((u128::from(comm_high) << 64 | u128::from(comm_low)).to_le_bytes()),
             },

@@ -68,6 +68,18 @@ impl Category {
     pub(crate) fn has_own_name(self) -> bool {
         self.flags() & OWN_NAME != 0
     }
+
+    /// Every kind that can hold an object of this kind, whether or not its count shows that.
+    pub(crate) fn holders(self) -> Mask {
+        match self {
+            Self::Device | Self::Context => Mask::VERBS,
+            Self::Gid => Mask::of(&[Self::Qp, Self::Ah, Self::Cm]),
+            Self::Netdev => Mask::of(&[Self::Gid]),
+            Self::Qp => Mask::of(&[Self::Mcast]),
+            Self::Xrcd => Mask::of(&[Self::Srq]),
+            _ => self.counted_children(),
+        }
+    }
 }
 
 impl Mask {

@@ -52,6 +52,15 @@ impl<T> Lock<T> {
             _this_cpu: PhantomData,
         }
     }
+
+    /// As `lock`, but it does not wait.
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        Some(Guard {
+            state: Os::try_lock(&self.raw)?,
+            lock: self,
+            _this_cpu: PhantomData,
+        })
+    }
 }
 
 /// # Invariants
@@ -149,7 +158,7 @@ impl<T> ObjectLock<T> {
 
 /// # Invariants
 ///
-/// It is the one that set `lock.taken`.
+/// It is the one that set `lock.taken`, and any `cpu` is what `keep_cpu` returned just before.
 pub(crate) struct ObjectGuard<'a, T> {
     lock: &'a ObjectLock<T>,
     cpu: Option<usize>,
@@ -180,7 +189,8 @@ impl<T> Drop for ObjectGuard<'_, T> {
         Os::note_object_lock(false);
         self.lock.taken.store(false, Release);
         if let Some(cpu) = self.cpu {
-            Os::share_cpu(cpu);
+            // SAFETY: By the type invariant `cpu` came from `keep_cpu`, on this CPU.
+            unsafe { Os::share_cpu(cpu) };
         }
     }
 }

@@ -2,6 +2,7 @@
 
 //! What the rest of the engine is made of: storage, locks, symbols, categories and events.
 
+pub(crate) mod cgroup;
 pub(crate) mod coverage;
 pub(super) mod drops;
 pub(crate) mod event;
@@ -10,6 +11,7 @@ pub(super) mod level;
 pub(super) mod lock;
 pub(super) mod mask;
 pub(super) mod named;
+pub(super) mod shares;
 pub(super) mod storage;
 pub(crate) mod symbols;
 pub(crate) mod text;

@@ -4,6 +4,7 @@
 
 use super::symbols::{
     Name,
+    Piece,
     Symbols, //
 };
 use core::fmt::{
@@ -46,15 +47,27 @@ impl Display for Escaped<'_> {
     }
 }
 
+fn escape_pieces(f: &mut Formatter<'_>, mut pieces: impl Iterator<Item = Piece>) -> Result {
+    let first = pieces.next();
+    Escaped(first.as_ref().map_or(&[], Piece::bytes)).fmt(f)?;
+    pieces.try_for_each(|piece| escape(f, piece.bytes(), false))
+}
+
 /// The text of a name, as [`Escaped`] would give it.
 pub(crate) struct EscapedName<'a>(pub(crate) &'a Symbols, pub(crate) Name);
 
 impl Display for EscapedName<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let mut pieces = self.0.pieces(self.1);
-        let first = pieces.next();
-        Escaped(first.as_ref().map_or(&[], |it| it.bytes())).fmt(f)?;
-        pieces.try_for_each(|it| escape(f, it.bytes(), false))
+        escape_pieces(f, self.0.pieces(self.1))
+    }
+}
+
+/// The same for the path of a cgroup.
+pub(crate) struct EscapedCgroup<'a>(pub(crate) &'a Symbols, pub(crate) Name);
+
+impl Display for EscapedCgroup<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        escape_pieces(f, self.0.cgroup_pieces(self.1))
     }
 }
 

@@ -12,7 +12,8 @@ use super::base::{
         Op,
         PackedStamp,
         Record,
-        SiteCount, //
+        SiteCount,
+        TENANT_TAG, //
     },
     kinds::Category,
     mask::Mask,
@@ -35,6 +36,9 @@ use ring::{
     SLOT_BYTES, //
 };
 
+/// How many types of drivers' objects, or tenants, keep their last lines in a ring.
+const LANES: usize = 8;
+
 pub(crate) struct History {
     /// By CPU, then by category.
     rings: Array<Ring>,
@@ -53,9 +57,13 @@ impl History {
                 Os::relax();
                 let cpu = (index / Category::COUNT) as u32;
                 let ring = Ring::new(cpu, slots, origin)?;
-                match index % Category::COUNT == Category::Driver as usize {
-                    true => ring.with_reserve(cpu),
-                    false => Ok(ring),
+                match Category::from_number(index % Category::COUNT) {
+                    Some(Category::Driver) => ring.with_reserve(cpu, LANES, u64::MAX),
+                    // Small rings are those of hosts with very many CPUs, where memory adds up.
+                    Some(category) if Mask::VERBS.has(category) => {
+                        ring.with_reserve(cpu, (slots / 128).clamp(1, LANES), TENANT_TAG)
+                    }
+                    _ => Ok(ring),
                 }
             })?,
             slots,

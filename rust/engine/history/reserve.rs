@@ -3,19 +3,21 @@
 //! Keeps the last lines of each type of object when another type's events overwrite them.
 //!
 //! All drivers' objects share one ring on each CPU. Without this, one type that has an event for
-//! each request would wipe out the story of all the others.
+//! each request would wipe out the story of all the others. In the rings of processes' objects, the
+//! type is the tenant.
 
 use super::ring::Ring;
-use crate::os::platform::{
-    Array,
-    NoMemory, //
+use crate::{
+    engine::base::total,
+    os::platform::{
+        Array,
+        NoMemory, //
+    }, //
 };
 use core::sync::atomic::{
     AtomicU64,
     Ordering::Relaxed, //
 };
-
-const TYPES: usize = 8;
 
 /// How many more slots one event may look ahead.
 const LOOK_AHEAD: usize = 64;
@@ -31,6 +33,8 @@ pub(crate) struct Reserve {
     /// Each has the title of a type, and its lines under the `seq` that they always had.
     lanes: Array<(AtomicU64, Ring)>,
     lane_slots: u64,
+    /// The bits of a title that tell its type.
+    pub(super) type_mask: u64,
     /// The position in the ring that follows the last line saved, or passed over.
     saved: AtomicU64,
     /// How far the lines are known to be of the same type as the one that is overwritten next.
@@ -39,12 +43,19 @@ pub(crate) struct Reserve {
 
 impl Reserve {
     /// For a ring of so many `slots`.
-    pub(super) fn new(cpu: u32, slots: usize, origin: u64) -> Result<Self, NoMemory> {
+    pub(super) fn new(
+        cpu: u32,
+        slots: usize,
+        origin: u64,
+        lanes: usize,
+        type_mask: u64,
+    ) -> Result<Self, NoMemory> {
         let lane_slots = (slots / 64).max(16);
         let lane = || Ring::new(cpu, lane_slots, origin);
         Ok(Self {
-            lanes: Array::try_new(TYPES, |_| Ok((AtomicU64::new(u64::MAX), lane()?)))?,
+            lanes: Array::try_new(lanes, |_| Ok((AtomicU64::new(u64::MAX), lane()?)))?,
             lane_slots: lane_slots as u64,
+            type_mask,
             saved: AtomicU64::new(origin),
             alike: AtomicU64::new(origin),
         })
@@ -52,6 +63,11 @@ impl Reserve {
 
     pub(super) fn lanes(&self) -> impl Iterator<Item = &Ring> + Clone {
         self.lanes.iter().map(|(_, lane)| lane)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let own = [size_of::<Self>(), self.lanes.bytes()];
+        total(self.lanes().map(Ring::bytes).chain(own))
     }
 
     /// Saves the line that starts at `position`, which is about to be overwritten.
@@ -67,7 +83,12 @@ impl Reserve {
     #[inline(never)]
     fn save_if_late(&self, ring: &Ring, position: u64) {
         let known = Some(self.alike.load(Relaxed)).filter(|it| is_before(position, *it));
-        let alike = ring.end_of_type(position, known.unwrap_or(position), LOOK_AHEAD);
+        let alike = ring.end_of_type(
+            position,
+            known.unwrap_or(position),
+            LOOK_AHEAD,
+            self.type_mask,
+        );
         self.alike.store(alike, Relaxed);
         let first_kept = alike.wrapping_sub(self.lane_slots);
         if is_before(position, first_kept) {
@@ -78,6 +99,7 @@ impl Reserve {
             return;
         };
         self.saved.store(end, Relaxed);
+        let title = title & self.type_mask;
         let own = self.lanes.iter().find(|it| it.0.load(Relaxed) == title);
         let stalest = || self.lanes.iter().min_by_key(|(_, lane)| lane.events());
         if let Some((owner, lane)) = own.or_else(stalest) {

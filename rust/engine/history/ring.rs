@@ -16,6 +16,8 @@ use crate::{
             SiteCount,
             Words,
             PAIRED,
+            SEQ_BITS,
+            SEQ_MASK,
             TEXT,
             TEXT_BYTES, //
         },
@@ -27,6 +29,7 @@ use crate::{
         Boxed,
         Comm,
         NoMemory,
+        Task,
         Ticks, //
     }, //
 };
@@ -45,14 +48,26 @@ use atomic::{
     }, //
 };
 
-pub(super) const SLOT_BYTES: usize = core::mem::size_of::<Words>();
+pub(super) const SLOT_BYTES: usize = core::mem::size_of::<Slot>();
 
 /// Which word of an event's body has its object's name.
 const TITLE: usize = 3;
 
+/// [`Words`] in one cache line.
 #[derive(Default)]
-#[repr(align(64))]
-struct Slot(Words<AtomicU64>);
+#[repr(C, align(64))]
+struct Slot {
+    /// The process, above the low [`SEQ_BITS`] of `seq`.
+    tag: AtomicU64,
+    what: AtomicU64,
+    body: [AtomicU64; 6],
+}
+
+/// A slot's `tag`. The process is in the top bits of `actor`, as in a [`PackedStamp`].
+#[inline(always)]
+fn tag(actor: u64, seq: u64) -> u64 {
+    actor & !SEQ_MASK | seq & SEQ_MASK
+}
 
 #[repr(align(64))]
 pub(crate) struct Ring {
@@ -110,10 +125,15 @@ impl Ring {
         })
     }
 
-    pub(super) fn with_reserve(mut self, cpu: u32) -> Result<Self, NoMemory> {
-        self.reserve = Some(Boxed::new(|| {
-            Reserve::new(cpu, self.slots.len(), self.origin)
-        })?);
+    /// It keeps the last lines of each of `lanes` types, which the bits `type_mask` of a title tell.
+    pub(super) fn with_reserve(
+        mut self,
+        cpu: u32,
+        lanes: usize,
+        type_mask: u64,
+    ) -> Result<Self, NoMemory> {
+        let reserve = || Reserve::new(cpu, self.slots.len(), self.origin, lanes, type_mask);
+        self.reserve = Some(Boxed::new(reserve)?);
         Ok(self)
     }
 
@@ -123,15 +143,13 @@ impl Ring {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let lanes = self
-            .lanes()
-            .map(|it| size_of::<Self>().saturating_add(it.bytes()));
-        lanes.fold(self.slots.bytes(), usize::saturating_add)
+        let reserve = self.reserve.as_deref().map_or(0, Reserve::bytes);
+        reserve.saturating_add(self.slots.bytes())
     }
 
     #[inline(always)]
-    fn slot(&self, position: u64) -> &Words<AtomicU64> {
-        &self.slots.at(position).0
+    fn slot(&self, position: u64) -> &Slot {
+        self.slots.at(position)
     }
 
     /// What each slot holds, in no order. One that is being written can come out garbled.
@@ -141,8 +159,12 @@ impl Ring {
 
     fn read(&self, position: u64) -> Words {
         let slot = self.slot(position);
+        let (tag, events) = (slot.tag.load(Relaxed), self.events.load(Relaxed));
+        // Of all the numbers that end in these bits, it is the one nearest to the ring's count.
+        let distance = (tag.wrapping_sub(events) << Task::PID_BITS) as i64 >> Task::PID_BITS;
         Words {
-            seq: slot.seq.load(Relaxed),
+            seq: events.wrapping_add_signed(distance),
+            process: (tag >> SEQ_BITS) as u32,
             what: slot.what.load(Relaxed),
             body: slot.body.each_ref().map(|it| it.load(Relaxed)),
         }
@@ -159,14 +181,21 @@ impl Ring {
         is_whole.then_some((slot.body[TITLE], end))
     }
 
-    /// For the writer: the first slot from `start` on that is no event with the title of the one at
+    /// For the writer: the first slot from `start` on that is no event of the same type as the one at
     /// `position`. It gives up after `most` slots.
-    pub(super) fn end_of_type(&self, position: u64, start: u64, most: usize) -> u64 {
+    pub(super) fn end_of_type(
+        &self,
+        position: u64,
+        start: u64,
+        most: usize,
+        type_mask: u64,
+    ) -> u64 {
         let title = self.slot(position).body[TITLE].load(Relaxed);
         let written = self.head.load(Relaxed).wrapping_sub(start);
         let slots = (0..written.min(most as u64)).map(|it| self.slot(start.wrapping_add(it)));
         let alike = slots.take_while(|it| {
-            it.body[TITLE].load(Relaxed) == title && it.what.load(Relaxed) & TEXT == 0
+            (it.body[TITLE].load(Relaxed) ^ title) & type_mask == 0
+                && it.what.load(Relaxed) & TEXT == 0
         });
         start.wrapping_add(alike.count() as u64)
     }
@@ -176,34 +205,35 @@ impl Ring {
         // A line's repeats are told by the next slot's `seq`, so a gap needs a slot of its own.
         let events = self.events.load(Relaxed);
         if other.read(position).seq != events {
-            self.store(events, TEXT, [0; 6]);
+            self.store(tag(0, events), TEXT, [0; 6]);
         }
         while position != end {
             let slot = other.read(position);
-            self.store(slot.seq, slot.what, slot.body);
+            let actor = u64::from(slot.process) << SEQ_BITS;
+            self.store(tag(actor, slot.seq), slot.what, slot.body);
             position = position.wrapping_add(1);
         }
         self.events.store(other.read(end).seq, Release);
     }
 
     #[inline(always)]
-    fn append(&self, seq: u64, what: u64, body: [u64; 6]) {
+    fn append(&self, actor: u64, what: u64, body: [u64; 6]) {
         if let Some(reserve) = &self.reserve {
             let next = self.head.load(Relaxed).wrapping_add(1);
-            if self.slot(next).body[TITLE].load(Relaxed) != body[TITLE] {
+            if (self.slot(next).body[TITLE].load(Relaxed) ^ body[TITLE]) & reserve.type_mask != 0 {
                 reserve.save(self, next.wrapping_sub(self.slots.len() as u64));
             }
         }
-        self.store(seq, what, body);
+        self.store(tag(actor, self.events.load(Relaxed)), what, body);
     }
 
     #[inline(always)]
-    fn store(&self, seq: u64, what: u64, body: [u64; 6]) {
+    fn store(&self, tag: u64, what: u64, body: [u64; 6]) {
         let head = self.head.load(Relaxed);
         let slot = self.slot(head);
         // A reader that sees any of these stores must also see the `head` that disowned the slot.
         fence(Release);
-        slot.seq.store(seq, Relaxed);
+        slot.tag.store(tag, Relaxed);
         slot.what.store(what, Relaxed);
         for (to, from) in slot.body.iter().zip(body) {
             to.store(from, Relaxed);
@@ -247,14 +277,14 @@ impl Ring {
             let repeats = what as u32 == recent as u32;
             let pairs = op == Op::Get && what as u32 == (recent >> 32) as u32;
             if repeats || pairs {
-                return self.write_repeat(&label.body(stamp), what, barrier());
+                return self.write_repeat(stamp.actor, &label.body(stamp), what, barrier());
             }
         }
-        self.write_new(who, what, || label.body(stamp));
+        self.write_new(stamp.actor, who, what, || label.body(stamp));
     }
 
     #[inline(always)]
-    fn write_new(&self, who: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
+    fn write_new(&self, actor: u64, who: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
         let run = &self.run;
         run.who.store(who, Relaxed);
         run.recent.store(
@@ -262,17 +292,17 @@ impl Ring {
             Relaxed,
         );
         run.expected.store(0, Relaxed);
-        self.append(self.events.load(Relaxed), what, body());
+        self.append(actor, what, body());
         self.count_event();
     }
 
     /// An event like a recent one, which may begin a run.
     #[cold]
     #[inline(never)]
-    fn write_repeat(&self, body: &[u64; 6], what: u64, barrier: Ticks) {
+    fn write_repeat(&self, actor: u64, body: &[u64; 6], what: u64, barrier: Ticks) {
         match self.begin_run(what as u32, body[0], barrier) {
             true => self.count_event(),
-            false => self.write_new(body[2], what, || *body),
+            false => self.write_new(actor, body[2], what, || *body),
         }
     }
 
@@ -297,7 +327,7 @@ impl Ring {
             last as u32 >> SITE_BITS == Op::Put as u32
                 && slot.what.load(Relaxed) as u32 == action
                 && slot.body[2].load(Relaxed) == run.who.load(Relaxed)
-                && seq.wrapping_sub(slot.seq.load(Relaxed)) == 2
+                && seq.wrapping_sub(slot.tag.load(Relaxed)) & SEQ_MASK == 2
         };
         let began = slot.body[0].load(Relaxed);
         if began <= barrier || !(first == newest || is_pair()) {
@@ -322,7 +352,7 @@ impl Ring {
             for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
                 *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
             }
-            self.append(self.events.load(Relaxed), TEXT, body);
+            self.append(0, TEXT, body);
         }
         self.push(record, || 0);
     }
@@ -347,12 +377,7 @@ impl Ring {
         let unused = (room as u64).saturating_sub(head.wrapping_sub(self.origin)) as usize;
         // Newest first, away from the writer's way round.
         for (offset, to) in slots.iter_mut().enumerate().skip(unused).rev() {
-            let from = self.slot(start.wrapping_add(offset as u64));
-            to.seq = from.seq.load(Relaxed);
-            to.what = from.what.load(Relaxed);
-            for (to, from) in to.body.iter_mut().zip(&from.body) {
-                *to = from.load(Relaxed);
-            }
+            *to = self.read(start.wrapping_add(offset as u64));
         }
         fence(Acquire);
         let written = self.head.load(Relaxed).wrapping_sub(start);

@@ -22,6 +22,7 @@ use crate::{
         },
         kinds::Category,
         mask::Mask,
+        shares::Tenant,
         storage::Link,
         symbols::{
             Name,
@@ -197,14 +198,23 @@ impl Ledger {
     }
 
     /// Records a failure that has no object to show for it.
-    pub(crate) fn fail(&self, category: Category, dev: Name, notice: Notice, site: SiteId) {
+    pub(crate) fn fail(
+        &self,
+        category: Category,
+        dev: Name,
+        tenant: Tenant,
+        notice: Notice,
+        site: SiteId,
+    ) {
         if self.coverage.shown.has(category) {
+            let mut label = Label::new(0, None, dev);
+            label.set_tenant(tenant);
             Os::alone(|| {
                 let record = Record {
                     stamp: Os::stamp(),
                     op: Op::Fail,
                     site,
-                    label: Label::new(0, None, dev),
+                    label,
                     value: notice.pack(),
                 };
                 self.pass_on(category, &record);

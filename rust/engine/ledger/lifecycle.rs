@@ -21,6 +21,10 @@ use super::{
         Process, //
     },
     references::Token,
+    runs::{
+        RunSet,
+        Total, //
+    },
     tally::{
         Key,
         Role, //
@@ -29,12 +33,14 @@ use super::{
 };
 use crate::{
     engine::base::{
-        drops::Reason,
+        drops::{
+            Reason,
+            Scope, //
+        },
         event::Op,
         kinds::Category,
-        mask::Mask,
+        shares::Tenant,
         symbols::{
-            Name,
             Path,
             SiteId,
             StackId, //
@@ -74,6 +80,8 @@ pub(crate) struct Birth<'a> {
     /// The core has failed to put it in its list.
     pub(crate) unlisted: bool,
     pub(crate) details: Details,
+    /// For a module's object that a process's system call makes: the runs of that process.
+    pub(crate) asked_for_by: Option<RunSet>,
 }
 
 impl Birth<'_> {
@@ -84,6 +92,9 @@ impl Birth<'_> {
             && matches!(self.owner, Owner::Module(_))
     }
 }
+
+/// A tenant may have this many times as many live objects as it leaves room for.
+const SHARE_MULTIPLE: u32 = 7;
 
 /// A device holds the netdev of each of its ports, and a switch has a port for each function.
 pub(crate) const PARENTS_MAX: usize = 1024;
@@ -98,15 +109,17 @@ impl Ledger {
 
     fn create_in_graph(&self, birth: &mut Birth<'_>) -> Option<Handle> {
         let graph = &mut *self.graph.lock();
-        if let Some((index, slot, object)) = self.index.find(birth.key) {
+        if let Some((index, slot, mut object)) = self.index.find(birth.key) {
             let serial = object.label.serial;
             if birth.found && object.is_live() {
+                object.set(Object::DOUBTED, false);
                 return Some(Handle { index, serial });
             }
             self.index.remove(slot);
             // The hook that ends a dying object runs after its memory is freed.
             if !object.is(Object::DEAD | Object::DYING) {
-                let (expected, category) = (object.is(Object::FOUND), object.category);
+                let (expected, category) =
+                    (object.is(Object::FOUND | Object::DOUBTED), object.category);
                 drop(object);
                 self.bury(graph, Handle { index, serial }, None);
                 if !expected {
@@ -116,15 +129,12 @@ impl Ledger {
         }
 
         let category = birth.identity.category;
-        let room = graph.taken < self.config.max_objects && birth.key != 0;
-        let Some((index, slot)) = room.then(|| graph.slots.take(&self.index.slots)).flatten()
-        else {
-            graph.was_full |= graph.taken >= self.config.max_objects;
-            self.coverage.fall_behind(category);
-            for parent in birth.parents {
-                self.make_partial(graph, parent.key);
+        let (index, slot) = match self.take_slot(graph, birth) {
+            Ok(taken) => taken,
+            Err(scope) => {
+                self.turn_away(graph, birth, scope);
+                return None;
             }
-            return None;
         };
         graph.taken = graph.taken.wrapping_add(1);
         let child = Child {
@@ -143,14 +153,54 @@ impl Ledger {
         if let Owner::Process(process) = birth.owner {
             let owner = graph.owners.get(&self.owners, process).unwrap_or_else(|| {
                 self.coverage.drops.count(category, Reason::OwnerPool);
+                self.runs.count(process.runs, Total::Missed);
                 0
             });
             object.set_owner(Owner::Process(owner));
+            object.label.set_tenant(process.tenant);
+            self.count_in_share(object, 1);
+        } else if let Some(runs) = birth.asked_for_by {
+            object.set_asked_for_by(runs);
         }
         self.enter_account(graph, object);
         let value = self.add_details(graph, object, &birth.details);
         self.announce((index, slot), object, birth, &stamp, value);
+        if self.runs.active() != RunSet::NONE && !birth.found {
+            self.tell_runs_of_birth(object);
+        }
         Some(Handle { index, serial })
+    }
+
+    /// An error says whose objects there is no room for.
+    fn take_slot(&self, graph: &mut Graph, birth: &Birth<'_>) -> Result<(u32, &Slot), Scope> {
+        let free = self.config.max_objects.saturating_sub(graph.taken);
+        let is_over_share = |process: &Process| {
+            // No share is used up for as long as half of the ledger is free.
+            free < graph.taken
+                && !self
+                    .shares
+                    .usage(process.tenant)
+                    .allows_more(free, SHARE_MULTIPLE)
+        };
+        let lack = match birth.owner {
+            _ if birth.key == 0 => return Err(Scope::Tenant),
+            _ if free == 0 => Scope::All,
+            Owner::Process(process) if is_over_share(process) => Scope::Tenant,
+            _ => return graph.slots.take(&self.index.slots).ok_or(Scope::All),
+        };
+        graph.was_full = true;
+        Err(lack)
+    }
+
+    #[cold]
+    fn turn_away(&self, graph: &Graph, birth: &Birth<'_>, scope: Scope) {
+        self.coverage.fall_behind(scope, birth.identity.category);
+        if let Owner::Process(process) = birth.owner {
+            self.runs.count(process.runs, Total::Missed);
+        }
+        for parent in birth.parents {
+            self.make_partial(graph, parent.key);
+        }
     }
 
     /// Fills in all of a new object that does not need the graph.
@@ -364,6 +414,9 @@ impl Ledger {
         object.set(Object::EVICTED, site.is_none());
         (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
         let value = self.end_details(object);
+        if matches!(object.owner(), Owner::Process(_)) {
+            self.process_object_died(object, site.is_some());
+        }
         if let Some(site) = site {
             self.record(object, &stamp, Op::Destroy, site, value);
             let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
@@ -375,6 +428,18 @@ impl Ledger {
         stamp.cpu
     }
 
+    /// Unless the death was `seen`, we have only lost sight of the object.
+    fn process_object_died(&self, object: &Object, seen: bool) {
+        self.count_in_share(object, -1);
+        if self.runs.active() != RunSet::NONE {
+            self.tell_runs_of_death(object, seen);
+        }
+        if seen && object.is(Object::RECLAIMED) {
+            self.sink
+                .reclaimed(&self.symbols, &|| self.summary(0, object));
+        }
+    }
+
     pub(super) fn bury(
         &self,
         graph: &mut Graph,
@@ -382,7 +447,7 @@ impl Ledger {
         site: Option<SiteId>,
     ) -> Option<()> {
         let (index, slot) = (handle.index, self.index.slots.get(handle.index)?);
-        let type_name = {
+        let (is_drivers, queue) = {
             let object = &mut *slot.lock_within(graph);
             if !object.is_live() || object.label.serial != handle.serial {
                 return None;
@@ -393,25 +458,30 @@ impl Ledger {
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(slot);
             }
-            (object.category == Category::Driver).then(|| object.name())
+            match object.category {
+                Category::Driver => (true, object.name().0),
+                _ => (false, self.tenant(object).map_or(u32::MAX, Tenant::queue)),
+            }
         };
         graph.taken = graph.taken.wrapping_sub(1);
         self.unlink_where(graph, slot, |_| true);
         if site.is_none() {
             return self.free_if_unused(graph, index);
         }
-        self.add_grave(graph, index, type_name)
+        self.add_grave(graph, index, is_drivers, queue)
     }
 
-    /// Puts a dead object in one of the graph's graveyards. Only a driver's has a `type_name`.
+    /// Puts a dead object in one of the graph's graveyards. `queue` is the type of a driver's object, and
+    /// otherwise its tenant.
     pub(super) fn add_grave(
         &self,
         graph: &mut Graph,
         index: u32,
-        type_name: Option<Name>,
+        is_drivers: bool,
+        queue: u32,
     ) -> Option<()> {
-        let graveyard = graph.graveyards.get_mut(usize::from(type_name.is_some()))?;
-        let oldest = graveyard.push(&self.index.slots, index, type_name.unwrap_or(Name::NONE))?;
+        let graveyard = graph.graveyards.get_mut(usize::from(is_drivers))?;
+        let oldest = graveyard.push(&self.index.slots, index, queue)?;
         let slot = self.index.slots.get(oldest)?;
         let mut object = slot.lock_within(graph);
         object.set(Object::EVICTED, true);
@@ -450,13 +520,13 @@ impl Ledger {
         }
     }
 
-    /// Drops the objects whose deaths we will no longer see. May sleep.
-    pub(crate) fn forget_objects(&self, mask: Mask) {
+    /// Drops the objects whose deaths we will not see. May sleep.
+    pub(crate) fn forget_objects(&self, is_lost: impl Fn(&Object) -> bool) {
         self.sweep(|graph, index, slot| {
             let object = slot.lock_within(graph);
-            let (category, serial) = (object.category, object.label.serial);
+            let (is_lost, serial) = (is_lost(&object), object.label.serial);
             drop(object);
-            if mask.has(category) {
+            if is_lost {
                 self.bury(graph, Handle { index, serial }, None);
             }
         });

@@ -134,7 +134,7 @@ impl Ledger {
             return;
         };
         let mut lists = cpu.lists.lock();
-        let oldest = lists.graveyard.push(&self.index.slots, index, name);
+        let oldest = lists.graveyard.push(&self.index.slots, index, name.0);
         if let Some((oldest, slot)) = oldest.and_then(|it| Some((it, self.index.slots.get(it)?))) {
             let object = &mut *slot.object.lock_alone();
             self.index.remove(slot);
@@ -159,8 +159,8 @@ impl Ledger {
         let is_its = |slot: &Slot| slot.object.lock_alone().owner() == Owner::Module(module);
         for cpu in self.locals.cpus.iter() {
             let next = || cpu.lists.lock().graveyard.take(&self.index.slots, is_its);
-            for (index, name) in core::iter::from_fn(next) {
-                self.add_grave(&mut self.graph.lock(), index, Some(name));
+            for (index, key) in core::iter::from_fn(next) {
+                self.add_grave(&mut self.graph.lock(), index, true, key);
                 Os::relax();
             }
         }

@@ -5,7 +5,9 @@
 //! It reaches no verdict. An event that cannot be right comes back as a [`references::Fault`].
 
 pub(crate) mod accounts;
+mod claiming;
 pub(crate) mod details;
+mod doubt;
 pub(super) mod edges;
 pub(super) mod graph;
 mod graveyard;
@@ -19,6 +21,7 @@ mod pairing;
 pub(super) mod programs;
 mod reclaim;
 pub(super) mod references;
+pub(crate) mod runs;
 mod serials;
 pub(super) mod sink;
 mod sites;
@@ -36,6 +39,8 @@ use super::{
             Lock,
             ObjectGuard, //
         },
+        mask::Mask,
+        shares::Shares,
         storage::Table,
         symbols::{
             Name,
@@ -65,6 +70,7 @@ use object::{
     Handle,
     Object, //
 };
+use runs::Runs;
 use serials::Serials;
 use sink::EventSink;
 use tally::TallyPool;
@@ -106,6 +112,9 @@ pub(crate) struct Ledger {
     pub(super) edges: Edges,
     pub(super) graph: Boxed<GraphLock>,
     pub(crate) agent: programs::AgentCounts,
+    pub(crate) runs: Runs,
+    /// How many live objects each tenant has.
+    shares: Shares,
     locals: Locals,
     serials: Boxed<Serials>,
     owners: Table<owners::Entry>,
@@ -145,7 +154,9 @@ impl Ledger {
             index: Index::new(slots, config.max_objects)?,
             edges: Edges::new(slots)?,
             graph: Boxed::new(|| Ok(GraphLock(graph())))?,
-            agent: programs::AgentCounts::default(),
+            agent: programs::AgentCounts::new()?,
+            runs: Runs::new()?,
+            shares: Shares::new()?,
             locals,
             serials: Boxed::holding(Serials::after(config.origin))?,
             owners: Table::new(slots)?,
@@ -188,6 +199,9 @@ impl Ledger {
             self.index.bytes(),
             self.edges.bytes(),
             self.locals.bytes(),
+            self.shares.bytes(),
+            self.agent.bytes(),
+            self.runs.bytes(),
             self.owners.bytes(),
             self.regions.bytes(),
             self.tallies.bytes(),
@@ -208,7 +222,8 @@ impl Ledger {
     /// Whether objects were kept out, and there is enough room now to make looking for them worthwhile.
     pub(crate) fn can_catch_up(&self) -> bool {
         let most = self.config.max_objects;
-        self.coverage.is_behind() && self.live_objects() <= most.saturating_sub(most / 8)
+        self.coverage.lacking() != Mask::NONE
+            && self.live_objects() <= most.saturating_sub(most / 4)
     }
 
     /// Locks the object at `key`, which may be in the graveyard.

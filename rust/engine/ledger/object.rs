@@ -4,6 +4,7 @@
 
 use super::{
     details::Details,
+    runs::RunSet,
     tally::{
         Key,
         Tallies, //
@@ -14,6 +15,7 @@ use crate::{
         event::Label,
         kinds::Category,
         named::named_enum,
+        shares::Tenant,
         symbols::{
             Marker,
             Name,
@@ -27,9 +29,6 @@ use crate::{
         Ticks, //
     }, //
 };
-
-/// Longer cgroup paths are cut.
-pub(crate) const CGROUP_MAX: usize = 200;
 
 /// What an object's count is, and how much of it we see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,37 +55,18 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Process {
     pub(crate) pid: u32,
     pub(crate) netns: u32,
     /// When it started, which tells it from others that have had its pid.
     pub(crate) start: u64,
-    pub(crate) cgroup_id: u64,
     pub(crate) comm: Comm,
-    /// Padded with NULs.
-    pub(crate) cgroup: [u8; CGROUP_MAX],
-}
-
-impl Process {
-    /// As `==`, without comparing the cgroups' paths. An id has the same one for good.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        let key = |it: &Self| (it.pid, it.start, it.netns, it.cgroup_id, it.comm);
-        key(self) == key(other)
-    }
-}
-
-impl Default for Process {
-    fn default() -> Self {
-        Self {
-            pid: 0,
-            netns: 0,
-            start: 0,
-            cgroup_id: 0,
-            comm: Comm::default(),
-            cgroup: [0; CGROUP_MAX],
-        }
-    }
+    /// The path of its cgroup.
+    pub(crate) cgroup: Name,
+    pub(crate) tenant: Tenant,
+    /// The runs that claimed the object when the process made it.
+    pub(crate) runs: RunSet,
 }
 
 /// Whose an object is. The ledger keeps the index of a process, and reports get a copy.
@@ -112,19 +92,22 @@ impl Owner {
 
     /// Whether both are one module, or one process in one cgroup.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        let key = |it: &Process| (it.pid, it.start, it.cgroup_id);
+        let key = |it: &Process| (it.pid, it.start, it.cgroup);
         match (self, other) {
             (Self::Module(ours), Self::Module(theirs)) => ours == theirs,
             (Self::Process(ours), Self::Process(theirs)) => key(ours) == key(theirs),
             _ => false,
         }
     }
-}
 
-impl<P> Owner<P> {
+    pub(crate) fn tenant(&self) -> Option<Tenant> {
+        self.process().map(|process| process.tenant)
+    }
+
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
-        if let Self::Module(name) = self {
-            marker.name(*name);
+        match self {
+            Self::Module(name) => marker.name(*name),
+            Self::Process(process) => marker.name(process.cgroup),
         }
     }
 }
@@ -210,6 +193,7 @@ pub(crate) struct Object {
     pub(crate) finding: u16,
     pub(crate) born: Ticks,
     /// A live object that is [`Self::FAILED`] has no use for these two, and keeps its failure there.
+    /// Any other that is [`Self::ASKED_FOR`] keeps its [`RunSet`] in the first.
     pub(super) died: Ticks,
     pub(super) death_site: SiteId,
 }
@@ -239,10 +223,29 @@ impl Object {
     pub(crate) const UNLISTED: u16 = 1 << 10;
     /// A process owns it.
     const PROCESS: u16 = 1 << 11;
-    /// The kernel destroyed it, because its process ended or closed the device.
+    /// The kernel is destroying it or has done so, because its process ended or closed the device.
     pub(crate) const RECLAIMED: u16 = 1 << 12;
     /// It is a driver's count that has never had an edge, so it can die without the graph lock.
     pub(super) const LOCAL: u16 = 1 << 13;
+    /// A module made it within a process's system call, while some run was going on.
+    const ASKED_FOR: u16 = 1 << 14;
+    /// Its death may have been missed, and the RDMA stack has yet to show that it is still there.
+    pub(crate) const DOUBTED: u16 = 1 << 15;
+
+    pub(super) fn set_asked_for_by(&mut self, runs: RunSet) {
+        self.set(Self::ASKED_FOR, true);
+        self.died = runs.0;
+    }
+
+    /// For a module's live object: the runs of the process in whose system call it was made.
+    pub(super) fn asked_for_by(&self) -> Option<RunSet> {
+        (self.is(Self::ASKED_FOR) && !self.is(Self::DEAD | Self::FAILED))
+            .then_some(RunSet(self.died))
+    }
+
+    pub(super) fn died(&self) -> Option<Ticks> {
+        self.is(Self::DEAD).then_some(self.died)
+    }
 
     pub(crate) fn owner(&self) -> Owner<u32> {
         match self.is(Self::PROCESS) {
@@ -310,9 +313,9 @@ impl Object {
         }
     }
 
+    /// All but those of its owner.
     pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
         self.identity().mark_symbols(marker);
-        self.owner().mark_symbols(marker);
         marker.site(self.site);
         marker.site(self.program);
         marker.site(self.death_site);
@@ -323,7 +326,7 @@ impl Object {
     }
 
     pub(super) fn set_identity(&mut self, identity: &Identity) {
-        self.label = identity.label();
+        self.label.rename(identity.label());
         (self.category, self.dev) = (identity.category, identity.dev);
         if !self.has_details() {
             self.name_or_details = identity.name.0;
@@ -372,6 +375,8 @@ pub(crate) struct Summary {
     pub(crate) program: SiteId,
     pub(crate) details: Details,
     pub(crate) reclaimed: bool,
+    /// As `Ledger::claimants` gives them.
+    pub(crate) runs: Option<RunSet>,
     /// Its slot, where its program's stack can be looked for later.
     pub(crate) index: u32,
 }

@@ -3,12 +3,17 @@
 //! The processes that own objects. Each is dropped with its last object.
 
 use super::{
-    object::Process,
+    object::{
+        Object,
+        Owner,
+        Process, //
+    },
     Ledger, //
 };
 use crate::{
     engine::base::{
         lock::Lock,
+        shares::Tenant,
         storage::{
             FreeList,
             Link,
@@ -32,8 +37,11 @@ const RECENT: usize = 64;
 pub(crate) struct Entry {
     /// How many objects it owns, or the next free entry.
     users: Link,
-    /// A copy that can be read without the lock.
+    /// How many of its objects are live.
+    pub(super) live: Link,
+    /// Copies that can be read without the lock.
     pub(super) pid: Link,
+    tenant: Link,
     process: Lock<Process>,
     /// The sums of its live MRs, as in [`Pinned`]. They change under the graph lock.
     bytes: AtomicU64,
@@ -52,7 +60,9 @@ impl Default for Entry {
     fn default() -> Self {
         Self {
             users: Link::default(),
+            live: Link::default(),
             pid: Link::default(),
+            tenant: Link::default(),
             process: Lock::new(LockClass::Leaf, Process::default()),
             bytes: AtomicU64::new(0),
             unknown: Link::default(),
@@ -63,6 +73,10 @@ impl Default for Entry {
 impl Entry {
     pub(super) fn process(&self) -> Process {
         *self.process.lock()
+    }
+
+    pub(super) fn tenant(&self) -> Tenant {
+        Tenant::from_bits(self.tenant.get())
     }
 
     pub(super) fn count_pinned(&self, bytes: Option<u64>, sign: i32) {
@@ -76,6 +90,21 @@ impl Entry {
 }
 
 impl Ledger {
+    /// Counts a process's object in to its tenant's share, or with a `sign` of -1 out of it. The
+    /// caller holds the graph lock.
+    pub(super) fn count_in_share(&self, object: &Object, sign: i32) {
+        let Owner::Process(index) = object.owner() else {
+            return;
+        };
+        if let Some(entry) = self.owners.get(index) {
+            self.shares.add(entry.tenant(), sign);
+            entry.live.add(sign);
+            if entry.live.get() == 0 {
+                self.symbols.process_has_gone(entry.tenant());
+            }
+        }
+    }
+
     /// The next entry after `index` that pins anything, with its own index. May sleep.
     pub(crate) fn pinned_after(&self, index: u32) -> Option<(u32, Pinned)> {
         (index.checked_add(1)?..=self.owners.len()).find_map(|index| {
@@ -111,13 +140,14 @@ impl Owners {
     pub(crate) fn get(&mut self, table: &Table<Entry>, process: &Process) -> Option<u32> {
         let recent = self.recent.get_mut(process.pid as usize % RECENT)?;
         match table.get(*recent) {
-            Some(entry) if entry.process.lock().is_like(process) => {
+            Some(entry) if *entry.process.lock() == *process => {
                 entry.users.set(entry.users.get().wrapping_add(1));
             }
             _ => {
                 let (index, entry) = self.free.take(table)?;
                 *entry.process.lock() = *process;
                 entry.pid.set(process.pid);
+                entry.tenant.set(process.tenant.bits());
                 entry.users.set(1);
                 *recent = index;
             }

@@ -17,12 +17,17 @@ use crate::{
     engine::base::{
         kinds::Category,
         mask::Mask,
+        shares::{
+            Shares,
+            Tenant, //
+        },
         symbols::{
             ProgramFrame,
             SiteId, //
         }, //
     },
     os::platform::{
+        NoMemory,
         Os,
         Platform, //
     }, //
@@ -30,6 +35,7 @@ use crate::{
 use core::{
     str::FromStr,
     sync::atomic::{
+        AtomicU32,
         AtomicU64,
         Ordering::Relaxed, //
     }, //
@@ -38,9 +44,17 @@ use core::{
 /// The most frames that a program's stack can have.
 const FRAMES: usize = 48;
 
+/// A tenant is in a burst once it has made this many objects in the last second or so, unless others
+/// have made seven times as many.
+const BURST: u32 = 64;
+
 /// How many objects have been given their program's stack, and how many have not, by the reason.
-#[derive(Default)]
 pub(crate) struct AgentCounts {
+    /// The births that the agent has been told of.
+    pub(crate) births: AtomicU64,
+    /// The recent ones, by tenant and in all.
+    recent: Shares,
+    all_recent: AtomicU32,
     pub(crate) stacks: AtomicU64,
     /// The agent fell behind.
     pub(crate) lost: AtomicU64,
@@ -49,8 +63,44 @@ pub(crate) struct AgentCounts {
     pub(crate) no_room: AtomicU64,
 }
 
+impl AgentCounts {
+    pub(super) fn new() -> Result<Self, NoMemory> {
+        Ok(Self {
+            births: AtomicU64::new(0),
+            recent: Shares::new()?,
+            all_recent: AtomicU32::new(0),
+            stacks: AtomicU64::new(0),
+            lost: AtomicU64::new(0),
+            unreadable: AtomicU64::new(0),
+            no_room: AtomicU64::new(0),
+        })
+    }
+
+    /// Notes a birth, and returns whether its tenant is in a burst. The agent has a second ring for
+    /// those births, so that a flood of them overflows no ring that quiet tenants depend on.
+    pub(crate) fn note_birth(&self, tenant: Tenant) -> bool {
+        self.recent.add(tenant, 1);
+        let all = self.all_recent.fetch_add(1, Relaxed);
+        self.recent.usage(tenant).total() > BURST.max(all / 8)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.recent.bytes()
+    }
+
+    /// Lets the recent births count for half as much.
+    pub(crate) fn fade(&self) {
+        if let all @ 1.. = self.all_recent.load(Relaxed) {
+            self.all_recent.store(all / 2, Relaxed);
+            self.recent.fade();
+        }
+    }
+}
+
 /// The stack in a report, for as far as that has been read.
 struct Stack<'a> {
+    /// Whose share its names take.
+    tenant: Tenant,
     frames: [SiteId; FRAMES],
     len: usize,
     last: ProgramFrame<'a>,
@@ -92,23 +142,23 @@ impl Ledger {
         let place = stack.frames.get_mut(stack.len)?;
         *place = self
             .symbols
-            .add_program_frame(&stack.last)
+            .add_program_frame(stack.tenant, &stack.last)
             .unwrap_or_default();
         stack.is_lost |= *place == SiteId::NONE;
         stack.len = stack.len.saturating_add(1);
         Some(*place)
     }
 
-    /// An object that has gone meanwhile needs no stack.
     fn give_stack(&self, handle: Handle, program: Option<SiteId>) {
-        let object = self.index.lock(handle).map(|it| it.1);
-        let is_waiting =
-            |it: &Object| matches!(it.owner(), Owner::Process(_)) && it.program == SiteId::NONE;
-        if let Some(mut object) = object.filter(|it| is_waiting(it)) {
+        // An object that has gone needs no stack, and counts so that every birth is accounted for.
+        if let Some((_, mut object)) = self.index.lock(handle) {
+            if !matches!(object.owner(), Owner::Process(_)) || object.program != SiteId::NONE {
+                return;
+            }
             object.program = program.unwrap_or_default();
-            let count = program.map_or(&self.agent.no_room, |_| &self.agent.stacks);
-            count.fetch_add(1, Relaxed);
         }
+        let count = program.map_or(&self.agent.no_room, |_| &self.agent.stacks);
+        count.fetch_add(1, Relaxed);
     }
 
     /// Returns `None` if the line makes no sense.
@@ -116,12 +166,13 @@ impl Ledger {
         let mut fields = line.split(|it| *it == b'\t');
         match fields.next()? {
             b"" => {}
+            b"tenant" => stack.tenant = Tenant::from_bits(number(fields.next()?)?),
             b"at" => drop(self.read_frame(stack, fields)?),
             b"lead" => stack.lead = Some(self.read_frame(stack, fields)?),
             b"for" => {
                 let (lead, frames) = (stack.lead?, stack.frames.get(..stack.len)?);
-                let program =
-                    (!stack.is_lost).then(|| self.symbols.add_program_stack(lead, frames));
+                let program = (!stack.is_lost)
+                    .then(|| self.symbols.add_program_stack(stack.tenant, lead, frames));
                 for field in fields {
                     self.give_stack(handle(field)?, program.flatten());
                 }
@@ -141,6 +192,7 @@ impl Ledger {
     /// To a collection of symbols this has to count as one event.
     pub(crate) fn read_report(&self, text: &[u8]) -> Result<(), u32> {
         let mut stack = Stack {
+            tenant: Tenant::default(),
             frames: [SiteId::NONE; FRAMES],
             len: 0,
             last: ProgramFrame::default(),
@@ -160,16 +212,11 @@ impl Ledger {
         }
     }
 
-    /// Says that the kernel has destroyed a process's object, unless that still lives.
-    pub(crate) fn set_reclaimed(&self, handle: Handle, tell_sink: bool) {
-        let Some((_, mut object)) = self.index.lock(handle) else {
-            return;
-        };
-        if !object.is_live() && matches!(object.owner(), Owner::Process(_)) {
-            object.set(Object::RECLAIMED, true);
-            if tell_sink {
-                self.sink
-                    .reclaimed(&self.symbols, &self.summary(handle.index, &object));
+    /// Says that the kernel is about to destroy a process's object for it, or has failed to.
+    pub(crate) fn set_reclaiming(&self, handle: Handle, is_reclaiming: bool) {
+        if let Some((_, mut object)) = self.index.lock(handle) {
+            if object.is_live() && matches!(object.owner(), Owner::Process(_)) {
+                object.set(Object::RECLAIMED, is_reclaiming);
             }
         }
     }

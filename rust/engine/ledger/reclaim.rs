@@ -31,13 +31,16 @@ use crate::{
 };
 
 impl Ledger {
-    /// Marks the symbols of objects, live or dead, and of accounts. May sleep.
+    /// Marks the symbols of objects, live or dead, of runs and of accounts. May sleep.
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
         let high = self.graph.lock().slots.high();
         for slot in (1..=high).filter_map(|it| self.index.slots.get(it)) {
             Os::relax();
-            slot.object.lock().mark_symbols(marker);
+            let object = slot.object.lock();
+            object.mark_symbols(marker);
+            self.owner(&object).mark_symbols(marker);
         }
+        self.runs.mark_symbols(marker);
         for (_, account) in self.accounts.after(0) {
             marker.name(account.dev());
             marker.name(account.owner());

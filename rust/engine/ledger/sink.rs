@@ -47,7 +47,7 @@ pub(crate) trait EventSink: Sync {
     fn message(&self, _: &Symbols, _: Category, _: &Record, _text: &[u8]) {}
 
     /// The kernel has destroyed a process's object for it. Called with the object locked.
-    fn reclaimed(&self, _: &Symbols, _: &Summary) {}
+    fn reclaimed(&self, _: &Symbols, _describe: &dyn Fn() -> Summary) {}
 }
 
 impl Ledger {

@@ -5,7 +5,10 @@
 use super::Ledger;
 use crate::{
     engine::base::{
-        drops::Reason,
+        drops::{
+            Reason,
+            Scope, //
+        },
         mask::Mask,
         symbols::{
             is_core,
@@ -62,7 +65,8 @@ impl Ledger {
     /// For what blame depends on. Without it, an event is paired wrongly, or has no owner.
     fn or_miss<T: Default>(&self, id: Option<T>) -> T {
         id.unwrap_or_else(|| {
-            self.coverage.missed(Mask::ALL, Reason::Names, 1);
+            self.coverage
+                .missed(Scope::All, Mask::ALL, Reason::Names, 1);
             T::default()
         })
     }

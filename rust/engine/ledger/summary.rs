@@ -11,20 +11,29 @@ use super::{
         Owner,
         Summary, //
     },
+    runs::RunSet,
     Ledger, //
 };
 use crate::engine::base::{
-    kinds::Category,
     mask::Mask,
+    shares::Tenant,
     symbols::is_core, //
 };
 
 impl Ledger {
+    /// Whether we have seen every event of these categories that could bear on the object.
+    fn is_covered(&self, object: &Object, mask: Mask) -> bool {
+        match object.owner() {
+            Owner::Process(_) => self.coverage.processes_covered_since(mask, object.born),
+            Owner::Module(_) => self.coverage.covered_since(mask, object.born),
+        }
+    }
+
     pub(crate) fn balance(&self, object: &Object) -> Balance {
         let needed = Mask::of(&[object.category]).with(object.category.counted_children());
         if object.count == Count::Open {
             Balance::Open
-        } else if object.is(Object::PARTIAL) || !self.coverage.covered_since(needed, object.born) {
+        } else if object.is(Object::PARTIAL) || !self.is_covered(object, needed) {
             Balance::Partial
         } else {
             Balance::Exact
@@ -33,12 +42,8 @@ impl Ledger {
 
     /// Whether the object may have a child or a reference that we failed to see.
     pub(crate) fn may_lack_holders(&self, object: &Object) -> bool {
-        let holders = match object.category {
-            Category::Device | Category::Context => Mask::VERBS,
-            category => category.counted_children(),
-        };
-        let needed = holders.with(object.category.into());
-        object.is(Object::PARTIAL) || !self.coverage.covered_since(needed, object.born)
+        let needed = object.category.holders().with(object.category.into());
+        object.is(Object::PARTIAL) || !self.is_covered(object, needed)
     }
 
     pub(crate) fn owner(&self, object: &Object) -> Owner {
@@ -59,13 +64,25 @@ impl Ledger {
         }
     }
 
+    /// The tenant of a process's object.
+    pub(crate) fn tenant(&self, object: &Object) -> Option<Tenant> {
+        match object.owner() {
+            Owner::Process(index) => self.owners.get(index).map(|entry| entry.tenant()),
+            Owner::Module(_) => None,
+        }
+    }
+
+    pub(crate) fn tenant_of(&self, handle: Handle) -> Option<Tenant> {
+        self.tenant(&self.index.lock(handle)?.1)
+    }
+
     /// `object` is in the slot at `index`.
     pub(crate) fn summary(&self, index: u32, object: &Object) -> Summary {
         Summary {
             identity: object.identity(),
             owner: self.owner(object),
             born: object.born,
-            died: object.is(Object::DEAD).then_some(object.died),
+            died: object.died(),
             death_site: object.death_site,
             failure: object.failure(),
             found: object.is(Object::FOUND),
@@ -74,7 +91,10 @@ impl Ledger {
             stack: object.stack,
             program: object.program,
             details: self.details(object),
-            reclaimed: object.is(Object::RECLAIMED),
+            reclaimed: object.is(Object::RECLAIMED) && !object.is_live(),
+            runs: (self.runs.active() != RunSet::NONE)
+                .then(|| self.claimants(object))
+                .flatten(),
             index,
         }
     }

@@ -11,6 +11,10 @@ use super::{
     object::Handle,
     Ledger, //
 };
+use crate::os::platform::{
+    Os,
+    Platform, //
+};
 
 /// How many children are looked at under one hold of the graph lock.
 const BATCH: usize = 12;
@@ -23,6 +27,8 @@ pub(crate) struct Walk<'a> {
     ledger: &'a Ledger,
     /// The parent's index and slot, and the bookmark. `None` if there are no children.
     place: Option<(u32, &'a Slot, u32)>,
+    /// Other tasks may run between two batches.
+    pub(crate) may_sleep: bool,
 }
 
 impl Ledger {
@@ -40,6 +46,7 @@ impl Ledger {
         Ok(Walk {
             ledger: self,
             place,
+            may_sleep: false,
         })
     }
 }
@@ -52,6 +59,9 @@ impl Walk<'_> {
     ) -> Option<T> {
         let (ledger, (_, parent, bookmark)) = (self.ledger, self.place?);
         loop {
+            if self.may_sleep {
+                Os::relax();
+            }
             let graph = ledger.graph.lock();
             for _ in 0..BATCH {
                 let edge = ledger.edges.pass(&graph, parent, bookmark)?;

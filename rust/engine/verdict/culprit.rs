@@ -133,7 +133,9 @@ fn suspects<'a>(
     first: Option<Group>,
 ) -> Option<(Suspect<'a>, Option<SiteId>)> {
     let (facts, owner) = (&finding.facts, &finding.facts.subject.owner);
-    let end = chain_end(finding, first);
+    // What is merely on a device does not hold its count, and the true holder came before we did.
+    let is_bystander = facts.is_older && facts.only.is_none() && facts.blocker == Blocker::Holders;
+    let end = chain_end(finding, first).filter(|_| !is_bystander);
     let holder = end.map(|it| Suspect::holder(symbols, facts, it));
     let suspect = match (facts.blocker, facts.headline.kind, holder) {
         (Blocker::Provider(call), ..) => Suspect::at(owner, call, Basis::Provider),

@@ -2,7 +2,7 @@
 
 //! Finds the holders of a finding's object while they are still there.
 //!
-//! Every child is looked at, and only then is the list shortened.
+//! A worker looks at every child, and only then shortens the list. A hook looks at a few.
 
 use super::{
     draft::Draft,
@@ -56,6 +56,28 @@ const SECOND_LIST: usize = 4;
 /// So only this many of them are listed.
 const BYSTANDERS: u32 = 16;
 
+/// How many children a hook looks at, since it runs with preemption off.
+const SAMPLE: u32 = 16;
+
+/// Who is gathering the evidence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gatherer {
+    Hook,
+    /// It may sleep.
+    Worker,
+}
+
+/// What gathering has learnt, beside the lines that it has put in the draft.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Evidence {
+    /// The subject's most suspect children.
+    pub(super) first: Option<Group>,
+    /// How many children the subject had at the time of the fault, as far as they are still there.
+    pub(super) children: u32,
+    /// Some children were not looked at, for lack of time.
+    pub(super) is_sample: bool,
+}
+
 /// Gathers the holders of an object into a draft.
 struct Search<'a> {
     ledger: &'a Ledger,
@@ -63,8 +85,10 @@ struct Search<'a> {
     listed: usize,
     /// Lines that are kept for holders which come later.
     reserved: usize,
-    /// The subject's most suspect children.
-    first: Option<Group>,
+    gatherer: Gatherer,
+    /// How many more children may be looked at.
+    budget: u32,
+    evidence: Evidence,
     /// If a client's `remove` hangs, its module. What others hold then is no cause of that.
     only: Option<Name>,
 }
@@ -153,23 +177,32 @@ impl Search<'_> {
             return;
         };
         groups.clear();
-        let most = match finding.facts.is_wrong_count() {
+        let is_wrong_count = finding.facts.is_wrong_count();
+        let most = match is_wrong_count {
             true if depth == 0 => BYSTANDERS,
             true => 0,
-            false => u32::MAX,
+            false => self.budget,
         };
+        self.budget = self.budget.saturating_sub(count);
+        self.evidence.is_sample |= count > most && !is_wrong_count;
         groups.omitted = count.saturating_sub(most);
         let Ok(mut walk) = ledger.walk(parent) else {
             (groups.omitted, finding.facts.partial) = (count, true);
             return;
         };
-        let mut left = most;
+        walk.may_sleep = self.gatherer == Gatherer::Worker;
+        let (mut left, mut at_fault) = (most, groups.omitted);
         walk.find(|edge, slot| {
             let Some(fewer) = left.checked_sub(1) else {
                 return Some(());
             };
             left = fewer;
             let object = slot.object.lock();
+            // A child that was found is older than its `born` says.
+            if object.born > finding.facts.time && !object.is(Object::FOUND) {
+                return None;
+            }
+            at_fault = at_fault.saturating_add(1);
             // A device's GID entries and pool elements go only after it does.
             let fixture = edge.hold() == Hold::Member && Mask::FIXTURES.has(object.category);
             let relevant = finding.facts.only.is_none_or(|it| it == object.category);
@@ -183,6 +216,9 @@ impl Search<'_> {
             }
             None
         });
+        if depth == 0 {
+            self.evidence.children = at_fault;
+        }
     }
 
     #[inline(never)]
@@ -203,7 +239,7 @@ impl Search<'_> {
         self.omit(omitted);
         for (index, later) in (0..len).rev().enumerate() {
             let group = self.draft.groups.get(level)?.get(index)?;
-            self.first.get_or_insert(group);
+            self.evidence.first.get_or_insert(group);
             // Whatever holds a device's member is a member too, and has a line of its own.
             let goes_deeper = level < LEVELS - 1 && group.hold != Hold::Member;
             if self.list_group(&group, depth) && goes_deeper {
@@ -247,8 +283,14 @@ impl Search<'_> {
     }
 }
 
-/// Fills in the holders and the last events of a draft's subject. Returns its most suspect children.
-pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Option<Group> {
+/// Fills in the holders and the last events of a draft's subject. Returns `None` if it has no
+/// holders of interest.
+pub(super) fn gather(
+    ledger: &Ledger,
+    subject: Handle,
+    draft: &mut Draft,
+    gatherer: Gatherer,
+) -> Option<Evidence> {
     let only = match draft.finding.facts.blocker {
         Blocker::Holders => None,
         Blocker::Provider(_) | Blocker::Events(_) => return None,
@@ -263,14 +305,19 @@ pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Opt
         draft,
         listed: 0,
         reserved: 0,
-        first: None,
+        gatherer,
+        budget: match gatherer {
+            Gatherer::Hook => SAMPLE,
+            Gatherer::Worker => u32::MAX,
+        },
+        evidence: Evidence::default(),
         only,
     };
     let (children, by_sites) = search.holders(subject, 0)?;
     if only.is_none() && search.draft.finding.facts.subject.balance == Some(Balance::Open) {
         search.settled_sites(subject, &children);
     }
-    let first = search.first;
+    let evidence = search.evidence;
 
     let (finding, worksheet) = (&mut draft.finding, &mut draft.worksheet);
     let counted =
@@ -289,5 +336,5 @@ pub(super) fn gather(ledger: &Ledger, subject: Handle, draft: &mut Draft) -> Opt
     worksheet.look_up(&ledger.symbols);
     let events = finding.events.iter_mut().zip(worksheet.events());
     events.for_each(|(place, tally)| *place = Some(tally));
-    first
+    Some(evidence)
 }

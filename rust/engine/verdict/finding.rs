@@ -8,6 +8,7 @@ use crate::{
         base::{
             kinds::Category,
             named::named_enum,
+            shares::Tenant,
             symbols::{
                 Marker,
                 Name,
@@ -22,6 +23,7 @@ use crate::{
                 Owner,
                 Summary, //
             },
+            runs::RunSet,
             tally::Tally, //
         }, //
     },
@@ -210,9 +212,11 @@ pub(crate) struct Life {
     pub(crate) last: Ticks,
     /// For a wait, when it ended.
     pub(crate) ended: Option<Ticks>,
-    /// The latest that any of its cgroup's findings happened, of those that are not kept.
+    /// The latest that any of its tenant's findings happened, of those that are not kept.
     pub(crate) lost: Option<Ticks>,
     pub(crate) rise: Option<Rise>,
+    /// The runs that it has counted for, as they stood when it last happened.
+    pub(crate) runs: RunSet,
 }
 
 /// All of a finding but its lists.
@@ -230,6 +234,8 @@ pub(crate) struct Facts {
     /// For a wait, the function that waits.
     pub(crate) waits_in: &'static str,
     pub(crate) blocker: Blocker,
+    /// It is a wait that began before the recording did.
+    pub(crate) is_older: bool,
     /// For a growth of references, their call path.
     pub(super) rising: Option<SiteId>,
     /// It was counted earlier, when there was no room to keep it.
@@ -273,12 +279,14 @@ impl Facts {
                 ended: None,
                 lost: None,
                 rise: None,
+                runs: RunSet::NONE,
             },
             noticer: Stamp::default(),
             site: SiteId::NONE,
             ancestors: [0; ANCESTORS],
             waits_in: "",
             blocker: Blocker::Holders,
+            is_older: false,
             rising: None,
             is_retry: false,
             only: None,
@@ -304,11 +312,9 @@ impl Facts {
             && (!ours.provoked || self.subject.owner.is_same(&earlier.subject.owner))
     }
 
-    /// The cgroup whose share of the store it takes. `None` for one of the kernel's.
-    pub(super) fn tenant(&self) -> Option<u64> {
-        self.headline
-            .provoked
-            .then(|| tenant_of(&self.subject.owner))
+    /// Whose share of the store it takes.
+    pub(super) fn claimant(&self) -> Claimant {
+        Claimant::new(self.headline.provoked, self.subject.owner.tenant())
     }
 
     /// A get or a put has found the fault, so no holder is to blame for it.
@@ -323,8 +329,24 @@ impl Facts {
     }
 }
 
-pub(super) fn tenant_of(owner: &Owner) -> u64 {
-    owner.process().map_or(0, |it| it.cgroup_id)
+/// Whose a finding is, when there may be no room for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Claimant {
+    Kernel,
+    /// It is the kernel's finding, about an object of this tenant's.
+    KernelFor(Tenant),
+    /// A process of this tenant provoked it.
+    Tenant(Tenant),
+}
+
+impl Claimant {
+    pub(super) fn new(provoked: bool, owner: Option<Tenant>) -> Self {
+        match (provoked, owner) {
+            (true, owner) => Self::Tenant(owner.unwrap_or_default()),
+            (false, Some(owner)) => Self::KernelFor(owner),
+            (false, None) => Self::Kernel,
+        }
+    }
 }
 
 pub(crate) struct Finding {
@@ -366,13 +388,18 @@ impl Finding {
     }
 
     /// Its copies of objects.
-    pub(super) fn summaries(&mut self) -> impl Iterator<Item = &mut Summary> {
+    pub(crate) fn summaries(&mut self) -> impl Iterator<Item = &mut Summary> {
         let holders = self.holders.iter_mut().map_while(Option::as_mut);
         let children = holders.filter_map(|it| match &mut it.holding {
             Holding::Child { child, .. } => Some(child),
             Holding::Site(_) => None,
         });
         children.chain([&mut self.facts.subject])
+    }
+
+    pub(super) fn clear_lists(&mut self) {
+        self.holders.iter_mut().for_each(|holder| *holder = None);
+        self.events.iter_mut().for_each(|event| *event = None);
     }
 
     /// Zero for a free place in the store.

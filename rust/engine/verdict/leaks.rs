@@ -280,7 +280,7 @@ impl Checks<'_> {
             }
         }
         self.ledger.index.lock(subject)?.1.set(Object::LEAKED, true);
-        self.file(Type::Leak, Some(subject), SiteId::NONE, &|facts| {
+        self.file_whole(Type::Leak, Some(subject), SiteId::NONE, &|facts| {
             facts.headline.when = Some(When::Unload);
             facts.leaver = Some(module);
         });

@@ -10,8 +10,8 @@
 use super::{
     filing::Fate,
     finding::{
-        tenant_of,
         Blocker,
+        Claimant,
         Type,
         Unacknowledged,
         ANCESTORS, //
@@ -24,6 +24,7 @@ use crate::{
             drops::Reason,
             lock::Lock,
             mask::Mask,
+            shares::Usage,
             symbols::Marker, //
         },
         ledger::object::{
@@ -96,16 +97,16 @@ impl LibraryWaits {
             return;
         };
         let mut entries = self.0.lock();
-        let (thread, tenant) = (Os::stamp(), tenant_of(&object.owner));
+        let (thread, tenant) = (Os::stamp(), object.owner.tenant().unwrap_or_default());
         // Whatever this thread waited for earlier is over.
         for place in entries.iter_mut() {
             let earlier = place.take_if(|it| it.thread.task == thread.task);
             checks.end_stuck(earlier.and_then(|it| it.finding), true);
         }
-        // As with findings, a cgroup takes no more places than it leaves.
-        let used = || entries.iter().flatten();
-        let own = used().filter(|it| tenant_of(&it.object.owner) == tenant);
-        let has_share = own.count() < THREADS.saturating_sub(used().count());
+        let used = entries.iter().flatten();
+        let free = THREADS.saturating_sub(used.clone().count()) as u32;
+        let holders = used.filter_map(|entry| entry.object.owner.tenant());
+        let has_share = Usage::among(tenant, holders).allows_more(free, 1);
         let Some(place) = entries.iter_mut().find(|it| has_share && it.is_none()) else {
             return checks
                 .ledger
@@ -161,7 +162,7 @@ impl LibraryWaits {
             return None;
         }
         entry.absences = 0;
-        let tenant = Some(tenant_of(&entry.object.owner));
+        let tenant = Claimant::new(true, entry.object.owner.tenant());
         let is_due = match entry.finding {
             None => true,
             Some(Fate::NoRoom) => checks.findings.lock().place(Type::Stuck, tenant).is_some(),
@@ -171,7 +172,7 @@ impl LibraryWaits {
     }
 
     fn report(&self, checks: Checks<'_>, index: usize, entry: &Entry) {
-        let fate = checks.file(Type::Stuck, None, entry.object.death_site, &|facts| {
+        let fate = checks.file_whole(Type::Stuck, None, entry.object.death_site, &|facts| {
             (facts.subject, facts.noticer) = (entry.object, entry.thread);
             (facts.waits_in, facts.ancestors) = (entry.wait.function, entry.ancestors);
             facts.blocker = Blocker::Events(entry.wait.events);

@@ -201,8 +201,9 @@ impl Checks<'_> {
             .then(|| (life.watched, life.search) = (handle, 0))
     }
 
-    /// The objects of these categories are about to be dropped from the ledger, alive. May sleep.
-    pub(crate) fn lose_sight(&self, mask: Mask) {
+    /// Objects of these categories are about to be dropped from the ledger, alive. `is_lost` says
+    /// whether the object that a finding watches is among them. May sleep.
+    pub(crate) fn lose_sight(&self, mask: Mask, is_lost: impl Fn(Option<Handle>) -> bool) {
         self.review();
         for facts in self.findings.lock().all() {
             let (life, category) = (&mut facts.life, facts.headline.subject.category);
@@ -210,7 +211,7 @@ impl Checks<'_> {
             match life.until {
                 _ if life.status != Status::Open => {}
                 Until::WaitEnds | Until::Cleared => {}
-                _ if mask.has(category) => life.status = Status::Unknown,
+                _ if mask.has(category) && is_lost(life.watched) => life.status = Status::Unknown,
                 Until::ChildrenGo if lacks_children => life.status = Status::Unknown,
                 Until::ObjectIsFree if lacks_children => life.until = Until::ObjectDies,
                 _ => {}

@@ -2,6 +2,7 @@
 
 //! Draws findings from the ledger, and says who is to blame.
 
+mod backlog;
 pub(super) mod checks;
 pub(crate) mod claims;
 mod credit;

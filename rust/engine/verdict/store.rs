@@ -2,12 +2,14 @@
 
 //! Keeps the findings, and decides which one makes room for another.
 //!
-//! An open finding never does. The kernel's findings have one shelf, and the refusals that any
-//! process can provoke have another, of which each cgroup gets only a share.
+//! A finding that is still open is never removed to make room. The kernel's findings have one shelf,
+//! and the refusals that any process can provoke have another, of which each tenant gets a share.
 
 use super::{
+    backlog::Backlog,
     draft::Drafts,
     finding::{
+        Claimant,
         Facts,
         Finding,
         Headline,
@@ -23,13 +25,21 @@ use crate::{
                 Guard,
                 Lock, //
             },
+            shares::{
+                Shares,
+                Tenant,
+                Usage, //
+            },
             symbols::{
                 Marker,
                 Symbols, //
             },
             total, //
         },
-        ledger::Config, //
+        ledger::{
+            runs::Runs,
+            Config, //
+        }, //
     },
     os::platform::{
         Array,
@@ -40,7 +50,13 @@ use crate::{
         Ticks, //
     }, //
 };
-use core::ops::Range;
+use core::{
+    ops::Range,
+    sync::atomic::{
+        AtomicU64,
+        Ordering::Relaxed, //
+    }, //
+};
 
 pub(super) struct Store {
     /// The processes' shelf, then the kernel's.
@@ -50,8 +66,10 @@ pub(super) struct Store {
     made: u64,
     /// By type, with repeats, kept or not.
     totals: [u64; Type::COUNT],
-    /// As [`Life::lost`], for the kernel's findings and for cgroups that have none kept.
+    /// As [`Life::lost`], for the kernel's findings and for tenants that have none kept.
     lost: Option<Ticks>,
+    /// How many places each tenant has on the processes' shelf.
+    shares: Shares,
     pub(super) searches: u32,
 }
 
@@ -82,6 +100,7 @@ impl Store {
             made: 0,
             totals: [0; Type::COUNT],
             lost: None,
+            shares: Shares::new()?,
             searches: 0,
         })
     }
@@ -94,50 +113,59 @@ impl Store {
         range.clone().zip(self.kept.get(range).unwrap_or(&[]))
     }
 
-    /// Waits and the other types can each have `limit` open, so neither can shut the other out.
-    fn kernel_place(&self, kind: Type) -> Option<usize> {
+    /// Waits and the other types can each have `limit` open, so neither can shut the other out. The
+    /// findings about one tenant's objects can have half of that.
+    fn kernel_place(&self, kind: Type, owner: Option<Tenant>) -> Option<usize> {
         let is_open = |(_, it): &(usize, &Finding)| it.facts.life.status == Status::Open;
         let is_rival = |(_, it): &(usize, &Finding)| {
             (it.facts.headline.kind == Type::Stuck) == (kind == Type::Stuck)
         };
-        let rivals = self.shelf(false).filter(is_open).filter(is_rival).count();
+        let rivals = self.shelf(false).filter(is_open).filter(is_rival);
+        let free = self.limit.saturating_sub(rivals.clone().count()) as u32;
+        let owners = rivals.filter_map(|(_, rival)| rival.facts.subject.owner.tenant());
+        let usage = owner.map_or(Usage::default(), |owner| Usage::among(owner, owners));
         let others = self.shelf(false).filter(|it| !is_open(it));
         let least = others.min_by_key(|(_, it)| worth(it))?;
-        (rivals < self.limit).then_some(least.0)
+        usage.allows_more(free, 1).then_some(least.0)
     }
 
-    /// A cgroup gets another place while it has fewer than it would leave to the rest: the first
-    /// gets half of them at most, the next a fourth, and so on. Otherwise it reuses its own. It
-    /// does so too once it has an eighth, unless a place is free.
-    fn tenant_place(&self, tenant: u64) -> Option<usize> {
-        let (mut own, mut room) = (0usize, 0usize);
-        let (mut own_least, mut other_least) = (None, None);
+    /// A tenant that is within its share takes a free place. With none free it takes the place of
+    /// another's resolved finding, from those who have many first; but once it has an eighth of the
+    /// shelf, it would rather reuse its own. A tenant that is past its share can only reuse its own.
+    fn tenant_place(&self, tenant: Tenant) -> Option<usize> {
+        let has_few = |tenant| (self.shares.usage(tenant).total() as usize) < self.limit / 8;
+        let (mut room, mut own_least, mut other_least) = (0u32, None, None);
         for (index, finding) in self.shelf(true) {
-            let is_own = finding.number() != 0 && finding.facts.tenant() == Some(tenant);
-            own = own.saturating_add(is_own.into());
             if finding.facts.life.status == Status::Open {
                 continue;
             }
-            room = room.saturating_add((!is_own).into());
-            let least: &mut Option<(usize, &Finding)> = match is_own {
-                true => &mut own_least,
-                false => &mut other_least,
+            let holder = finding.facts.subject.owner.tenant().unwrap_or_default();
+            let is_used = finding.number() != 0;
+            let (least, is_spared) = match is_used && holder.is_kin(tenant) {
+                true => (&mut own_least, holder != tenant),
+                false => {
+                    room = room.saturating_add(1);
+                    (&mut other_least, is_used && has_few(holder))
+                }
             };
-            if least.is_none_or(|(_, least)| worth(finding) < worth(least)) {
-                *least = Some((index, finding));
+            let candidate = (is_used, is_spared, worth(finding), index);
+            if least.as_ref().is_none_or(|least| candidate < *least) {
+                *least = Some(candidate);
             }
         }
-        let may_grow = |(_, other): &(usize, &Finding)| {
-            own < room && (other.number() == 0 || own < self.limit / 8 || own_least.is_none())
-        };
-        Some(other_least.filter(may_grow).or(own_least)?.0)
+        let may_grow = self.shares.usage(tenant).allows_more(room, 1);
+        let other = other_least.filter(|(is_used, ..)| {
+            may_grow && (!is_used || has_few(tenant) || own_least.is_none())
+        });
+        other.or(own_least).map(|(.., index)| index)
     }
 
     /// Where a new finding would go.
-    pub(super) fn place(&self, kind: Type, tenant: Option<u64>) -> Option<usize> {
-        match tenant {
-            Some(tenant) => self.tenant_place(tenant),
-            None => self.kernel_place(kind),
+    pub(super) fn place(&self, kind: Type, claimant: Claimant) -> Option<usize> {
+        match claimant {
+            Claimant::Kernel => self.kernel_place(kind, None),
+            Claimant::KernelFor(owner) => self.kernel_place(kind, Some(owner)),
+            Claimant::Tenant(tenant) => self.tenant_place(tenant),
         }
     }
 
@@ -148,10 +176,11 @@ impl Store {
         }
     }
 
-    /// Something that happened at `time` is not kept. Only its own cgroup needs to doubt its luck.
-    pub(super) fn note_loss(&mut self, tenant: Option<u64>, time: Option<Ticks>) {
+    /// Records that a finding of this `time` was dropped. The time is kept on another finding of the
+    /// same tenant, so that a report which leaves out that tenant keeps its verdict.
+    pub(super) fn note_loss(&mut self, claimant: Claimant, time: Option<Ticks>) {
         let mut shelf = self.kept.iter_mut().take(self.limit);
-        let own = shelf.find(|it| it.number() != 0 && it.facts.tenant() == tenant);
+        let own = shelf.find(|it| it.number() != 0 && it.facts.claimant() == claimant);
         let lost = own.map_or(&mut self.lost, |it| &mut it.facts.life.lost);
         *lost = time.max(*lost);
     }
@@ -161,19 +190,28 @@ impl Store {
         let Some(place) = self.kept.get_mut(index) else {
             return;
         };
-        let (was_used, tenant, life) =
-            (place.number() != 0, place.facts.tenant(), place.facts.life);
+        let (was_used, claimant, life) = (
+            place.number() != 0,
+            place.facts.claimant(),
+            place.facts.life,
+        );
         (place.facts.headline.number, place.facts.life.status) = (0, Status::Resolved);
         // Free places are then taken from the front, where a search finds them soonest.
         place.facts.life.last = 0;
         finding.inspect(|it| place.copy_from(it));
+        if let Some(Claimant::Tenant(tenant)) = finding.map(|new| new.facts.claimant()) {
+            self.shares.add(tenant, 1);
+        }
         if was_used {
-            self.note_loss(tenant, life.lost.max(Some(life.last)));
+            if let Claimant::Tenant(tenant) = claimant {
+                self.shares.add(tenant, -1);
+            }
+            self.note_loss(claimant, life.lost.max(Some(life.last)));
         }
     }
 
     /// Counts `facts` as a repeat, if it is one.
-    pub(super) fn repeat(&mut self, facts: &Facts) -> Option<Filed> {
+    pub(super) fn repeat(&mut self, facts: &Facts, runs: &Runs) -> Option<Filed> {
         let mut shelf = self.shelf(facts.headline.provoked);
         let (index, _) = shelf.find(|(_, it)| it.number() != 0 && facts.repeats(&it.facts))?;
         drop(shelf);
@@ -184,6 +222,7 @@ impl Store {
             more: before.more && before.status == Status::Open,
             repeats: before.repeats.saturating_add(1),
             lost: before.lost,
+            runs: runs.current(before.runs, before.last).with(facts.life.runs),
             ..facts.life
         };
         Some(Filed::Repeat(earlier.number(), before))
@@ -191,7 +230,7 @@ impl Store {
 
     /// Gives `draft` its number and keeps a copy, if there is room.
     pub(super) fn add(&mut self, draft: &mut Finding) -> Option<Filed> {
-        let index = self.place(draft.facts.headline.kind, draft.facts.tenant())?;
+        let index = self.place(draft.facts.headline.kind, draft.facts.claimant())?;
         self.made = self.made.saturating_add(1);
         draft.facts.headline.number = self.made;
         self.replace(index, Some(draft));
@@ -251,6 +290,9 @@ pub(crate) struct Findings {
     /// How many places the store has.
     pub(super) len: usize,
     pub(super) drafts: Drafts,
+    pub(super) backlog: Backlog,
+    /// How many different findings there have been that no process provoked, kept or not.
+    pub(super) of_kernel: AtomicU64,
     pub(super) sink: &'static dyn FindingSink,
 }
 
@@ -261,6 +303,8 @@ impl Findings {
             len: store.kept.len(),
             store: Lock::new(LockClass::Findings, store),
             drafts: Drafts::new(config.cpus)?,
+            backlog: Backlog::new()?,
+            of_kernel: AtomicU64::new(0),
             sink,
         })
     }
@@ -273,7 +317,13 @@ impl Findings {
         let store = self.lock();
         let lists = store.kept.first().map_or(0, Finding::list_bytes);
         let lists = lists.saturating_mul(self.len);
-        total([lists, store.kept.bytes(), self.drafts.bytes()])
+        total([
+            lists,
+            store.kept.bytes(),
+            store.shares.bytes(),
+            self.drafts.bytes(),
+            self.backlog.bytes,
+        ])
     }
 
     /// Copies the first finding whose number is above `number`, and returns its own.
@@ -307,6 +357,24 @@ impl Findings {
         counts
     }
 
+    pub(crate) fn made_by_kernel(&self) -> u64 {
+        self.of_kernel.load(Relaxed)
+    }
+
+    /// The headlines of the open findings, the kernel's first. It never waits, so that it can run in a
+    /// panic. An item is `None` if the store was locked.
+    pub(crate) fn open_headlines(&self) -> impl Iterator<Item = Option<Headline>> + '_ {
+        (0..self.len).rev().filter_map(|index| {
+            let Some(mut store) = self.store.try_lock() else {
+                return Some(None);
+            };
+            let facts = store
+                .at(index)
+                .filter(|facts| facts.life.status == Status::Open)?;
+            Some(Some(facts.headline))
+        })
+    }
+
     pub(crate) fn has(&self, number: u64) -> bool {
         self.lock().numbered(number).is_some()
     }
@@ -325,6 +393,7 @@ impl Findings {
 
     /// May sleep.
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
+        self.backlog.mark_symbols(marker);
         for index in 0..self.len {
             Os::relax();
             let store = self.lock();

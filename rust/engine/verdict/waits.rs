@@ -6,6 +6,7 @@ use super::{
     filing::Fate,
     finding::{
         Blocker,
+        Claimant,
         Type, //
     },
     Checks, //
@@ -20,6 +21,11 @@ use crate::{
             },
             kinds::Category,
             lock::Lock,
+            mask::Mask,
+            shares::{
+                Tenant,
+                Usage, //
+            },
             symbols::{
                 Marker,
                 SiteId, //
@@ -37,11 +43,19 @@ use crate::{
         Os,
         Platform,
         Stamp,
+        Task,
         Ticks, //
     }, //
 };
 
 const WAITS: usize = 512;
+
+/// So many places go to whoever comes first. Tenants have shares of the rest.
+const UNSHARED: usize = WAITS / 2;
+
+/// At so many ticks in a row an older wait has to be missing from its task's stack. A task that is on
+/// a CPU for a moment has no stack to show.
+const ABSENCES: u8 = 3;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Wait {
@@ -59,6 +73,10 @@ pub(crate) struct Wait {
     pub(crate) blocker: Blocker,
     /// A driver marked it with a wrapper.
     pub(crate) marked: bool,
+    /// It began before the recording did, so no hook will tell of its end.
+    pub(crate) is_older: bool,
+    /// For a waiter that says from time to time that it still waits: when it last did, and the count.
+    pub(crate) heard: Option<(Ticks, i32)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -78,6 +96,25 @@ struct Entry {
     generation: u64,
     /// What became of its finding, once it is overdue.
     finding: Option<Fate>,
+    /// Whose share it takes, if it is past the [`UNSHARED`] places.
+    tenant: Option<Tenant>,
+    /// For an older wait: at how many ticks in a row its task was not seen in it.
+    absences: u8,
+}
+
+impl Entry {
+    fn new(wait: Wait, waiter: Stamp, generation: u64, tenant: Option<Tenant>) -> Self {
+        Self {
+            wait,
+            waiter,
+            since: waiter.time,
+            fewest: None,
+            generation,
+            finding: None,
+            tenant,
+            absences: 0,
+        }
+    }
 }
 
 struct Table {
@@ -125,6 +162,15 @@ impl Waits {
             .count()
     }
 
+    /// How many teardowns were under way before the recording, and have yet to end or to be reported.
+    pub(crate) fn undecided(&self) -> usize {
+        let mut table = self.0.lock();
+        let entries = table.used().iter().flatten();
+        entries
+            .filter(|entry| entry.wait.is_older && entry.finding.is_none())
+            .count()
+    }
+
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
         for index in 0..WAITS {
             if let Some(Some(entry)) = self.0.lock().entries.get(index) {
@@ -153,24 +199,96 @@ impl Watchdog<'_> {
                 .ledger
                 .record(&object, &Os::stamp(), Op::Wait, wait.site, UNKNOWN);
         }
-        let mut places = table.entries.iter_mut().enumerate();
-        let Some((index, place)) = places.find(|(_, it)| it.is_none()) else {
-            let drops = &self.checks.ledger.coverage.drops;
-            drops.count(wait.subject.category, Reason::Waits);
+        table.generation = table.generation.wrapping_add(1);
+        let generation = table.generation;
+        let index = self.enter(table, wait, waiter, generation)?;
+        Some(WaitId { index, generation })
+    }
+
+    /// Puts a wait in the table, and returns its place.
+    #[inline(always)]
+    fn enter(
+        &self,
+        table: &mut Table,
+        wait: Wait,
+        waiter: Stamp,
+        generation: u64,
+    ) -> Option<usize> {
+        let (ledger, entries) = (self.checks.ledger, &mut table.entries);
+        let index = entries.iter().position(Option::is_none).unwrap_or(WAITS);
+        let shared = wait.handle.filter(|_| index >= UNSHARED);
+        let tenant = shared.and_then(|handle| ledger.tenant_of(handle));
+        let has_share = tenant.is_none_or(|tenant| {
+            let free = entries.iter().filter(|place| place.is_none()).count() as u32;
+            let holders = entries.iter().flatten().filter_map(|entry| entry.tenant);
+            Usage::among(tenant, holders).allows_more(free, 1)
+        });
+        let Some(place) = entries.get_mut(index).filter(|_| has_share) else {
+            // A tenant that is past its share has other waits here, which would show a hang.
+            let unseen = tenant.map_or(wait.subject.category.into(), |_| Mask::NONE);
+            ledger.coverage.drops.count(unseen, Reason::Waits);
             return None;
         };
-        table.generation = table.generation.wrapping_add(1);
+        *place = Some(Entry::new(wait, waiter, generation, tenant));
         table.high = table.high.max(index.saturating_add(1));
-        let generation = table.generation;
-        *place = Some(Entry {
-            wait,
-            waiter,
-            since: waiter.time,
-            fewest: None,
-            generation,
-            finding: None,
-        });
-        Some(WaitId { index, generation })
+        Some(index)
+    }
+
+    /// Whether a hook has seen `task` begin a wait, in a function that `is_meant`.
+    pub(crate) fn is_watching(&self, task: Task, is_meant: impl Fn(&str) -> bool) -> bool {
+        let mut table = self.waits.0.lock();
+        let mut entries = table.used().iter().flatten();
+        entries.any(|entry| {
+            entry.waiter.task == task && !entry.wait.is_older && is_meant(entry.wait.function)
+        })
+    }
+
+    /// Watches a wait that began before the recording did, unless its task has such a wait already.
+    pub(crate) fn adopt_wait(&self, wait: Wait, waiter: Stamp) {
+        let table = &mut *self.waits.0.lock();
+        let is_known = |entry: &Entry| entry.waiter.task == waiter.task && entry.wait.is_older;
+        if !table.used().iter().flatten().any(is_known) {
+            // Every wait that a hook sees in this task is inside this one.
+            self.enter(table, wait, waiter, 0);
+        }
+    }
+
+    /// Follows the adopted waits. `look` gives the one that a task is in now, if any. May sleep.
+    pub(crate) fn follow_adopted(&self, mut look: impl FnMut(Task) -> Option<Wait>) {
+        let is_adopted = |entry: &&mut Entry| entry.generation == 0;
+        let high = self.waits.0.lock().high;
+        for index in 0..high {
+            let waiter = {
+                let mut table = self.waits.0.lock();
+                let entry = table.entries.get_mut(index).and_then(Option::as_mut);
+                entry.filter(is_adopted).map(|entry| entry.waiter)
+            };
+            let Some((waiter, now_in)) = waiter.map(|waiter| (waiter, look(waiter.task))) else {
+                continue;
+            };
+            let mut table = self.waits.0.lock();
+            let Some(place) = table.entries.get_mut(index) else {
+                continue;
+            };
+            let entry = place.as_mut().filter(is_adopted);
+            let Some(entry) = entry.filter(|entry| entry.waiter.task == waiter.task) else {
+                continue;
+            };
+            let stage = |wait: &Wait| (wait.function, wait.blocker);
+            match now_in {
+                Some(wait) if stage(&wait) == stage(&entry.wait) => entry.absences = 0,
+                _ if entry.absences < ABSENCES => entry.absences = entry.absences.saturating_add(1),
+                _ => {
+                    self.close(place, true);
+                    let waiter = Stamp {
+                        time: Os::now(),
+                        ..waiter
+                    };
+                    *place = now_in.map(|wait| Entry::new(wait, waiter, 0, None));
+                    table.high = table.high.max(index.saturating_add(1));
+                }
+            }
+        }
     }
 
     /// The running task's innermost wait moves on to another stage, which `change` describes. If
@@ -224,13 +342,17 @@ impl Watchdog<'_> {
         }
     }
 
-    pub(crate) fn is_awaited(&self, count: usize) -> bool {
+    /// The waiter on the count at `count` says that it still waits. Returns false if there is none.
+    pub(crate) fn hear(&self, count: usize, refs: i32) -> bool {
         let mut table = self.waits.0.lock();
-        table
+        let mut waits = table
             .used()
-            .iter()
+            .iter_mut()
             .flatten()
-            .any(|it| it.wait.count == count)
+            .map(|entry| &mut entry.wait);
+        let wait = waits.find(|wait| wait.count == count);
+        wait.map(|wait| wait.heard = Some((Os::now(), refs)))
+            .is_some()
     }
 
     /// Stops watching the waits whose end we will not see.
@@ -258,10 +380,11 @@ impl Watchdog<'_> {
         let wait = &entry.wait;
         let fate = self
             .checks
-            .file(Type::Stuck, wait.handle, wait.site, &|facts| {
+            .file_whole(Type::Stuck, wait.handle, wait.site, &|facts| {
                 (facts.subject.identity, facts.noticer) = (wait.subject, entry.waiter);
                 (facts.waits_in, facts.only) = (wait.function, wait.only);
                 facts.blocker = wait.blocker;
+                (facts.is_older, facts.partial) = (wait.is_older, wait.is_older);
                 facts.refs = (refs != UNKNOWN).then_some(refs);
                 facts.is_retry = entry.finding.is_some();
             });
@@ -295,7 +418,7 @@ impl Watchdog<'_> {
         let mut table = self.waits.0.lock();
         let entries = table.used();
         let (place, now) = (entries.get_mut(index)?, Os::now());
-        let entry = place.as_mut()?;
+        let entry = place.as_mut().filter(|entry| entry.absences == 0)?;
         let refs = match entry.wait.count {
             0 => Some(UNKNOWN),
             _ => read(&entry.wait),
@@ -303,20 +426,29 @@ impl Watchdog<'_> {
         if let Some(refs) = refs {
             self.note_progress(entry, refs, now);
         }
-        if now.saturating_sub(entry.since) < patience {
+        // Only the waiter's own word shows that such a wait still goes on.
+        let heard = entry.wait.heard.filter(|_| refs.is_some());
+        if heard
+            .map_or(now, |(time, _)| time)
+            .saturating_sub(entry.since)
+            < patience
+        {
             return None;
         }
         let mut entry = *entry;
         let Some(refs) = refs else {
-            self.close(place, true);
+            self.close(place, entry.wait.heard.is_none());
             return None;
         };
 
         let has_room = || {
-            self.checks
-                .findings
-                .lock()
-                .place(Type::Stuck, None)
+            let owner = entry
+                .wait
+                .handle
+                .and_then(|handle| self.checks.ledger.tenant_of(handle));
+            let store = self.checks.findings.lock();
+            store
+                .place(Type::Stuck, Claimant::new(false, owner))
                 .is_some()
         };
         if entry

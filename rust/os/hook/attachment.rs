@@ -25,6 +25,9 @@ use core::ptr::{
     null_mut, //
 };
 
+/// Missed calls, by what is known of who made them.
+pub(crate) type Missed = bindings::rr_missed;
+
 /// If not, probes that need a function's return are kretprobes.
 pub(crate) fn uses_fprobe() -> bool {
     // SAFETY: It is a constant.
@@ -41,7 +44,7 @@ pub(crate) fn every_task_is_seen() -> bool {
 }
 
 /// The tags of the probes that have missed a call since this was last asked, ORed together.
-pub(crate) fn probes_that_missed() -> u32 {
+pub(crate) fn probes_that_missed() -> Missed {
     // SAFETY: It can be called in any context but NMI.
     unsafe { bindings::rr_hooks_that_missed() }
 }
@@ -51,13 +54,13 @@ pub(crate) fn probes_that_missed() -> u32 {
 /// Where probes share one `ftrace_ops`, each change to it while it runs makes ftrace go through all
 /// the kernel's functions. Paused, which is how it starts, it changes for nothing.
 pub(crate) fn pause_probes() {
-    // SAFETY: The table of hooks' mutex keeps it apart from attaching and detaching.
+    // SAFETY: The helper has a lock of its own, which attaching and detaching take too.
     unsafe { bindings::rr_hooks_pause() }
 }
 
 /// Call it after attaching probes. Until then they may not fire.
 pub(crate) fn resume_probes() {
-    // SAFETY: The table of hooks' mutex keeps it apart from attaching and detaching.
+    // SAFETY: The helper has a lock of its own, which attaching and detaching take too.
     unsafe { bindings::rr_hooks_resume() }
 }
 
@@ -105,6 +108,7 @@ impl<X: Sync> Attachment<X> {
             context: from_ref::<Context<X>>(&context).cast(),
             entry: Some(probe.entry),
             exit: probe.exit,
+            instead: probe.instead.map(|(trampoline, _)| trampoline),
             data_size: probe.data_size,
             tag,
         };
@@ -127,7 +131,7 @@ impl<X: Sync> Attachment<X> {
     }
 
     /// How many calls the kernel knows that it missed.
-    pub(crate) fn missed(&self) -> usize {
+    pub(crate) fn missed(&self) -> Missed {
         // SAFETY: By the type invariant it is attached.
         unsafe { bindings::rr_hook_missed(self.hook) }
     }

@@ -7,7 +7,7 @@
 //! interrupts off.
 //!
 //! A signature is only a claim until a real call bears it out. So the registers of the first calls
-//! are checked, and a handler whose function fails that is never run.
+//! are checked, and a handler runs only once its function has passed that.
 
 mod attachment;
 mod trampoline;
@@ -32,7 +32,8 @@ pub(crate) use attachment::{
     probes_that_missed,
     resume_probes,
     uses_fprobe,
-    Attachment, //
+    Attachment,
+    Missed, //
 };
 
 /// One call of a probed function. It dereferences to the handler's context.
@@ -76,6 +77,7 @@ pub(crate) struct Function<A, R, K> {
 
 /// What a handler returns is ignored. It lets one stop with `?` when there is nothing to record.
 type OnEntry<X, A> = for<'a> fn(&'a Call<'a, X>, <A as Arguments>::Refs<'a>) -> Option<()>;
+type Unwatched<X> = for<'a> fn(&'a Call<'a, X>);
 type Enter<X, A, C> = for<'a> fn(&'a Call<'a, X>, <A as Arguments>::Refs<'a>) -> Option<C>;
 type Leave<X, K, R, C> =
     for<'a> fn(&'a Call<'a, X>, C, <K as Arguments>::Refs<'a>, <R as Value>::Ref<'a>) -> Option<()>;
@@ -87,7 +89,8 @@ type OnReturn<X, K, R> =
 /// # Invariants
 ///
 /// `entry` and `exit` are trampolines for `X` and for the function's signature. `enter` and `leave`
-/// are function pointers of the types that they expect, and `data_size` is what they save.
+/// are function pointers of the types that they expect, and `data_size` is what they save. `instead` is
+/// another such trampoline, with the function pointer that it expects.
 pub(crate) struct Probe<X> {
     pub(crate) host: &'static Host,
     pub(crate) name: &'static str,
@@ -95,6 +98,7 @@ pub(crate) struct Probe<X> {
     exit: Option<trampoline::Exit>,
     enter: *const (),
     leave: *const (),
+    instead: Option<(trampoline::Entry, *const ())>,
     data_size: usize,
     _context: PhantomData<fn(&X)>,
 }
@@ -106,6 +110,18 @@ impl<X> Probe<X> {
     /// Whether it looks at its function's arguments before the call, as any that sees a death must.
     pub(crate) fn acts_on_entry(&self) -> bool {
         !self.enter.is_null()
+    }
+
+    /// `handler` runs in place of the others, for a call whose return there is no room to wait for.
+    pub(crate) const fn or_else(self, handler: Unwatched<X>) -> Self
+    where
+        X: 'static,
+    {
+        // INVARIANT: `unwatched` expects an `Unwatched<X>`.
+        Self {
+            instead: Some((trampoline::unwatched::<X>, handler as *const ())),
+            ..self
+        }
     }
 }
 
@@ -133,6 +149,7 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
             enter: handler as *const (),
             leave: core::ptr::null(),
             data_size: 0,
+            instead: None,
             _context: PhantomData,
         }
     }
@@ -147,6 +164,7 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
             enter: core::ptr::null(),
             leave: handler as *const (),
             data_size: size_of::<Saved<()>>(),
+            instead: None,
             _context: PhantomData,
         }
     }
@@ -170,7 +188,23 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
             enter: enter as *const (),
             leave: leave as *const (),
             data_size: size_of::<Saved<C>>(),
+            instead: None,
             _context: PhantomData,
+        }
+    }
+
+    /// As `around`. For a call whose return there is no room to wait for, `instead` runs at the entry
+    /// in place of the other two.
+    pub(crate) const fn around_or<X: 'static, C: Copy + 'static>(
+        self,
+        enter: Enter<X, A, C>,
+        leave: Leave<X, K, R, C>,
+        instead: OnEntry<X, A>,
+    ) -> Probe<X> {
+        // INVARIANT: That trampoline expects an `OnEntry<X, A>`.
+        Probe {
+            instead: Some((trampoline::instead::<X, A>, instead as *const ())),
+            ..self.around(enter, leave)
         }
     }
 }

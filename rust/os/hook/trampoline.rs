@@ -8,7 +8,8 @@ use super::{
     Leave,
     OnEntry,
     OnReturn,
-    Probe, //
+    Probe,
+    Unwatched, //
 };
 use crate::os::{
     bindings::rr_frame,
@@ -59,7 +60,7 @@ impl Verdict {
         }
         let found = check();
         match found {
-            Check::Unsure => {}
+            Check::Unsure | Check::Again => {}
             Check::Pass => {
                 // Another CPU may have refuted it meanwhile, and that stands.
                 let _ = self
@@ -71,7 +72,7 @@ impl Verdict {
                 work::request_upkeep();
             }
         }
-        found != Check::Fail
+        found >= Check::Again
     }
 }
 
@@ -125,7 +126,8 @@ impl<X> Context<X> {
     #[inline(always)]
     unsafe fn arguments<'a, A: Arguments>(&self, registers: &Registers) -> Option<A::Refs<'a>> {
         let admitted = self.at_entry.admits(move || A::check(registers));
-        // SAFETY: A call has borne the signature out, which is what `Function::new` was promised.
+        // SAFETY: This call or an earlier one has passed the check of every argument and result.
+        // `Function::new` was promised that the signature is then right.
         admitted.then(|| unsafe { A::from_registers(registers) })?
     }
 
@@ -165,7 +167,8 @@ impl<X> Context<X> {
         {
             return None;
         }
-        // SAFETY: A call has borne the signature out, which is what `Function::new` was promised.
+        // SAFETY: This call or an earlier one has passed the check of every argument and result.
+        // `Function::new` was promised that the signature is then right.
         unsafe {
             Some((
                 saved.carried,
@@ -206,6 +209,29 @@ trampoline! {
             }
         }
         true
+    }
+}
+
+trampoline! {
+    fn instead<A: Arguments>(this, call, registers: *const usize, _data) -> bool {
+        // SAFETY: By the invariant of `Probe`, these are the handler's and the arguments' types.
+        unsafe {
+            let arguments = this.arguments::<A>(&*registers.cast());
+            if let Some(((_, handler), arguments)) = this.probe.instead.zip(arguments) {
+                transmute::<*const (), OnEntry<X, A>>(handler)(&call, arguments);
+            }
+        }
+        false
+    }
+}
+
+trampoline! {
+    fn unwatched<>(this, call, _registers: *const usize, _data) -> bool {
+        if let Some((_, handler)) = this.probe.instead {
+            // SAFETY: By the invariant of `Probe`, this is the handler's type.
+            unsafe { transmute::<*const (), Unwatched<X>>(handler)(&call) };
+        }
+        false
     }
 }
 

@@ -96,6 +96,11 @@ pub(crate) unsafe trait Platform {
     /// Returns what `unlock` needs to restore.
     fn lock(lock: &Self::RawLock) -> usize;
 
+    /// As `lock`, but it does not wait.
+    fn try_lock(lock: &Self::RawLock) -> Option<usize> {
+        Some(Self::lock(lock))
+    }
+
     /// # Safety
     ///
     /// The caller holds `lock`, and `state` is what taking it returned.
@@ -106,14 +111,18 @@ pub(crate) unsafe trait Platform {
         0
     }
 
-    fn share_cpu(_state: usize) {}
+    /// # Safety
+    ///
+    /// `state` is what the latest `keep_cpu` on this CPU returned, of those not yet undone.
+    unsafe fn share_cpu(_state: usize) {}
 
     /// Runs `f` with this CPU to itself.
     #[inline(always)]
     fn alone<R>(f: impl FnOnce() -> R) -> R {
         let state = Self::keep_cpu();
         let result = f();
-        Self::share_cpu(state);
+        // SAFETY: It came from `keep_cpu` just above, and `f` has undone its own.
+        unsafe { Self::share_cpu(state) };
         result
     }
 
@@ -154,7 +163,7 @@ pub(crate) unsafe trait Platform {
     /// The running process's id, its parent's and so on, for as far as they fit.
     fn ancestors(_pids: &mut [u32]) {}
 
-    /// Asks for the engine's pools to be refilled soon. Works in any context.
+    /// Asks for a worker to refill the engine's pools and to finish its backlog soon. Works in any context.
     fn request_refill();
 
     /// Whether anybody wants to see each event as it happens. Every get and put asks.

@@ -5,13 +5,13 @@
 /// Time in the platform's own units, which never go backwards from one CPU to another.
 pub(crate) type Ticks = u64;
 
-/// A process id, with the kind of interrupt that it was running under.
+/// The id of a thread, with the kind of interrupt that it was running under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Task(pub(crate) u32);
 
 impl Task {
-    const PID_BITS: u32 = 22;
+    pub(crate) const PID_BITS: u32 = 22;
 
     pub(crate) fn pid(self) -> u32 {
         self.0 & ((1 << Self::PID_BITS) - 1)
@@ -42,5 +42,7 @@ pub(crate) struct Stamp {
     pub(crate) time: Ticks,
     pub(crate) cpu: u32,
     pub(crate) task: Task,
+    /// The id of the process that the task is a thread of.
+    pub(crate) process: u32,
     pub(crate) comm: Comm,
 }

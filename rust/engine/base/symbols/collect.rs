@@ -10,9 +10,12 @@ use super::{
     StackId,
     Symbols, //
 };
-use crate::os::platform::{
-    Os,
-    Platform, //
+use crate::{
+    engine::base::shares::Tenant,
+    os::platform::{
+        Os,
+        Platform, //
+    }, //
 };
 
 /// Is shown every id that is in use, during a collection.
@@ -54,6 +57,15 @@ impl Marker<'_> {
 impl Symbols {
     pub(crate) fn want_collection(&self) -> bool {
         self.tables().into_iter().any(Interner::wants_collection)
+    }
+
+    /// A process has no live object any more. If its tenant has many symbols, they may be free now.
+    pub(crate) fn process_has_gone(&self, tenant: Tenant) {
+        for table in self.tables() {
+            if table.is_crowded_by(tenant) {
+                table.ask_for_collection();
+            }
+        }
     }
 
     /// Frees all but what `roots` marks and what that refers to. Only one may run at a time. May

@@ -9,20 +9,27 @@
 //! each id in use, then [`Interner::sweep`]. Finding or adding a value marks it too, so events go
 //! on meanwhile. Reading takes no lock.
 
-use crate::engine::base::{
-    lock::Lock,
-    storage::{
-        Link,
-        MaskedArray, //
+use crate::{
+    engine::base::{
+        lock::Lock,
+        shares::{
+            Shares,
+            Tenant, //
+        },
+        storage::{
+            Link,
+            MaskedArray, //
+        },
+        total, //
+    },
+    os::platform::{
+        Array,
+        Boxed,
+        LockClass,
+        NoMemory,
+        Os,
+        Platform, //
     }, //
-};
-use crate::os::platform::{
-    Array,
-    Boxed,
-    LockClass,
-    NoMemory,
-    Os,
-    Platform, //
 };
 use core::sync::atomic::{
     fence,
@@ -46,6 +53,11 @@ const LIVE: u32 = 1 << ID_BITS;
 const PINNED: u32 = LIVE << 1;
 /// An entry is marked if this bit equals the table's, so flipping that unmarks them all.
 const PHASE: u32 = LIVE << 2;
+/// A tenant added it, and it counts toward that tenant's share.
+const CHARGED: u32 = LIVE << 3;
+
+/// A tenant may hold this many times what it leaves free.
+const SHARE_MULTIPLE: u32 = 3;
 
 /// A search without the lock that gets this far may have been led in a circle.
 const CHAIN_MAX: usize = 64;
@@ -56,6 +68,8 @@ struct Entry {
     state: AtomicU32,
     /// The next entry in its bucket, or the next free one.
     next: Link,
+    /// With [`CHARGED`], the bits of its tenant.
+    tenant: Link,
     notes: [AtomicU32; 2],
     value: [AtomicU32; 8],
 }
@@ -85,6 +99,7 @@ struct Room {
     used: AtomicU32,
     /// How many more additions, or failed ones, make a collection worth its cost.
     credit: AtomicU32,
+    shares: Shares,
 }
 
 pub(super) struct Interner {
@@ -112,6 +127,7 @@ impl Interner {
                     high: AtomicU32::new(0),
                     used: AtomicU32::new(0),
                     credit: AtomicU32::new(capacity / 2),
+                    shares: Shares::new()?,
                 })
             })?,
         })
@@ -174,17 +190,35 @@ impl Interner {
 
     /// Returns `None` when full.
     pub(super) fn intern(&self, value: &Value) -> Option<u32> {
-        self.search(value, CHAIN_MAX).or_else(|| self.add(value))
+        self.search(value, CHAIN_MAX)
+            .or_else(|| self.add(value, None))
+    }
+
+    /// Returns `None` if the tenant has had its share of all but `reserved` entries.
+    pub(super) fn intern_for(&self, tenant: Tenant, value: &Value, reserved: u32) -> Option<u32> {
+        self.find(value).or_else(|| {
+            let free = self.capacity().saturating_sub(self.used());
+            let usage = self.room.shares.usage(tenant);
+            if usage.allows_more(free.saturating_sub(reserved), SHARE_MULTIPLE) {
+                return self.add(value, Some(tenant));
+            }
+            self.spend_credit();
+            None
+        })
+    }
+
+    fn spend_credit(&self) {
+        let spend = |credit: u32| credit.checked_sub(1);
+        let _ = self.room.credit.fetch_update(Relaxed, Relaxed, spend);
     }
 
     #[cold]
-    fn add(&self, value: &Value) -> Option<u32> {
+    fn add(&self, value: &Value, tenant: Option<Tenant>) -> Option<u32> {
         let (room, mut free) = (&*self.room, self.room.writer.lock());
         if let Some(id) = self.search(value, usize::MAX) {
             return Some(id);
         }
-        let credit = room.credit.load(Relaxed);
-        room.credit.store(credit.saturating_sub(1), Relaxed);
+        self.spend_credit();
         let (index, entry) = match self.linked(*free) {
             Some(entry) => (core::mem::replace(&mut *free, entry.next.get()), entry),
             None => {
@@ -205,7 +239,12 @@ impl Interner {
         let id = entry.state.load(Relaxed) & ID | index << 1;
         let bucket = self.bucket(value);
         entry.next.set(bucket.get());
-        let state = id | LIVE | self.phase.load(SeqCst);
+        let mut state = id | LIVE | self.phase.load(SeqCst);
+        if let Some(tenant) = tenant {
+            entry.tenant.set(tenant.bits());
+            room.shares.add(tenant, 1);
+            state |= CHARGED;
+        }
         entry.state.store(state, Release);
         bucket.set(index);
         Some(id)
@@ -299,6 +338,10 @@ impl Interner {
         link.set(entry.next.get());
         entry.next.set(core::mem::replace(&mut *free, index));
         self.room.used.fetch_sub(1, Relaxed);
+        if state & CHARGED != 0 {
+            let tenant = Tenant::from_bits(entry.tenant.get());
+            self.room.shares.add(tenant, -1);
+        }
         Some(())
     }
 
@@ -318,22 +361,25 @@ impl Interner {
     pub(super) fn is_scarce(&self) -> bool {
         let scarce = self.capacity().saturating_sub(self.used()) < self.capacity() / 8;
         if scarce {
-            self.room.credit.store(0, Relaxed);
+            self.ask_for_collection();
         }
         scarce
     }
 
-    /// Whether a fourth of the table is free. If not, that counts as a failed addition.
-    pub(super) fn has_plenty(&self) -> bool {
-        let plenty = self.capacity().saturating_sub(self.used()) > self.capacity() / 4;
-        if !plenty {
-            let spend = |credit: u32| credit.checked_sub(1);
-            let _ = self.room.credit.fetch_update(Relaxed, Relaxed, spend);
-        }
-        plenty
+    /// Whether the tenant holds so much of the table that it is worth a collection to get that back.
+    pub(super) fn is_crowded_by(&self, tenant: Tenant) -> bool {
+        self.room.shares.usage(tenant).total() > self.capacity() / 8
+    }
+
+    pub(super) fn ask_for_collection(&self) {
+        self.room.credit.store(0, Relaxed);
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.entries.bytes().saturating_add(self.buckets.bytes())
+        total([
+            self.entries.bytes(),
+            self.buckets.bytes(),
+            self.room.shares.bytes(),
+        ])
     }
 }

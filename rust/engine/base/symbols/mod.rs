@@ -2,6 +2,7 @@
 
 //! Names, sites and stacks, copied as text when first seen so that they outlive their module.
 
+mod cgroups;
 mod collect;
 mod intern;
 mod names;
@@ -20,7 +21,11 @@ use intern::{
 };
 
 pub(crate) use collect::Marker;
-pub(crate) use names::is_core;
+pub(crate) use names::{
+    is_core,
+    Piece,
+    CORE_MODULES, //
+};
 pub(crate) use paths::Path;
 pub(crate) use programs::ProgramFrame;
 
@@ -118,21 +123,18 @@ impl Site {
 }
 
 pub(crate) struct Symbols {
-    /// A device's note is its present name.
+    /// A device's first note is its present name, and a cgroup's second is the id of its job.
     names: Interner,
     /// A put site's first note is a get site that it has been seen to release beyond doubt. A path
     /// has only its plain site and its stack. paths.rs has the use of second notes.
     sites: Interner,
     /// The first note of a stack's first piece is not zero.
     stacks: Interner,
-    /// Sites by their addresses, and paths and stacks by their hashes.
+    /// Sites by their addresses, and paths, stacks and cgroups by their hashes.
     cache: Cache,
     /// What pairing has worked out about a put and a get, by the hash of their ids.
     pub(crate) relations: Cache,
 }
-
-/// A way to get the id of a value, which may or may not add it.
-type LookUp = fn(&Interner, &Value) -> Option<u32>;
 
 /// The pieces of a name or a stack, with their ids.
 fn chain(table: &Interner, first: u32) -> impl Iterator<Item = (u32, Value)> + '_ {
@@ -164,8 +166,12 @@ impl Symbols {
         self.sites.intern(&site.value()).map(SiteId)
     }
 
+    fn path_value(&self, site: SiteId, stack: StackId) -> Value {
+        [self.plain(site).0, 0, 0, 0, 0, 0, stack.0, self.flags(site)]
+    }
+
     pub(crate) fn add_path(&self, site: SiteId, stack: StackId) -> Option<SiteId> {
-        let value = [self.plain(site).0, 0, 0, 0, 0, 0, stack.0, self.flags(site)];
+        let value = self.path_value(site, stack);
         // Stacks vary without end, so they must leave the last sites to gets and puts.
         match self.sites.is_scarce() {
             true => self.sites.find(&value),
@@ -225,10 +231,14 @@ impl Symbols {
     }
 
     pub(crate) fn add_stack(&self, frames: &[SiteId]) -> Option<StackId> {
-        self.look_up_stack(frames, Interner::intern)
+        self.look_up_stack(frames, |piece| self.stacks.intern(piece))
     }
 
-    fn look_up_stack(&self, frames: &[SiteId], look_up: LookUp) -> Option<StackId> {
+    fn look_up_stack(
+        &self,
+        frames: &[SiteId],
+        look_up: impl Fn(&Value) -> Option<u32>,
+    ) -> Option<StackId> {
         let mut id = 0;
         for frames in frames.chunks(PIECE_WORDS).rev() {
             let mut piece = [0, 0, 0, 0, 0, 0, 0, id];
@@ -236,7 +246,7 @@ impl Symbols {
             for (to, from) in piece.iter_mut().zip(frames) {
                 *to = from.0 | 1;
             }
-            id = look_up(&self.stacks, &piece)?;
+            id = look_up(&piece)?;
         }
         if let Some(note) = self.stacks.note(id).filter(|it| it.load(Relaxed) == 0) {
             note.store(1, Relaxed);

@@ -15,7 +15,7 @@ use super::{
 };
 use core::sync::atomic::Ordering::Relaxed;
 
-const PIECE_BYTES: usize = PIECE_WORDS * 4;
+pub(super) const PIECE_BYTES: usize = PIECE_WORDS * 4;
 
 /// In place of the id of the next piece, it says that the first word is a device's index.
 const DEVICE: u32 = 1;
@@ -27,15 +27,12 @@ pub(crate) struct Piece {
 }
 
 impl Piece {
-    fn new([words @ .., rest]: Value) -> Self {
+    pub(super) fn new([words @ .., _]: Value) -> Self {
         let mut bytes = [0; PIECE_BYTES];
         for (to, word) in bytes.chunks_exact_mut(4).zip(words) {
             to.copy_from_slice(&word.to_ne_bytes());
         }
-        let padding = match rest {
-            0 => bytes.iter().rev().take_while(|it| **it == 0).count(),
-            _ => 0,
-        };
+        let padding = bytes.iter().rev().take_while(|it| **it == 0).count();
         let len = PIECE_BYTES.saturating_sub(padding);
         Self { bytes, len }
     }
@@ -45,27 +42,24 @@ impl Piece {
     }
 }
 
+/// The piece that has up to [`PIECE_BYTES`] of `text`, and leads to the piece `next`.
+pub(super) fn piece_of(text: &[u8], next: u32) -> Value {
+    let mut bytes = [0; PIECE_BYTES];
+    for (to, from) in bytes.iter_mut().zip(text) {
+        *to = *from;
+    }
+    let mut piece = [next; 8];
+    for (to, word) in piece.iter_mut().zip(bytes.chunks_exact(4)) {
+        *to = word.try_into().map_or(0, u32::from_ne_bytes);
+    }
+    piece
+}
+
 /// Gives `look_up` each piece of `text`, from the last to the first.
 pub(super) fn in_pieces(text: &[u8], look_up: impl Fn(&Value) -> Option<u32>) -> Option<Name> {
-    let mut id = 0;
-    for text in text
-        .get(..NAME_MAX)
-        .unwrap_or(text)
-        .chunks(PIECE_BYTES)
-        .rev()
-    {
-        let mut bytes = [0; PIECE_BYTES];
-        bytes
-            .iter_mut()
-            .zip(text)
-            .for_each(|(to, from)| *to = *from);
-        let mut piece = [id; 8];
-        for (to, word) in piece.iter_mut().zip(bytes.chunks_exact(4)) {
-            *to = u32::from_ne_bytes(word.try_into().ok()?);
-        }
-        id = look_up(&piece)?;
-    }
-    Some(Name(id))
+    let mut pieces = text.get(..NAME_MAX).unwrap_or(text).chunks(PIECE_BYTES);
+    let first = pieces.try_rfold(0, |next, text| look_up(&piece_of(text, next)));
+    first.map(Name)
 }
 
 impl Symbols {
@@ -127,17 +121,18 @@ impl Symbols {
     }
 }
 
-/// Whether a module is part of the RDMA core, which makes and holds objects for others.
+/// The RDMA core, which makes and holds objects for others.
+pub(crate) const CORE_MODULES: [&str; 8] = [
+    "ib_core",
+    "ib_cm",
+    "iw_cm",
+    "rdma_cm",
+    "rdma_ucm",
+    "ib_umad",
+    "ib_uverbs",
+    "ib_uverbs_support",
+];
+
 pub(crate) fn is_core(module: &[u8]) -> bool {
-    matches!(
-        module,
-        b"ib_core"
-            | b"ib_cm"
-            | b"iw_cm"
-            | b"rdma_cm"
-            | b"rdma_ucm"
-            | b"ib_umad"
-            | b"ib_uverbs"
-            | b"ib_uverbs_support"
-    )
+    CORE_MODULES.iter().any(|name| name.as_bytes() == module)
 }

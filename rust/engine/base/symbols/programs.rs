@@ -2,7 +2,8 @@
 
 //! The frames of programs, as the agent has named them.
 //!
-//! Tenants can have any number of those, so they leave a fourth of each table to the kernel's code.
+//! Tenants can have any number of those, so each has a share, and together they leave a fourth of
+//! each table to the kernel's code.
 
 use super::{
     intern::{
@@ -14,6 +15,7 @@ use super::{
     SiteId,
     Symbols, //
 };
+use crate::engine::base::shares::Tenant;
 
 /// Any text that is not known is empty.
 #[derive(Clone, Copy, Default)]
@@ -27,16 +29,17 @@ pub(crate) struct ProgramFrame<'a> {
     pub(crate) size: u32,
 }
 
-fn add_if_plenty(table: &Interner, value: &Value) -> Option<u32> {
-    match table.has_plenty() {
-        true => table.intern(value),
-        false => table.find(value),
-    }
+fn add_for(tenant: Tenant, table: &Interner, value: &Value) -> Option<u32> {
+    table.intern_for(tenant, value, table.capacity() / 4)
 }
 
 impl Symbols {
-    pub(crate) fn add_program_frame(&self, frame: &ProgramFrame<'_>) -> Option<SiteId> {
-        let name = |text| in_pieces(text, |it| add_if_plenty(&self.names, it));
+    pub(crate) fn add_program_frame(
+        &self,
+        tenant: Tenant,
+        frame: &ProgramFrame<'_>,
+    ) -> Option<SiteId> {
+        let name = |text| in_pieces(text, |it| add_for(tenant, &self.names, it));
         let function = name(frame.function)?;
         let site = Site {
             module: name(frame.path)?,
@@ -49,11 +52,17 @@ impl Symbols {
             flags: Site::PROGRAM,
             ..Site::default()
         };
-        add_if_plenty(&self.sites, &site.value()).map(SiteId)
+        add_for(tenant, &self.sites, &site.value()).map(SiteId)
     }
 
     /// The frame `lead`, with the whole stack that it is in.
-    pub(crate) fn add_program_stack(&self, lead: SiteId, frames: &[SiteId]) -> Option<SiteId> {
-        self.add_path(lead, self.look_up_stack(frames, add_if_plenty)?)
+    pub(crate) fn add_program_stack(
+        &self,
+        tenant: Tenant,
+        lead: SiteId,
+        frames: &[SiteId],
+    ) -> Option<SiteId> {
+        let stack = self.look_up_stack(frames, |piece| add_for(tenant, &self.stacks, piece))?;
+        add_for(tenant, &self.sites, &self.path_value(lead, stack)).map(SiteId)
     }
 }

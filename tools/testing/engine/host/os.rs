@@ -111,6 +111,7 @@ unsafe impl Platform for Os {
             time: Self::now(),
             cpu: CPU.get(),
             task: Task(PID.get()),
+            process: 0,
             comm: Comm(*b"a-test-task-name"),
         }
     }

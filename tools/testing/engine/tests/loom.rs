@@ -32,6 +32,7 @@ fn record(seq: usize, (op, serial): Step) -> Record {
             time: seq as u64 + 1,
             cpu: 0,
             task: Task(serial.into()),
+            process: serial.into(),
             comm: Comm([serial; 16]),
         },
         op,

@@ -72,6 +72,7 @@ unsafe impl Platform for Os {
             time: Self::now(),
             cpu: CPU.get(),
             task: Task(CPU.get()),
+            process: 0,
             comm: std::hint::black_box(Comm::default()),
         }
     }

@@ -5,7 +5,7 @@
 use crate::{
     engine::{
         finding::{Holding, Type},
-        Birth, Category, Hold, Mask, Parent, Presence, Reason,
+        Birth, Category, Hold, Mask, Parent, Presence, Reason, Scope,
     },
     os::LOCKINGS,
     rig::{for_seeds, member, once, process, Rig},
@@ -120,7 +120,7 @@ fn an_object_whose_death_may_have_been_missed_is_no_leak() {
     rig.object(1, Category::Device, &[]);
     rig.object(2, Category::Ah, &[member(1)]);
     rig.coverage
-        .missed(Category::Ah.into(), Reason::MissedCall, 1);
+        .missed(Scope::All, Category::Ah.into(), Reason::MissedCall, 1);
     rig.checks()
         .check_removal(1, Mask::VERBS, rig.at("free"), |_, _| Presence::Unlisted);
     assert_eq!(rig.verdicts(), []);
@@ -160,4 +160,35 @@ fn a_repeated_refusal_does_not_go_through_the_children() {
         LOCKINGS.get()
     });
     assert_eq!(many, few);
+}
+
+#[test]
+fn the_hook_of_a_first_refusal_does_not_go_through_the_children() {
+    let [few, many] = [100, CROWD].map(|children| {
+        let rig = Rig::new();
+        let pd = rig.object(1, Category::Pd, &[]);
+        (0..children).for_each(|key| _ = rig.object(10 + key, Category::Mr, &[once(1)]));
+        LOCKINGS.set(0);
+        rig.checks().refused(pd, rig.at("free"), 1, true);
+        let lockings = LOCKINGS.get();
+        let Holding::Child { count, .. } = rig.findings()[0].holders().next().unwrap().holding
+        else {
+            panic!("no child is named");
+        };
+        assert_eq!(count as usize, children);
+        lockings
+    });
+    assert_eq!(many, few);
+}
+
+#[test]
+fn a_child_is_named_even_if_all_have_gone_before_the_worker_looks() {
+    let rig = Rig::new();
+    let pd = rig.object(1, Category::Pd, &[]);
+    let mrs = Vec::from_iter((10..500).map(|key| rig.object(key, Category::Mr, &[once(1)])));
+    rig.checks().refused(pd, rig.at("free"), 1, true);
+    for object in mrs.into_iter().chain([pd]) {
+        rig.destroy(object, Some(rig.at("free")));
+    }
+    assert_eq!(rig.verdicts(), [(Type::Busy, rig.at("mr"))]);
 }

@@ -5,7 +5,7 @@
 use crate::{
     engine::{
         finding::{Status, Type},
-        object::Count,
+        object::{Count, Owner},
         Birth, Category,
     },
     os::CLOCK,
@@ -50,7 +50,7 @@ fn a_leak_under_churn_is_found_with_its_rate_and_resolved_when_it_goes() {
         );
         assert!((19..=21).contains(&(u64::from(rise.by) * WINDOW / rise.span)));
 
-        rig.forget_objects(Category::Pd.into());
+        rig.forget_objects(|object| object.category == Category::Pd);
         sample_once(&rig);
         assert_eq!(rig.findings()[0].facts.life.status, Status::Resolved);
     });
@@ -127,4 +127,48 @@ fn more_and_more_tenants_are_no_growth_but_one_that_grows_is() {
     let headlines = rig.findings().into_iter().map(|it| it.facts.headline);
     let culprits = headlines.map(|it| (it.provoked, it.culprit.process().unwrap().pid));
     assert_eq!(Vec::from_iter(culprits), [(true, 7)]);
+}
+
+#[test]
+fn a_pool_that_is_renewed_through_another_path_is_no_growth() {
+    let (rig, owner) = (Rig::new(), process(7, 1));
+    let make = |key, function| {
+        let birth = Birth {
+            owner: Owner::Process(&owner),
+            site: rig.at(function),
+            ..rig.birth(key, Category::Mr)
+        };
+        rig.create(birth).unwrap()
+    };
+    let first = Vec::from_iter((1..=300).map(|key| make(key, "fill")));
+    for (index, old) in first.into_iter().enumerate() {
+        rig.destroy(old, Some(rig.at("free")));
+        make(1000 + index, "renew");
+        if index % 5 == 0 {
+            sample_once(&rig);
+        }
+    }
+    assert_eq!(rig.verdicts(), []);
+}
+
+#[test]
+fn a_leak_is_found_among_many_sites_that_have_no_callers() {
+    let rig = Rig::new();
+    rig.create(Birth {
+        count: Count::Probed,
+        ..rig.birth(1, Category::Gid)
+    });
+    let site = |line| rig.tagged("ulp", &format!("get_{line}"), line, "");
+    let mut count = 0;
+    let mut get = |line| {
+        count += 1;
+        rig.get(1, site(line), count, None);
+    };
+    (1..=40).for_each(&mut get);
+    for _ in 0..9 * SAMPLES {
+        get(40);
+        sample_once(&rig);
+    }
+    assert_eq!(rig.dropped(), []);
+    assert_eq!(rig.verdicts(), [(Type::Growth, site(40))]);
 }

@@ -24,7 +24,7 @@ struct Known {
 
 fn process(pid: u32) -> Process {
     let mut process = Process::default();
-    (process.pid, process.cgroup[0]) = (pid, pid as u8);
+    (process.pid, process.start) = (pid, pid.into());
     process
 }
 

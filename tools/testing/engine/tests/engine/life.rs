@@ -6,7 +6,7 @@ use crate::{
     engine::{
         finding::{Status, Type},
         object::{Count, Handle, Owner},
-        Birth, Category, Mask, Reason,
+        Birth, Category, Mask, Reason, Tenant,
     },
     rig::{once, process, Idle, Rig},
 };
@@ -16,8 +16,8 @@ fn statuses(rig: &Rig) -> Vec<Status> {
 }
 
 /// A process frees its PD too early. Returns the MR that holds that.
-fn refuse(rig: &Rig, pid: u32, cgroup: u64, key: usize) -> Handle {
-    let owner = process(pid, cgroup);
+fn refuse(rig: &Rig, pid: u32, job: u32, key: usize) -> Handle {
+    let owner = process(pid, job);
     let pd = rig.object_of(&owner, key * 2, Category::Pd, &[]);
     let mr = rig.object_of(&owner, key * 2 + 1, Category::Mr, &[once(key * 2)]);
     rig.checks().refused(pd, rig.at("free"), 1, true);
@@ -89,7 +89,7 @@ fn a_finding_whose_object_is_forgotten_is_not_resolved() {
 }
 
 #[test]
-fn a_noisy_cgroup_pushes_out_only_its_own_resolved_findings() {
+fn a_noisy_job_pushes_out_only_its_own_resolved_findings() {
     let rig = Rig::new();
     tidy(&rig, refuse(&rig, 1, 1, 1));
     refuse(&rig, 2, 2, 2);
@@ -104,15 +104,15 @@ fn a_noisy_cgroup_pushes_out_only_its_own_resolved_findings() {
         .into_iter()
         .filter(|it| it.facts.life.lost.is_some());
     assert_eq!(
-        Vec::from_iter(lost.map(|it| it.facts.subject.owner.process().unwrap().cgroup_id)),
-        [2]
+        Vec::from_iter(lost.map(|it| it.facts.subject.owner.process().unwrap().tenant)),
+        [Tenant::new(0, 2)]
     );
 }
 
 #[test]
-fn cgroups_that_keep_their_findings_open_leave_room_for_others() {
+fn jobs_that_keep_their_findings_open_leave_room_for_others() {
     let rig = Rig::new();
-    (1..=900).for_each(|pid| _ = refuse(&rig, pid, u64::from(pid - 1) / 300, pid as usize));
+    (1..=900).for_each(|pid| _ = refuse(&rig, pid, (pid - 1) / 300, pid as usize));
     assert_eq!(rig.dropped(), [(Reason::UserFindings, 900 - 64 - 32 - 16)]);
     refuse(&rig, 5000, 9, 5000);
     assert_eq!(pids(&rig).last(), Some(&5000));

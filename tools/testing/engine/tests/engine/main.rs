@@ -15,6 +15,7 @@ mod os;
 mod spin;
 
 mod blame;
+mod cgroups;
 mod crowd;
 mod growth;
 mod history;
@@ -29,7 +30,9 @@ mod paths;
 mod programs;
 mod reclaim;
 mod rig;
+mod runs;
 mod stress;
+mod tenants;
 mod unwind;
 mod verdicts;
 mod waits;

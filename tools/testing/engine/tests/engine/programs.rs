@@ -42,7 +42,8 @@ fn a_stack_goes_only_to_the_processs_object_that_it_names() {
             .unwrap();
     }
     assert_eq!([users, kernels].map(|it| made_in(&rig, it)), ["first", ""]);
-    assert_eq!(rig.agent.stacks.load(Relaxed), 1);
+    // The object that has gone counts too, so that every birth is accounted for.
+    assert_eq!(rig.agent.stacks.load(Relaxed), 2);
 }
 
 #[test]

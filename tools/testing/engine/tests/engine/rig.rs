@@ -9,7 +9,7 @@ use crate::{
         inspect::{Among, Inspector},
         object::{Count, Handle, Identity, Owner, Process},
         symbols::{Name, Site, SiteId, NAME_MAX},
-        Birth, Category, Config, DeviceCounts, Hold, Mask, Parent, Reason, Recorder,
+        Birth, Category, Config, DeviceCounts, Hold, Mask, Parent, Reason, Recorder, Tenant,
     },
     os::REFILL_WANTED,
 };
@@ -50,10 +50,10 @@ pub(crate) fn member(key: usize) -> Parent {
     Parent { key, hold }
 }
 
-pub(crate) fn process(pid: u32, cgroup_id: u64) -> Process {
+pub(crate) fn process(pid: u32, job: u32) -> Process {
     Process {
         pid,
-        cgroup_id,
+        tenant: Tenant::new(0, job),
         ..Process::default()
     }
 }
@@ -207,6 +207,7 @@ impl Rig {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
+        self.checks().finish_backlog();
         self.checks().review();
         let mut number = 0;
         let next = || {

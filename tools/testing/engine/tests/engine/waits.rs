@@ -53,7 +53,7 @@ fn a_wait_that_is_over_is_not_reported() {
     rig.watchdog()
         .watch(PATIENCE, |it| (it.count != 3).then_some(1));
     assert_eq!(rig.verdicts(), []);
-    assert!(!rig.watchdog().is_awaited(3));
+    assert!(!rig.watchdog().hear(3, 1));
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn an_old_id_does_not_end_the_wait_that_took_its_place() {
     rig.watchdog().end_wait(old);
     wait_for(&rig, 2);
     rig.watchdog().end_wait(old);
-    assert!(rig.watchdog().is_awaited(2));
+    assert!(rig.watchdog().hear(2, 1));
 }
 
 #[test]
