@@ -21,7 +21,7 @@ Examples:
   rdma-reftrace why --from host1.snap d0
 
 Exit status: 0 if clean; 1 if findings, diff or run found something; 2 if it could not do the job,
-which includes diff or run finding nothing while something could not be seen."
+which includes finding nothing while something could not be seen."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -126,6 +126,13 @@ Examples:
   ssh root@host1 rdma-reftrace snapshot - >host1.snap")]
     Snapshot(snapshot::Args),
 
+    /// List the snapshots that the agent and the packages have saved
+    #[command(after_help = "\
+Examples:
+  rdma-reftrace saved
+  rdma-reftrace saved --json")]
+    Saved(saved::Args),
+
     /// Show what grew between two snapshots, by birth site; exit 1 if anything did
     #[command(after_help = "\
 Examples:
@@ -137,15 +144,17 @@ Examples:
     /// Run a command; exit 1 if it left something behind or had a destroy refused
     #[command(after_help = "\
 If nothing was found but the command itself failed, or something could not be seen, the exit
-status is 2.
+status is 2. With --strict it is also 2 if no object was checked, or a process outlived --settle.
+Here --cgroup adds to what is checked: the processes in that cgroup count as the command's.
 
 Examples:
   rdma-reftrace run -- ./verbs-test
   rdma-reftrace run --strict --suppressions rdma.supp -- make check
+  rdma-reftrace run --strict --cgroup /ci.slice -- docker run --cgroup-parent ci.slice tests
   rdma-reftrace run --owner my_ulp -- sh -c 'modprobe my_ulp && rmmod my_ulp'")]
     Run(run::Args),
 
-    /// Record where in its program each object is made, until stopped
+    /// Record where in its program each object is made, and save snapshots of findings
     #[command(after_help = "\
 Examples:
   systemctl enable --now rdma-reftrace-agent
@@ -179,4 +188,11 @@ Examples:
 
     #[command(name = crate::agent::helper::COMMAND, hide = true)]
     ReadProgram,
+
+    #[command(name = saved::SAVE, hide = true)]
+    SaveEvidence {
+        folder: PathBuf,
+        #[command(flatten)]
+        live: crate::source::Live,
+    },
 }

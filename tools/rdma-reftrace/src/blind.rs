@@ -12,46 +12,26 @@ use crate::format::snapshot::{Capture, Part};
 use crate::growth::dropped;
 use crate::ledger::CATEGORIES;
 
-/// These are off unless somebody asks for them.
+/// The categories that are off by default, for releases whose `status` does not say `optional=1`.
 const OPTIONAL: [&str; 2] = ["rxe", "counters"];
-
-/// Release 0.1.0 lacked these, so a `debug_mask` that was complete then may leave them off.
-const NEWER: [&str; 3] = ["mad", "mcast", "vendor"];
 
 /// One thing that could not be seen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Blindness {
     /// `None` if it concerns them all.
     pub category: Option<String>,
-    /// `off`, `unavailable`, `reloaded`, `dropped`, `lost_findings`, `reclaims`, `programs`, or
-    /// the reason of a drop.
+    /// One of the words that [`explain`] knows, or the reason of a drop.
     pub reason: String,
     /// It keeps the command from saying that all is well.
     pub decisive: bool,
 }
 
 impl Blindness {
-    /// `run` may have missed something that the kernel cleaned up.
-    pub fn of_reclaims(decisive: bool) -> Self {
-        Blindness {
-            decisive,
-            ..Self::of_all("reclaims")
-        }
-    }
-
-    /// `run` could not follow its command's programs at all.
-    pub fn of_programs() -> Self {
-        Blindness {
-            decisive: false,
-            ..Self::of_all("programs")
-        }
-    }
-
-    fn of_all(reason: &str) -> Self {
+    pub fn of_all(reason: &str, decisive: bool) -> Self {
         Blindness {
             category: None,
             reason: reason.into(),
-            decisive: true,
+            decisive,
         }
     }
 }
@@ -61,74 +41,96 @@ fn categories(capture: &Capture) -> impl Iterator<Item = (&str, Line<'_>)> {
     lines.filter_map(|line| Some((line.get("name")?, line)))
 }
 
-/// Why a category has been blind at some time since `time`, if it has.
-fn reason<'a>(line: &Line<'a>, time: f64) -> Option<&'a str> {
-    match line.get("state") {
-        Some("on") => {
-            let is_recent = line.number::<f64>("gap").is_some_and(|gap| gap >= time);
-            line.get("gap_reason").filter(|_| is_recent)
-        }
-        Some("unavailable") => Some("unavailable"),
-        _ => Some("off"),
-    }
+/// The reason of a category's last gap, if that was at `time` or later.
+pub fn gap_since<'a>(category: &Line<'a>, time: f64) -> Option<&'a str> {
+    let is_recent = category.number::<f64>("gap").is_some_and(|gap| gap >= time);
+    category.get("gap_reason").filter(|_| is_recent)
 }
 
-/// The categories in `filter` that are not on in one of `captures`, or have had a gap since `time`.
-fn by_category(captures: &[&Capture], time: f64, filter: &dyn Fn(&str) -> bool) -> Vec<Blindness> {
-    let is_optional = |name: &str| OPTIONAL.contains(&name);
-    let has_default = CATEGORIES
+/// The categories in `filter` that are not on in one of `captures`, or that have a `gap`. The module
+/// may know categories that this program does not.
+pub fn by_category<'a>(
+    captures: &[&'a Capture],
+    filter: &dyn Fn(&str) -> bool,
+    gap: impl Fn(&Line<'a>) -> Option<&'a str>,
+) -> Vec<Blindness> {
+    let lines: Vec<_> = captures
         .iter()
-        .any(|name| filter(name) && !is_optional(name) && !NEWER.contains(name));
-    let lines: Vec<_> = captures.iter().flat_map(|it| categories(it)).collect();
-    let blindness = |name: &str| {
-        let its = lines.iter().filter(|it| it.0 == name).map(|it| it.1);
-        let is_wanted = its.clone().any(|line| line.get("state") != Some("off"));
-        let is_expected = !is_optional(name) && (is_wanted || !NEWER.contains(&name));
-        let decisive = is_expected || !has_default;
-        let is_used = its.clone().any(|line| line.get("state") == Some("on"));
-        let reason = its.clone().find_map(|line| reason(&line, time))?;
-        (filter(name) && (decisive || is_used)).then(|| Blindness {
+        .flat_map(|capture| categories(capture))
+        .collect();
+    let lines_for = |name: &'a str| {
+        lines
+            .iter()
+            .filter(move |(other, _)| *other == name)
+            .map(|(_, line)| line)
+    };
+    let mut names = CATEGORIES.to_vec();
+    for (name, _) in &lines {
+        if !names.contains(name) {
+            names.push(name);
+        }
+    }
+    names.retain(|name| filter(name));
+    let is_default = |name| {
+        !OPTIONAL.contains(&name) && lines_for(name).all(|line| line.get("optional").is_none())
+    };
+    let has_default = names.iter().any(|name| is_default(name));
+    let reason = |line: &Line<'a>| match line.get("state") {
+        Some("on") => gap(line),
+        Some("unavailable") => Some("unavailable"),
+        _ => Some("off"),
+    };
+    let blindness = |name| {
+        let reason = lines_for(name).find_map(reason)?;
+        let decisive = is_default(name) || !has_default;
+        let is_used = lines_for(name).any(|line| line.get("state") == Some("on"));
+        (decisive || is_used).then(|| Blindness {
             category: Some(name.into()),
             reason: reason.into(),
             decisive,
         })
     };
-    CATEGORIES.into_iter().filter_map(blindness).collect()
+    names.into_iter().filter_map(blindness).collect()
+}
+
+/// Teardowns from before the module was loaded that may yet turn out to be stuck.
+fn older_waits(capture: &Capture) -> Option<Blindness> {
+    let count = capture.status("waits").number::<u64>("older");
+    (count > Some(0)).then(|| Blindness::of_all("older_waits", true))
+}
+
+/// Whether something that should be seen could not be at the moment of `capture`.
+pub fn is_blind_now(capture: &Capture, filter: &dyn Fn(&str) -> bool) -> bool {
+    let blind = by_category(&[capture], filter, |line| gap_since(line, capture.now()));
+    blind.iter().any(|blindness| blindness.decisive) || older_waits(capture).is_some()
 }
 
 /// What could not be seen at some time since the module was loaded.
 pub fn so_far(capture: &Capture, filter: &dyn Fn(&str) -> bool) -> Vec<Blindness> {
-    let mut blind = by_category(&[capture], 0.0, filter);
+    let mut blind = by_category(&[capture], filter, |line| gap_since(line, 0.0));
+    blind.extend(older_waits(capture));
     if !capture.reports_gaps() && dropped(capture) > 0 {
-        blind.push(Blindness::of_all("dropped"));
+        blind.push(Blindness::of_all("dropped", true));
     }
     blind
 }
 
-/// What could not be seen between two captures. `is_neighbour` says whether a finding is from a
-/// cgroup whose lost findings matter.
-pub fn between(
-    before: &Capture,
-    after: &Capture,
-    filter: &dyn Fn(&str) -> bool,
-    is_neighbour: impl Fn(&Finding) -> bool,
-) -> Vec<Blindness> {
+/// What could not be seen between two captures.
+pub fn between(before: &Capture, after: &Capture, filter: &dyn Fn(&str) -> bool) -> Vec<Blindness> {
     if !before.same_load(after) {
-        return vec![Blindness::of_all("reloaded")];
+        return vec![Blindness::of_all("reloaded", true)];
     }
     let start = before.now().min(after.now());
-    let mut blind = by_category(&[before, after], start, filter);
+    let mut blind = by_category(&[before, after], filter, |line| gap_since(line, start));
     if !after.reports_gaps() && dropped(after) != dropped(before) {
-        blind.push(Blindness::of_all("dropped"));
+        blind.push(Blindness::of_all("dropped", true));
     }
     let has_lost = |line: &Line| line.number::<f64>("lost").is_some_and(|lost| lost >= start);
     let findings = Finding::parse_all(after.text(Part::Findings));
     if has_lost(&after.status("findings"))
-        || findings
-            .iter()
-            .any(|it| has_lost(&it.block.line) && is_neighbour(it))
+        || findings.iter().any(|finding| has_lost(&finding.block.line))
     {
-        blind.push(Blindness::of_all("lost_findings"));
+        blind.push(Blindness::of_all("lost_findings", true));
     }
     blind
 }
@@ -147,12 +149,33 @@ pub fn explain(blind: &[Blindness]) -> impl Iterator<Item = String> + '_ {
             "object_pool" => "events were dropped (object_pool); raise max_objects".into(),
             "reloaded" => "the module was loaded again in between".into(),
             "lost_findings" => "some findings were cleared, or had no room".into(),
-            "reclaims" => "the list of what the kernel cleaned up may lack some; raise \
-                           --buffer-kb, and see `rdma-reftrace status`"
+            "older_waits" => "a teardown was under way when the module was loaded, and counts as \
+                              stuck if it lasts for stuck_secs; ask again then"
                 .into(),
-            "programs" => "the programs were not followed, so their stacks and what the kernel \
-                           cleaned up are missing"
+            "reclaims" => "the list of what the kernel cleaned up may lack some; see \
+                           `rdma-reftrace status`"
                 .into(),
+            "programs" => "the programs were not followed, so their stacks are missing".into(),
+            "stacks" => "some objects have no stack, so --suppressions and --site cannot judge \
+                         them; raise --buffer-kb or --stack-kb"
+                .into(),
+            "missed" => "the module missed some of the command's calls or objects; see \
+                         `rdma-reftrace status`"
+                .into(),
+            "totals" => "the objects that were born do not add up to those that were destroyed, \
+                         reclaimed or left"
+                .into(),
+            "escaped" => "a process was orphaned in another PID namespace, and made objects \
+                          there; name its cgroup with --cgroup"
+                .into(),
+            "cgroup" => "no cgroup fits --cgroup; check its spelling".into(),
+            "nothing_checked" => "no object was checked; if another process starts the job, name \
+                                  its cgroup with --cgroup, and check the spelling of any filter"
+                .into(),
+            "lingering" => "some of the command's processes still run; wait for them in the \
+                            command, or raise --settle"
+                .into(),
+            "terminated" => "a signal stopped the run, so this is the report so far".into(),
             "dropped" => "events were dropped".into(),
             reason => format!("events were dropped ({reason})"),
         };

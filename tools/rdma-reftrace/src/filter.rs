@@ -32,6 +32,9 @@ pub fn period(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "give a time from 10ms to 1d".into())
 }
 
+/// Every category, also those of a newer module.
+const ALL: &str = "all";
+
 /// A set of categories. An alias, so that clap takes it for one value.
 type CategoryList = Vec<&'static str>;
 
@@ -40,7 +43,7 @@ fn category_list(text: &str) -> Result<CategoryList, String> {
     for word in text.split([',', '|', ' ']).filter(|word| !word.is_empty()) {
         match name::category(word) {
             Some(category) => list.push(category),
-            None if word.eq_ignore_ascii_case("all") => list.extend(CATEGORIES),
+            None if word.eq_ignore_ascii_case(ALL) => list.push(ALL),
             None => return Err(format!("{word} is not one of: {}", CATEGORIES.join(" "))),
         }
     }
@@ -55,7 +58,7 @@ fn trimmed(text: &str) -> Result<String, String> {
         .ok_or_else(|| "it is empty".into())
 }
 
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug, Default, PartialEq)]
 pub struct Categories {
     /// Only these categories, such as pd,mr
     #[arg(short, long, value_name = "LIST", value_parser = category_list, help_heading = "Filters")]
@@ -64,12 +67,17 @@ pub struct Categories {
 
 impl Categories {
     pub fn accept(&self, category: &str) -> bool {
-        self.category.is_empty() || self.category.iter().flatten().any(|&name| name == category)
+        self.category.is_empty()
+            || self
+                .category
+                .iter()
+                .flatten()
+                .any(|&name| name == category || name == ALL)
     }
 }
 
 /// The filters that also apply to counters.
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     #[command(flatten)]
     pub categories: Categories,
@@ -97,7 +105,7 @@ impl Scope {
     }
 }
 
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     #[command(flatten)]
     pub scope: Scope,
@@ -109,8 +117,7 @@ pub struct Filter {
     pid: Option<u32>,
     /// Only this cgroup and those below it: its path, or a part of a name such as a container's id
     #[arg(long, value_name = "CGROUP", value_parser = trimmed, help_heading = "Filters")]
-    cgroup: Option<String>,
-
+    pub cgroup: Option<String>,
     /// Only sites that contain this text: a function, a file or a module
     #[arg(long, value_name = "TEXT", value_parser = trimmed, help_heading = "Filters")]
     site: Option<String>,
@@ -123,6 +130,28 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether it can leave anything out.
+    pub fn is_narrow(&self) -> bool {
+        *self != Filter::default()
+    }
+
+    pub fn without_site(&self) -> Filter {
+        Filter {
+            site: None,
+            ..self.clone()
+        }
+    }
+
+    /// What can be decided of an object at its birth, before its stack is known.
+    pub fn at_birth(&self) -> Filter {
+        Filter {
+            object: self.object.clone().filter(|name| !name.is_key()),
+            older_than: None,
+            newer_than: None,
+            ..self.without_site()
+        }
+    }
+
     fn accepts_age(&self, age: f64) -> bool {
         self.older_than
             .is_none_or(|limit| age >= limit.as_secs_f64())
@@ -131,7 +160,7 @@ impl Filter {
                 .is_none_or(|limit| age <= limit.as_secs_f64())
     }
 
-    fn accepts_site(&self, site: Option<&str>) -> bool {
+    pub fn accepts_site(&self, site: Option<&str>) -> bool {
         self.site.as_ref().is_none_or(|text| {
             let has_text = |site: &str| site.to_lowercase().contains(&text.to_lowercase());
             site.is_some_and(|site| has_text(site) || has_text(&Site::parse(site).to_string()))
@@ -140,6 +169,11 @@ impl Filter {
 
     fn accepts_pid(&self, pid: Option<u32>) -> bool {
         self.pid.is_none() || self.pid == pid
+    }
+
+    /// The line of a thread's deed names its process as `tgid`.
+    fn accepts_task(&self, line: &Line) -> bool {
+        self.accepts_pid(line.number("pid")) || self.accepts_pid(line.number("tgid"))
     }
 
     /// The site in the kernel, or that in the program.
@@ -154,9 +188,12 @@ impl Filter {
             let path = wanted.strip_prefix("/sys/fs/cgroup").unwrap_or(&wanted);
             cgroup.is_some_and(|cgroup| {
                 let cgroup = decode(cgroup).to_lowercase();
-                match wanted.starts_with('/') {
-                    true => Path::new(&cgroup).starts_with(path),
-                    false => cgroup.contains(wanted.trim_end_matches('/')),
+                match (wanted.starts_with('/'), cgroup.strip_suffix("/...")) {
+                    (true, _) if Path::new(&cgroup).starts_with(path) => true,
+                    // The module has cut this path short, and the rest may fit.
+                    (true, kept) => kept.is_some_and(|kept| Path::new(path).starts_with(kept)),
+                    (false, Some(_)) => true,
+                    (false, None) => cgroup.contains(wanted.trim_end_matches('/')),
                 }
             })
         })
@@ -210,7 +247,7 @@ impl Filter {
         self.accepts_place(&object)
             && (self.accepts_name(&object) || subject.is_some_and(|it| self.accepts_key(it)))
             && (is_ours(owner) || is_ours(line.get("task")) || is_ours(line.module()))
-            && self.accepts_pid(object.pid)
+            && self.accepts_task(&line)
             && self.accepts_cgroup(cgroup)
             && self.accepts_age((now - time).max(0.0))
             && (self.accepts_site(line.site) || self.accepts_site(line.get("put_site")))
@@ -226,7 +263,7 @@ impl Filter {
             && self.accepts_age((now - block.line.number("time").unwrap_or(now)).max(0.0))
             && (self.accepts_name(&object) || block.any(&is_named))
             && (is_ours(block.line.get("blame")) || block.any(&|line| is_ours(line.get("owner"))))
-            && block.any(&|line| self.accepts_pid(line.number("pid")))
+            && block.any(&|line| self.accepts_task(line))
             && block.any(&|line| self.accepts_cgroup(line.get("cgroup")))
             && block.any(&|line| self.accepts_either_site(line))
     }

@@ -58,7 +58,8 @@ impl<'a> Object<'a> {
                 "id" => object.id = value.parse().ok(),
                 "name" => object.name = known(value),
                 "owner" => object.owner = known(value),
-                "pid" => object.pid = value.parse().ok(),
+                // A thread's line has its process as `tgid`, after its own `pid`.
+                "pid" | "tgid" => object.pid = value.parse().ok(),
                 "exited" => object.exited = value == "1",
                 "cgroup" => object.cgroup = known(value),
                 "pinned" => object.pinned = value.parse().ok(),
@@ -84,6 +85,13 @@ impl<'a> Object<'a> {
     pub fn parse_all(text: &'a str) -> impl Iterator<Item = Self> {
         let all = lines(text).map(|line| Object::named_by(line.word(0), line));
         all.filter(|object| object.serial != 0 && object.category != "event")
+    }
+
+    /// The object with the site and the module of `holder` in place of its own.
+    pub fn as_held_by(mut self, holder: &Line<'a>) -> Self {
+        self.line.site = holder.site;
+        self.owner = holder.module();
+        self
     }
 
     pub fn parents(&self) -> impl Iterator<Item = u64> + 'a {

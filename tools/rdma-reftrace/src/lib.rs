@@ -10,6 +10,7 @@ mod args;
 pub mod blind;
 mod commands;
 mod debuginfo;
+mod evidence;
 mod filter;
 pub mod follow;
 pub mod format;

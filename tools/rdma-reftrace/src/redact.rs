@@ -14,6 +14,7 @@ use crate::format::line::{known, Line};
 use crate::format::site::Site;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{decode, escape};
+use crate::output::FUNCTIONS;
 
 /// So many hexadecimal digits in a row are taken for a MAC address or a GUID, as in `enx…`.
 const ADDRESS_DIGITS: usize = 12;
@@ -91,11 +92,14 @@ impl Redactor {
             }
             // A driver's message can say anything. A warning is ours.
             (kind, "msg") if kind != "warning" => self.word("text", value),
-            (_, "dev" | "name") => self.name(value),
+            (_, "dev" | "name" | "watch") => self.name(value),
             (_, "program_site" | "blame_site") => escape(&self.frame(&decode(value))?),
             (_, "key" | "lkey" | "rkey") => format!("{:#x}", self.hash(value) >> 32),
             (_, "address") => format!("{:#x}", self.hash(value) >> 16),
-            _ => return None,
+            _ if key == "put_site" || FUNCTIONS.contains(&key) => return None,
+            // Numbers stay. Any other text may have a device's name in it.
+            _ if value.starts_with("0x") || value.parse::<f64>().is_ok() => return None,
+            _ => self.name(value),
         })
     }
 

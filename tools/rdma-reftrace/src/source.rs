@@ -16,12 +16,15 @@ use crate::format::text::escape;
 const MODULE: &str = "rdma_reftrace";
 const DEBUGFS: &str = "/sys/kernel/debug";
 
+pub const TOO_OLD: &str = "the loaded rdma_reftrace is older than this tool; save a snapshot, and \
+    reload it with `rmmod rdma_reftrace && modprobe rdma_reftrace`";
+
 /// The running kernel.
 #[derive(Args, Clone, Debug)]
 pub struct Live {
     /// Where debugfs is mounted
     #[arg(long, value_name = "DIR", default_value = DEBUGFS, value_hint = ValueHint::DirPath)]
-    debugfs: PathBuf,
+    pub debugfs: PathBuf,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -99,7 +102,7 @@ impl Live {
                 Part::Host => host_facts(),
                 Part::Ports => continue,
                 // The loaded module can be older than this tool.
-                Part::Openers if !self.debugfs.join(MODULE).join(part.name()).exists() => continue,
+                Part::Openers if !self.path(part.name()).exists() => continue,
                 _ => self.read(part.name())?,
             };
             capture.0.insert(part, text);
@@ -122,8 +125,12 @@ impl Live {
         Ok(capture)
     }
 
-    fn read(&self, name: &str) -> Result<String> {
-        let path = self.debugfs.join(MODULE).join(name);
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.debugfs.join(MODULE).join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Result<String> {
+        let path = self.path(name);
         fs::read_to_string(&path).map_err(|error| self.explain(&path, error))
     }
 

@@ -9,6 +9,8 @@
 //! Those files belong to tenants, and may be malformed or on a server that is down. So this
 //! process never touches one. A short-lived [`helper`] does, under limits of time and memory.
 
+pub mod backoff;
+mod cpus;
 pub mod helper;
 mod helpers;
 pub mod module;
@@ -26,9 +28,9 @@ use anyhow::Result;
 
 use self::helper::{Job, Reply};
 use self::helpers::Helpers;
-use self::module::Tracepoints;
-use self::parked::Parked;
-pub use self::rings::{Birth, Sizes, Watch};
+use self::module::BirthTracepoint;
+use self::parked::{Parked, Queue};
+pub use self::rings::{count_unclaimed, Birth, Sizes, Watch};
 use self::rings::{Event, Rings};
 use self::spaces::Spaces;
 use self::stack::Stack;
@@ -37,48 +39,44 @@ use self::unwind::{Frame, Need, Sample};
 /// How often to look whether a helper has finished.
 const HELPER_POLL: Duration = Duration::from_millis(5);
 
-/// A birth or an end, in the order in which they happened.
-pub enum Change {
-    Born(Birth),
-    /// The kernel destroyed the object with this serial for its program. The text describes it.
-    Reclaimed(u64, String),
-}
-
 /// What one [`Tracer::step`] has learnt.
 #[derive(Default)]
 pub struct News {
-    pub changes: Vec<Change>,
+    pub births: Vec<Birth>,
     /// A stack can come many steps after its birth.
     pub stacks: Vec<(Stack, Vec<Birth>)>,
     /// Births that we were too slow for.
     pub lost: u64,
     /// Births whose stack could not be followed into the program.
     pub unreadable: u64,
-    /// Whether some [`Change`] is missing.
-    pub has_gaps: bool,
 }
 
 pub struct Tracer {
     rings: Rings,
     spaces: Spaces,
     parked: Parked,
-    helpers: Helpers<Need>,
+    helpers: Helpers<Queue>,
 }
 
 // A frame is compared by where it is, and not by what is learnt of it later.
 #[allow(clippy::mutable_key_type)]
 impl Tracer {
-    pub fn open(tracepoints: Tracepoints, watch: Watch, sizes: Sizes) -> Result<Self> {
+    pub fn open(tracepoint: BirthTracepoint, watch: Watch, sizes: Sizes) -> Result<Self> {
         let room = match watch {
             Watch::Host => 24 << 20,
-            Watch::Descendants => 512 << 20,
+            Watch::Run(_) => 512 << 20,
         };
         Ok(Tracer {
-            rings: Rings::open(tracepoints, watch, sizes)?,
+            rings: Rings::open(tracepoint, watch, sizes)?,
             spaces: Spaces::default(),
             parked: Parked::new(room),
             helpers: Helpers::default(),
         })
+    }
+
+    /// How many births have reached us.
+    pub fn births(&self) -> u64 {
+        self.rings.births
     }
 
     /// Whether every birth so far has been dealt with.
@@ -97,24 +95,18 @@ impl Tracer {
         let finished = self.helpers.finished();
         let mut news = News::default();
         let mut unwound = HashMap::new();
-        for event in self.rings.read()? {
+        for event in self.rings.read() {
             match event {
                 Event::Sample(birth, copy) => {
-                    news.changes.push(Change::Born(birth));
+                    news.births.push(birth);
                     let process = self.spaces.process(copy.pid);
                     self.unwind(Sample::new(birth, copy, process), &mut unwound);
                 }
-                Event::Reclaim(serial, text) => news.changes.push(Change::Reclaimed(serial, text)),
-                Event::LostBirths(count) => {
-                    news.lost += count;
-                    news.has_gaps = true;
-                }
-                Event::LostReclaims => news.has_gaps = true,
                 Event::Space(change) => self.spaces.apply(change),
             }
         }
-        for (need, job, reply) in finished {
-            self.take(&need, &job, reply, &mut unwound);
+        for (queue, job, reply) in finished {
+            self.take(queue, &job, reply, &mut unwound);
         }
         self.start_helpers();
         self.spaces.trim();
@@ -145,13 +137,13 @@ impl Tracer {
     /// Learns from a helper, and tries again the samples that waited for it.
     fn take(
         &mut self,
-        need: &Need,
+        queue: Queue,
         job: &Job,
         reply: Option<Reply>,
         unwound: &mut HashMap<Vec<Frame>, Vec<Birth>>,
     ) {
-        let mut samples = self.parked.take(need);
-        match (need, job, samples.front()) {
+        let mut samples = self.parked.take(queue);
+        match (queue.need, job, samples.front()) {
             (Need::Maps(_), _, Some(first)) => {
                 let space = self.spaces.complete(&first.process, reply);
                 for sample in &mut samples {
@@ -173,11 +165,12 @@ impl Tracer {
     }
 
     fn start_helpers(&mut self) {
-        while self.helpers.has_room() {
-            let Some((need, samples)) = self.parked.next_turn() else {
-                break;
-            };
-            self.helpers.start(need, need.job(samples));
+        while let Some((queue, samples)) = self
+            .parked
+            .next_turn(|queue| self.helpers.has_room(queue.tenant))
+        {
+            self.helpers
+                .start(queue, queue.tenant, queue.need.job(samples));
         }
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! `Documentation/ABI/testing/sysfs-module-rdma_reftrace` has the format of `program_stacks`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 use super::stack::{Call, Stack};
 use super::{Birth, News};
 use crate::debuginfo::names::Place;
-use crate::format::line::lines_of;
+use crate::format::line::{lines_of, Line};
+use crate::source::TOO_OLD;
 
 const PROGRAM_STACKS: &str = "/sys/module/rdma_reftrace/parameters/program_stacks";
 
@@ -21,35 +22,47 @@ const MAX_WRITE: usize = 4095;
 const MAX_FRAME_BYTES: usize = MAX_WRITE - 512;
 const MAX_NAME: usize = 512;
 
+/// The tracepoint `reftrace_birth`.
 #[derive(Clone, Copy)]
-pub struct Tracepoint {
+pub struct BirthTracepoint {
     pub id: u64,
     /// Where its own fields begin in a record.
     pub offset: usize,
 }
 
-#[derive(Clone, Copy)]
-pub struct Tracepoints {
-    pub birth: Tracepoint,
-    pub reclaim: Tracepoint,
-}
-
-impl Tracepoints {
+impl BirthTracepoint {
     /// From the module's `status`, so that tracefs need not be mounted.
     pub fn of(status: &str) -> Result<Self> {
-        let named = |name| {
-            let line = lines_of(status, "tracepoint").find(|it| it.get("name") == Some(name))?;
-            Some(Tracepoint {
-                id: line.number("id")?,
-                offset: line.number("offset")?,
-            })
-        };
-        let both = named("reftrace_birth").zip(named("reftrace_reclaim"));
-        let (birth, reclaim) = both.context(
+        let mut lines = lines_of(status, "tracepoint");
+        let line = lines.find(|line| line.get("name") == Some("reftrace_birth"));
+        let place = line.and_then(|line| line.number("id").zip(line.number("offset")));
+        let (id, offset) = place.context(
             "the loaded rdma_reftrace has no tracepoints; it is older than this tool, or the \
              kernel lacks CONFIG_EVENT_TRACING",
         )?;
-        Ok(Tracepoints { birth, reclaim })
+        Ok(BirthTracepoint { id, offset })
+    }
+}
+
+/// What the module has counted since it was loaded.
+#[derive(Clone, Copy)]
+pub struct Counts {
+    /// The births that it has announced through the tracepoint.
+    pub births: u64,
+    /// Its findings about the kernel's own objects.
+    pub kernel_findings: u64,
+}
+
+impl Counts {
+    pub fn read() -> Result<Self> {
+        let text = fs::read_to_string(PROGRAM_STACKS).context(PROGRAM_STACKS)?;
+        let line = Line::parse(&text);
+        let counts = line.number("births").zip(line.number("kernel_findings"));
+        let (births, kernel_findings) = counts.context(TOO_OLD)?;
+        Ok(Counts {
+            births,
+            kernel_findings,
+        })
     }
 }
 
@@ -114,12 +127,13 @@ impl Module {
     }
 
     fn give(&mut self, frames: &str, births: &[Birth]) -> io::Result<()> {
+        let tenant = births.first().map_or(0, |birth| birth.tenant);
         let mut objects = births
             .iter()
             .map(|it| format!("\t{}:{}", it.slot, it.serial));
         let mut next = objects.next();
         while next.is_some() {
-            let mut text = format!("{frames}for");
+            let mut text = format!("tenant\t{tenant}\n{frames}for");
             while let Some(object) = next.take_if(|it| text.len() + it.len() < MAX_WRITE) {
                 text += &object;
                 next = objects.next();

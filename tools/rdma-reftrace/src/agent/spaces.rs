@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::backoff::Backoff;
 use super::helper::{Code, Describe, Identify, Progress, Region, Reply, Stamp};
 
 /// With more bytes than this we forget everything. It is read again where it is needed.
@@ -32,8 +33,24 @@ pub struct Binary {
     pub build_id: RefCell<String>,
     /// By offset in the file.
     pub code: RefCell<HashMap<u64, Rc<Code>>>,
-    /// How far a helper can get with this file. A step that has failed is not tried again.
-    pub reach: Cell<Progress>,
+    /// How far the last helper got with this file.
+    reach: Cell<Progress>,
+    backoff: Backoff,
+}
+
+impl Binary {
+    /// How far a helper should go with this file. A step that has failed is left out for a while.
+    pub fn reach(&self) -> Progress {
+        self.reach.get()
+    }
+
+    /// Forgets a failure whose pause is over, and the poorer names that it has left.
+    fn heal(&self) {
+        if self.reach.get() < Progress::Lines && !self.backoff.is_paused() {
+            self.reach.set(Progress::Lines);
+            self.code.borrow_mut().clear();
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -41,10 +58,10 @@ pub struct Mapping {
     pub region: Region,
     /// When it was made, or 0 if that was before we watched.
     pub made: u64,
-    /// Unset until a helper has looked, and `None` if it did not find the file.
-    pub binary: OnceCell<Option<Rc<Binary>>>,
-    /// The file can no longer be opened through this mapping.
-    pub is_gone: Cell<bool>,
+    /// Unset until a helper has found the file.
+    binary: OnceCell<Rc<Binary>>,
+    /// Paused after the file could not be opened through this mapping.
+    backoff: Backoff,
 }
 
 /// The executable mappings of a process at one time. Those that were unmapped stay until something
@@ -75,20 +92,21 @@ pub struct Spaces {
 
 impl Mapping {
     fn new(region: Region, made: u64) -> Rc<Self> {
-        let binary = match region.is_file() {
-            true => OnceCell::new(),
-            false => OnceCell::from(None),
-        };
         Rc::new(Mapping {
             region,
             made,
-            binary,
-            is_gone: Cell::new(false),
+            binary: OnceCell::new(),
+            backoff: Backoff::default(),
         })
     }
 
     pub fn binary(&self) -> Option<&Rc<Binary>> {
-        self.binary.get()?.as_ref()
+        self.binary.get()
+    }
+
+    /// Whether it is worth asking a helper to open the file.
+    pub fn may_be_opened(&self) -> bool {
+        self.region.is_file() && !self.backoff.is_paused()
     }
 }
 
@@ -118,9 +136,12 @@ impl Space {
             return;
         };
         let (Some(binary), Some(Reply::Code(found))) = (mapping.binary(), reply) else {
-            return mapping.is_gone.set(true);
+            return mapping.backoff.fail();
         };
-        binary.reach.set(binary.reach.get().min(found.progress));
+        if found.progress < Progress::Lines {
+            binary.reach.set(binary.reach.get().min(found.progress));
+            binary.backoff.fail();
+        }
         if found.progress > Progress::Opened {
             binary.build_id.replace(found.build_id);
             let code = found.code.into_iter().map(Rc::new);
@@ -203,21 +224,25 @@ impl Spaces {
                         build_id: RefCell::default(),
                         code: RefCell::default(),
                         reach: Cell::new(Progress::Lines),
+                        backoff: Backoff::default(),
                     })
                 }))
             });
-            if let Some(mapping) = space.find(region) {
-                mapping.binary.get_or_init(|| binary);
+            match (space.find(region), binary) {
+                (Some(mapping), Some(binary)) => drop(mapping.binary.set(binary)),
+                (Some(mapping), None) => mapping.backoff.fail(),
+                (None, _) => {}
             }
         }
     }
 
-    /// Keeps our memory within bounds.
+    /// Keeps our memory within bounds, and lets failed files be tried again.
     pub fn trim(&mut self) {
         if self.trimmed.is_some_and(|at| at.elapsed() < TRIM_INTERVAL) {
             return;
         }
         self.trimmed = Some(Instant::now());
+        self.binaries.values().for_each(|binary| binary.heal());
         // What is shared counts in equal parts for those who share it.
         let of_mapping = |it: &Rc<Mapping>| {
             (size_of::<Mapping>() + it.region.path.len()) / Rc::strong_count(it) + size_of_val(it)

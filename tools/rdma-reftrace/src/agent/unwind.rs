@@ -183,12 +183,13 @@ impl Sample {
     }
 
     fn need(&self, frame: &Frame) -> Option<Need> {
-        let Some(binary) = frame.mapping.binary.get() else {
-            return Some(Need::Files(self.process.life));
-        };
-        let binary = binary.as_ref()?;
-        let is_readable = binary.reach.get() > Progress::Opened && !frame.mapping.is_gone.get();
-        (frame.code.is_none() && is_readable).then_some(Need::Code(binary.stamp))
+        if frame.code.is_some() || !frame.mapping.may_be_opened() {
+            return None;
+        }
+        match frame.mapping.binary() {
+            None => Some(Need::Files(self.process.life)),
+            Some(binary) => (binary.reach() > Progress::Opened).then_some(Need::Code(binary.stamp)),
+        }
     }
 
     /// Adds frames, innermost first, up to the first one that something is missing for.
@@ -238,7 +239,7 @@ impl Sample {
                 offsets.insert(frame.offset);
             }
         }
-        let reach = stop.mapping.binary().map(|it| it.reach.get());
+        let reach = stop.mapping.binary().map(|binary| binary.reach());
         let region = stop.mapping.region.clone();
         Describe {
             tasks: [self.copy.pid, self.copy.tid],
@@ -262,7 +263,8 @@ impl Need {
             (Need::Maps(_), _) => Job::Maps(tasks),
             (Need::Files(_), _) => {
                 let mappings = first.process.space.mappings.iter();
-                let unknown = mappings.filter(|it| it.binary.get().is_none());
+                let unknown = mappings
+                    .filter(|mapping| mapping.binary().is_none() && mapping.may_be_opened());
                 let regions = unknown.map(|it| it.region.clone()).collect();
                 Job::Identify(Identify { tasks, regions })
             }

@@ -76,11 +76,8 @@ impl Selection for Filtered<'_> {
     }
 }
 
-pub fn outcome(growth: &Growth) -> Outcome {
-    match Outcome::found_if(growth.is_suspect()) {
-        Outcome::Clean if growth.blind.iter().any(|it| it.decisive) => Outcome::Blind,
-        outcome => outcome,
-    }
+fn outcome(growth: &Growth) -> Outcome {
+    Outcome::judge(growth.is_suspect(), &growth.blind)
 }
 
 fn counts(change: &Change) -> [String; 3] {
@@ -201,6 +198,9 @@ pub struct Extra<'a> {
     pub objects: Option<Vec<u8>>,
     /// Text to go before the rest.
     pub preface: Vec<u8>,
+    /// Text to go after the rest, before the verdict.
+    pub summary: String,
+    pub outcome: Outcome,
     /// What to say if nothing was found.
     pub clean: &'a str,
 }
@@ -242,7 +242,8 @@ impl Report {
                     view.write_frames(out, "  ", &frames(change))?;
                 }
                 findings::write_all(view, out, &growth.findings)?;
-                match outcome(growth) {
+                out.write_all(extra.summary.as_bytes())?;
+                match extra.outcome {
                     Outcome::Found => Ok(()),
                     Outcome::Clean => writeln!(out, "{}", extra.clean),
                     Outcome::Blind => writeln!(out, "no verdict: not everything could be seen"),
@@ -312,6 +313,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
         json: json!({ "seconds": seconds }),
         objects: None,
         preface: Vec::new(),
+        summary: String::new(),
+        outcome: outcome(&growth),
         clean: "no growth and no new finding",
     };
     if let Some(key) = args.group_by {

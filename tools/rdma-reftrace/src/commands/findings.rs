@@ -63,7 +63,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut findings = Finding::parse_all(capture.text(Part::Findings));
     findings.retain(|finding| args.filter.accepts_finding(finding, now));
     findings.retain(|finding| !(args.open && finding.is_resolved()));
-    let blind = blind::so_far(&capture, &|it| args.filter.scope.categories.accept(it));
+    let is_wanted = |category: &str| args.filter.scope.categories.accept(category);
+    let blind = blind::so_far(&capture, &is_wanted);
 
     if let Some(key) = args.group_by {
         let items = findings
@@ -81,11 +82,14 @@ pub fn run(args: &Args) -> Result<Outcome> {
         })?;
     }
     blind::explain(&blind).for_each(note);
-    if let lost @ 1.. = unstored_findings(&capture, true) {
+    if let lost @ 1.. = unstored_findings(&capture) {
         note(format!(
             "the module had no room for {}",
             units::counted(lost, "more finding")
         ));
     }
-    Ok(Outcome::found_if(!findings.is_empty()))
+    Ok(match findings.is_empty() {
+        true if blind::is_blind_now(&capture, &is_wanted) => Outcome::Blind,
+        is_empty => Outcome::found_if(!is_empty),
+    })
 }

@@ -16,6 +16,7 @@ pub mod metrics;
 pub mod objects;
 pub mod ports;
 pub mod run;
+pub mod saved;
 pub mod snapshot;
 pub mod status;
 pub mod top;
@@ -28,6 +29,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::args::{Cli, Command};
+use crate::blind::Blindness;
 use crate::output::{note, print};
 use crate::ports::sysfs;
 
@@ -45,6 +47,13 @@ impl Outcome {
         match found {
             true => Outcome::Found,
             false => Outcome::Clean,
+        }
+    }
+
+    fn judge(found: bool, blind: &[Blindness]) -> Self {
+        match Self::found_if(found) {
+            Outcome::Clean if blind.iter().any(|blindness| blindness.decisive) => Outcome::Blind,
+            outcome => outcome,
         }
     }
 }
@@ -67,6 +76,8 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Ports(args) => ports::run(&args)?,
         Command::Top(args) => top::run(&args)?,
         Command::Snapshot(args) => snapshot::run(&args)?,
+        Command::Saved(args) => saved::run(&args)?,
+        Command::SaveEvidence { folder, live } => saved::save(&folder, &live)?,
         Command::Metrics(args) => metrics::run(&args)?,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Man { dir } => manual::man_pages(&dir)?,

@@ -3,12 +3,12 @@
 //! `snapshot`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::ValueHint;
 
-use crate::format::snapshot::Part;
+use crate::format::snapshot::{Capture, Part};
 use crate::output::{file, note, print};
 use crate::ports::sysfs;
 use crate::redact::Redactor;
@@ -40,12 +40,17 @@ fn secret() -> Result<Vec<u8>> {
         .context("there is no /etc/machine-id to make stand-ins from; run systemd-machine-id-setup")
 }
 
-pub fn run(args: &Args) -> Result<()> {
-    let mut capture = args.live.capture(&Part::ALL)?;
-    match sysfs::read_patiently(&args.sysfs) {
+pub fn take(live: &Live, sysfs: &Path) -> Result<Capture> {
+    let mut capture = live.capture(&Part::ALL)?;
+    match sysfs::read_patiently(sysfs) {
         Ok(ports) => drop(capture.0.insert(Part::Ports, ports)),
         Err(error) => note(format_args!("the snapshot will have no ports: {error:#}")),
     }
+    Ok(capture)
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut capture = take(&args.live, &args.sysfs)?;
     if args.redact {
         Redactor::new(&secret()?).redact(&mut capture);
     }

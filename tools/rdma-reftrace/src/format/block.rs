@@ -43,6 +43,12 @@ impl<'a> Block<'a> {
         test(&self.line) || self.under.iter().any(|block| block.any(test))
     }
 
+    /// This line, and then all under it.
+    pub fn lines(&self) -> Vec<Line<'a>> {
+        let under = self.under.iter().flat_map(Block::lines);
+        [self.line].into_iter().chain(under).collect()
+    }
+
     /// The stack that is printed under this line, innermost frame first.
     pub fn frames(&self) -> impl Iterator<Item = &'a str> + '_ {
         self.under

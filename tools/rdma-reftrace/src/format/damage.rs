@@ -27,6 +27,9 @@ pub fn damage(part: Part, line: &str) -> Option<&'static str> {
     if line.contains(['\0', char::REPLACEMENT_CHARACTER]) {
         return Some("has bytes that are not text");
     }
+    if !line.is_ascii() {
+        return Some("has a character that the module never writes, such as a curved quote");
+    }
     let text = line.trim_ascii_start();
     let indent = &line[..line.len() - text.len()];
     let (word, rest) = text.split_once(' ').unwrap_or((text, ""));

@@ -21,6 +21,8 @@ const MODULE_FORMAT: u32 = 1;
 /// Far above any real line. It keeps a file of the wrong kind from filling memory.
 const MAX_LINE: u64 = 1 << 20;
 
+const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
+
 /// One file of a capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
@@ -222,6 +224,10 @@ impl<R: BufRead> Reader<R> {
         );
         // Only the limit can cut a character in two, and then the header will be refused.
         self.line = String::from_utf8(bytes).unwrap_or_else(|_| "?".into());
+        if !self.line.is_ascii() {
+            // Mail and chat programs turn spaces into these. The module escapes the real ones.
+            self.line = self.line.replace(NO_BREAK_SPACES, " ");
+        }
         Ok((length > 0).then(|| self.line.trim_ascii_end()))
     }
 

@@ -10,7 +10,7 @@ pub use self::tally::Change;
 use self::tally::{Side, Tally};
 use crate::blind::{self, Blindness};
 use crate::format::block::Finding;
-use crate::format::line::{lines, lines_of};
+use crate::format::line::{lines, lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
 use crate::ledger::{Object, Stacks};
 
@@ -26,14 +26,10 @@ pub trait Selection {
         true
     }
 
-    /// Whether every process's refusals count.
-    fn has_all_processes(&self) -> bool {
-        true
-    }
-
-    /// Whether a refusal that counts could have come from the cgroup of this one.
-    fn is_neighbour(&self, _: &Finding) -> bool {
-        true
+    /// Whether the references count that the line `holder` has on `object`.
+    fn reference<'a>(&self, object: &Object<'a>, holder: &Line<'a>) -> bool {
+        // To a filter, a reference belongs to the code that took it.
+        self.object(&object.as_held_by(holder))
     }
 }
 
@@ -83,10 +79,21 @@ impl<'a> Growth<'a> {
         growth
             .objects
             .retain(|change| !(change.object.found && change.has_grown()));
+        let since = |count: fn(&Capture) -> u64| {
+            count(after).saturating_sub(if before.same_load(after) {
+                count(before)
+            } else {
+                0
+            })
+        };
+        growth.unstored_findings = since(unstored_findings);
+        growth.dropped = since(dropped);
+        growth.blind = blind::between(before, after, &|name| selection.category(name));
         growth
     }
 
     /// Counts the objects that were born between the two and are still there, whatever else died.
+    /// The caller knows better what was lost meanwhile, and fills that in.
     pub fn survivors(before: &'a Capture, after: &'a Capture, selection: &impl Selection) -> Self {
         let (mut objects, mut references) = Tally::pair(before, after);
         let (mut old, stacks) = (HashSet::new(), Stacks::new(after.text(Part::Stacks)));
@@ -123,16 +130,13 @@ impl<'a> Growth<'a> {
             finding.occurrences() > seen.get(&finding.number).copied().unwrap_or(0)
                 && selection.finding(finding)
         });
-        let unstored = |capture| unstored_findings(capture, selection.has_all_processes());
         Growth {
             objects: objects.changes(),
             references: references.changes(),
             findings,
-            unstored_findings: unstored(after).saturating_sub(unstored(earlier)),
-            blind: blind::between(before, after, &|it| selection.category(it), |it| {
-                selection.is_neighbour(it)
-            }),
-            dropped: dropped(after).saturating_sub(dropped(earlier)),
+            unstored_findings: 0,
+            dropped: 0,
+            blind: Vec::new(),
         }
     }
 
@@ -156,10 +160,9 @@ fn drops(capture: &Capture, reason: &str) -> u64 {
     line.and_then(|line| line.number("count")).unwrap_or(0)
 }
 
-/// How many findings the module made but had no room to keep: the kernel's, and perhaps processes'.
-pub fn unstored_findings(capture: &Capture, with_processes: bool) -> u64 {
-    let processes = drops(capture, "user_findings") * u64::from(with_processes);
-    drops(capture, "findings").saturating_add(processes)
+/// How many findings the module made but had no room to keep.
+pub fn unstored_findings(capture: &Capture) -> u64 {
+    drops(capture, "findings").saturating_add(drops(capture, "user_findings"))
 }
 
 /// How many events the module dropped, or its probes missed.

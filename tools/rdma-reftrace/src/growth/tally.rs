@@ -165,11 +165,9 @@ impl<'a> Tally<'a> {
         for object in Object::parse_all(capture.text(Part::Objects)) {
             visit(object);
             for holder in holders.of(&object) {
-                // To a filter, a reference belongs to the code that took it.
-                let mut held = object;
-                held.line.site = holder.site;
-                held.owner = holder.module();
-                if let Some(count) = holder.number("count").filter(|_| selection.object(&held)) {
+                let count = holder.number("count");
+                if let Some(count) = count.filter(|_| selection.reference(&object, &holder)) {
+                    let held = object.as_held_by(&holder);
                     self.add(side, held, None, &[], (count, Pinned::default()));
                 }
             }

@@ -15,15 +15,16 @@ use crate::ledger::Object;
 const NUMBERS: &str = "acknowledged age before born bytes cached callers check_walks checked \
     count cpu delivered dev_index died differed errno event_status events format gap gets \
     growth_secs held id last length loaded lost max_findings max_objects max_symbols missed names \
-    netns no_room now objects offset open overdue per_hour pid pinned port program_stack refs \
-    repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs time total unknown \
-    unpaired unreadable until value waited";
+    netns no_room now objects offset older open overdue per_hour pid pinned port program_stack refs \
+    refusals repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs tgid time total \
+    unknown unpaired unreadable until value waited";
 
-const FLAGS: [&str; 6] = [
+const FLAGS: [&str; 7] = [
     "continued",
     "cut",
     "exited",
     "found",
+    "optional",
     "partial",
     "reclaimed",
 ];
@@ -64,7 +65,7 @@ impl View {
             object[key] = match key {
                 "msg" => decode(value).into(),
                 _ if value == "-" => Value::Null,
-                "ancestors" | "parents" => value.split(',').map(number).collect(),
+                "ancestors" | "parents" | "runs" => value.split(',').map(number).collect(),
                 "put_site" => self.site_json(value),
                 "program_site" => self.site_json(&decode(value)),
                 _ if FUNCTIONS.contains(&key) => demangled(value).into(),

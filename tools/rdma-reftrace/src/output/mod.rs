@@ -60,7 +60,7 @@ pub struct View {
 }
 
 /// The fields whose values are functions.
-const FUNCTIONS: [&str; 4] = ["blame_function", "calls", "kept_by", "runner_up"];
+pub const FUNCTIONS: [&str; 4] = ["blame_function", "calls", "kept_by", "runner_up"];
 
 /// The head of a line, with the symbols in its fields demangled.
 fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {

@@ -5,7 +5,7 @@
 use rdma_reftrace::format::snapshot::{Capture, Part};
 use serde_json::json;
 
-use crate::compare::{changed, diff, run, NEW_QP};
+use crate::compare::{changed, diff, journal, run, NEW_QP};
 use crate::support::{append, column, edit, present, Scratch};
 
 fn with_pds(state: &str) -> Capture {
@@ -29,10 +29,15 @@ fn a_blind_category_gives_no_verdict_unless_something_is_found() {
         ("state=on gap=100.5 gap_reason=object_pool", "object_pool"),
     ] {
         let mut later = with_pds(state);
-        for ran in [diff(&later, ""), run(&later, "", "true")] {
+        let gap = format!("gap name=pd reason={reason} scope=all\\n");
+        let tell = journal("", if state.contains("gap") { &gap } else { "" });
+        for ran in [diff(&later, ""), run(&later, "", &tell)] {
             let ran = ran.exits(2);
             assert!(ran.err.contains("could not see pd: "), "{ran:?}");
-            assert_eq!(ran.out, "no verdict: not everything could be seen\n");
+            assert_eq!(
+                ran.out.lines().last(),
+                Some("no verdict: not everything could be seen")
+            );
         }
         let blind = json!([{"category": "pd", "reason": reason, "decisive": true}]);
         assert_eq!(diff(&later, "--json").exits(2).json()["blind"], blind);
@@ -120,4 +125,46 @@ fn open_leaves_out_what_is_resolved() {
     scratch.save("b.snap", &capture);
     let open = scratch.run("findings --from b.snap --open --json").json();
     assert_eq!(column(&open["findings"], "number"), json!([2, 3]));
+}
+
+#[test]
+fn findings_gives_no_verdict_while_a_default_category_is_blind() {
+    for (state, options, code) in [
+        ("state=off", "", 2),
+        ("state=unavailable", "", 2),
+        ("state=on gap=100.0 gap_reason=object_pool", "", 2),
+        ("state=off", "--category mr", 0),
+    ] {
+        let (scratch, mut capture) = (Scratch::new(), with_pds(state));
+        capture.0.insert(Part::Findings, String::new());
+        scratch.save("b.snap", &capture);
+        scratch
+            .run(&format!("findings --from b.snap {options}"))
+            .exits(code);
+    }
+}
+
+#[test]
+fn every_default_category_counts_even_one_that_only_the_module_knows() {
+    for (line, code) in [
+        ("name=mad state=off", 2),
+        ("name=vendor state=off", 2),
+        ("name=novel state=on gap=100.5 gap_reason=object_pool", 2),
+        ("name=novel state=off", 2),
+        ("name=novel state=off optional=1", 0),
+    ] {
+        let mut later = present();
+        append(&mut later, Part::Status, &format!("category {line}"));
+        for options in ["", "--category all"] {
+            assert_eq!(diff(&later, options).code, code, "{line}");
+        }
+    }
+}
+
+#[test]
+fn another_tenants_loss_does_not_blind_a_run() {
+    let later = with_pds("state=on gap=100.5 gap_reason=object_pool");
+    run(&later, "", "true").exits(0);
+    let ran = run(&later, "", &journal("missed=1", "")).exits(2);
+    assert!(ran.err.contains("raise max_objects"), "{ran:?}");
 }

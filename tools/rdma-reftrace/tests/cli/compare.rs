@@ -31,6 +31,7 @@ pub fn run(later: &Capture, options: &str, rest: &str) -> Ran {
     let scratch = Scratch::new();
     scratch.mount(later);
     std::fs::rename(scratch.path().join("debug"), scratch.path().join("later")).unwrap();
+    std::fs::remove_file(scratch.path().join("later/rdma_reftrace/run")).unwrap();
     scratch.mount(&made_up());
     let mut command = scratch.command(&format!("run --debugfs debug {options} -- sh -c"));
     Ran::of(command.arg(format!("cp -r debug earlier; cp -r later/* debug; {rest}")))
@@ -164,7 +165,10 @@ fn run_reports_a_survivor_even_if_another_object_died() {
 fn run_waits_for_late_teardown() {
     let late = "(sleep 0.5; mv earlier/*/objects debug/rdma_reftrace/) &";
     let ran = run(&with_object(NEW_QP), "--settle 2m", late).exits(0);
-    assert_eq!(ran.out, "nothing was left behind or refused\n");
+    assert_eq!(
+        ran.out,
+        "checked 0 objects; left out none\nnothing was left behind or refused\n"
+    );
 }
 
 #[test]
@@ -192,4 +196,80 @@ fn a_daemon_that_ends_under_run_is_gone() {
     let script = "(sleep 0.1 & echo $! >pid); \
         for _ in $(seq 100); do kill -0 $(cat pid) || exit 0; sleep 0.2; done; exit 1";
     run(&made_up(), "", script).exits(0);
+}
+
+/// A script that has the module report these totals and journal lines, in one write.
+pub fn journal(totals: &str, lines: &str) -> String {
+    format!("printf 'run number=3 core=ib_core {totals}\\n{lines}' 1<>debug/rdma_reftrace/run")
+}
+
+#[test]
+fn strict_passes_only_if_the_totals_add_up_and_counts_what_the_journal_had_no_room_for() {
+    let strict = |totals, options| {
+        let ran = run(
+            &made_up(),
+            &format!("--strict --json {options}"),
+            &journal(totals, ""),
+        );
+        (ran.code, column(&ran.json()["blind"], "reason"))
+    };
+    assert_eq!(strict("born=5 destroyed=5", ""), (0, json!([])));
+    assert_eq!(strict("born=5 destroyed=4", ""), (2, json!(["totals"])));
+    assert_eq!(
+        strict("born=5 destroyed=4 forgotten=1", ""),
+        (2, json!(["missed"]))
+    );
+    assert_eq!(
+        strict("born=5 destroyed=4 reclaimed=1", ""),
+        (1, json!(["reclaims"]))
+    );
+    assert_eq!(strict("born=5 destroyed=4 reclaimed=1", "-c pd").0, 2);
+    assert_eq!(strict("born=5 destroyed=5 findings=1", "").0, 1);
+    assert_eq!(strict("", ""), (2, json!(["nothing_checked"])));
+}
+
+#[test]
+fn the_kernels_objects_count_unless_they_are_for_strangers_or_the_cores() {
+    for (fields, options, code) in [
+        ("owner=my_ulp", "", 1),
+        ("owner=my_ulp runs=2,3", "", 1),
+        ("owner=my_ulp runs=2", "", 0),
+        ("owner=my_ulp runs=-", "", 0),
+        ("owner=my_ulp runs=-", "--owner my_ulp", 1),
+        ("owner=ib_core", "", 0),
+        ("owner=ib_core runs=3", "", 1),
+        ("owner=job pid=9", "--owner job", 0),
+    ] {
+        let later = with_object(&format!("qp dev=rxe0 id=21 serial=50 {fields} at ?"));
+        assert_eq!(
+            run(&later, &format!("--settle 0 {options}"), "true").code,
+            code,
+            "{fields}"
+        );
+    }
+}
+
+#[test]
+fn a_finding_of_the_kernel_is_shown_without_the_objects_of_strangers() {
+    let finding = |blame: &str| {
+        changed(|capture| {
+            let text = format!(
+                "finding 3: stuck device dev=rxe0 serial=1 {blame} runs=3\n  \
+                 held-by mr serial=60 owner=theirs pid=9 rkey=0x77 at ?\n    at their_function\n  \
+                 held-by qp serial=61 owner=my_ulp at ?\n  object device serial=1 owner=rdma_rxe at ?\n  \
+                 event 99.0 get task=theirs pid=9 at ?"
+            );
+            append(capture, Part::Findings, &text);
+        })
+    };
+    let report = run(&finding("blame=my_ulp"), "", "true").exits(1).out;
+    assert!(
+        report.contains("held-by qp") && report.contains("event 99.0 get"),
+        "{report}"
+    );
+    assert!(
+        !report.contains("their") && !report.contains("0x77"),
+        "{report}"
+    );
+    run(&finding("blame=theirs pid=9"), "", "true").exits(0);
 }

@@ -16,6 +16,7 @@ mod programs;
 mod properties;
 mod readers;
 mod redact;
+mod saved;
 mod snapshots;
 mod support;
 mod why;

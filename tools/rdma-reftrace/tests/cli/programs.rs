@@ -213,11 +213,12 @@ fn redaction_leaves_nothing_of_a_program() {
 }
 
 #[test]
-fn strict_needs_a_module_that_can_tell_and_rules_that_make_sense() {
+fn run_needs_a_module_that_can_tell_and_rules_that_make_sense() {
     let scratch = Scratch::new();
     scratch.mount(&host());
+    std::fs::remove_file(scratch.path().join("debug/rdma_reftrace/run")).unwrap();
     let ran = scratch.run("run --debugfs debug --strict -- touch ran");
-    ran.fails_with(&["--strict", "tracepoints"]);
+    ran.fails_with(&["older than this tool", "rmmod"]);
     scratch.write("rules", "# Known\nlibfoo\n");
     let ran = scratch.run("run --debugfs debug --suppressions rules -- touch ran");
     ran.fails_with(&["rules", "line 2", "library: NAME"]);

@@ -5,7 +5,7 @@
 use rdma_reftrace::format::snapshot::{Capture, Part};
 use serde_json::Value;
 
-use crate::support::{append, Scratch};
+use crate::support::{append, made_up, Scratch};
 
 const REAL: &str = include_str!("../data/release-0.1.0.snap");
 
@@ -95,4 +95,22 @@ fn every_command_gives_the_same_verdict() {
     scratch
         .run(&format!("findings --from one.snap --owner {process}"))
         .exits(1);
+}
+
+#[test]
+fn a_guid_in_a_devices_name_survives_in_no_field() {
+    let (scratch, mut capture) = (Scratch::new(), made_up());
+    let name = "rocex525400fffe123455";
+    append(
+        &mut capture,
+        Part::Status,
+        &format!("settings watch=rxe0,{name} novel={name} length=123456789012"),
+    );
+    scratch.mount(&capture);
+    let text = scratch
+        .run("snapshot --redact - --debugfs debug")
+        .exits(0)
+        .out;
+    assert!(!text.contains("525400fffe123455"));
+    assert!(text.contains("watch=rxe0,rocex") && text.contains("length=123456789012"));
 }

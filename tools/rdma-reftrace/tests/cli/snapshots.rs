@@ -207,3 +207,48 @@ fn a_snapshot_past_a_limit_is_refused_before_it_fills_memory() {
         .fails_with(&words);
     }
 }
+
+#[test]
+fn no_break_spaces_give_the_same_answer_and_other_changes_by_mail_are_refused() {
+    let scratch = Scratch::new();
+    let answer = scratch.run("findings --from a.snap");
+    for (plain, mailed) in [("\n  ", "\n\u{a0} "), (" ", "\u{a0}")] {
+        scratch.write("b.snap", MADE_UP.replace(plain, mailed));
+        assert_eq!(scratch.run("findings --from b.snap"), answer);
+    }
+    for (plain, mailed) in [
+        ("\n  ", "\n\u{2003}"),
+        ("\"", "\u{201c}"),
+        ("held-by", "held\u{2011}by"),
+    ] {
+        scratch.write("b.snap", MADE_UP.replace(plain, mailed));
+        scratch
+            .run("findings --from b.snap")
+            .fails_with(&["damaged"]);
+    }
+}
+
+#[test]
+fn no_number_in_the_status_is_a_string() {
+    fn check(key: &str, value: &serde_json::Value) {
+        let is_number = value
+            .as_str()
+            .is_some_and(|text| text.parse::<f64>().is_ok());
+        assert!(!is_number, "{key}");
+        value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|item| check(key, item));
+        value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, item)| check(key, item));
+    }
+    let scratch = Scratch::new();
+    scratch.write("b.snap", include_str!("../data/release-0.2.0.snap"));
+    let status = scratch.run("status --from b.snap --json").json();
+    assert_eq!(status["findings"]["refusals"], 2);
+    check("status", &status);
+}

@@ -101,6 +101,10 @@ impl Scratch {
         for (part, text) in &capture.0 {
             self.write(&format!("debug/rdma_reftrace/{}", part.name()), text);
         }
+        self.write(
+            "debug/rdma_reftrace/run",
+            "run number=3 core=ib_core,rdma_cm\n",
+        );
     }
 
     /// `words` are split at spaces.

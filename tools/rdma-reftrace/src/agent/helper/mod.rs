@@ -98,6 +98,8 @@ pub enum Reply {
     Maps(Vec<Region>),
     Stamps(Vec<Option<Stamp>>),
     Code(Description),
+    /// The last reply, unless the helper is killed.
+    Done,
 }
 
 /// Nanoseconds on the clock of the perf records.
@@ -219,7 +221,13 @@ pub fn run() -> Result<()> {
         // This fails only where the limit is lower already.
         setrlimit(resource, Rlimit { current, maximum }).ok();
     }
-    match serde_json::from_str(&io::read_to_string(io::stdin())?)? {
+    let result = work(serde_json::from_str(&io::read_to_string(io::stdin())?)?);
+    reply(&Reply::Done)?;
+    result
+}
+
+fn work(job: Job) -> Result<()> {
+    match job {
         Job::Nothing => Ok(()),
         Job::Maps(tasks) => reply(&Reply::Maps(maps(tasks).context("it has ended")?)),
         Job::Identify(job) => {

@@ -1,43 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `run`.
+//! `run`: the command's life from its start until its teardown has settled. [`verdict`] judges it.
 
-pub(super) mod ours;
+mod cgroup;
+mod findings;
+mod ours;
+mod processes;
 mod reclaimed;
+mod registration;
 mod suppressions;
+mod verdict;
 mod watcher;
 
-use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{ensure, Result};
 use clap::ValueHint;
-use rustix::io::retry_on_intr;
-use rustix::process::{getpid, set_child_subreaper, wait, Pid, WaitOptions};
-use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGQUIT};
 
+use self::cgroup::Cgroup;
+use self::findings::OwnFindings;
 use self::ours::Ours;
-use self::reclaimed::Reclaimed;
+use self::processes::Processes;
+use self::registration::Registration;
 use self::suppressions::Suppressions;
+use self::verdict::Ending;
 use self::watcher::Watcher;
-use super::diff::{outcome, Extra, Filtered, Report};
+use super::diff::{Filtered, Report};
+use super::findings::write_all;
 use super::Outcome;
+use crate::agent::module::BirthTracepoint;
 use crate::agent::Sizes;
-use crate::blind::Blindness;
-use crate::filter;
+use crate::filter::{self, Filter};
+use crate::format::block::Finding;
 use crate::format::line::lines_of;
 use crate::format::snapshot::{Capture, Part};
 use crate::growth::{self, Growth};
-use crate::ledger::Stacks;
-use crate::output::{note, View};
+use crate::output::{note, print, View};
 use crate::source::Live;
 
 /// How often to look whether the command has ended.
@@ -46,12 +48,24 @@ const COMMAND_POLL: Duration = Duration::from_millis(20);
 /// How often to look whether its objects have gone.
 const SETTLE_POLL: Duration = Duration::from_millis(200);
 
+/// How often to read the findings while new ones keep coming.
+const FINDINGS_POLL: Duration = Duration::from_millis(250);
+
+/// How long to wait for programs' files to be read: at the end, and when somebody waits for us.
+const STACKS_PATIENCE: Duration = Duration::from_secs(60);
+const STACKS_HURRY: Duration = Duration::from_secs(3);
+
 #[derive(clap::Args, Debug)]
+#[command(mut_arg("cgroup", |arg| arg.help(
+    "Also check the processes of this cgroup and those below it, whoever started them: its path, \
+     or a part of a name such as a container's id"
+)))]
 pub struct Args {
     /// How long to wait for teardown that goes on after the command has ended
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = filter::duration)]
     settle: Duration,
-    /// Exit 1 also if the kernel had to clean up after a process
+    /// Exit 1 also if the kernel had to clean up after a process, and 2 unless objects were checked
+    /// and all are accounted for
     #[arg(long)]
     strict: bool,
     /// Pass what was made by the functions and libraries that this file names
@@ -68,129 +82,192 @@ pub struct Args {
     report: Report,
 }
 
-/// Waits for `child`, and meanwhile does init's job for the orphans that come to us.
-fn reap_until(child: Pid, watcher: &mut Watcher) -> Result<ExitStatus> {
-    loop {
-        match retry_on_intr(|| wait(WaitOptions::NOHANG))? {
-            Some((pid, status)) if pid == child => {
-                return Ok(ExitStatus::from_raw(status.as_raw()))
-            }
-            Some(_) => {}
-            None => watcher.watch(COMMAND_POLL)?,
+struct Gate<'a> {
+    args: &'a Args,
+    /// The user's, less `--cgroup`.
+    filter: &'a Filter,
+    suppressions: Suppressions,
+    cgroup: Option<Cgroup>,
+    /// Whether that cgroup was there when the run began.
+    had_cgroup: bool,
+    before: Capture,
+    watcher: Watcher<'a>,
+    lacks_perf: bool,
+    processes: Processes,
+    findings: OwnFindings,
+    /// The run's total of findings when they were last read, and since when it has been higher.
+    findings_read: u64,
+    findings_due: Option<Instant>,
+    /// What was reclaimed after a signal stopped the run. The signal may have killed its owner.
+    killed: HashSet<u64>,
+}
+
+impl Gate<'_> {
+    fn cgroup_is_unknown(&self) -> bool {
+        !self.had_cgroup && self.cgroup.as_ref().is_some_and(|cgroup| !cgroup.exists())
+    }
+
+    fn watch(&mut self, patience: Duration) -> Result<()> {
+        self.watcher.watch(patience)?;
+        self.processes.reap()?;
+        self.note_killed();
+        Ok(())
+    }
+
+    fn note_killed(&mut self) {
+        let reclaimed = std::mem::take(&mut self.watcher.newly_reclaimed);
+        if self.processes.must_stop() {
+            self.killed.extend(reclaimed);
         }
     }
-}
 
-fn execute(args: &Args, watcher: &mut Watcher) -> Result<ExitStatus> {
-    // A daemon that the command leaves behind stays our descendant.
-    set_child_subreaper(Some(getpid()))?;
-    // Ctrl-C ends the command, and the report still follows.
-    let ended = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGQUIT] {
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&ended))?;
+    /// Prints the findings that are new, once their objects' stacks are known.
+    fn print_findings(&mut self) -> Result<()> {
+        let total = self.watcher.run.totals.findings;
+        if total == self.findings_read {
+            return Ok(());
+        }
+        let waited = self.findings_due.get_or_insert_with(Instant::now).elapsed();
+        if waited
+            < if self.watcher.is_idle() {
+                FINDINGS_POLL
+            } else {
+                STACKS_HURRY
+            }
+        {
+            return Ok(());
+        }
+        (self.findings_read, self.findings_due) = (total, None);
+        let capture = self.args.live.capture(&[Part::Findings])?;
+        self.findings.update(capture.text(Part::Findings));
+        let text = self.findings.text();
+        let mut new = Finding::parse_all(&text);
+        new.retain(|finding| {
+            self.filter.accepts_finding(finding, capture.now())
+                && self.findings.printed.insert(finding.number)
+        });
+        let output = &self.args.report.output;
+        if output.format.json {
+            // Standard output is for the report alone. Nobody may be reading standard error.
+            write_all(&View::plain(output, &capture)?, &mut io::stderr(), &new).ok();
+            return Ok(());
+        }
+        let view = View::new(output, &capture)?;
+        print(|out| write_all(&view, out, &new))
     }
-    let (program, arguments) = args.command.split_first().context("name a command")?;
-    let mut command = Command::new(program);
-    if args.report.output.format.json {
-        command.stdout(io::stderr());
+
+    fn wait_for_stacks(&mut self) -> Result<()> {
+        let start = Instant::now();
+        self.watch(Duration::ZERO)?;
+        while !self.watcher.is_idle()
+            && start.elapsed()
+                < if self.processes.must_stop() {
+                    STACKS_HURRY
+                } else {
+                    STACKS_PATIENCE
+                }
+        {
+            self.watch(COMMAND_POLL)?;
+        }
+        Ok(())
     }
-    let child = command.args(arguments).spawn();
-    let child = child.with_context(|| format!("cannot run {}", program.to_string_lossy()))?;
-    let status = reap_until(Pid::from_child(&child), watcher);
-    ended.store(true, Ordering::SeqCst);
-    status
-}
 
-fn survivors<'a>(
-    args: &Args,
-    suppressions: &Suppressions,
-    (before, after): (&'a Capture, &'a Capture),
-) -> Growth<'a> {
-    let ours = Ours {
-        filter: Filtered(&args.report.filter, after.now()),
-        suppressions,
-        stacks: Stacks::new(after.text(Part::Stacks)),
-        strangers: RefCell::default(),
-    };
-    Growth::survivors(before, after, &ours)
-}
+    fn survivors<'c>(&'c self, suppressions: &Suppressions, after: &'c Capture) -> Growth<'c> {
+        let (filter, watcher) = (Filtered(self.filter, after.now()), &self.watcher);
+        let ours = Ours::new(filter, &watcher.run, &watcher.seen, suppressions, after);
+        Growth::survivors(&self.before, after, &ours)
+    }
 
-/// Waits until the command's objects have gone, or the time is up. Returns the last capture.
-fn settle(args: &Args, before: &Capture, watcher: &mut Watcher) -> Result<Capture> {
-    let ended = Instant::now();
-    loop {
-        let is_last = ended.elapsed() >= args.settle;
-        watcher.catch_up()?;
-        let after = args.live.capture(&growth::PARTS)?;
+    fn look(&mut self) -> Result<Ending> {
+        self.wait_for_stacks()?;
+        // First the processes: once none is left, no more can be born.
+        let lingering = self.processes.lingering()?;
+        self.wait_for_stacks()?;
+        let totals = self.watcher.run.totals;
+        let mut after = self.args.live.capture(&growth::PARTS)?;
         ensure!(
-            before.same_load(&after),
+            self.before.same_load(&after),
             "rdma_reftrace was reloaded meanwhile; leave it loaded"
         );
-        // What is suppressed is waited for too, since it may hold what is not.
-        if is_last || !survivors(args, &Suppressions::default(), (before, &after)).has_grown() {
-            watcher.catch_up()?;
-            return Ok(after);
+        self.watcher.read_journal()?;
+        self.note_killed();
+        self.findings.update(after.text(Part::Findings));
+        after.0.insert(Part::Findings, self.findings.text());
+        Ok(Ending {
+            after,
+            totals,
+            lingering,
+            has_escaped: self.watcher.has_escaped()?,
+        })
+    }
+
+    /// Waits for the command. Then waits until its processes and objects have gone, or the time is up.
+    fn follow(&mut self) -> Result<Ending> {
+        while self.processes.status.is_none() && !self.processes.must_stop() {
+            self.watch(COMMAND_POLL)?;
+            self.print_findings()?;
         }
-        watcher.watch(SETTLE_POLL)?;
+        let ended = Instant::now();
+        loop {
+            let is_last = ended.elapsed() >= self.args.settle || self.processes.must_stop();
+            let ending = self.look()?;
+            // What is suppressed is waited for too, since it may hold what is not.
+            let has_survivors = || {
+                self.survivors(&Suppressions::default(), &ending.after)
+                    .has_grown()
+            };
+            let is_quiet = ending.totals.born == self.watcher.run.totals.born
+                && ending.totals.reclaimed == self.watcher.run.totals.reclaimed;
+            if is_last || (ending.lingering.is_empty() && is_quiet && !has_survivors()) {
+                return Ok(ending);
+            }
+            let looked = Instant::now();
+            while looked.elapsed() < SETTLE_POLL && !self.processes.must_stop() {
+                self.watch(COMMAND_POLL)?;
+                self.print_findings()?;
+            }
+        }
     }
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let suppressions = Suppressions::read(&args.suppressions)?;
+    let mut filter = args.report.filter.clone();
+    let cgroup = filter.cgroup.take().as_deref().map(Cgroup::named);
     let before = args.live.capture(&growth::PARTS)?;
     ensure!(
         lines_of(before.text(Part::Status), "category").any(|line| line.get("state") == Some("on")),
         "nothing is being recorded; write `default` to \
          /sys/module/rdma_reftrace/parameters/debug_mask"
     );
-    let mut blind = None;
-    let mut watcher = match Watcher::start(&before, args.sizes) {
-        Ok(watcher) => watcher,
-        Err(error) if args.strict => return Err(error.context("--strict cannot work here")),
-        Err(error) => {
-            // A module without tracepoints says so in `status`, and every run would repeat it.
-            if Watcher::is_supported(&before) {
-                note(format_args!("cannot follow the programs: {error:#}"));
-                blind = Some(Blindness::of_programs());
-            }
-            Watcher::default()
-        }
+    let mut watcher = Watcher::new(Registration::begin(&args.live, cgroup.as_ref())?, &filter);
+    // A module without tracepoints says so in `status`, and every run would repeat it.
+    let tracepoint = BirthTracepoint::of(before.text(Part::Status)).ok();
+    let failure =
+        tracepoint.and_then(|tracepoint| watcher.take_stacks(tracepoint, args.sizes).err());
+    if let Some(error) = &failure {
+        note(format_args!("cannot follow the programs: {error:#}"));
+    }
+    let mut gate = Gate {
+        args,
+        filter: &filter,
+        suppressions,
+        had_cgroup: cgroup.as_ref().is_some_and(Cgroup::exists),
+        cgroup,
+        findings: OwnFindings::new(watcher.run.tag, before.text(Part::Findings)),
+        findings_read: 0,
+        findings_due: None,
+        killed: HashSet::new(),
+        before,
+        watcher,
+        lacks_perf: failure.is_some(),
+        processes: Processes::start(&args.command, args.report.output.format.json)?,
     };
-    let status = execute(args, &mut watcher)?;
-    let after = settle(args, &before, &mut watcher)?;
-    let mut growth = survivors(args, &suppressions, (&before, &after));
-    let seen = watcher.finish(&after)?;
-    let gaps = seen.has_gaps.then(|| Blindness::of_reclaims(args.strict));
-    growth.blind.extend(blind.or(gaps));
-    let reclaimed = Reclaimed::new(&seen, &args.report, &suppressions);
-
-    let view = View::new(&args.report.output, &after)?;
-    let mut extra = Extra {
-        json: json!({
-            "exit_code": status.code(),
-            "signal": status.signal(),
-            "reclaimed": reclaimed.json(&view),
-            "suppressed": reclaimed.suppressed,
-            "births": {"seen": seen.births, "with_stack": seen.with_stack},
-        }),
-        objects: None,
-        preface: Vec::new(),
-        clean: match reclaimed.is_empty() {
-            true => "nothing was left behind or refused",
-            false => "nothing else was left behind or refused",
-        },
-    };
-    reclaimed.write(&view, &mut extra.preface, args.report.stacks)?;
-    args.report.print(&view, &growth, &after, extra)?;
-    let outcome = match args.strict && !reclaimed.is_empty() {
-        true => Outcome::Found,
-        false => outcome(&growth),
-    };
-    ensure!(
-        outcome == Outcome::Found || status.success(),
-        "the command failed ({status})"
-    );
-    if !status.success() {
+    let outcome = gate.follow().and_then(|ending| gate.report(&ending));
+    gate.processes.forward_signal();
+    let outcome = outcome?;
+    if let Some(status) = gate.processes.status.filter(|status| !status.success()) {
+        ensure!(outcome == Outcome::Found, "the command failed ({status})");
         note(format!("the command failed ({status})"));
     }
     Ok(outcome)

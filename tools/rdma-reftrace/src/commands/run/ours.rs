@@ -2,100 +2,109 @@
 
 //! Tells what is the command's from what else goes on in the host.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::{fs, process};
+use std::collections::HashSet;
 
+use super::registration::Registration;
 use super::suppressions::Suppressions;
+use super::watcher::Seen;
 use crate::commands::diff::Filtered;
 use crate::format::block::Finding;
-use crate::format::text::decode;
+use crate::format::line::Line;
+use crate::format::site::Site;
+use crate::format::snapshot::{Capture, Part};
 use crate::growth::Selection;
 use crate::ledger::{Object, Stacks};
 
-/// The module's process ids are those of this namespace, whose number is fixed.
-const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
-
-/// Leaves out what belongs to processes that the command did not start.
+/// The module says whose a process's object is. An object that the kernel makes in a worker, and a
+/// reference, can be for anybody. Those count if a driver has them, and not if the RDMA core does.
 pub struct Ours<'f> {
-    pub filter: Filtered<'f>,
-    pub suppressions: &'f Suppressions,
-    pub stacks: Stacks<'f>,
-    pub strangers: RefCell<HashMap<u32, bool>>,
+    filter: Filtered<'f>,
+    run: &'f Registration,
+    suppressions: &'f Suppressions,
+    stacks: Stacks<'f>,
+    /// The modules that made objects in strangers' system calls during the run, and none in ours.
+    strangers_modules: HashSet<&'f str>,
 }
 
-fn parent(pid: u32) -> Option<u32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat)
-        .rsplit_once(") ")?
-        .1
-        .split(' ')
-        .nth(1)?
-        .parse()
-        .ok()
+fn has_asker(object: &Object) -> bool {
+    object.line.fields().any(|(key, _)| key == "runs")
 }
 
-/// Whether the module's process ids mean the same as ours.
-pub fn shares_pids() -> bool {
-    fs::read_link("/proc/self/ns/pid").is_ok_and(|it| it.as_os_str() == FIRST_PID_NAMESPACE)
-}
-
-/// Whether a process is known to be running, and not to descend from this one.
-fn is_stranger(pid: u32) -> bool {
-    let line = std::iter::successors(Some(pid), |&pid| parent(pid));
-    let end = line
-        .take(4096)
-        .find(|&pid| pid == process::id() || pid == 0);
-    shares_pids() && end == Some(0)
-}
-
-impl Ours<'_> {
-    fn has(&self, pid: Option<u32>) -> bool {
-        let mut known = self.strangers.borrow_mut();
-        !pid.is_some_and(|pid| *known.entry(pid).or_insert_with(|| is_stranger(pid)))
+impl<'f> Ours<'f> {
+    pub fn new(
+        filter: Filtered<'f>,
+        run: &'f Registration,
+        seen: &Seen,
+        suppressions: &'f Suppressions,
+        after: &'f Capture,
+    ) -> Self {
+        let lines = after.text(Part::Objects).lines();
+        let asked_for = lines
+            .filter(|line| line.contains(" runs="))
+            .flat_map(Object::parse_all);
+        let strangers_modules = asked_for
+            .filter(|object| object.pid.is_none() && !run.tag.is_on(&object.line))
+            .filter_map(|object| object.owner)
+            .filter(|module| !seen.modules.contains(*module))
+            .collect();
+        Ours {
+            filter,
+            run,
+            suppressions,
+            stacks: Stacks::new(after.text(Part::Stacks)),
+            strangers_modules,
+        }
     }
 
-    /// Whether the command or one of its descendants may have provoked it. The kernel's own
-    /// findings have no ancestors, and always count.
-    fn has_provoked(&self, finding: &Finding) -> bool {
-        let mut lines = finding.block.under.iter().map(|block| block.line);
-        let Some(noticed) = lines.find(|line| line.word(0) == "noticed") else {
-            return true;
+    /// The user has named an owner, and so asks for all that the kernel does in that name.
+    fn wants_all_of_kernel(&self) -> bool {
+        self.filter.0.scope.owner.is_some()
+    }
+
+    fn is_driver(&self, module: Option<&str>) -> bool {
+        module.is_some_and(|module| self.run.is_driver(module))
+    }
+
+    fn has(&self, object: &Object) -> bool {
+        let may_be_ours = || {
+            let is_for_strangers = object
+                .owner
+                .is_some_and(|module| self.strangers_modules.contains(module));
+            !has_asker(object) && self.is_driver(object.owner) && !is_for_strangers
         };
-        let Some(ancestors) = noticed.get("ancestors") else {
-            // From release 0.1.0, whose repeats keep the process id of the first time.
-            let is_first_refusal = finding.kind == "busy" && finding.occurrences() == 1;
-            let is_old = finding.block.line.get("status").is_none();
-            return self.has(noticed.number("pid").filter(|_| is_old && is_first_refusal));
-        };
-        // The list can stop short of init, and its first processes have often ended by now.
-        let pids: Vec<u32> = ancestors.split(',').flat_map(str::parse).collect();
-        pids.contains(&process::id()) || self.has(pids.last().copied())
+        self.run.tag.is_on(&object.line)
+            || (object.pid.is_none() && (self.wants_all_of_kernel() || may_be_ours()))
+    }
+
+    /// The module of the function that keeps a reference, which the core may have taken for it.
+    fn keeper<'a>(&'a self, holder: &Line<'a>) -> Option<&'a str> {
+        let function = holder.get("kept_by")?;
+        let mut frames = self.stacks.of(holder).into_iter().map(Site::parse);
+        frames.find(|frame| frame.symbol == Some(function))?.module
     }
 }
 
 impl Selection for Ours<'_> {
     fn object(&self, object: &Object) -> bool {
         let is_suppressed = || self.suppressions.cover(&self.stacks.of(&object.line));
-        self.filter.object(object) && self.has(object.pid) && !is_suppressed()
+        self.has(object) && self.filter.object(object) && !is_suppressed()
+    }
+
+    fn reference<'a>(&self, object: &Object<'a>, holder: &Line<'a>) -> bool {
+        let is_ours = if self.run.tag.is_on(&object.line) {
+            !self.suppressions.cover(&self.stacks.of(&object.line))
+        } else {
+            let is_drivers =
+                || self.is_driver(holder.module()) || self.is_driver(self.keeper(holder));
+            object.pid.is_none()
+                && (self.wants_all_of_kernel() || (!has_asker(object) && is_drivers()))
+        };
+        // The references that an object already had when the module found it have no site.
+        let is_older = object.found && matches!(holder.site, None | Some("?"));
+        is_ours && !is_older && self.filter.reference(object, holder)
     }
 
     fn finding(&self, finding: &Finding) -> bool {
-        self.filter.finding(finding) && self.has_provoked(finding)
-    }
-
-    fn category(&self, name: &str) -> bool {
-        self.filter.category(name)
-    }
-
-    fn has_all_processes(&self) -> bool {
-        false
-    }
-
-    fn is_neighbour(&self, finding: &Finding) -> bool {
-        let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let ours = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
-        let its = decode(finding.block.line.get("cgroup").unwrap_or(""));
-        its == ours.unwrap_or("/") || self.has_provoked(finding)
+        self.filter.finding(finding)
     }
 }

@@ -75,6 +75,10 @@ impl Suppressions {
         Ok(Suppressions(all))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether a rule names any frame that a program has in this stack.
     pub fn cover(&self, frames: &[impl AsRef<str>]) -> bool {
         let sites = frames.iter().map(|frame| Site::parse(frame.as_ref()));

@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Does the agent's work for one command, and keeps what the kernel cleans up after it.
+//! Follows a run while it goes on: the module's journal of its objects, and their stacks from perf.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use perf_event::Counter;
 
-use crate::agent::module::{Module, Tracepoints};
-use crate::agent::{Change, News, Sizes, Tracer, Watch};
-use crate::format::line::{lines_of, Line};
-use crate::format::snapshot::{Capture, Part};
-
-/// How long to wait for programs' files to be read, once the command has ended.
-const CATCH_UP: Duration = Duration::from_secs(60);
+use super::registration::Registration;
+use crate::agent::module::{BirthTracepoint, Module};
+use crate::agent::{count_unclaimed, News, Sizes, Tracer, Watch};
+use crate::filter::Filter;
+use crate::format::line::Line;
+use crate::ledger::Object;
 
 /// A stack as the module would print it.
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -31,83 +31,138 @@ pub struct Seen {
     pub reclaimed: HashMap<u64, String>,
     /// The objects that may still be alive, and those that were reclaimed.
     pub stacks: HashMap<u64, Option<Rc<Frames>>>,
-    pub births: u64,
     pub with_stack: u64,
-    /// The list of what was reclaimed may lack some.
-    pub has_gaps: bool,
+    /// The births in the journal, of processes' objects and of all.
+    pub process_births: u64,
+    pub births: u64,
+    /// Those that passed the filters, and their processes.
+    pub checked: u64,
+    pub processes: HashSet<u32>,
+    /// The modules that made objects in the command's system calls.
+    pub modules: HashSet<String>,
 }
 
-/// The default one sees nothing, and only passes the time.
-#[derive(Default)]
-pub struct Watcher {
-    link: Option<(Tracer, Module)>,
-    seen: Seen,
+impl Seen {
+    fn check(&mut self, pid: Option<u32>) {
+        self.checked += 1;
+        self.processes.extend(pid);
+    }
+}
+
+struct Perf {
+    tracer: Tracer,
+    module: Module,
+    unclaimed: Counter,
+}
+
+pub struct Watcher<'a> {
+    pub run: Registration,
+    pub seen: Seen,
+    /// The serials that have joined `seen.reclaimed` since the caller last emptied this.
+    pub newly_reclaimed: Vec<u64>,
+    /// Without this there are no stacks, and the verdict is the same.
+    perf: Option<Perf>,
+    filter: &'a Filter,
+    birth_filter: Filter,
+    /// The births that `--site` can judge only by their stack, with their processes.
+    awaiting_site: HashMap<u64, Option<u32>>,
     /// The serial of the last object in each of the module's slots.
     slots: HashMap<u32, u64>,
-    /// The command's processes, as far as they have made objects.
-    owners: HashSet<u32>,
     known: HashSet<Rc<Frames>>,
 }
 
-impl Watcher {
-    pub fn is_supported(capture: &Capture) -> bool {
-        Tracepoints::of(capture.text(Part::Status)).is_ok()
+impl<'a> Watcher<'a> {
+    pub fn new(run: Registration, filter: &'a Filter) -> Self {
+        Watcher {
+            run,
+            seen: Seen::default(),
+            newly_reclaimed: Vec::new(),
+            perf: None,
+            filter,
+            birth_filter: filter.at_birth(),
+            awaiting_site: HashMap::new(),
+            slots: HashMap::new(),
+            known: HashSet::new(),
+        }
     }
 
-    pub fn start(capture: &Capture, sizes: Sizes) -> Result<Self> {
-        let tracepoints = Tracepoints::of(capture.text(Part::Status))?;
-        let tracer = Tracer::open(tracepoints, Watch::Descendants, sizes)?;
-        Ok(Watcher {
-            link: Some((tracer, Module::open()?)),
-            ..Watcher::default()
-        })
+    pub fn take_stacks(&mut self, tracepoint: BirthTracepoint, sizes: Sizes) -> Result<()> {
+        let number = self.run.tag.0;
+        self.perf = Some(Perf {
+            tracer: Tracer::open(tracepoint, Watch::Run(number), sizes)?,
+            module: Module::open()?,
+            unclaimed: count_unclaimed(tracepoint, number)?,
+        });
+        Ok(())
     }
 
+    /// Waits for at most `patience`, and works off what has happened.
     pub fn watch(&mut self, patience: Duration) -> Result<()> {
-        let Some((tracer, module)) = &mut self.link else {
-            thread::sleep(patience);
-            return Ok(());
-        };
-        let news = tracer.step(patience)?;
-        module.tell(&news)?;
+        let mut news = News::default();
+        match &mut self.perf {
+            Some(perf) => {
+                news = perf.tracer.step(patience)?;
+                perf.module.tell(&news)?;
+            }
+            None => thread::sleep(patience),
+        }
+        // In this order, the journal has each birth in `news` and each death before it.
+        self.read_journal()?;
         self.learn(news);
         Ok(())
     }
 
-    /// Works off all that has happened so far.
-    pub fn catch_up(&mut self) -> Result<()> {
-        let start = Instant::now();
-        self.watch(Duration::ZERO)?;
-        while self.link.as_ref().is_some_and(|it| !it.0.is_idle()) && start.elapsed() < CATCH_UP {
-            self.watch(Duration::from_millis(5))?;
+    /// Whether every stack so far has been dealt with.
+    pub fn is_idle(&self) -> bool {
+        self.perf.as_ref().is_none_or(|perf| perf.tracer.is_idle())
+    }
+
+    /// Whether a process that the command started has made objects that the run did not claim.
+    pub fn has_escaped(&mut self) -> Result<bool> {
+        let unclaimed = self.perf.as_mut().map(|perf| perf.unclaimed.read());
+        Ok(unclaimed.transpose()? > Some(0))
+    }
+
+    pub fn read_journal(&mut self) -> Result<()> {
+        self.run.read()?;
+        let seen = &mut self.seen;
+        for text in self.run.text.lines() {
+            let line = Line::parse(text);
+            let object = Object::named_by(line.word(1), line);
+            match line.word(0) {
+                "reclaimed" => {
+                    seen.reclaimed.insert(object.serial, text.into());
+                    self.newly_reclaimed.push(object.serial);
+                }
+                "born" => {
+                    seen.births += 1;
+                    match object.pid {
+                        Some(_) => seen.process_births += 1,
+                        None => seen.modules.extend(object.owner.map(Into::into)),
+                    }
+                    if !self.birth_filter.accepts_object(&object) {
+                        continue;
+                    }
+                    match self.filter.accepts_site(line.site) {
+                        true => seen.check(object.pid),
+                        false => drop(self.awaiting_site.insert(object.serial, object.pid)),
+                    }
+                }
+                _ => {}
+            }
         }
         Ok(())
     }
 
     fn learn(&mut self, news: News) {
         let seen = &mut self.seen;
-        seen.has_gaps |= news.has_gaps;
-        for change in news.changes {
-            match change {
-                Change::Born(birth) => {
-                    // A slot is used again only after a death, which bounds what we keep.
-                    let dead = self.slots.insert(birth.slot, birth.serial);
-                    if let Some(dead) = dead.filter(|it| !seen.reclaimed.contains_key(it)) {
-                        seen.stacks.remove(&dead);
-                    }
-                    seen.stacks.insert(birth.serial, None);
-                    seen.births += 1;
-                    self.owners.insert(birth.owner);
-                }
-                Change::Reclaimed(serial, text) => {
-                    // Every process's come here, since the kernel may clean up from a worker.
-                    let owner = Line::parse(&text).number("pid");
-                    let is_ours = owner.is_some_and(|pid| self.owners.contains(&pid));
-                    if is_ours || seen.stacks.contains_key(&serial) {
-                        seen.reclaimed.insert(serial, text);
-                    }
-                }
+        for birth in news.births {
+            // A slot is used again only after a death, which bounds what we keep.
+            let dead = self.slots.insert(birth.slot, birth.serial);
+            if let Some(dead) = dead.filter(|dead| !seen.reclaimed.contains_key(dead)) {
+                seen.stacks.remove(&dead);
             }
+            seen.stacks.insert(birth.serial, None);
         }
         for (stack, births) in news.stacks {
             let frames = Rc::new(Frames {
@@ -117,26 +172,20 @@ impl Watcher {
             let frames = self.known.get(&frames).cloned().unwrap_or(frames);
             self.known.insert(Rc::clone(&frames));
             seen.with_stack += births.len() as u64;
+            let fits_site = self
+                .filter
+                .accepts_site(frames.all.get(frames.lead).map(String::as_str));
             for birth in births {
                 let entry = seen.stacks.entry(birth.serial);
-                entry.and_modify(|it| *it = Some(Rc::clone(&frames)));
+                entry.and_modify(|stack| *stack = Some(Rc::clone(&frames)));
+                if let Some(pid) = self
+                    .awaiting_site
+                    .remove(&birth.serial)
+                    .filter(|_| fits_site)
+                {
+                    seen.check(pid);
+                }
             }
         }
-    }
-
-    pub fn finish(mut self, capture: &Capture) -> Result<Seen> {
-        let Some((tracer, mut module)) = self.link.take() else {
-            return Ok(self.seen);
-        };
-        let news = tracer.finish()?;
-        module.tell(&news)?;
-        self.learn(news);
-        let mut hooks = lines_of(capture.text(Part::Status), "hook");
-        self.seen.has_gaps |= hooks.any(|hook| {
-            let mut affected = hook.get("affects").unwrap_or("").split(',');
-            matches!(hook.get("state"), Some("missing" | "failed"))
-                && affected.any(|it| it == "busy" || it == "reclaimed-ids")
-        });
-        Ok(self.seen)
     }
 }
