@@ -37,6 +37,7 @@ DKMS builds the module for each kernel whose kernel-devel package is installed.
 Nothing loads the module until you ask.
 
 %global _binaries_in_noarch_packages_terminate_build 0
+%define save_snapshot %(cat %{project}/tools/packaging/save-snapshot)
 %global project_make make -C %{project} O=%{_builddir} PREFIX=/usr
 
 %build
@@ -47,6 +48,12 @@ Nothing loads the module until you ask.
 strip %{buildroot}/usr/bin/rdma-reftrace
 install -D -m 644 %{project}/tools/packaging/modprobe.conf %{buildroot}/etc/modprobe.d/rdma-reftrace.conf
 install -D -m 644 -t %{buildroot}/usr/share/doc/rdma-reftrace %{project}/Documentation/*.rst
+
+%pre
+%{save_snapshot}
+
+%pre dkms
+%{save_snapshot}
 
 # This runs after an older version has gone. A kernel that will not do fails nothing.
 %posttrans dkms

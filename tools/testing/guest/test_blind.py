@@ -22,7 +22,8 @@ def test_a_category_that_was_off_gives_no_verdict(rig, mask, command):
         assert "nothing was left" not in ran.stdout
     assert rig.tool("diff before.snap --category cq").returncode == 0
     ran = rig.tool("findings")
-    assert (ran.returncode, "could not see mr" in ran.stderr) == (0, True)
+    assert (ran.returncode, "could not see mr" in ran.stderr) == (2, True)
+    assert rig.tool("findings --category cq").returncode == 0
     assert rig.tool("run -- leaky qp").returncode == 1
 
     rig.guest.set_parameter("debug_mask", "default")

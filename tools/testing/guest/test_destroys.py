@@ -137,11 +137,20 @@ def test_the_kernel_clients_twins_are_silent(rig):
 
 @needs(RXE_REREG)
 @pytest.mark.parametrize("guest", ["stock", "6.12"], indirect=True)
-def test_an_mr_that_is_registered_again_has_its_new_access(rig):
+@pytest.mark.parametrize("program", ["leaky moved-mr --hold", "services access"])
+def test_an_mr_that_is_registered_again_has_its_new_access(rig, program):
     """The two kernels differ in how we learn which MR it was."""
     rig.add_link()
     rig.record()
-    pid = rig.hold("leaky moved-mr --hold")
+    pid = rig.hold(program)
     mr = one(rig.objects("mr"), pid=pid)
     assert (mr["access"], mr["length"]) == ("local_write,remote_read", "64")
     assert "details" not in rig.drops()
+
+
+def test_a_refusal_names_a_child_even_if_the_process_tidies_up_at_once(rig):
+    rig.record()
+    pid = rig.hold("services refuse 300")
+    [finding] = rig.findings()
+    assert (finding.words[2:], finding["status"]) == (["busy", "pd"], "resolved")
+    assert (finding.children[0].words, finding.children[0]["pid"]) == (["held-by", "mr"], str(pid))

@@ -51,3 +51,28 @@ def test_the_twins_and_a_load_that_comes_and_goes_are_no_growth(rig):
     assert not select(rig.findings(), "growth")
     assert one(rig.guest.read("status"), "settings")["growth_secs"] == str(WINDOW_SECS)
     rig.assert_clean_removal()
+
+
+SLOW_ON_BOTH = [pytest.param(kernel, marks=pytest.mark.soak) for kernel in ("stock", "6.12")]
+
+
+@pytest.mark.parametrize("guest", SLOW_ON_BOTH, indirect=True)
+def test_pools_that_are_slowly_renewed_are_no_growth_but_a_drip_beside_them_is(rig):
+    rig.hold("services pool 300")
+    rig.record(f"growth_secs={WINDOW_SECS}")
+    rig.hold("services pool 300")
+    rig.start_agent()
+    rig.hold("services pool 300")
+    rig.sh(f"sleep {2 * WINDOW_SECS}")
+    leaker = rig.hold("services drip 10000")
+    assert [finding["pid"] for finding in rig.await_findings("growth")] == [str(leaker)]
+
+
+@pytest.mark.parametrize("guest", SLOW_ON_BOTH, indirect=True)
+def test_the_core_is_not_blamed_for_the_references_of_children_that_we_do_not_record(rig):
+    rig.add_link()
+    rig.record(f"growth_secs={WINDOW_SECS} debug_mask=default,-ah")
+    for _ in range(2 * WINDOWS):
+        rig.hold("healthy hoard ah 3")
+        rig.sh(f"sleep {WINDOW_SECS * 0.7}")
+    assert rig.findings() == []

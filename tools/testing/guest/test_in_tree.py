@@ -127,7 +127,7 @@ def first_functions(finding):
     return {blamed, *(it["function"] for frame in frames[:1] for it in frame["inlined"])}
 
 
-def test_the_keeper_comes_first_in_five_and_nothing_innocent_is_blamed(boot, record_property):
+def test_the_keeper_comes_first_in_each_and_nothing_innocent_is_blamed(boot, record_property):
     folder = edited_modules()
     named, innocent = [], []
     for name, edit in EDITS.items():
@@ -148,7 +148,7 @@ def test_the_keeper_comes_first_in_five_and_nothing_innocent_is_blamed(boot, rec
         innocent += [it for it in findings if it["blame"] != name.replace("-", "_")]
         rig.guest.close()
     assert innocent == []
-    assert len(named) >= 5, named
+    assert named == list(EDITS)
 
 
 @pytest.mark.parametrize("workload", sorted({it.workload for it in EDITS.values()}))

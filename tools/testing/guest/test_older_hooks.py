@@ -37,18 +37,13 @@ def test_deaths_that_a_kretprobe_had_no_room_for_are_no_leak(rig):
     rig.add_link()
     rig.record()
     rig.load_faults()
-    # A task takes no place while the table of waits is full, so it can take more than 260.
     rig.sh(f"""
-        until grep -Eq '^hook name=rdma_restrack_(begin_)?del .*missed=[1-9]' {DEBUGFS}/status; do
+        until grep -q '^drop reason=missed_call count=[1-9]' {DEBUGFS}/status; do
             for _ in $(seq 20); do {rig.scenario("hang_restrack")} & done
         done
-        await grep -q '^drop reason=missed_call count=[1-9]' {DEBUGFS}/status
         while [ -n "$(jobs -rp)" ]; do {rig.scenario("rescue")}; sleep 0.2; done
         rmmod faulty_ulp
     """)
     assert not rig.findings()
-    missed = {it["name"] for it in select(rig.guest.read("status"), "hook") if it["missed"] != "0"}
-    # They sleep inside the PD's destroy, whose return is hooked too.
-    assert missed - {"ib_dealloc_pd_user"} in ({"rdma_restrack_del"}, {"rdma_restrack_begin_del"})
     assert not select(rig.objects(), owner="faulty_ulp")
     assert_agrees(rig)

@@ -169,7 +169,9 @@ def test_the_rpms_have_what_the_debs_have():
         rpm/usr/bin/rdma-reftrace --version
         query="rpm --dbpath /tmp/db --query --package $(echo "$1"/*dkms*.rpm)"
         $query --requires --configfiles
-        $query --queryformat '%{POSTTRANS}\n%{PREUN}\n' | tee scripts
+        $query --queryformat '%{PREIN}\n%{POSTTRANS}\n%{PREUN}\n' | tee scripts
+        grep -F +%Y%m%dT%H%M%SZ scripts
+        for package in "$2"/*.deb; do dpkg-deb --info "$package" preinst | grep upgrade.snap; done
         shellcheck --shell=sh scripts
     """
     output = in_build_root(

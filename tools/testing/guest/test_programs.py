@@ -66,20 +66,20 @@ def test_only_strict_fails_and_suppressions_pass(rig):
     assert rig.tool("run --strict --suppressions known -- hoarder exit").returncode == 0
 
 
-def test_a_run_that_may_not_follow_its_programs_says_so(rig):
+def test_a_run_that_may_not_follow_its_programs_says_so_and_has_the_same_verdict(rig):
     rig.record()
     run = "setpriv --bounding-set=-perfmon,-sys_admin rdma-reftrace run"
     report = json.loads(rig.sh(f"{run} --json -- hoarder exit").stdout)
     assert [(it["reason"], it["decisive"]) for it in report["blind"]] == [("programs", False)]
     strict = rig.sh(f"{run} --strict -- hoarder exit", check=False)
-    assert (strict.returncode, "--strict cannot work" in strict.stderr) == (2, True)
+    assert (strict.returncode, "reclaimed 101 objects" in strict.stdout) == (1, True)
 
 
 def test_a_strangers_leftovers_do_not_fail_the_command(rig):
     rig.record()
     stranger = rig.hold("hoarder staging")
     ending = f"kill {stranger}; while [ -e /proc/{stranger}/fd/0 ]; do sleep 0.1; done; sleep 1"
-    assert rig.tool(f"run --strict -- sh -c '{ending}'").returncode == 0
+    assert rig.tool(f"run --strict -- sh -c 'leaky mr --fixed; {ending}'").returncode == 0
     assert not rig.objects("mr")
 
 

@@ -9,8 +9,8 @@ from harness.features import REMOVAL_WITH_LEAKS, RXE_POOLS
 from harness.guest import DEBUGFS, PARAMETERS
 from harness.lines import one, select
 from harness.resources import assert_agrees
+from harness.rig import NOBODY
 
-NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 TENANTS_SHARE = 64
 
 

@@ -18,7 +18,10 @@ WORKLOADS = Path(__file__).with_name("workloads.bash")
 # A slow host can make a healthy teardown outlast the default.
 PATIENT_SECS = 120
 
-AFTER_A_MISS = {"missed_call", "missed_death", "undecided", "unknown_object"}
+# One missed call can lead to one of each of these.
+AFTER_A_MISS = {"missed_death", "undecided", "unknown_object"}
+
+NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 DATA_PATH_RETURNS = {"post_send", "post_recv", "post_srq_recv", "poll_cq"}
 
 numbers = itertools.count(1)
@@ -216,7 +219,12 @@ class Rig:
         drops = self.drops()
         # Kprobes now and then miss a call that an interrupt makes. See kernels.rst.
         if "missed_call" in drops and not self.guest.has(FPROBE):
-            drops = {it: drops[it] for it in drops.keys() - AFTER_A_MISS}
+            missed = drops.pop("missed_call")
+            drops = {
+                reason: count
+                for reason, count in drops.items()
+                if reason not in AFTER_A_MISS or count > missed
+            }
         if "data_path" in drops and not self.guest.has(FPROBE):
             hooks = select(self.guest.read("status"), "hook")
             missed = sum(int(it["missed"]) for it in hooks if it["name"] in DATA_PATH_RETURNS)

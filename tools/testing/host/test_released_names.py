@@ -6,7 +6,14 @@ import re
 
 import pytest
 
-from released import FOLDER, LATEST_SNAPSHOT, OLDEST_SNAPSHOT, RELEASE_SNAPSHOT, guest_names, host_names
+from released import (
+    FOLDER,
+    LATEST_SNAPSHOT,
+    OLDEST_SNAPSHOT,
+    RELEASE_SNAPSHOT,
+    guest_names,
+    host_names,
+)
 from released.inventory import assert_still_there
 
 # The start of each file's SHA-256.

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: fake_user /dev/infiniband/uverbsN mr|xrc|own COUNT
+ * Usage: fake_user /dev/infiniband/uverbsN mr|xrc|own|ranks COUNT
  *
  * Makes so many MRs, XRC targets or objects of fake_hca's own. Says "ready", and
- * keeps them and its context until a signal comes.
+ * keeps them and its context until a signal comes. ranks forks so many processes
+ * with one MR each, which all end at the same moment.
  */
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 
 #include "commands.h"
 
@@ -28,12 +30,46 @@ static void make_own_object(void)
 		err(2, "cannot make the object");
 }
 
+static void run_ranks(const char *node, int count)
+{
+	int finish[2];
+	char byte;
+
+	if (pipe(finish))
+		err(2, "pipe");
+	for (int rank = 0; rank < count; rank++) {
+		int ready[2];
+		__u32 pd;
+
+		if (pipe(ready))
+			err(2, "pipe");
+		if (!fork()) {
+			close(finish[1]);
+			open_context(node);
+			pd = CALL(IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd).pd_handle;
+			CALL(IB_USER_VERBS_CMD_REG_MR, reg_mr, .pd_handle = pd, .length = 1);
+			close(ready[1]);
+			_exit(read(finish[0], &byte, 1));
+		}
+		close(ready[1]);
+		if (read(ready[0], &byte, 1) || close(ready[0]))
+			err(2, "cannot wait for rank %d", rank);
+	}
+	close(finish[1]);
+	while (wait(NULL) > 0)
+		continue;
+}
+
 int main(int argc, char **argv)
 {
 	__u32 pd, xrcd;
 
 	if (argc != 4)
-		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|xrc|own COUNT");
+		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|xrc|own|ranks COUNT");
+	if (!strcmp(argv[2], "ranks")) {
+		run_ranks(argv[1], atoi(argv[3]));
+		return 0;
+	}
 	open_context(argv[1]);
 	pd = CALL(IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd).pd_handle;
 	xrcd = CALL(IB_USER_VERBS_CMD_OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT).xrcd_handle;

@@ -23,33 +23,12 @@ static int forget_mr(struct ibv_pd *pd)
 	return ibv_dealloc_pd(pd);
 }
 
-/* The kernel's Soft-RoCE can do this, but its provider library does not offer it. */
-static bool move_mr(struct ibv_mr *mr, struct ibv_pd *pd)
-{
-	struct ib_uverbs_rereg_mr_resp response;
-	struct {
-		struct ib_uverbs_cmd_hdr header;
-		struct ib_uverbs_rereg_mr body;
-	} command = {
-		{ IB_USER_VERBS_CMD_REREG_MR, sizeof(command) / 4, sizeof(response) / 4 },
-		{
-			.response = (uintptr_t)&response,
-			.mr_handle = mr->handle,
-			.flags = IBV_REREG_MR_CHANGE_PD | IBV_REREG_MR_CHANGE_ACCESS,
-			.pd_handle = pd->handle,
-			.access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ,
-		},
-	};
-
-	return write(mr->context->cmd_fd, &command, sizeof(command)) == sizeof(command);
-}
-
 static int forget_moved_mr(struct ibv_pd *pd)
 {
 	struct ibv_pd *new_pd = make_pd(pd->context);
 	struct ibv_mr *mr = make_mr(pd);
 
-	if (!move_mr(mr, new_pd) || ibv_dealloc_pd(pd))
+	if (!register_again(mr, IBV_REREG_MR_CHANGE_PD | IBV_REREG_MR_CHANGE_ACCESS, new_pd) || ibv_dealloc_pd(pd))
 		err(2, "cannot move the MR");
 	if (fixed)
 		ibv_dereg_mr(mr);

@@ -51,6 +51,30 @@ static inline struct ibv_mr *make_mr(struct ibv_pd *pd)
 	return need(ibv_reg_mr(pd, buffer, sizeof(buffer), IBV_ACCESS_LOCAL_WRITE), "MR");
 }
 
+/*
+ * Gives an MR remote read access, or another PD, or both. The kernel's Soft-RoCE can do this, but
+ * its provider library does not offer it.
+ */
+static inline bool register_again(struct ibv_mr *mr, int changes, struct ibv_pd *pd)
+{
+	struct ib_uverbs_rereg_mr_resp response;
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		struct ib_uverbs_rereg_mr body;
+	} command = {
+		{ IB_USER_VERBS_CMD_REREG_MR, sizeof(command) / 4, sizeof(response) / 4 },
+		{
+			.response = (uintptr_t)&response,
+			.mr_handle = mr->handle,
+			.flags = changes,
+			.pd_handle = pd->handle,
+			.access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ,
+		},
+	};
+
+	return write(mr->context->cmd_fd, &command, sizeof(command)) == sizeof(command);
+}
+
 static inline struct ibv_mw *make_mw(struct ibv_pd *pd)
 {
 	return need(ibv_alloc_mw(pd, IBV_MW_TYPE_1), "MW");
