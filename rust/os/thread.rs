@@ -109,8 +109,8 @@ impl<'a> Thread<'a> {
     /// Its cgroup in each hierarchy.
     pub(crate) fn cgroups(self) -> impl Iterator<Item = Cgroup> + 'a {
         // SAFETY: This is the type invariant.
-        let cgroups =
-            (0..=u32::MAX).map(move |index| unsafe { bindings::rr_cgroup_in(self.0, index) });
+        let address = move |index| unsafe { bindings::rr_cgroup_in(self.0, index) };
+        let cgroups = (0..=u32::MAX).map(address);
         cgroups.take_while(|address| *address != 0).map(Cgroup)
     }
 }

@@ -270,11 +270,10 @@ pub(super) fn visiting<R>(
 
 /// Visits every device, those that are being removed too. May sleep, but waits for no RDMA lock.
 pub(crate) fn for_each_device(mut visit: impl FnMut(&HeldDevice)) {
-    // SAFETY: The helper holds each device while it shows it.
     let mut visit = |address| {
-        unsafe { HeldDevice::at(address) }
-            .into_iter()
-            .for_each(&mut visit)
+        // SAFETY: The helper holds each device while it shows it.
+        let device = unsafe { HeldDevice::at(address) };
+        device.into_iter().for_each(&mut visit)
     };
     // SAFETY: The helper uses the two only while it runs.
     visiting(&mut visit, |call, context| unsafe {

@@ -57,7 +57,8 @@ const OLDER_WAIT: &str =
     "this teardown began before rdma_reftrace was recording, so its holder is \
     older than the recording; to see who that is, load the module at boot";
 
-const OLDER_OBJECT: &str = "this object is older than the recording, and its holder may be too";
+const NO_CULPRIT_OF_OLDER: &str = "nothing that we have seen explains this, so nobody is blamed; \
+    the object is older than the recording, and its holder may be too";
 
 fn indent(depth: u8, extra: usize) -> &'static str {
     let len = usize::from(depth).saturating_mul(2).saturating_add(extra);
@@ -259,14 +260,12 @@ impl Text<'_> {
             self.story(out, finding)?;
             let dangles = facts.is_left_by_its_owner() && Mask::VERBS.has(category);
             let is_unexplained = headline.basis == Basis::None;
+            let may_be_older = facts.subject.found && !facts.is_older;
             let warnings = [
                 (dangles, DANGLING_NAME),
-                (is_unexplained, NO_CULPRIT),
+                (is_unexplained && !may_be_older, NO_CULPRIT),
+                (is_unexplained && may_be_older, NO_CULPRIT_OF_OLDER),
                 (facts.is_older, OLDER_WAIT),
-                (
-                    is_unexplained && facts.subject.found && !facts.is_older,
-                    OLDER_OBJECT,
-                ),
             ];
             let mut warnings = warnings.into_iter().filter(|it| it.0);
             warnings.try_for_each(|(_, text)| writeln!(out, "  warning msg=\"{text}\""))

@@ -157,10 +157,6 @@ pub(super) enum Until {
 }
 
 #[derive(Clone, Copy)]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "findings are made where nothing can be allocated"
-)]
 pub(crate) enum Holding {
     /// `count` children like this one.
     Child {

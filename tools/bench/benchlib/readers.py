@@ -44,13 +44,13 @@ def reading() -> Figures:
         yield "history_line_large", line_cost("history/driver", 16_000)
 
 
-def lateness(work: Callable[[], object]) -> int:
+def lateness(work: Callable[[], object], meter: str = "latency") -> int:
     """The least of a few tries: a stall in `work` is in all of them, and a chance one is not."""
 
     def once() -> int:
-        write(BENCH / "latency", 1)
+        write(BENCH / meter, 1)
         work()
-        return number(BENCH / "latency")
+        return number(BENCH / meter)
 
     return min(once() for _ in range(TRIES))
 

@@ -92,6 +92,7 @@ TARGETS = (
     ),
     Target("interrupts off, reading", one("irqs_off"), fixed(20_000)),
     Target("interrupts off, 100,000 children", one("irqs_off_finding_100k"), fixed(20_000)),
+    Target("preemption off, 100,000 children", one("preemption_off_finding_100k"), fixed(50_000)),
     Target(
         "repeated refusal, times 10 children",
         ratio("repeated_refusal_100k", "repeated_refusal_10"),

@@ -153,11 +153,16 @@ impl Filter {
     }
 
     fn accepts_age(&self, age: f64) -> bool {
+        self.accepts_ages(age, age)
+    }
+
+    /// For something that has happened several times, with the ages of the first and the last.
+    fn accepts_ages(&self, first: f64, last: f64) -> bool {
         self.older_than
-            .is_none_or(|limit| age >= limit.as_secs_f64())
+            .is_none_or(|limit| first >= limit.as_secs_f64())
             && self
                 .newer_than
-                .is_none_or(|limit| age <= limit.as_secs_f64())
+                .is_none_or(|limit| last <= limit.as_secs_f64())
     }
 
     pub fn accepts_site(&self, site: Option<&str>) -> bool {
@@ -203,18 +208,10 @@ impl Filter {
         self.object.as_ref().is_none_or(|name| name.matches(object))
     }
 
-    /// Only some of an MR's events carry its key.
-    fn accepts_key(&self, object: &Object) -> bool {
-        self.names_key() && self.accepts_name(object)
-    }
-
-    fn names_key(&self) -> bool {
-        self.object.as_ref().is_some_and(Name::is_key)
-    }
-
     /// Whether events can be judged only together with their objects.
     pub fn needs_subjects(&self) -> bool {
-        self.scope.owner.is_some() || self.cgroup.is_some() || self.names_key()
+        let names = [&self.scope.owner, &self.scope.device, &self.cgroup];
+        names.iter().any(|name| name.is_some()) || self.object.is_some()
     }
 
     fn accepts_place(&self, object: &Object) -> bool {
@@ -244,8 +241,9 @@ impl Filter {
             .or(line.word(0).parse().ok())
             .unwrap_or(now);
         let is_ours = |name| self.scope.accepts_owner(name);
-        self.accepts_place(&object)
-            && (self.accepts_name(&object) || subject.is_some_and(|it| self.accepts_key(it)))
+        // An event's own line can lack the device, the id or the key that its object has.
+        let is_meant = |object: &Object| self.accepts_place(object) && self.accepts_name(object);
+        (is_meant(&object) || subject.is_some_and(is_meant))
             && (is_ours(owner) || is_ours(line.get("task")) || is_ours(line.module()))
             && self.accepts_task(&line)
             && self.accepts_cgroup(cgroup)
@@ -258,9 +256,16 @@ impl Filter {
         let block = &finding.block;
         let object = Object::named_by(finding.category, block.line);
         let is_ours = |name| self.scope.accepts_owner(name);
+        let age = |key| {
+            block
+                .line
+                .number(key)
+                .map(|time: f64| (now - time).max(0.0))
+        };
+        let first = age("time").unwrap_or(0.0);
         let is_named = |line: &Line| self.accepts_name(&Object::named_by(line.word(1), *line));
         self.accepts_place(&object)
-            && self.accepts_age((now - block.line.number("time").unwrap_or(now)).max(0.0))
+            && self.accepts_ages(first, age("last").unwrap_or(first))
             && (self.accepts_name(&object) || block.any(&is_named))
             && (is_ours(block.line.get("blame")) || block.any(&|line| is_ours(line.get("owner"))))
             && block.any(&|line| self.accepts_task(line))

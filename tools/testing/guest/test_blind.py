@@ -21,8 +21,8 @@ def test_a_category_that_was_off_gives_no_verdict(rig, mask, command):
         assert (ran.returncode, "could not see mr: recording was off" in ran.stderr) == (2, True)
         assert "nothing was left" not in ran.stdout
     assert rig.tool("diff before.snap --category cq").returncode == 0
-    ran = rig.tool("findings")
-    assert (ran.returncode, "could not see mr" in ran.stderr) == (2, True)
+    ran, is_off_now = rig.tool("findings"), "-mr" in mask
+    assert (ran.returncode, "could not see mr" in ran.stderr) == (2 * is_off_now, True)
     assert rig.tool("findings --category cq").returncode == 0
     assert rig.tool("run -- leaky qp").returncode == 1
 

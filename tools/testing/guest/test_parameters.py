@@ -50,7 +50,8 @@ class TestWrites:
         assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}
         writable = guest.sh(f"find {PARAMETERS} -type f -perm -200 -printf '%f\n'").stdout.split()
         expected = {"debug_mask", "stack_mask", "debug_level", "stuck_secs", "clear_findings"}
-        expected |= {"callers", "check_walks", "growth_secs", "watch", "program_stacks"}
+        expected |= {"callers", "check_walks", "growth_secs", "watch"}
+        expected |= {"program_stacks", "run_cgroup"}
         assert set(writable) == expected
 
     @pytest.mark.parametrize(

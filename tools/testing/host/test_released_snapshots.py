@@ -29,9 +29,9 @@ class Snapshot:
         return answers(*(f"{words} --from {quote(str(self.path))}" for words in commands))
 
     def stack_of(self, line):
-        if "stack" not in line:
-            return []
-        return one(self.read("stacks"), id=line["stack"]).frames
+        """The kernel's frames, and then the program's."""
+        ids = [line[key] for key in ("stack", "program_stack") if key in line]
+        return [frame for number in ids for frame in one(self.read("stacks"), id=number).frames]
 
 
 @pytest.fixture(
@@ -46,6 +46,9 @@ def assert_site(shown, text):
         # The tool demangles the name of a Rust function.
         assert shown["function"].rpartition("::")[2] in text
         assert shown["text"] == re.sub(r"^[\w.]+", shown["function"], text)
+    elif shown.get("build_id") and shown["function"]:
+        # Beside a function's name, the build id has a key of its own.
+        assert f"{shown['text'][:-1]} {shown['build_id']}]" == text
     else:
         assert shown["text"] == text
 
@@ -61,7 +64,7 @@ def assert_line(shown, line):
         elif isinstance(value, list):
             assert ",".join(map(str, value)) == text, (key, line)
         elif isinstance(value, dict):
-            assert_site(value, line.raw(key).decode() if key == "program_site" else text)
+            assert_site(value, line.raw(key).decode())
         else:
             assert value == float(text), (key, line)
     if line.site:
@@ -156,7 +159,8 @@ def test_every_port_counter(snapshot):
 
 def test_every_line_of_the_status(snapshot):
     (answer,) = snapshot.ask("status")
-    lists = {"category": "categories", "hook": "hooks", "drop": "drops"}
+    lists = {"category": "categories", "hook": "hooks", "drop": "drops", "type": "types"}
+    lists |= {"tracepoint": "tracepoints", "watch": "watches"}
     for line in snapshot.read("host") + snapshot.read("status"):
         shown = answer[lists[line.kind]].pop(0) if line.kind in lists else answer[line.kind]
         assert_line(shown, line)

@@ -3,6 +3,9 @@
 
 from . import FOLDER
 
+# What has changed on purpose. CHANGELOG.md has the upgrade step for each.
+CHANGED = {"status.findings: refusals=string": "status.findings: refusals=number"}
+
 
 def released(section: str) -> set[str]:
     """The entries under `[section]`. The line `a: b c` stands for the entries `a: b` and `a: c`."""
@@ -13,7 +16,7 @@ def released(section: str) -> set[str]:
         subject, _, names = line.partition(": ")
         entries |= {f"{subject}: {name}" for name in names.split()} or {subject}
     assert entries, f"the inventory has nothing under [{section}]"
-    return entries
+    return {CHANGED.get(entry, entry) for entry in entries}
 
 
 def assert_still_there(section: str, present: set[str]) -> None:

@@ -123,10 +123,13 @@ pub fn run(args: &Args) -> Result<()> {
             "categories": list(&categories),
             "hooks": list(&hooks),
             "drops": list(&all("drop")),
+            "tracepoints": list(&all("tracepoint")),
+            "watches": list(&all("watch")),
             "types": list(&all("type")),
         });
         for kind in [
-            "version", "clock", "settings", "memory", "findings", "waits", "agent",
+            "version", "clock", "settings", "memory", "findings", "waits", "agent", "build",
+            "walks",
         ] {
             value[kind] = view.line_json(&capture.status(kind));
         }

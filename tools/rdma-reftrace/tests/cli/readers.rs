@@ -5,7 +5,7 @@
 use rdma_reftrace::format::snapshot::Part;
 use serde_json::{json, Value};
 
-use crate::support::{ask, column, made_up, Scratch, MADE_UP};
+use crate::support::{append, ask, column, made_up, Scratch, MADE_UP};
 
 fn listed(words: &str, list: &str, key: &str) -> Value {
     column(&ask(&format!("{words} --json")).json()[list], key)
@@ -222,4 +222,40 @@ fn the_site_of_a_folded_put_is_read_like_any_other() {
         text.contains(" put_site=my_rust::done+0x10/0x20 "),
         "{text}"
     );
+}
+
+#[test]
+fn an_old_finding_that_has_just_repeated_is_both_old_and_new() {
+    let scratch = Scratch::with(
+        Part::Findings,
+        "finding 3: busy pd blame=job time=1.0 repeats=1 last=99.5",
+    );
+    for options in ["--newer-than 1s", "--older-than 98s"] {
+        let found = scratch
+            .run(&format!("findings --from a.snap --json {options}"))
+            .json();
+        assert_eq!(column(&found["findings"], "number"), json!([3]));
+    }
+}
+
+#[test]
+fn a_cm_ids_birth_is_found_by_the_device_and_the_id_that_it_got_later() {
+    let (scratch, mut capture) = (Scratch::new(), made_up());
+    append(
+        &mut capture,
+        Part::Objects,
+        "cm dev=rxe7 id=4 serial=70 owner=my_ulp at ?",
+    );
+    append(
+        &mut capture,
+        Part::History,
+        "99.0 cm create dev=- id=- serial=70 cpu=0 seq=0 at ?",
+    );
+    scratch.save("b.snap", &capture);
+    for options in ["--device rxe7", "--object rxe7/cm/4"] {
+        let found = scratch
+            .run(&format!("history --from b.snap --json {options}"))
+            .json();
+        assert_eq!(column(&found["events"], "serial"), json!([70]));
+    }
 }

@@ -153,7 +153,7 @@ fn play(rig: &Rig, event: &Event) {
             parent,
             line,
         } => {
-            let (owner, mut birth) = (process(pid, pid.into()), rig.birth(key, category));
+            let (owner, mut birth) = (process(pid, pid), rig.birth(key, category));
             let parents = [
                 member(DEVICE),
                 parent.map_or(
