@@ -36,7 +36,12 @@ impl Ledger {
         let high = self.graph.lock().slots.high();
         for slot in (1..=high).filter_map(|it| self.index.slots.get(it)) {
             Os::relax();
-            let object = slot.object.lock();
+            let mut object = slot.object.lock();
+            // The graveyard must not keep a tenant's share full after its objects have gone.
+            let tenant = self.tenant(&object).filter(|_| object.died().is_some());
+            if tenant.is_some_and(|tenant| self.symbols.are_crowded_by(tenant)) {
+                object.program = SiteId::NONE;
+            }
             object.mark_symbols(marker);
             self.owner(&object).mark_symbols(marker);
         }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """In the guest: what a finding costs when its object has very many children."""
 
+import os
 import re
 import subprocess
 from collections.abc import Callable
@@ -53,6 +54,8 @@ def refusals() -> Figures:
 
         assert child.stdout
         expect("the program's first line", child.stdout.readline(), b"ready\n")
+        # Otherwise the recorder's worker may run within the call that is being timed.
+        os.sched_setscheduler(child.pid, os.SCHED_FIFO, os.sched_param(1))
         for index, label in enumerate(SIZES):
             yield f"first_refusal_{label}", min(make_finding(index) for _ in range(3))
             before = status("findings", "refusals")

@@ -15,6 +15,18 @@ use crate::ledger::CATEGORIES;
 /// The categories that are off by default, for releases whose `status` does not say `optional=1`.
 const OPTIONAL: [&str; 2] = ["rxe", "counters"];
 
+/// The reasons whose sentence is about one run, and so needs no list of categories.
+const OF_A_RUN: [&str; 8] = [
+    "cgroup",
+    "escaped",
+    "lingering",
+    "missed",
+    "nothing_checked",
+    "stacks",
+    "terminated",
+    "totals",
+];
+
 /// One thing that could not be seen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Blindness {
@@ -179,6 +191,9 @@ pub fn explain(blind: &[Blindness]) -> impl Iterator<Item = String> + '_ {
             "dropped" => "events were dropped".into(),
             reason => format!("events were dropped ({reason})"),
         };
-        format!("could not see {}: {cause}", names.join(", "))
+        match OF_A_RUN.contains(&reason) {
+            true => cause,
+            false => format!("could not see {}: {cause}", names.join(", ")),
+        }
     })
 }

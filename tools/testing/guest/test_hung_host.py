@@ -12,6 +12,7 @@ from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.rig import NOBODY, Rig
 
+FTRACE = "/proc/sys/kernel/ftrace_enabled"
 SAVED = "/var/lib/rdma-reftrace"
 
 
@@ -168,24 +169,22 @@ def test_a_panic_logs_the_open_findings(kernel):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize(
-    ("kernel", "switch"),
-    [
-        ("debug", "/proc/sys/kernel/ftrace_enabled"),
-        ("stock", "/proc/sys/kernel/ftrace_enabled"),
-        ("6.12", "/sys/kernel/debug/kprobes/enabled"),
-    ],
-)
-def test_a_netdev_that_is_freed_while_the_probes_are_silent_is_not_read(boot, kernel, switch):
-    """The debug kernel reports a read of freed memory, which fails the run."""
-    rig = Rig(boot(kernel))
+@pytest.mark.parametrize("kernel", ["6.12", "stock"])
+def test_a_netdev_that_is_freed_while_the_probes_are_silent_is_not_read(boot, kernel):
+    """Freed memory is poisoned, so a read would crash. Linux 7.3 refuses to silence ftrace."""
+    rig = Rig(boot(kernel, "--append", "slub_debug=P"))
     rig.add_link()
     rig.record("stuck_secs=1")
     rig.load_faults()
     rig.run("read_port_mtu")
     pid = rig.start(f"ip link del {rig.netdev}")
     rig.await_findings("stuck", "netdev", status="open")
-    rig.sh(f"{rig.scenario('rescue')}; echo 0 >{switch}")
-    rig.join(pid)
+    # The silence ends with the netdev, which is mostly too soon for the module to notice it.
+    rig.sh(f"""
+        {rig.scenario("rescue")}
+        echo 0 >{FTRACE} || [ {kernel} = stock ]
+        while kill -0 {pid}; do :; done
+        echo 1 >{FTRACE}
+    """)
     rig.guest.wait_for(lambda: one(rig.guest.read("status"), "waits")["overdue"] == "0")
     rig.guest.close()

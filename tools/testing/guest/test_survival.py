@@ -50,8 +50,10 @@ def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
     rig.sh(f"""
         dmesg --clear
         ! RDMA_DEV=rxe0 {NOBODY} leaky mr --thrice
-        RDMA_DEV=rxe0 {NOBODY} tenants {attempts}
     """)
+    # Only a resolved finding makes room, and one with repeats is resolved by the next review.
+    rig.await_findings(blame="leaky", status="resolved")
+    rig.sh(f"RDMA_DEV=rxe0 {NOBODY} tenants {attempts}")
     findings = rig.findings()
     assert (len(findings), findings[0]) == (1 + TENANTS_SHARE, first)
     assert not select(findings, blame="leaky")

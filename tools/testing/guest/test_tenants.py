@@ -147,7 +147,9 @@ def test_the_agent_recovers_from_killed_helpers(rig, kills):
     agent = rig.start_agent()
     (rig.guest.dir / "killer.py").write_text(KILLER)
     killer = rig.hold(f"python3 killer.py {agent} {kills}")
-    rig.guest.wait_until(f"healthy churn mr 1; leaky mr --fixed; ! kill -0 {killer}")
+    # Each copy is a file that the agent has yet to read.
+    copy = "copy=$(mktemp); install $(command -v leaky) $copy"
+    rig.guest.wait_until(f"{copy}; $copy mr --fixed; ! kill -0 {killer}")
     await_new_stack(rig)
 
 

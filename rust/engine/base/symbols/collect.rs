@@ -59,6 +59,13 @@ impl Symbols {
         self.tables().into_iter().any(Interner::wants_collection)
     }
 
+    /// Whether a tenant holds a large part of some table.
+    pub(crate) fn are_crowded_by(&self, tenant: Tenant) -> bool {
+        self.tables()
+            .iter()
+            .any(|table| table.is_crowded_by(tenant))
+    }
+
     /// A process has no live object any more. If its tenant has many symbols, they may be free now.
     pub(crate) fn process_has_gone(&self, tenant: Tenant) {
         for table in self.tables() {

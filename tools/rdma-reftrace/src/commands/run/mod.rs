@@ -8,6 +8,7 @@ mod ours;
 mod processes;
 mod reclaimed;
 mod registration;
+mod report;
 mod suppressions;
 mod verdict;
 mod watcher;

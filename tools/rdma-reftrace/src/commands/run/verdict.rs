@@ -1,25 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The end of a run: what was checked, what could not be, and the report.
+//! Judges a run. A fault that is certain gives 1. Otherwise any doubt that matters gives 2.
 
-use std::collections::HashSet;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
-
-use anyhow::Result;
-use serde_json::json;
+use std::collections::BTreeSet;
 
 use super::reclaimed::Reclaimed;
 use super::registration::Totals;
 use super::Gate;
 use crate::blind::{self, Blindness};
-use crate::commands::diff::Extra;
 use crate::commands::Outcome;
 use crate::format::line::{lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
 use crate::growth::{Change, Growth};
 use crate::ledger::Object;
-use crate::output::{note, units, View};
 
 /// The state of the host when the run ended.
 pub struct Ending {
@@ -32,38 +25,22 @@ pub struct Ending {
 }
 
 /// How many objects the verdict covers, and how many it does not.
-struct Coverage {
-    objects: u64,
-    processes: u64,
-    of_strangers: u64,
-    filtered: u64,
+pub struct Coverage {
+    pub objects: u64,
+    pub processes: u64,
+    pub of_strangers: u64,
+    pub filtered: u64,
 }
 
-impl Coverage {
-    fn sentence(&self) -> String {
-        let objects = |count| units::counted(count, "object");
-        let processes = match self.processes {
-            0 => String::new(),
-            1 => " in 1 process".into(),
-            count => format!(" in {count} processes"),
-        };
-        let left_out = [
-            (self.of_strangers, "of other processes"),
-            (self.filtered, "that the filters did not match"),
-        ];
-        let left_out = left_out.iter().filter(|(count, _)| *count > 0);
-        let left_out: Vec<_> = left_out
-            .map(|(count, why)| format!("{} {why}", objects(*count)))
-            .collect();
-        let left_out = match left_out.is_empty() {
-            true => "none".into(),
-            false => left_out.join(", and "),
-        };
-        format!(
-            "checked {}{processes}; left out {left_out}\n",
-            objects(self.objects)
-        )
-    }
+pub struct Verdict<'a> {
+    pub outcome: Outcome,
+    /// What is left, the findings, and the doubts.
+    pub growth: Growth<'a>,
+    pub reclaimed: Reclaimed<'a>,
+    /// The reclaims that the module counted, and that its journal had no room for.
+    pub unlisted: u64,
+    pub coverage: Coverage,
+    pub lingering: Vec<String>,
 }
 
 /// Whether a hook is missing without which we cannot tell a reclaim from a destroy.
@@ -111,147 +88,111 @@ impl Gate<'_> {
         blind
     }
 
-    /// Whether what is still there could yet be tidied up, or pass once its stack is known.
-    fn doubts_survivors(&self, growth: &Growth, lingers: bool) -> (bool, bool) {
-        let lacks_stack = |change: &Change| change.object.pid.is_some() && change.frames.is_empty();
-        let unjudged = !self.suppressions.is_empty()
-            && !growth.objects.is_empty()
-            && growth.objects.iter().all(lacks_stack);
-        (
-            self.processes.must_stop() || (self.args.strict && lingers),
-            unjudged,
-        )
+    /// The live objects of the run's processes, whatever the filters say.
+    fn alive<'c>(&self, after: &'c Capture) -> Vec<Object<'c>> {
+        let lines = after.text(Part::Objects).lines();
+        let tagged = lines
+            .filter(|line| line.contains(" runs="))
+            .flat_map(Object::parse_all);
+        let is_ours =
+            |object: &Object| object.pid.is_some() && self.watcher.run.tag.is_on(&object.line);
+        tagged.filter(is_ours).collect()
     }
 
-    pub(super) fn report(&self, ending: &Ending) -> Result<Outcome> {
-        let (args, after, strict) = (self.args, &ending.after, self.args.strict);
-        let (run, seen) = (&self.watcher.run, &self.watcher.seen);
-        let is_stopped = self.processes.must_stop();
-        let mut growth = self.survivors(&self.suppressions, after);
-        let reclaimed = Reclaimed::new(seen, self.filter, args.report.sort, &self.suppressions);
-        let coverage = self.coverage();
+    /// Whether the suppressions might have passed all that is left, had its stacks been known.
+    fn survivors_lack_stacks(&self, growth: &Growth) -> bool {
+        let lacks_stack = |change: &Change| change.object.pid.is_some() && change.frames.is_empty();
+        !self.suppressions.is_empty()
+            && !growth.objects.is_empty()
+            && growth.objects.iter().all(lacks_stack)
+    }
 
-        let tagged = after
-            .text(Part::Objects)
-            .lines()
-            .filter(|line| line.contains(" runs="));
-        let mut alive = Vec::from_iter(tagged.flat_map(Object::parse_all));
-        alive.retain(|object| object.pid.is_some() && run.tag.is_on(&object.line));
-        // A job that another process started is no child of ours, and shows only by its objects.
-        let running: HashSet<_> = alive
-            .iter()
-            .filter(|object| !object.exited)
-            .map(Object::owner_label)
-            .collect();
-        let lingering = match ending.lingering.is_empty() {
-            true => Vec::from_iter(running),
-            false => ending.lingering.clone(),
-        };
-        let (is_early, has_unjudged) = self.doubts_survivors(&growth, !lingering.is_empty());
-
-        // What the module counted and we have no line for is a fault, unless a filter may pass it.
-        let unseen_findings = self.findings.unseen(ending.totals.findings);
-        let unlisted = run
-            .totals
-            .reclaimed
-            .saturating_sub(seen.reclaimed.len() as u64);
-        let counts_unlisted =
-            !self.filter.is_narrow() && self.suppressions.is_empty() && !is_stopped;
-        if !self.filter.is_narrow() {
-            growth.unstored_findings = unseen_findings;
-        }
-        let lacks_cgroup = run.totals.in_cgroup == 0 && self.cgroup_is_unknown();
-        let reconciles = ending.totals.reconcile(alive.len() as u64, &run.totals);
-        let checked_none = coverage.objects == 0 && !growth.is_suspect() && reclaimed.is_empty();
-        let doubts = [
-            ("terminated", is_stopped, true),
-            ("programs", self.lacks_perf, false),
-            ("cgroup", lacks_cgroup, true),
-            (
-                "nothing_checked",
-                checked_none && strict && !is_stopped,
-                true,
-            ),
-            ("lingering", !lingering.is_empty() && !is_stopped, strict),
-            ("escaped", ending.has_escaped, true),
-            ("totals", !reconciles, strict),
-            ("reclaims", unlisted > 0 || misses_reclaims(after), strict),
-            (
-                "stacks",
-                reclaimed.has_unjudged || has_unjudged,
-                strict || has_unjudged,
-            ),
-            (
-                "lost_findings",
-                unseen_findings > growth.unstored_findings,
-                true,
-            ),
-        ];
-        growth.blind = self.blind_categories(after);
-        let doubts = doubts.into_iter().filter(|(_, applies, _)| *applies);
-        growth
-            .blind
-            .extend(doubts.map(|(reason, _, decisive)| Blindness::of_all(reason, decisive)));
-
-        let has_leaked = reclaimed
-            .leaks
-            .iter()
-            .any(|serial| !self.killed.contains(serial))
-            || (unlisted > 0 && counts_unlisted);
-        let is_found = (growth.has_grown() && !is_early && !has_unjudged)
+    fn has_found_fault(&self, verdict: &Verdict) -> bool {
+        let (growth, strict, is_stopped) = (
+            &verdict.growth,
+            self.args.strict,
+            self.processes.must_stop(),
+        );
+        // A process that still runs may yet tidy up.
+        let is_too_early = is_stopped || (strict && !verdict.lingering.is_empty());
+        let has_left = growth.has_grown() && !is_too_early && !self.survivors_lack_stacks(growth);
+        // An object that has no line might have passed a filter or a suppression.
+        let all_count = !self.filter.is_narrow() && self.suppressions.is_empty() && !is_stopped;
+        let mut leaks = verdict.reclaimed.leaks.iter();
+        let has_leaked = leaks.any(|serial| !self.killed.contains(serial))
+            || (verdict.unlisted > 0 && all_count);
+        has_left
+            || (strict && has_leaked)
             || !growth.findings.is_empty()
             || growth.unstored_findings > 0
-            || (strict && has_leaked);
-        let outcome = Outcome::judge(is_found, &growth.blind);
+    }
 
-        if !args.report.output.format.json {
-            let findings = growth.findings.iter_mut();
-            for finding in
-                findings.filter(|finding| self.findings.printed.contains(&finding.number))
-            {
-                // Its evidence is above. The first line tells how it has ended.
-                finding.block.under.clear();
-            }
+    /// Each reason not to call the run clean, beyond blind categories.
+    fn doubts(&self, verdict: &Verdict, ending: &Ending, alive: u64) -> Vec<Blindness> {
+        let (totals, strict) = (&self.watcher.run.totals, self.args.strict);
+        let mut doubts = Vec::new();
+        let mut doubt = |reason, decisive| doubts.push(Blindness::of_all(reason, decisive));
+        let has_nothing = verdict.coverage.objects == 0
+            && !verdict.growth.is_suspect()
+            && verdict.reclaimed.is_empty();
+        if self.processes.must_stop() {
+            doubt("terminated", true);
+        } else if !verdict.lingering.is_empty() {
+            doubt("lingering", strict);
+        } else if strict && has_nothing {
+            doubt("nothing_checked", true);
         }
-        if !lingering.is_empty() {
-            note(format_args!(
-                "still running: {}",
-                lingering[..lingering.len().min(8)].join(", ")
-            ));
+        if totals.in_cgroup == 0 && self.cgroup_is_unknown() {
+            doubt("cgroup", true);
         }
-        let (view, status) = (
-            View::new(&args.report.output, after)?,
-            self.processes.status,
-        );
-        let mut extra = Extra {
-            json: json!({
-                "exit_code": status.as_ref().and_then(ExitStatus::code),
-                "signal": status.as_ref().and_then(ExitStatus::signal),
-                "reclaimed": reclaimed.json(&view),
-                "suppressed": reclaimed.suppressed,
-                "births": {"seen": run.totals.born, "with_stack": seen.with_stack},
-                "checked": {"objects": coverage.objects, "processes": coverage.processes},
-                "left_out": {"other_processes": coverage.of_strangers, "filters": coverage.filtered},
-                "totals": run.totals,
-                "lingering": lingering,
-            }),
-            objects: None,
-            preface: Vec::new(),
-            summary: coverage.sentence(),
-            outcome,
-            clean: match reclaimed.is_empty() {
-                true => "nothing was left behind or refused",
-                false => "nothing else was left behind or refused",
-            },
+        if ending.has_escaped {
+            doubt("escaped", true);
+        }
+        if !ending.totals.reconcile(alive, totals) {
+            doubt("totals", strict);
+        }
+        if verdict.unlisted > 0 || misses_reclaims(&ending.after) {
+            doubt("reclaims", strict);
+        }
+        if self.survivors_lack_stacks(&verdict.growth) {
+            doubt("stacks", true);
+        } else if verdict.reclaimed.has_unjudged {
+            doubt("stacks", strict);
+        }
+        if self.findings.unseen(ending.totals.findings) > verdict.growth.unstored_findings {
+            doubt("lost_findings", true);
+        }
+        if self.lacks_perf {
+            doubt("programs", false);
+        }
+        doubts
+    }
+
+    pub(super) fn judge<'c>(&'c self, ending: &'c Ending) -> Verdict<'c> {
+        let (seen, order) = (&self.watcher.seen, self.args.report.sort);
+        let alive = self.alive(&ending.after);
+        let mut lingering = ending.lingering.clone();
+        if lingering.is_empty() {
+            // A job that another process started is no child of ours, and shows only by its objects.
+            let running = alive.iter().filter(|object| !object.exited);
+            lingering.extend(BTreeSet::from_iter(running.map(Object::owner_label)));
+        }
+        let mut verdict = Verdict {
+            outcome: Outcome::Blind,
+            growth: self.survivors(&self.suppressions, &ending.after),
+            reclaimed: Reclaimed::new(seen, self.filter, order, &self.suppressions),
+            unlisted: (self.watcher.run.totals.reclaimed)
+                .saturating_sub(seen.reclaimed.len() as u64),
+            coverage: self.coverage(),
+            lingering,
         };
-        reclaimed.write(&view, &mut extra.preface, args.report.stacks)?;
-        if unlisted > 0 {
-            let objects = units::counted(unlisted, "more object");
-            note(format_args!(
-                "the kernel reclaimed {objects}, too quickly for them to be listed"
-            ));
+        // A finding that the module counted and did not keep is a fault, unless a filter may pass it.
+        if !self.filter.is_narrow() {
+            verdict.growth.unstored_findings = self.findings.unseen(ending.totals.findings);
         }
-        args.report.print(&view, &growth, after, extra)?;
-        Ok(outcome)
+        let doubts = self.doubts(&verdict, ending, alive.len() as u64);
+        verdict.growth.blind = [self.blind_categories(&ending.after), doubts].concat();
+        verdict.outcome = Outcome::judge(self.has_found_fault(&verdict), &verdict.growth.blind);
+        verdict
     }
 }
