@@ -178,7 +178,8 @@ impl Recorder {
 
     /// Drops the objects of these categories that are still in doubt after a catch-up. May sleep.
     pub(crate) fn forget_doubted(&self, mask: Mask) {
-        let is_doubted = |handle: Option<Handle>| handle.is_some_and(|it| self.is_doubted(it));
+        let is_doubted =
+            |handle: Option<Handle>| handle.is_some_and(|handle| self.is_doubted(handle));
         self.checks().lose_sight(mask, is_doubted);
         self.ledger
             .forget_objects(|object| object.is(Object::DOUBTED));

@@ -6,6 +6,7 @@
 
 pub(crate) mod accounts;
 mod claiming;
+mod deaths;
 pub(crate) mod details;
 mod doubt;
 pub(super) mod edges;

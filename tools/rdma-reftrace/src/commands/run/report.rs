@@ -51,6 +51,12 @@ impl Gate<'_> {
         if let Some(names) = verdict.lingering.chunks(NAMED_PROCESSES).next() {
             note(format_args!("still running: {}", names.join(", ")));
         }
+        if !self.killed.is_empty() {
+            let objects = units::counted(self.killed.len() as u64, "object");
+            note(format_args!(
+                "the kernel reclaimed {objects} after the signal, which is no leak"
+            ));
+        }
         if verdict.unlisted > 0 {
             let objects = units::counted(verdict.unlisted, "more object");
             note(format_args!(
