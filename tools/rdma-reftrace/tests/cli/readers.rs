@@ -254,7 +254,7 @@ fn a_cm_ids_birth_is_found_by_the_device_and_the_id_that_it_got_later() {
     scratch.save("b.snap", &capture);
     for options in ["--device rxe7", "--object rxe7/cm/4"] {
         let found = scratch
-            .run(&format!("history --from b.snap --json {options}"))
+            .run(&format!("history --from b.snap --json -c cm {options}"))
             .json();
         assert_eq!(column(&found["events"], "serial"), json!([70]));
     }
