@@ -84,6 +84,7 @@ def test_the_twins_of_the_waits_are_silent(rig):
     rig.assert_clean_removal()
 
 
+@pytest.mark.soak
 def test_a_slow_removal_that_makes_progress_is_not_stuck(rig):
     rig.record()
     rig.add_fake("disassociates=1 slow_ms=100")

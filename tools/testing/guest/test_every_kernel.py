@@ -93,6 +93,7 @@ def test_a_program_with_a_short_stack_gets_a_verdict(rig):
     assert rig.drops() == {}
 
 
+@pytest.mark.soak
 def test_growth_is_found(rig):
     rig.add_link()
     rig.record("growth_secs=2")
