@@ -40,6 +40,18 @@ def test_run_passes_on_arguments_streams_files_and_status(vm, tmp_path):
     assert "192.0.2.1/24" in address
 
 
+def test_a_file_that_is_read_while_it_is_written_stays_whole(vm, tmp_path):
+    script = """
+        for log in {1..30}; do
+            for line in {1..10}; do echo "line $line"; done >$log &
+            while kill -0 $! 2>/dev/null; do read -r -d '' text <$log; [ -s $log ]; done
+        done
+    """
+    vm("run", "--parallel", "--", "bash", "-c", script)
+    whole = "".join(f"line {line}\n" for line in range(1, 11))
+    assert [log.read_text() for log in tmp_path.iterdir()] == [whole] * 30
+
+
 def test_run_times_out(vm):
     result = vm("run", "--timeout", "1", "--", "sleep", "inf")
     assert result.returncode == 124
