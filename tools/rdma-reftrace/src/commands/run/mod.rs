@@ -129,13 +129,11 @@ impl Gate<'_> {
             return Ok(());
         }
         let waited = self.findings_due.get_or_insert_with(Instant::now).elapsed();
-        if waited
-            < if self.watcher.is_idle() {
-                FINDINGS_POLL
-            } else {
-                STACKS_HURRY
-            }
-        {
+        let delay = match self.watcher.is_idle() {
+            true => FINDINGS_POLL,
+            false => STACKS_HURRY,
+        };
+        if waited < delay {
             return Ok(());
         }
         (self.findings_read, self.findings_due) = (total, None);
@@ -157,17 +155,17 @@ impl Gate<'_> {
         print(|out| write_all(&view, out, &new))
     }
 
+    fn patience_for_stacks(&self) -> Duration {
+        match self.processes.must_stop() {
+            true => STACKS_HURRY,
+            false => STACKS_PATIENCE,
+        }
+    }
+
     fn wait_for_stacks(&mut self) -> Result<()> {
         let start = Instant::now();
         self.watch(Duration::ZERO)?;
-        while !self.watcher.is_idle()
-            && start.elapsed()
-                < if self.processes.must_stop() {
-                    STACKS_HURRY
-                } else {
-                    STACKS_PATIENCE
-                }
-        {
+        while !self.watcher.is_idle() && start.elapsed() < self.patience_for_stacks() {
             self.watch(COMMAND_POLL)?;
         }
         Ok(())

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::registration::Registration;
+use super::registration::{tagged_objects, Registration};
 use super::suppressions::Suppressions;
 use super::watcher::Seen;
 use crate::commands::diff::Filtered;
@@ -38,11 +38,7 @@ impl<'f> Ours<'f> {
         suppressions: &'f Suppressions,
         after: &'f Capture,
     ) -> Self {
-        let lines = after.text(Part::Objects).lines();
-        let asked_for = lines
-            .filter(|line| line.contains(" runs="))
-            .flat_map(Object::parse_all);
-        let strangers_modules = asked_for
+        let strangers_modules = tagged_objects(after)
             .filter(|object| object.pid.is_none() && !run.tag.is_on(&object.line))
             .filter_map(|object| object.owner)
             .filter(|module| !seen.modules.contains(*module))

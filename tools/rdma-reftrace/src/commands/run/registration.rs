@@ -12,6 +12,8 @@ use serde::Serialize;
 
 use super::cgroup::Cgroup;
 use crate::format::line::{lines_of, Line};
+use crate::format::snapshot::{Capture, Part};
+use crate::ledger::Object;
 use crate::source::{Live, TOO_OLD};
 
 const RUN_CGROUP: &str = "/sys/module/rdma_reftrace/parameters/run_cgroup";
@@ -73,6 +75,13 @@ impl Tag {
     pub fn is_strangers(self, line: &Line) -> bool {
         line.get("owner").is_some() && line.get("pid").is_some() && !self.is_on(line)
     }
+}
+
+/// The live objects that were made while some run was going on, for any run or for a stranger.
+pub fn tagged_objects(capture: &Capture) -> impl Iterator<Item = Object<'_>> {
+    let lines = capture.text(Part::Objects).lines();
+    let tagged = lines.filter(|line| line.contains(" runs="));
+    tagged.flat_map(Object::parse_all)
 }
 
 /// The run ends when this is dropped.

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::reclaimed::Reclaimed;
-use super::registration::Totals;
+use super::registration::{tagged_objects, Totals};
 use super::Gate;
 use crate::blind::{self, Blindness};
 use crate::commands::Outcome;
@@ -90,13 +90,9 @@ impl Gate<'_> {
 
     /// The live objects of the run's processes, whatever the filters say.
     fn alive<'c>(&self, after: &'c Capture) -> Vec<Object<'c>> {
-        let lines = after.text(Part::Objects).lines();
-        let tagged = lines
-            .filter(|line| line.contains(" runs="))
-            .flat_map(Object::parse_all);
         let is_ours =
             |object: &Object| object.pid.is_some() && self.watcher.run.tag.is_on(&object.line);
-        tagged.filter(is_ours).collect()
+        tagged_objects(after).filter(is_ours).collect()
     }
 
     /// Whether the suppressions might have passed all that is left, had its stacks been known.
