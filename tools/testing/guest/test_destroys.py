@@ -150,7 +150,10 @@ def test_an_mr_that_is_registered_again_has_its_new_access(rig, program):
 
 def test_a_refusal_names_a_child_even_if_the_process_tidies_up_at_once(rig):
     rig.record()
-    pid = rig.hold("services refuse 300")
+    # At a real-time priority on the only CPU, it has finished before the worker runs.
+    rig.afterwards("echo 1 >/sys/devices/system/cpu/cpu1/online")
+    rig.sh("echo 0 >/sys/devices/system/cpu/cpu1/online")
+    pid = rig.hold("chrt -f 1 services refuse 40")
     [finding] = rig.findings()
     assert (finding.words[2:], finding["status"]) == (["busy", "pd"], "resolved")
     assert (finding.children[0].words, finding.children[0]["pid"]) == (["held-by", "mr"], str(pid))

@@ -136,6 +136,7 @@ fn a_pool_that_is_renewed_through_another_path_is_no_growth() {
         let birth = Birth {
             owner: Owner::Process(&owner),
             site: rig.at(function),
+            stack: rig.stack(&[rig.at(function)]),
             ..rig.birth(key, Category::Mr)
         };
         rig.create(birth).unwrap()
@@ -144,9 +145,7 @@ fn a_pool_that_is_renewed_through_another_path_is_no_growth() {
     for (index, old) in first.into_iter().enumerate() {
         rig.destroy(old, Some(rig.at("free")));
         make(1000 + index, "renew");
-        if index % 5 == 0 {
-            sample_once(&rig);
-        }
+        sample_once(&rig);
     }
     assert_eq!(rig.verdicts(), []);
 }
