@@ -72,11 +72,9 @@ pub(crate) use self::{
         claims,
         finding,
         inspect,
-        leaks::{
-            DeviceCounts,
-            Presence, //
-        },
+        leaks::DeviceCounts,
         library_waits::LibraryWait,
+        removals::Presence,
         store::FindingSink,
         waits::{
             Wait,

@@ -72,7 +72,9 @@ pub(crate) struct Edge {
 impl Edge {
     const DYING: u32 = 1 << 2;
     const CM_ID: u32 = 1 << 3;
-    const INDEX_SHIFT: u32 = 4;
+    /// The child has outlived its device, and a worker has yet to make the finding.
+    const UNREPORTED: u32 = 1 << 4;
+    const INDEX_SHIFT: u32 = 5;
 
     pub(crate) fn child(&self) -> u32 {
         self.child.get() >> Self::INDEX_SHIFT
@@ -89,6 +91,17 @@ impl Edge {
 
     pub(crate) fn is_dying(&self) -> bool {
         self.child.get() & Self::DYING != 0
+    }
+
+    pub(crate) fn mark_unreported(&self) {
+        self.child.set(self.child.get() | Self::UNREPORTED);
+    }
+
+    /// Removes that mark, and returns whether it was there.
+    pub(crate) fn take_unreported(&self) -> bool {
+        let before = self.child.get();
+        self.child.set(before & !Self::UNREPORTED);
+        before & Self::UNREPORTED != 0
     }
 }
 

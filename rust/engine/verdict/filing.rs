@@ -153,6 +153,7 @@ impl Checks<'_> {
 
     /// Makes the findings that hooks have left in the backlog. Only one may run at a time. May sleep.
     pub(crate) fn finish_backlog(&self) {
+        self.finish_removals();
         for index in (0..PLACES).filter(|index| self.findings.backlog.is_used(*index)) {
             self.findings.drafts.lend(|draft| self.finish(index, draft));
         }
@@ -249,7 +250,7 @@ impl Checks<'_> {
 
     #[cold]
     #[inline(never)]
-    fn file_as(
+    pub(super) fn file_as(
         &self,
         gatherer: Gatherer,
         kind: Type,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is left behind when a device is removed or a module unloads.
+//! What is left behind when a module unloads.
 
 use super::{
     finding::{
@@ -29,7 +29,6 @@ use crate::{
                 Balance,
                 Count,
                 Handle,
-                Identity,
                 Object,
                 Owner, //
             }, //
@@ -51,17 +50,6 @@ pub(crate) trait DeviceCounts {
     fn spare_references(&mut self, key: usize) -> Option<i64>;
 }
 
-/// What the RDMA stack says of an object that the ledger has.
-#[derive(Clone, Copy)]
-pub(crate) enum Presence {
-    /// It is still in the core's list, with this count if it has one.
-    Listed(Option<i32>),
-    /// The core keeps no list of its kind.
-    Unlisted,
-    Going,
-    Gone,
-}
-
 /// Why an object looks leaked by a module.
 #[derive(Clone, Copy)]
 enum Suspicion {
@@ -73,70 +61,6 @@ enum Suspicion {
 }
 
 impl Checks<'_> {
-    /// A device is going. Reports its members in `mask` that are still there. `ask` runs under the
-    /// graph lock.
-    pub(crate) fn check_removal(
-        &self,
-        device: usize,
-        mask: Mask,
-        site: SiteId,
-        ask: impl Fn(&Identity, usize) -> Presence,
-    ) -> Option<()> {
-        let (ledger, drops) = (self.ledger, &self.ledger.coverage.drops);
-        let Ok(mut members) = ledger.walk(ledger.handle(device)?) else {
-            drops.count(mask, Reason::Undecided);
-            return None;
-        };
-        loop {
-            let (handle, category, presence) = members.find(|edge, slot| {
-                let mut object = slot.object.lock();
-                let (identity, category) = (object.identity(), object.category);
-                if !mask.has(category) || edge.is_dying() {
-                    return None;
-                }
-                let presence = match object.is(Object::UNLISTED) {
-                    // Its last put has been made, and the work that frees it has yet to run.
-                    true if object.count == Count::Probed && object.tallies.held() == 0 => {
-                        Presence::Going
-                    }
-                    true => Presence::Unlisted,
-                    false => ask(&identity, slot.key()),
-                };
-                // Then only our own books say that it is there, and they may lack its death.
-                if matches!(presence, Presence::Unlisted)
-                    && !ledger.coverage.covered_since(category.into(), object.born)
-                {
-                    drops.count(category, Reason::Undecided);
-                    return None;
-                }
-                // References can be leaked anew, but an object only once.
-                let is_news = !object.is(Object::LEAKED) || object.count == Count::Probed;
-                object.set(Object::LEAKED, true);
-                let (index, serial) = (edge.child(), identity.serial);
-                (is_news || matches!(presence, Presence::Gone)).then_some((
-                    Handle { index, serial },
-                    category,
-                    presence,
-                ))
-            })?;
-            match presence {
-                Presence::Listed(refs) => self.outlived(handle, site, refs),
-                Presence::Unlisted => self.outlived(handle, site, None),
-                Presence::Going => ledger.destroy(handle, None),
-                Presence::Gone => {
-                    ledger.destroy(handle, None);
-                    drops.count(category, Reason::MissedDeath);
-                }
-            }
-        }
-    }
-
-    fn outlived(&self, subject: Handle, site: SiteId, refs: Option<i32>) {
-        self.file(Type::Leak, Some(subject), site, &|facts| {
-            (facts.headline.when, facts.refs) = (Some(When::Removal), refs);
-        });
-    }
-
     /// Whether `module` leaves behind an object of its own.
     fn left_object(&self, object: &Object, module: Name) -> bool {
         object.owner() == Owner::Module(module)

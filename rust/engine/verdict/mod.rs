@@ -17,6 +17,7 @@ pub(crate) mod inspect;
 pub(super) mod leaks;
 pub(super) mod library_waits;
 mod life;
+pub(super) mod removals;
 pub(super) mod store;
 pub(super) mod waits;
 mod worksheet;

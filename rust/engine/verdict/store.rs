@@ -16,7 +16,8 @@ use super::{
         Life,
         Status,
         Type, //
-    }, //
+    },
+    removals::Removals, //
 };
 use crate::{
     engine::{
@@ -291,6 +292,7 @@ pub(crate) struct Findings {
     pub(super) len: usize,
     pub(super) drafts: Drafts,
     pub(super) backlog: Backlog,
+    pub(super) removals: Removals,
     /// How many different findings there have been that no process provoked, kept or not.
     pub(super) of_kernel: AtomicU64,
     pub(super) sink: &'static dyn FindingSink,
@@ -304,6 +306,7 @@ impl Findings {
             store: Lock::new(LockClass::Findings, store),
             drafts: Drafts::new(config.cpus)?,
             backlog: Backlog::new()?,
+            removals: Removals::new(),
             of_kernel: AtomicU64::new(0),
             sink,
         })
@@ -394,6 +397,7 @@ impl Findings {
     /// May sleep.
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
         self.backlog.mark_symbols(marker);
+        self.removals.mark_symbols(marker);
         for index in 0..self.len {
             Os::relax();
             let store = self.lock();

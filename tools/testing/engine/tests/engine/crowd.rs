@@ -115,6 +115,31 @@ fn every_member_is_examined_at_removal_while_others_go() {
 }
 
 #[test]
+fn hooks_report_a_few_leftovers_of_each_removal_and_the_worker_all_the_others() {
+    const DEVICES: usize = 10;
+    let rig = Rig::new();
+    let leaks = || rig.findings.counts().of(Type::Leak).total;
+    for device in 1..=DEVICES {
+        let handle = rig.object(device, Category::Device, &[]);
+        for key in 1000 * device..1000 * device + 100 {
+            rig.object(key, Category::Mr, &[member(device)]);
+        }
+        rig.checks()
+            .check_removal(device, Mask::VERBS, rig.at("free"), |_, _| {
+                Presence::Listed(None)
+            });
+        rig.destroy(handle, Some(rig.at("release")));
+    }
+    // Eight removals can wait for the worker.
+    assert_eq!(leaks(), 8 * 16 + 2 * 100);
+    for _ in 0..2 {
+        rig.checks().finish_backlog();
+        assert_eq!(leaks(), 100 * DEVICES as u64);
+    }
+    assert_eq!(rig.dropped(), []);
+}
+
+#[test]
 fn an_object_whose_death_may_have_been_missed_is_no_leak() {
     let rig = Rig::new();
     rig.object(1, Category::Device, &[]);
