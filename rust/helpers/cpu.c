@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The running CPU, and the clock. */
+/* The running CPU. */
 
 #include <linux/delay.h>
 #include <linux/sched.h>
-#include <linux/sched/clock.h>
 
 #include "glue.h"
 #include "stamp.h"
 
 static_assert(TASK_COMM_LEN >= RR_COMM_LEN);
-
-DEFINE_STATIC_KEY_FALSE(rr_no_tsc);
-
-struct rr_clock rr_clock __read_mostly;
 
 unsigned long rr_irq_save(void)
 {
@@ -40,24 +35,6 @@ void rr_relax(void)
 void rr_sleep(unsigned int millis)
 {
 	fsleep(millis * USEC_PER_MSEC);
-}
-
-void rr_clock_init(void)
-{
-	rr_clock.khz = NSEC_PER_MSEC;
-#ifdef CONFIG_X86_TSC
-	if (tsc_khz && !check_tsc_unstable())
-		rr_clock.khz = tsc_khz;
-	else
-		static_branch_enable(&rr_no_tsc);
-#endif
-	rr_clock.ticks = now();
-	rr_clock.log_ns = local_clock();
-}
-
-u64 rr_now(void)
-{
-	return now();
 }
 
 void rr_stamp(struct rr_stamp *stamp)

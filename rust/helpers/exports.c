@@ -68,7 +68,8 @@ static __always_inline void stamp(typeof(rdma_reftrace_get) *event, const void *
 	unsigned long flags;
 
 	local_irq_save(flags);
-	event(count, what, by_tsc ? tsc() : nanoseconds(), token, actor() | bits, current->comm);
+	event(count, what, by_tsc ? tsc() : monotonic_ticks(), token, actor() | bits,
+	      current->comm);
 	local_irq_restore(flags);
 }
 

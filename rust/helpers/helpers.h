@@ -38,6 +38,21 @@ struct rr_cgroup {
 unsigned long rr_cgroup_in(struct task_struct *task, unsigned int hierarchy);
 bool rr_cgroup(unsigned long cgroup, struct rr_cgroup *facts);
 
+/* clock.c */
+
+struct rr_clock {
+	u64 ticks;	/* one moment, on our clock ... */
+	u64 log_ns;	/* ... and on the kernel log's */
+	u32 khz;
+};
+
+extern struct rr_clock rr_clock;
+
+void rr_clock_start(void);
+void rr_clock_stop(void);
+void rr_clock_review(void);
+u64 rr_now(void);
+
 /* cpu.c */
 
 #define RR_COMM_LEN 16
@@ -50,21 +65,11 @@ struct rr_stamp {
 	u8 comm[RR_COMM_LEN];
 };
 
-struct rr_clock {
-	u64 ticks;	/* one moment, on our clock ... */
-	u64 log_ns;	/* ... and on the kernel log's */
-	u32 khz;
-};
-
-extern struct rr_clock rr_clock;
-
 unsigned long rr_irq_save(void);
 void rr_irq_restore(unsigned long flags);
 bool rr_in_nmi(void);
 void rr_relax(void);
 void rr_sleep(unsigned int millis);
-void rr_clock_init(void);
-u64 rr_now(void);
 void rr_stamp(struct rr_stamp *stamp);
 unsigned int rr_cpu_ids(void);
 

@@ -4,6 +4,7 @@
 #define _REFTRACE_STAMP_H
 
 #include <linux/jump_label.h>
+#include <linux/math64.h>
 #include <linux/preempt.h>
 #include <linux/sched.h>
 #include <linux/threads.h>
@@ -12,11 +13,14 @@
 #include <asm/tsc.h>
 #endif
 
+#include "glue.h"
+
 #define PID_BITS 22
 
 static_assert(PID_MAX_LIMIT <= 1 << PID_BITS);
 
 DECLARE_STATIC_KEY_FALSE(rr_no_tsc);
+extern u64 rr_monotonic_offset;
 extern unsigned int rr_skew_secs;
 
 static __always_inline bool clock_is_tsc(void)
@@ -29,9 +33,13 @@ static __always_inline u64 skew_secs(void)
 	return IS_BUILTIN(CONFIG_KUNIT) ? READ_ONCE(rr_skew_secs) : 0;
 }
 
-static __always_inline u64 nanoseconds(void)
+static __always_inline u64 monotonic_ticks(void)
 {
-	return ktime_get_mono_fast_ns() + skew_secs() * NSEC_PER_SEC;
+	u64 ns = ktime_get_mono_fast_ns() + skew_secs() * NSEC_PER_SEC;
+
+	if (!IS_ENABLED(CONFIG_X86_TSC))
+		return ns;
+	return mul_u64_u32_div(ns, rr_clock.khz, NSEC_PER_MSEC) + rr_monotonic_offset;
 }
 
 static __always_inline u64 tsc(void)
@@ -45,7 +53,7 @@ static __always_inline u64 tsc(void)
 
 static __always_inline u64 now(void)
 {
-	return clock_is_tsc() ? tsc() : nanoseconds();
+	return clock_is_tsc() ? tsc() : monotonic_ticks();
 }
 
 /* PREEMPT_RT counts softirqs in the task, and irq_count() knows where. */

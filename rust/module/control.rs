@@ -223,6 +223,7 @@ impl State {
     }
 
     pub(super) fn watchdog(&self) {
+        clock::review();
         self.finish_findings();
         self.say_if_full();
         self.recorder.agent.fade();

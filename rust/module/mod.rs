@@ -15,6 +15,7 @@ mod state;
 use crate::{
     os::{
         self,
+        clock::Clock,
         debugfs::Tree,
         error::Result,
         log::PanicWatch,
@@ -32,6 +33,7 @@ pub(crate) struct Running {
     _workers: Workers,
     _panics: PanicWatch,
     _state: state::Installed,
+    _clock: Clock,
 }
 
 impl Running {
@@ -39,6 +41,8 @@ impl Running {
     ///
     /// It is called once, by the module's init function, and the result is dropped by its exit.
     pub(crate) unsafe fn start() -> Result<Self> {
+        // SAFETY: This runs once, and nothing has read the clock yet.
+        let clock = unsafe { Clock::start() };
         // SAFETY: The order of the fields, and of these variables on failure, stops every callback
         // before the state goes; drivers that call us pin the module.
         let state = unsafe { state::install(os::params::locked(settings::config)?) }?;
@@ -55,6 +59,7 @@ impl Running {
             _workers: workers,
             _panics: panics,
             _state: state,
+            _clock: clock,
         })
     }
 }

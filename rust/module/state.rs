@@ -20,7 +20,6 @@ use crate::{
         Observer, //
     },
     os::{
-        clock,
         error::{
             Result,
             ENOMEM, //
@@ -122,8 +121,6 @@ pub(super) struct Installed(());
 /// It is called once. When the result is dropped, nothing uses the state or can ask for it.
 #[inline(never)]
 pub(super) unsafe fn install(config: Config) -> Result<Installed> {
-    // SAFETY: This is the only call, and nothing has read the clock yet.
-    unsafe { clock::start() };
     let recorder = Recorder::new(config, &settings::LIVE)?;
     // SAFETY: This is the only call, so it is empty.
     unsafe { RECORDER.fill(recorder) };

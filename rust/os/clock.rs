@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Events carry raw ticks: the TSC where the kernel trusts it, and otherwise monotonic
-//! nanoseconds. They become the kernel log's seconds only when somebody reads them.
+//! Events carry raw ticks, of the TSC or of the monotonic clock (helpers/clock.c). They become the
+//! kernel log's seconds only when somebody reads them.
 
 use super::{
     bindings,
@@ -10,14 +10,33 @@ use super::{
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
-/// Chooses the source of ticks.
-///
-/// # Safety
-///
-/// It is called once, before anything else here.
-pub(crate) unsafe fn start() {
-    // SAFETY: Nobody is reading what it writes.
-    unsafe { bindings::rr_clock_init() };
+/// While this exists, the clock is kept right across a suspend.
+pub(crate) struct Clock(());
+
+impl Clock {
+    /// Chooses the source of ticks.
+    ///
+    /// # Safety
+    ///
+    /// It is called once, before anything else here.
+    pub(crate) unsafe fn start() -> Self {
+        // SAFETY: Nobody is reading what it writes, and its notifier is not registered yet.
+        unsafe { bindings::rr_clock_start() };
+        Self(())
+    }
+}
+
+impl Drop for Clock {
+    fn drop(&mut self) {
+        // SAFETY: `start` registered the notifier that this removes.
+        unsafe { bindings::rr_clock_stop() };
+    }
+}
+
+/// Gives up the TSC if the kernel has found it unreliable. May sleep.
+pub(crate) fn review() {
+    // SAFETY: It has no preconditions.
+    unsafe { bindings::rr_clock_review() };
 }
 
 fn origin() -> bindings::rr_clock {

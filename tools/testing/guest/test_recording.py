@@ -106,6 +106,26 @@ def test_history_is_in_time_order_and_reading_consumes_nothing(rig):
     assert rig.sh(f"dd if={DEBUGFS}/history/mr bs=7").stdout == rig.guest.text("history/mr")
 
 
+def test_the_clock_carries_on_across_a_suspend(rig):
+    """It gives up the TSC then. The guest stops short of sleeping, which 9p cannot survive."""
+
+    def check_against_the_log():
+        mark = "echo mark >/dev/kmsg; dmesg | tail -n 1"
+        text = rig.sh(f"{mark}; grep ^clock {DEBUGFS}/status; {mark}").stdout
+        before, now, _loaded, after = map(float, re.findall(r"\d+\.\d+", text))
+        assert before - 0.2 < now < after + 0.2
+
+    rig.record()
+    rig.sh("""
+        echo freezer >/sys/power/pm_test
+        echo 0 >/sys/module/suspend/parameters/pm_test_delay
+        echo freeze >/sys/power/state
+    """)
+    check_against_the_log()
+    rig.sh("sleep 1")
+    check_against_the_log()
+
+
 def test_a_flood_loses_only_its_own_events_and_counts_them(rig):
     rig.record("debug_mask=pd,mr ring_kb=16")
     rig.sh("healthy churn mr 5")
