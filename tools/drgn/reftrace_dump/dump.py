@@ -29,6 +29,18 @@ class Dump:
         except Exception as error:  # drgn raises a plain Exception for a bad ELF file.
             raise DumpError(f"{path} is not a kernel crash dump with VMCOREINFO: {error}") from None
         self.info = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
+        if self.is_arm64:
+            self._map_top_page_table()
+
+    def _map_top_page_table(self) -> None:
+        """drgn reads it at its virtual address, but a hypervisor's dump has only physical ones."""
+        offset = int(self.info["NUMBER(kimage_voffset)"], 16)
+
+        def read(address: int, size: int, *_: object) -> bytes:
+            return bytes(self._program.read(address - offset, size, physical=True))
+
+        start, size = self._symbol("swapper_pg_dir"), int(self.info["PAGESIZE"])
+        self._program.add_memory_segment(start, size, read)
 
     @property
     def is_arm64(self) -> bool:
