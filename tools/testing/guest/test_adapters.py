@@ -123,7 +123,9 @@ def test_qps_of_one_number_are_objects_of_their_own(rig, fixed):
 
 
 @pytest.mark.parametrize("fixed", [False, True], ids=["faulty", "fixed"])
-@pytest.mark.parametrize("link", ["", "link=infiniband", "link=iwarp netdevs=warp"])
+@pytest.mark.parametrize(
+    "link", ["", "link=infiniband", pytest.param("link=iwarp netdevs=warp", marks=pytest.mark.soak)]
+)
 def test_a_gid_reference_is_followed_where_slots_empty_at_once(rig, link, fixed):
     rig.add_dummies("warp", 1)
     prepare(rig, link, fixed=fixed)

@@ -91,7 +91,9 @@ def test_with_no_callers_the_site_is_all_that_is_known(rig):
     rig.run("rescue")
 
 
-@pytest.mark.parametrize("guest", ["stock", "5.10"], indirect=True)
+@pytest.mark.parametrize(
+    "guest", ["stock", pytest.param("5.10", marks=pytest.mark.soak)], indirect=True
+)
 def test_a_netdev_that_is_held_from_outside_rdma_blames_nobody(rig):
     rig.add_link()
     rig.record()

@@ -11,7 +11,7 @@ from harness.rig import Rig, functions
 from planted import LEAKS, SETS, nobody, verdicts
 
 CROWD = 20_000
-IN_MAKE_TEST = ("unload", "destroy")
+IN_MAKE_TEST = ("destroy",)
 # These remove the device while the crowd's processes have it open.
 REMOVING = ("cm-id", "device", "queue", "clients")
 ON_FAKE = ("destroy", "adapter")
@@ -79,7 +79,9 @@ def test_the_twins_are_silent_in_a_crowd(guest, name):
     assert outcome(guest, SETS[name][0], crowd, fixed=True) == set()
 
 
-@pytest.mark.parametrize("guest", ["stock", "5.10"], indirect=True)
+@pytest.mark.parametrize(
+    "guest", ["stock", pytest.param("5.10", marks=pytest.mark.soak)], indirect=True
+)
 def test_the_culprit_is_listed_among_true_holders(rig):
     """Each of these processes has a CM id on the device, and is slow to let it go."""
     rig.add_link()

@@ -27,10 +27,8 @@ LOOPBACK_ONLY = ["nvme_session", "remove_device_under_nvme"]
 ROCE_ONLY = ["pingpong"]
 
 QUICK = {
-    "stock-rxe-loopback-nvme_session",
     "stock-rxe-loopback-change_addresses",
     "stock-rxe-loopback-remove_device_in_use",
-    "stock-rxe-veth-kill_mid_traffic",
     "debug-siw-loopback-rping_briefly",
 }
 

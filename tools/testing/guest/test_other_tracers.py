@@ -42,7 +42,7 @@ def bpftrace(rig):
     return f"kill {pid}; timeout 60 sh -c 'until grep rdma_get_gid_attr seen; do sleep 1; done'"
 
 
-@pytest.mark.parametrize("first", ["we", "they"])
+@pytest.mark.parametrize("first", [pytest.param("we", marks=pytest.mark.soak), "they"])
 @pytest.mark.parametrize(
     "tracer", [kretprobes, graph_tracer, pytest.param(bpftrace, marks=pytest.mark.soak)]
 )

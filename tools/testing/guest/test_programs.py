@@ -115,7 +115,7 @@ def assert_quiet_for_a_while(rig):
     ("mode", "category", "events"),
     [
         ("cq", "cq", ("completion", 3, 1)),
-        ("async", "cq", ("async", 1, 0)),
+        pytest.param("async", "cq", ("async", 1, 0), marks=pytest.mark.soak),
         ("cm", "cm", ("cm", 1, 0)),
     ],
     ids=["completion", "async", "cm"],

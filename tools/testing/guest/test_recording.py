@@ -15,7 +15,7 @@ from harness.rig import functions
 pytestmark = pytest.mark.parallel
 
 
-@pytest.mark.parametrize("loaded", ["before", "after"])
+@pytest.mark.parametrize("loaded", ["before", pytest.param("after", marks=pytest.mark.soak)])
 def test_objects_agree_with_rdma_resource_under_nvme(rig, loaded):
     rig.add_link()
     if loaded == "before":

@@ -27,7 +27,7 @@ def test_reloading_under_traffic_and_readers(rig, loads):
         repeat eval 'echo 50 >/sys/module/healthy_ulp/parameters/rounds'
         repeat read_everything
         start_traffic
-        masks=(all device pd cq gid mr,mw rxe ah netdev cm)
+        masks=(device pd cq gid mr,mw rxe ah netdev cm all)
         for ((load = 0; load < {loads}; load++)); do
             modprobe --first-time rdma_reftrace debug_mask=qp,driver,${{masks[load % 10]}} \\
                 stuck_secs={PATIENT_SECS}
