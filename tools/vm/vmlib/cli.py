@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from .guest import Run, execute
+from .guest import ADAPTER_MEMORY_MIB, Run, execute
 from .kernels import NAMES, kernel
 from .products import build_env, start_building
 from .root import sandboxed
@@ -57,6 +57,12 @@ def run() -> int:
     options.add_argument("--parallel", action="store_true", help="emulated CPUs run at once")
     options.add_argument("--timeout", type=positive, metavar="S", help="exit 124 after S seconds")
     options.add_argument("--memory", type=positive, default=2048, metavar="MIB")
+    options.add_argument(
+        "--adapter",
+        type=str.lower,
+        choices=["mlx5"],
+        help="also mlx5_0 (InfiniBand) and mlx5_1 (RoCE): the real drivers, on a model",
+    )
     options.add_argument("--plugin", metavar="FILE,OPTIONS", help="a QEMU plugin to load")
     options.add_argument("--append", default="", metavar="WORDS", help="kernel parameters")
     options.add_argument(
@@ -65,6 +71,8 @@ def run() -> int:
     args = options.parse_args()
     if args.vmcore and not args.command:
         options.error("--vmcore needs a COMMAND")
+    if args.adapter and args.memory < ADAPTER_MEMORY_MIB.stop:
+        options.error(f"--adapter needs --memory {ADAPTER_MEMORY_MIB.stop} or more")
     start_building()
     return execute(
         Run(
@@ -78,6 +86,7 @@ def run() -> int:
             append=args.append,
             vmcore=args.vmcore,
             plugin=args.plugin,
+            adapter=args.adapter,
         )
     )
 

@@ -25,6 +25,10 @@ from .step import VmError, say
 
 TIMED_OUT = 124
 
+# The guest's memory that is set aside to be the model adapters' registers. connectx/bus.c has
+# the same address.
+ADAPTER_MEMORY_MIB = range(1024, 1056)
+
 # An ordinary WARNING is not here, nor an older restrack's BUG: they are how the kernel reacts to
 # the leaks that we look for.
 KERNEL_FAULT = re.compile(
@@ -49,6 +53,7 @@ class Run:
     vmcore: Path | None = None
     """Where to dump the guest's memory if its kernel crashes."""
     plugin: str | None = None
+    adapter: str | None = None
 
 
 def feed_stdin(port: socket.socket) -> None:
@@ -98,6 +103,8 @@ def kernel_command_line(run: Run) -> str:
         words += " rcupdate.rcu_expedited=1"
     # The recorder's own suites take seconds, and would run at each load.
     words += " kunit.filter_glob=reftrace_*"
+    if run.adapter:
+        words += f" memmap={len(ADAPTER_MEMORY_MIB)}M${ADAPTER_MEMORY_MIB.start}M"
     return f"{words} {run.append}"
 
 
@@ -119,10 +126,14 @@ def qemu_command(run: Run, control: Path) -> list[str]:
 
 def write_job(run: Run, control: Path) -> None:
     """Tells guest/init what to do."""
+    stage = staged(run.kernel)
+    if run.adapter and not (stage / "modules/fake_connectx.ko").exists():
+        raise VmError(f"the model adapter does not run on the {run.kernel.name} kernel")
     variables = {
+        "adapter": run.adapter or "",
         "project": PROJECT,
         "dir": run.directory,
-        "stage": inner(staged(run.kernel)),
+        "stage": inner(stage),
         "term": os.environ.get("TERM", "dumb"),
     }
     lines = [f"{name}={shlex.quote(str(value))}" for name, value in variables.items()]
