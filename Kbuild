@@ -3,9 +3,9 @@
 # The module is one Rust object and the C helpers. Documentation/design.rst says why the
 # object can be built in two ways. FREESTANDING=1 asks for the second where both would work.
 
-helpers := cgroup clock cpu dump exports files hook_caller hook_fprobe hook_ftrace hook_kprobe \
-	hook_misses layout lock log memory modules open_files params stack stack_step task \
-	trace verbs watchpoint work
+helpers := blocked cgroup clock cpu dump exports files hook_caller hook_fprobe hook_ftrace \
+	hook_kprobe hook_misses layout lock log memory modules open_files params stack stack_step \
+	task trace verbs watchpoint work
 
 has-metadata := $(and $(CONFIG_RUST),$(wildcard $(objtree)/rust/libkernel.rmeta))
 packaged-object := $(wildcard $(src)/freestanding/$(SRCARCH).o_shipped)

@@ -74,3 +74,10 @@ static_assert(sizeof(struct ib_gid_table_entry));
 #include <rdma/ib_umem.h>
 typedef typeof(ib_umem_get_attr_or_va) wanted_function;
 #endif
+
+/* MLNX_OFED, DOCA and Ubuntu let a GPU's driver supply the memory of an MR. */
+#ifdef TRY_PEER_MEMORY
+#include <rdma/ib_umem.h>
+typedef typeof(ib_umem_get_peer) wanted_function;
+static_assert(sizeof(((struct ib_umem *)NULL)->is_peer + 0));
+#endif

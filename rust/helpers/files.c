@@ -67,6 +67,16 @@ static int release_file(struct inode *inode, struct file *file)
 	return seq_release(inode, file);
 }
 
+/* Its mode is all that keeps other users from the files in it, wherever debugfs is mounted. */
+static struct dentry *make_private_folder(const char *name, struct dentry *parent)
+{
+	struct dentry *folder = debugfs_create_dir(name, parent);
+
+	if (!IS_ERR(folder))
+		d_inode(folder)->i_mode &= ~(umode_t)0077;
+	return folder;
+}
+
 int rr_files_create(void)
 {
 	static const struct file_operations model = {
@@ -86,19 +96,19 @@ int rr_files_create(void)
 		return -ENOMEM;
 	kmemleak_ignore(operations);
 
-	top = debugfs_create_dir(KBUILD_MODNAME, NULL);
-	history = debugfs_create_dir("history", top);
+	top = make_private_folder(KBUILD_MODNAME, NULL);
+	history = make_private_folder("history", top);
 	if (IS_ERR(history))
 		debugfs_remove(top);
 	return PTR_ERR_OR_ZERO(history);
 }
 
-/* The mode is 0400 because lockdown refuses to open a debugfs file with a write bit. */
+/* Under lockdown, Enterprise Linux 8 and 9 open a debugfs file only if its mode is exactly 0444. */
 int rr_files_add(bool in_history, const char *name, const void *file)
 {
 	struct dentry *parent = in_history ? history : top;
 
-	return PTR_ERR_OR_ZERO(debugfs_create_file(name, 0400, parent, (void *)file, operations));
+	return PTR_ERR_OR_ZERO(debugfs_create_file(name, 0444, parent, (void *)file, operations));
 }
 
 /* This waits for running operations. */

@@ -18,6 +18,10 @@ void rr_put_at(const void *count, struct reftrace_place *place, int before,
 	       struct reftrace_token_state *token, const unsigned long *link);
 void rr_end_at(const void *count, struct reftrace_place *place, int value, enum reftrace_end why);
 
+/* stack.c, on x86 */
+struct unwind_state;
+void rr_see_through_kretprobe(struct unwind_state *state);
+
 /* The older fprobe is a kretprobe inside, and has nothing over one. */
 #if defined(HAVE_FPROBE_ON_FGRAPH) && !defined(REFTRACE_NO_FPROBE)
 #define USE_FPROBE

@@ -13,6 +13,7 @@
 #define RR_VERSION "0.2.0"
 
 struct ib_device;
+struct ib_umem;
 struct module;
 struct mutex;
 struct net_device;
@@ -162,7 +163,7 @@ struct rr_missed rr_hooks_that_missed(void);
 /* lock.c */
 
 #define RR_LOCK_CLASSES 4
-#define RR_MUTEX_CLASSES 3
+#define RR_MUTEX_CLASSES 5
 
 /* Room for a raw_spinlock_t, with every debugging option on. */
 struct rr_lock {
@@ -295,8 +296,18 @@ u32 rr_thread_id(void);
 bool rr_runs_for(u32 pid);
 bool rr_has_ended(u32 pid, u64 start);
 unsigned long rr_futex_of(u32 thread);
-size_t rr_blocked_threads(u32 *ids, size_t len);
 bool rr_stamp_of(u32 thread, struct rr_stamp *stamp);
+
+/* blocked.c */
+
+struct rr_sleep {
+	unsigned long switches;		/* how often the thread has left a CPU */
+	unsigned long stack_used;	/* where the part of its stack that is in use begins */
+	unsigned long stack_end;
+};
+
+size_t rr_blocked_threads(size_t skip, u32 *ids, size_t len);
+bool rr_sleep_of(u32 thread, struct rr_sleep *sleep);
 unsigned int rr_stack_of(u32 thread, unsigned long *entries, unsigned int size);
 
 /* trace.c */
@@ -343,7 +354,10 @@ struct net_device *rr_device_netdev(struct ib_device *device, u32 port);
 unsigned long rr_device_gid_table(struct ib_device *device, u32 port, u32 *len);
 bool rr_next_resource(unsigned long list, unsigned long *id, rr_visit_fn *visit, void *context);
 unsigned long rr_resource(unsigned long list, u32 id);
+unsigned long rr_resource_from(unsigned long list, unsigned long *id);
 bool rr_resource_is_hidden(unsigned long resource);
+bool rr_umem_is_peer(const struct ib_umem *umem);
+bool rr_rtnl_is_locked(void);
 int rr_netdev_refs(const struct net_device *netdev);
 bool rr_netdev_is_leaving(const struct net_device *netdev);
 bool rr_netdev_is_unregistered(const struct net_device *netdev);

@@ -5,7 +5,9 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>
 #include <rdma/ib_mad.h>
+#include <rdma/ib_umem.h>
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/mlx5-abi.h>
 #include <rdma/rdma_cm.h>
 #include <rdma/uverbs_std_types.h>
 
@@ -27,6 +29,19 @@
 #define PINS_IN_GET_VA 0
 #endif
 
+#ifdef HAVE_PEER_MEMORY
+#define HAS_PEER_MEMORY 1
+#else
+#define HAS_PEER_MEMORY 0
+#endif
+
+/* A vendor's stack is always made of modules, though its headers say CONFIG_INFINIBAND=y. */
+#ifdef REFTRACE_OTHER_STACK
+#define BUILT_IN(option) 0
+#else
+#define BUILT_IN IS_BUILTIN
+#endif
+
 #define SIZE(type, field) sizeof_field(struct type, field)
 #define OFFSET(type, field, fits) (offsetof(struct type, field) + BUILD_BUG_ON_ZERO(!(fits)))
 
@@ -41,7 +56,8 @@
 
 static_assert(IB_DEVICE_NAME_MAX >= 64 && IB_WC_SUCCESS == 0);
 /* rust/rdma/events.rs has the names of these, in order. */
-static_assert(IB_QPS_ERR == 6 && IB_EVENT_QP_ACCESS_ERR == 3 && IB_EVENT_WQ_FATAL == 19);
+static_assert(IB_QPS_RTR == 2 && IB_QPS_ERR == 6);
+static_assert(IB_EVENT_QP_ACCESS_ERR == 3 && IB_EVENT_WQ_FATAL == 19);
 static_assert(IB_EVENT_GID_CHANGE == 18);
 
 const struct rr_layout rr_layout = {
@@ -85,7 +101,11 @@ static const struct {
 	IS(ib_destroy_wq_user, int, struct ib_wq *, struct ib_udata *),
 	IS(ib_detach_mcast, int, struct ib_qp *, union ib_gid *, u16),
 	IS(ib_modify_qp, int, struct ib_qp *, struct ib_qp_attr *, int),
+	IS(ib_modify_qp_with_udata, int, struct ib_qp *, struct ib_qp_attr *, int,
+	   struct ib_udata *),
 	IS(ib_unregister_client, void, struct ib_client *),
+	IS(rdma_create_user_ah, struct ib_ah *, struct ib_pd *, struct rdma_ah_attr *,
+	   struct ib_udata *),
 	IS(rdma_destroy_ah_user, int, struct ib_ah *, u32, struct ib_udata *),
 };
 

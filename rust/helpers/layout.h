@@ -37,6 +37,10 @@ struct rr_place {
 	INT(device_refs, ib_device, refcount) \
 	INT(device_index, ib_device, index) \
 	PLACE(device_name, ib_device, name) \
+	WORD(device_sysfs_name, ib_device, dev.kobj.name) \
+	WORD(device_module, ib_device, ops.owner) \
+	INT(device_driver_id, ib_device, ops.driver_id) \
+	WORD(device_definitions, ib_device, driver_def) \
 	WORD(device_lists, ib_device, res) \
 	INT(device_max_send_sge, ib_device, attrs.max_send_sge) \
 	INT(device_max_recv_sge, ib_device, attrs.max_recv_sge) \
@@ -58,6 +62,10 @@ struct rr_place {
 	WORD(device_destroy_ah, ib_device, ops.destroy_ah) \
 	WORD(device_dealloc_xrcd, ib_device, ops.dealloc_xrcd) \
 	WORD(device_destroy_wq, ib_device, ops.destroy_wq) \
+	WORD(device_dealloc_dm, ib_device, ops.dealloc_dm) \
+	WORD(device_destroy_flow, ib_device, ops.destroy_flow) \
+	WORD(device_destroy_counters, ib_device, ops.destroy_counters) \
+	WORD(device_destroy_wq_table, ib_device, ops.destroy_rwq_ind_table) \
 	WORD(class_name, class, name) \
 	WORD(client_name, ib_client, name) \
 	WORD(client_remove, ib_client, remove) \
@@ -134,6 +142,14 @@ struct rr_place {
 	WORD(handle_object, ib_uobject, object) \
 	WORD(handle_type, ib_uobject, uapi_object) \
 	NUMBER(handle_type_id, uverbs_api_object, id) \
+	WORD(handle_type_methods, uverbs_api_object, type_attrs) \
+	WORD(methods_destroy, uverbs_obj_idr_type, destroy_object) \
+	NUMBER(definition_kind, uapi_definition, kind) \
+	WORD(definition_target, uapi_definition, chain) \
+	NUMBER(declared_id, uverbs_object_def, id) \
+	LINK(umem_device, ib_umem, ibdev, ib_device) \
+	WORD(udata_response, ib_udata, outbuf) \
+	PLACE(response_dct_number, mlx5_ib_modify_qp_resp, dctn) \
 	LINK(cm_device, rdma_cm_id, device, ib_device) \
 	WORD(cm_qp, rdma_cm_id, qp) \
 	WORD(cm_gid, rdma_cm_id, route.addr.dev_addr.sgid_attr) \
@@ -210,7 +226,16 @@ struct rr_place {
 	VALUE(handle_ah, UVERBS_OBJECT_AH) \
 	VALUE(handle_xrcd, UVERBS_OBJECT_XRCD) \
 	VALUE(handle_wq, UVERBS_OBJECT_WQ) \
+	VALUE(handle_dm, UVERBS_OBJECT_DM) \
+	VALUE(handle_flow, UVERBS_OBJECT_FLOW) \
+	VALUE(handle_counters, UVERBS_OBJECT_COUNTERS) \
+	VALUE(handle_wq_table, UVERBS_OBJECT_RWQ_IND_TBL) \
 	VALUE(handle_first_vendors, 1U << UVERBS_ID_NS_SHIFT) \
+	VALUE(definition_size, sizeof(struct uapi_definition)) \
+	VALUE(definition_end, UAPI_DEF_END) \
+	VALUE(definition_list, UAPI_DEF_CHAIN) \
+	VALUE(definition_type, UAPI_DEF_CHAIN_OBJ_TREE) \
+	VALUE(driver_mlx5, RDMA_DRIVER_MLX5) \
 	VALUE(lookup_write, UVERBS_LOOKUP_WRITE) \
 	VALUE(remove_destroy, RDMA_REMOVE_DESTROY) \
 	VALUE(remove_close, RDMA_REMOVE_CLOSE) \
@@ -218,9 +243,11 @@ struct rr_place {
 	VALUE(rereg_changes_access, IB_MR_REREG_ACCESS) \
 	VALUE(page_size, PAGE_SIZE) \
 	VALUE(pins_in_get_va, PINS_IN_GET_VA) \
+	VALUE(has_peer_memory, HAS_PEER_MEMORY) \
 	VALUE(pages_on_demand, IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING)) \
 	VALUE(pthread_mutex_size, IS_ENABLED(CONFIG_ARM64) ? 48 : 40) \
 	VALUE(qp_xrc_target, IB_QPT_XRC_TGT) \
+	VALUE(qp_of_driver, IB_QPT_DRIVER) \
 	VALUE(srq_xrc, IB_SRQT_XRC) \
 	VALUE(cm_id_size, sizeof(struct rdma_cm_id)) \
 	VALUE(entry_valid, GID_TABLE_ENTRY_VALID) \
@@ -230,9 +257,9 @@ struct rr_place {
 	VALUE(netdev_changename, NETDEV_CHANGENAME) \
 	VALUE(sge_size, sizeof(struct ib_sge)) \
 	VALUE(completion_size, sizeof(struct ib_wc)) \
-	VALUE(core_built_in, IS_BUILTIN(CONFIG_INFINIBAND)) \
-	VALUE(uverbs_built_in, IS_BUILTIN(CONFIG_INFINIBAND_USER_ACCESS)) \
-	VALUE(rxe_built_in, IS_BUILTIN(CONFIG_RDMA_RXE))
+	VALUE(core_built_in, BUILT_IN(CONFIG_INFINIBAND)) \
+	VALUE(uverbs_built_in, BUILT_IN(CONFIG_INFINIBAND_USER_ACCESS)) \
+	VALUE(rxe_built_in, BUILT_IN(CONFIG_RDMA_RXE))
 
 #define RR_OPCODES 16
 

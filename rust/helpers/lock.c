@@ -66,7 +66,8 @@ void rr_spin(const void *taken)
 struct mutex *rr_mutex_new(unsigned int class)
 {
 	static const char *const names[RR_MUTEX_CLASSES] = {
-		"reftrace_hooks", "reftrace_groups", "reftrace_backlog",
+		"reftrace_hooks", "reftrace_groups", "reftrace_backlog", "reftrace_suspects",
+		"reftrace_providers",
 	};
 	static struct lock_class_key keys[RR_MUTEX_CLASSES];
 	struct mutex *mutex = kmalloc(sizeof(*mutex), GFP_KERNEL);

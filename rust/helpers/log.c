@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel log, its rate limits, and the last chance to write to it. */
 
+/* A vendor's RDMA stack has its own header included first, and that defines this too. */
+#undef pr_fmt
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/notifier.h>

@@ -60,7 +60,7 @@ void rr_forget_returns(void)
 
 #ifdef CONFIG_X86_64
 /* Puts the true address in place of a kretprobe's, which is in the kernel's own text. */
-static void see_through_kretprobe(struct unwind_state *state)
+void rr_see_through_kretprobe(struct unwind_state *state)
 {
 #if defined(CONFIG_UNWINDER_ORC) && !defined(USE_FPROBE)
 	if (state->ip < MODULES_VADDR)
@@ -87,7 +87,7 @@ unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries,
 		entries[len++] = address;
 		if (len > 1)
 			unwind_next_frame(&state);
-		see_through_kretprobe(&state);
+		rr_see_through_kretprobe(&state);
 		address = unwind_get_return_address(&state);
 	}
 #endif

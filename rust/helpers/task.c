@@ -3,11 +3,9 @@
 
 #include <linux/cgroup.h>
 #include <linux/cred.h>
-#include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
-#include <linux/stacktrace.h>
 #include <linux/unistd.h>
 #include <net/net_namespace.h>
 #include <asm/syscall.h>
@@ -157,24 +155,6 @@ unsigned long rr_futex_of(u32 thread)
 	return arguments[0];
 }
 
-/* Stores the ids of up to @len threads that sleep and take no signal. Returns how many there are. */
-size_t rr_blocked_threads(u32 *ids, size_t len)
-{
-	struct task_struct *process, *thread;
-	size_t count = 0;
-
-	rcu_read_lock();
-	for_each_process_thread(process, thread) {
-		if (task_state_to_char(thread) != 'D')
-			continue;
-		if (count < len)
-			ids[count] = thread->pid;
-		count++;
-	}
-	rcu_read_unlock();
-	return count;
-}
-
 /* As rr_stamp(), for another thread. Returns false if that has ended. */
 bool rr_stamp_of(u32 thread, struct rr_stamp *stamp)
 {
@@ -188,22 +168,4 @@ bool rr_stamp_of(u32 thread, struct rr_stamp *stamp)
 	}
 	rcu_read_unlock();
 	return task;
-}
-
-/* The stack of a thread that is not running. It is empty where modules may not ask, as on 5.10. */
-unsigned int rr_stack_of(u32 thread, unsigned long *entries, unsigned int size)
-{
-	typeof(stack_trace_save_tsk) *save = symbol_get(stack_trace_save_tsk);
-	struct task_struct *task;
-	unsigned int len = 0;
-
-	if (!save)
-		return 0;
-	rcu_read_lock();
-	task = find_task(thread, PIDTYPE_PID);
-	if (task && task != current)
-		len = save(task, entries, size, 0);
-	rcu_read_unlock();
-	symbol_put(stack_trace_save_tsk);
-	return len;
 }

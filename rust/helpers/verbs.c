@@ -4,6 +4,8 @@
 #include <linux/cpu.h>
 #include <linux/module.h>
 #include <linux/netdevice.h>
+#include <linux/rtnetlink.h>
+#include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
 #include "glue.h"
@@ -168,6 +170,12 @@ bool rr_next_resource(unsigned long list, unsigned long *id, rr_visit_fn *visit,
 	return resource;
 }
 
+/* The first resource from @id on, or zero. Nothing here keeps it from being deleted. */
+unsigned long rr_resource_from(unsigned long list, unsigned long *id)
+{
+	return (unsigned long)xa_find((struct xarray *)list, id, ULONG_MAX, XA_PRESENT);
+}
+
 unsigned long rr_resource(unsigned long list, u32 id)
 {
 	return (unsigned long)xa_load((struct xarray *)list, id);
@@ -180,6 +188,21 @@ bool rr_resource_is_hidden(unsigned long resource)
 #else
 	return false;
 #endif
+}
+
+/* Whether a GPU's driver has supplied the memory, so that none of it is the host's. */
+bool rr_umem_is_peer(const struct ib_umem *umem)
+{
+#ifdef HAVE_PEER_MEMORY
+	return umem->is_peer;
+#else
+	return false;
+#endif
+}
+
+bool rr_rtnl_is_locked(void)
+{
+	return rtnl_is_locked();
 }
 
 /* Those that an unregistration waits for. */

@@ -238,7 +238,9 @@ impl State {
             work::request_upkeep();
         } else {
             self.observer.follow_older_waits();
-            self.recorder.watchdog().watch(patience, awaited_count);
+            if self.observer.follow_provider_calls(patience) {
+                self.recorder.watchdog().watch(patience, awaited_count);
+            }
             self.recorder
                 .watch_growth(clock::seconds(settings::current().growth_secs));
         }

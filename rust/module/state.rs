@@ -4,8 +4,9 @@
 //!
 //! # Sleeping locks
 //!
-//! In order: the kernel's parameter lock, and then `hooks`, `groups` or `backlog`. Nothing that waits
-//! for the RDMA stack runs under any of them, so we load and can be read while a teardown hangs.
+//! In order: the kernel's parameter lock, and then `hooks`, `groups`, `backlog` or the watchdog's
+//! `suspects`, and last the list of providers. Nothing that waits for the RDMA stack runs under any of
+//! them, so we load and can be read while a teardown hangs.
 
 use super::settings;
 use crate::{

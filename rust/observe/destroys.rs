@@ -4,6 +4,7 @@
 //! firmware, and can hang or fail.
 
 use super::{
+    failures,
     unwatched,
     uses::check_unused,
     waits,
@@ -14,7 +15,6 @@ use crate::{
     engine::{
         finding::Blocker,
         object::{
-            Failure,
             Handle,
             Identity, //
         },
@@ -25,10 +25,6 @@ use crate::{
         Category::*,
         Wait,
         WaitId, //
-    },
-    os::error::{
-        EBUSY,
-        EINVAL, //
     },
     rdma::{
         self,
@@ -92,6 +88,7 @@ pub(super) const HOOKS: &[Hook] = &[
 /// A destruction that is under way.
 #[derive(Clone, Copy)]
 pub(super) struct Destroy {
+    key: usize,
     handle: Option<Handle>,
     wait: Option<WaitId>,
     /// The provider's function.
@@ -116,6 +113,7 @@ fn begin(call: &Call<'_>, object: Verb<'_>, handle: Option<Handle>, is_last: boo
     let function = call.recorder.site_at(object.destructor());
     let wait = in_provider(call, object, handle, function);
     Destroy {
+        key: object.key(),
         handle,
         wait,
         function,
@@ -159,12 +157,7 @@ pub(super) fn ended(call: &Call<'_>, destroy: Destroy, (): (), status: i32) -> O
         0 => recorder.destroy(handle, Some(call.site())),
         _ => drop(recorder.set_dying(handle, false)),
     }
-    // With these two, the core or the provider says that the object is still in use.
-    if ![0, EBUSY.to_errno(), EINVAL.to_errno()].contains(&status) {
-        let (errno, call) = (status.unsigned_abs(), destroy.function);
-        recorder.set_failed(handle, Failure { errno, call });
-    }
-    Some(())
+    (status != 0).then(|| failures::of_client(call, destroy.key, destroy.function, status))?
 }
 
 fn draining(call: &Call<'_>, qp: &rdma::Qp, is_send: bool) -> Option<WaitId> {

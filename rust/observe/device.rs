@@ -5,6 +5,7 @@
 use super::{
     gid,
     netdev,
+    restrack,
     traffic,
     Call,
     Hook,
@@ -32,7 +33,8 @@ use crate::{
         for_each_device,
         functions::*,
         Device,
-        DeviceNode, //
+        DeviceNode,
+        NewDevice, //
     }, //
 };
 
@@ -57,8 +59,11 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(DEVICE, ib_unregister_device_and_put.on_entry(put)),
 ];
 
-/// It also brings the name up to date, wherever that is used.
+/// It also brings the name up to date, wherever that is used. A device has none until it registers.
 pub(super) fn name(observer: &Observer, device: &Device) -> Name {
+    if !device.is_named() {
+        return Name::NONE;
+    }
     let buffer = &mut [0; 64];
     observer
         .recorder
@@ -91,6 +96,7 @@ fn enter(observer: &Observer, device: &Device, call: Option<&Call<'_>>) -> Optio
         ..Birth::default()
     });
     observer.note_device_change();
+    observer.providers.add(device);
     traffic::watch_device(observer, device);
     netdev::follow_ports(observer, device)
 }
@@ -99,9 +105,11 @@ pub(super) fn find(observer: &Observer, device: &Device) {
     enter(observer, device, None);
 }
 
-fn registering(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
-    call.follows(Category::Device)
-        .then(|| enter(call, device, Some(call)))?
+fn registering(call: &Call<'_>, (device,): (&NewDevice,)) -> Option<()> {
+    call.follows(Category::Device).then(|| {
+        enter(call, device, Some(call));
+        restrack::adopt_all(call, device);
+    })
 }
 
 fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {

@@ -8,6 +8,7 @@ use super::{
     regions,
     self_test::probes_fire,
     traffic::BY_ADDRESS,
+    waits,
     watch::Watches,
     Hook,
     Observer,
@@ -37,7 +38,10 @@ use crate::{
         work, //
     },
     rdma::{
-        data_path::Target,
+        data_path::{
+            Purpose,
+            Target, //
+        },
         Private, //
     }, //
 };
@@ -85,9 +89,10 @@ fn with_needs(mask: Mask) -> Mask {
 
 /// The category that a function is probed by address for.
 fn category_of(target: &Target) -> Category {
-    match target.is_on_data_path() {
-        true => Category::Counters,
-        false => Category::Mr,
+    match target.purpose() {
+        Purpose::DataPath => Category::Counters,
+        Purpose::Reregistration => Category::Mr,
+        Purpose::SlowCall => Category::Device,
     }
 }
 
@@ -307,6 +312,14 @@ impl Hooks {
         }
     }
 
+    /// Whether the function at `address` has the probe that tells of each new call.
+    pub(super) fn sees_calls_of(&self, address: usize) -> bool {
+        self.by_address.iter().any(|(target, state)| {
+            (target.purpose(), target.address()) == (Purpose::SlowCall, address)
+                && state.attachment().is_some()
+        })
+    }
+
     fn is_host(hook: &Hook, module: &Module) -> bool {
         let mut hosts = hook.probe.host.modules.iter();
         hosts.any(|it| it.as_bytes() == module.name())
@@ -336,6 +349,7 @@ impl Hooks {
             }
         }
         Private::forget_those_of(module.name());
+        observer.providers.forget(module);
         observer
             .data_path
             .forget(|target| module.contains(target.address()));
@@ -357,9 +371,10 @@ impl Hooks {
             }
         });
         let by_address = self.by_address.iter().map(|(target, state)| HookStatus {
-            affects: (state.name() != "attached").then_some(Ok(match category_of(target) {
-                Category::Counters => "its-counters",
-                _ => regions::SIZES,
+            affects: (state.name() != "attached").then_some(Ok(match target.purpose() {
+                Purpose::DataPath => "its-counters",
+                Purpose::Reregistration => regions::SIZES,
+                Purpose::SlowCall => waits::STUCK,
             })),
             ..state.status(target.operation(), Err(target.address()))
         });

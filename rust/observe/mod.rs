@@ -2,11 +2,13 @@
 
 //! Probes on the unmodified RDMA stack: which functions are hooked, and the event that each makes.
 
+mod blocked;
 mod cm;
 mod commands;
 mod destroys;
 mod device;
 mod events;
+mod failures;
 mod gid;
 mod hook_state;
 mod hooks;
@@ -18,6 +20,7 @@ mod notes;
 mod older_waits;
 mod owners;
 mod programs;
+mod provider_calls;
 mod regions;
 mod restrack;
 mod rxe;
@@ -59,7 +62,8 @@ use crate::{
     rdma::{
         data_path::Targets,
         for_each_device,
-        Clients, //
+        Clients,
+        Providers, //
     }, //
 };
 use core::sync::atomic::{
@@ -68,6 +72,7 @@ use core::sync::atomic::{
 };
 use hooks::Hooks;
 use notes::Notes;
+use provider_calls::ProviderCalls;
 
 pub(crate) use crate::rdma::library::sleeps_on as waits_for_events;
 pub(crate) use device::LiveDevices;
@@ -157,6 +162,8 @@ pub(crate) struct Observer {
     recorder: &'static Recorder,
     pub(crate) hooks: Mutex<Hooks>,
     data_path: Boxed<Targets>,
+    providers: Boxed<Providers>,
+    calls: ProviderCalls,
     notes: Notes,
     /// A bit for each of the self-test's probes that has fired.
     fired: AtomicU8,
@@ -175,6 +182,8 @@ impl Observer {
                 Hooks::new(hooks.filter(|it| (it.applies)()))?,
             )?,
             data_path: Boxed::new(|| Ok(Targets::new()))?,
+            providers: Boxed::holding(Providers::new()?)?,
+            calls: ProviderCalls::new()?,
             notes: Notes::new()?,
             fired: AtomicU8::new(0),
             clients: Clients::find(),

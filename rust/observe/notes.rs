@@ -32,17 +32,21 @@ use core::sync::atomic::{
 const THREADS: usize = 1024;
 const REACH: usize = 16;
 
+/// The two kinds of [`Note::Memory`], as a place stores them.
+const PINNED: u8 = 1;
+const UNPINNED: u8 = 2;
+
 #[derive(Clone, Copy)]
 pub(super) enum Note {
     Blank,
-    /// The memory of the MR that is being registered.
+    /// The memory of the MR, or of the vendor's object, that is being made.
     Memory {
         address: usize,
         length: usize,
         access: u32,
         is_pinned: bool,
     },
-    /// The MR that is being registered is of a device's memory.
+    /// That memory is a device's.
     DeviceMemory,
     /// The QP that could not be modified, and what for.
     Refused {
@@ -75,7 +79,7 @@ impl Place {
                 access,
                 is_pinned,
             } => (
-                if is_pinned { 1 } else { 2 },
+                if is_pinned { PINNED } else { UNPINNED },
                 [address, length, access as usize],
             ),
             Note::DeviceMemory => (3, [0; 3]),
@@ -92,11 +96,11 @@ impl Place {
     fn read(&self) -> Note {
         let [first, second, third] = self.words.each_ref().map(|it| it.load(Relaxed));
         match self.kind.load(Relaxed) {
-            kind @ (1 | 2) => Note::Memory {
+            kind @ (PINNED | UNPINNED) => Note::Memory {
                 address: first,
                 length: second,
                 access: third as u32,
-                is_pinned: kind == 1,
+                is_pinned: kind == PINNED,
             },
             3 => Note::DeviceMemory,
             4 => Note::Refused {
@@ -130,8 +134,15 @@ impl Notes {
 
     /// Replaces the running thread's note, if it has one open.
     #[inline(always)]
-    pub(super) fn write(&self, note: Note) {
-        self.own().inspect(|it| it.write(note));
+    pub(super) fn write(&self, note: Note) -> Option<()> {
+        self.own().map(|place| place.write(note))
+    }
+
+    /// The memory in the running thread's note has been pinned.
+    #[inline(always)]
+    pub(super) fn mark_pinned(&self) -> Option<()> {
+        let kind = &self.own()?.kind;
+        (kind.load(Relaxed) == UNPINNED).then(|| kind.store(PINNED, Relaxed))
     }
 
     #[inline(always)]
@@ -143,6 +154,20 @@ impl Notes {
     pub(super) fn swap_changed(&self, key: Option<usize>) -> Option<usize> {
         let old = self.own()?.changed.swap(key.unwrap_or(0), Relaxed);
         (old != 0).then_some(old)
+    }
+
+    /// Takes the place of a thread that has ended with its note open, as it does if uverbs refuses a
+    /// vendor's object before the provider is asked.
+    #[cold]
+    fn take_abandoned(&self, thread: u32) -> Option<&Place> {
+        self.near(thread).find(|place| {
+            let holder = place.thread.load(Relaxed);
+            task::stamp_of(holder).is_none()
+                && (place
+                    .thread
+                    .compare_exchange(holder, thread, Acquire, Relaxed))
+                .is_ok()
+        })
     }
 
     /// Returns what the note said.
@@ -165,7 +190,8 @@ impl Observer {
             let earlier = it.thread.compare_exchange(0, thread, Acquire, Relaxed);
             earlier.is_ok() || earlier == Err(thread)
         };
-        match self.notes.near(thread).find(claim) {
+        let place = self.notes.near(thread).find(claim);
+        match place.or_else(|| self.notes.take_abandoned(thread)) {
             Some(place) => place.write(note),
             None => self
                 .recorder

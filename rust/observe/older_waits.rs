@@ -7,6 +7,10 @@
 //! its function was given. But whoever removes a device holds a lock of that device, so that is known.
 
 use super::{
+    blocked::{
+        Stack,
+        THREADS_AT_ONCE, //
+    },
     device,
     Observer, //
 };
@@ -19,7 +23,6 @@ use crate::{
             Site,
             SiteId, //
         },
-        unwind::FRAMES,
         Category::{
             self,
             *, //
@@ -27,20 +30,17 @@ use crate::{
         Wait, //
     },
     os::{
+        blocked,
         error::Result,
         platform::{
+            Array,
             List,
-            Os,
-            Platform,
             Task, //
         },
         task, //
     },
     rdma::for_each_device, //
 };
-
-/// How many frames of a stack are searched.
-const DEPTH: usize = 32;
 
 /// What a function waits for.
 #[derive(Clone, Copy)]
@@ -122,12 +122,12 @@ impl Observer {
     fn teardown_in(
         &self,
         task: Task,
-        frames: &[SiteId],
+        stack: &Stack,
     ) -> Option<(&'static str, Category, Awaits, SiteId)> {
         let (symbols, watchdog) = (&self.recorder.symbols, self.recorder.watchdog());
         let (mut callee, mut removed) = (SiteId::NONE, None);
-        for frame in frames {
-            let site = symbols.site(*frame);
+        for frame in stack.sites(self.recorder) {
+            let site = symbols.site(frame);
             let is_named = |name: &str| symbols.is(site.stem, |stem| stem == name.as_bytes());
             match TEARDOWNS.into_iter().find(|(name, ..)| is_named(name)) {
                 // A hook on its caller watches this one.
@@ -141,7 +141,7 @@ impl Observer {
                         None => (name, category, awaits, callee),
                     });
                 }
-                None if site.module != Name::NONE && !site.is(Site::CORE) => callee = *frame,
+                None if site.module != Name::NONE && !site.is(Site::CORE) => callee = frame,
                 None => {}
             }
         }
@@ -150,16 +150,10 @@ impl Observer {
 
     /// The wait that a thread is in, if no hook saw that begin. May sleep.
     fn older_wait(&self, task: Task, removals: &List<Removal>) -> Option<Wait> {
-        let (recorder, mut frames) = (self.recorder, [SiteId::NONE; DEPTH]);
-        let buffer = &mut [0; DEPTH];
-        let addresses = task::stack_of(task.pid(), buffer);
-        for (frame, address) in frames.iter_mut().zip(addresses) {
-            *frame = recorder.site_at(*address);
-        }
-        let frames = frames.get(..addresses.len())?;
+        let (recorder, stack) = (self.recorder, Stack::of(task.pid()));
         let removal = removals.iter().find(|removal| removal.thread == task.pid());
         let (function, category, awaits, callee) =
-            self.teardown_in(task, frames).or_else(|| {
+            self.teardown_in(task, &stack).or_else(|| {
                 // Without a stack, the lock of its device is all that shows what the thread does.
                 let is_unseen =
                     removal.is_some() && !recorder.watchdog().is_watching(task, |_| true);
@@ -171,12 +165,10 @@ impl Observer {
                 ))
             })?;
 
-        let shown = frames.get(..FRAMES).unwrap_or(frames);
-        let first = frames.first().copied().unwrap_or_default();
         let mut wait = Wait {
             subject: Identity::of(category),
             function,
-            site: recorder.with_stack(first, recorder.stack(shown)),
+            site: stack.site(recorder),
             is_older: true,
             ..Wait::default()
         };
@@ -200,17 +192,15 @@ impl Observer {
 
     /// Begins to watch the teardowns that are under way. May sleep.
     pub(crate) fn adopt_older_waits(&self) -> Result {
-        let (removals, blocked) = (self.removals()?, task::blocked_threads()?);
-        let removers = removals.iter().map(|removal| removal.thread);
-        for thread in removers.chain(blocked.iter().copied().take_while(|id| *id != 0)) {
-            Os::relax();
-            if let Some((wait, waiter)) = self
-                .older_wait(Task(thread), &removals)
-                .zip(task::stamp_of(thread))
-            {
+        let removals = self.removals()?;
+        let adopt = |thread| {
+            let wait = self.older_wait(Task(thread), &removals);
+            if let Some((wait, waiter)) = wait.zip(task::stamp_of(thread)) {
                 self.recorder.watchdog().adopt_wait(wait, waiter);
             }
-        }
+        };
+        removals.iter().for_each(|removal| adopt(removal.thread));
+        blocked::for_each(&mut Array::new(THREADS_AT_ONCE, || 0)?, adopt);
         Ok(())
     }
 

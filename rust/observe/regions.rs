@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory of processes' MRs. An MR does not say how it may be accessed, or whether it pins its
-//! memory, so that is noted when its provider asks for the memory.
+//! The memory of processes' MRs, and of vendors' objects such as DEVX's. An MR does not say how it may be
+//! accessed, or whether it pins its memory, so that is noted when its provider asks for the memory.
+//!
+//! Only pages of the host count as pinned. So a request counts once it has succeeded: EFA asks first,
+//! and takes a GPU's memory when that fails.
 
 use super::{
     notes::Note,
+    unwatched,
     Call,
     Hook,
     Observer, //
@@ -12,7 +16,11 @@ use super::{
 use crate::{
     engine::{
         details::Region,
-        Category::Mr,
+        Category::{
+            self,
+            Mr,
+            Vendor, //
+        },
         Reason,
         Scope, //
     },
@@ -20,57 +28,67 @@ use crate::{
         self,
         functions::*,
         has_paging_on_demand,
+        has_peer_memory,
         pages_under,
         pins_in_get_va,
         Command,
-        Device, //
+        Device,
+        Umem, //
     }, //
 };
 
 pub(super) const SIZES: &str = "pinned-bytes";
 
+const OWNERS: &[Category] = &[Mr, Vendor];
+
+macro_rules! pinning {
+    ($function:ident) => {
+        Hook::detail(
+            OWNERS,
+            SIZES,
+            $function.around(asked, got).or_else(unwatched::harmless),
+        )
+    };
+}
+
 pub(super) const HOOKS: &[Hook] = &[
-    Hook::detail(
-        &[Mr],
-        SIZES,
-        __ib_umem_get_va.on_entry(|call, it| asked(call, it, true)),
-    )
-    .only_if(pins_in_get_va),
-    Hook::detail(
-        &[Mr],
-        SIZES,
-        ib_umem_get.on_entry(|call, it| asked(call, it, true)),
-    )
-    .only_if(|| !pins_in_get_va()),
-    Hook::detail(
-        &[Mr],
-        SIZES,
-        ib_umem_odp_get.on_entry(|call, it| asked(call, it, false)),
-    )
-    .only_if(has_paging_on_demand),
+    pinning!(__ib_umem_get_va).only_if(pins_in_get_va),
+    pinning!(ib_umem_get).only_if(|| !pins_in_get_va()),
+    pinning!(ib_umem_get_peer).only_if(has_peer_memory),
+    Hook::detail(&[Mr], SIZES, ib_umem_odp_get.on_entry(asked)).only_if(has_paging_on_demand),
     // It is for the whole of a process's memory.
     Hook::detail(
         &[Mr],
         SIZES,
         ib_umem_odp_alloc_implicit
-            .on_entry(|call, (it, access)| asked(call, (it, 0, usize::MAX, access), false)),
+            .on_entry(|call, (it, access)| asked(call, (it, 0, usize::MAX, access))),
     )
     .only_if(has_paging_on_demand),
+    // The core has several functions that take a dma-buf, and all of them lead here.
+    Hook::detail(
+        OWNERS,
+        "nothing",
+        dma_buf_dynamic_attach.on_entry(|call, ()| call.notes.write(Note::DeviceMemory)),
+    ),
 ];
 
+/// Returns `None` if the memory is for something else, such as a QP's queues.
 #[inline(always)]
 fn asked(
     call: &Call<'_>,
     (_, address, length, access): (&Device, usize, usize, u32),
-    is_pinned: bool,
 ) -> Option<()> {
     call.notes.write(Note::Memory {
         address,
         length,
         access,
-        is_pinned,
-    });
-    Some(())
+        is_pinned: false,
+    })
+}
+
+#[inline(always)]
+fn got(call: &Call<'_>, (): (), (): (), memory: &Umem) -> Option<()> {
+    (!memory.is_peer()).then(|| call.notes.mark_pinned())?
 }
 
 #[inline(always)]
@@ -93,6 +111,13 @@ fn apply(note: Note, region: &mut Region) {
         Note::DeviceMemory => region.pinned = Some(0),
         _ => {}
     }
+}
+
+/// The memory of a vendor's object, if its provider asked for any as it made the object.
+pub(super) fn noted(note: Note) -> Option<Region> {
+    let mut region = Region::default();
+    apply(note, &mut region);
+    region.pinned.map(|_| region)
 }
 
 /// `is_new` says that the running thread has just registered it.

@@ -32,9 +32,14 @@ use crate::{
     os::module::Pinned,
     rdma::{
         self,
+        events::{
+            QpAttributes,
+            QP_READY_TO_RECEIVE, //
+        },
         functions::*,
         ClosingDevice,
         HeldDevice,
+        NewDevice,
         Resource,
         ResourceList,
         Verb, //
@@ -123,7 +128,7 @@ pub(super) const HOOKS: &[Hook] = &[
         &[Qp],
         "edges-to-gids",
         ib_modify_qp_with_udata
-            .on_return(|call, it, status| modified(call, it, status, true))
+            .on_return(modified_by_process)
             .or_else(unwatched::gid_edge),
     ),
 ];
@@ -142,6 +147,18 @@ pub(super) fn find_all(observer: &Observer, device: &HeldDevice) {
                 object.enter(observer, Maker::Listed(resource), None);
             }
         });
+    }
+}
+
+/// Gives a device the objects that its driver made before registering it, as mlx5 did up to Linux 6.10.
+pub(super) fn adopt_all(observer: &Observer, device: &NewDevice) {
+    for resource in LISTS
+        .into_iter()
+        .flat_map(|(_, list)| device.resources(list))
+    {
+        if let Some(object) = resource.object() {
+            object.enter(observer, Maker::Listed(resource), None);
+        }
     }
 }
 
@@ -195,6 +212,19 @@ fn modified(
     parents.add_gids(qp);
     call.follows(Gid)
         .then(|| call.recorder.reparent(qp.key(), Gid, parents.all()))?
+}
+
+fn modified_by_process(
+    call: &Call<'_>,
+    (qp, attributes, mask, udata): (&rdma::Qp, &QpAttributes, u32, usize),
+    status: i32,
+) -> Option<()> {
+    let is_ready = status == 0 && attributes.state(mask) == Some(QP_READY_TO_RECEIVE);
+    modified(call, (qp, attributes, mask), status, true);
+    let number = is_ready.then(|| qp.dct_number(udata))??;
+    // The core's list has no QP of this number.
+    call.recorder.set_unlisted(Verb::Qp(qp).handle(call)?);
+    call.recorder.relabel(qp.key(), |dct| dct.id = Some(number))
 }
 
 /// All clients have been told to let go, and have said that they did.

@@ -82,6 +82,7 @@ pub(super) const BY_ADDRESS: &[Probe] = &[
     req_notify_cq.on_entry(|call, (cq,)| count(call, cq.key(), CQ_ARMS)),
     comp_handler.on_entry(woken),
     rereg_user_mr.on_entry(super::regions::changing),
+    slow_call.on_entry(super::provider_calls::entered),
 ];
 
 const _: () = assert!(COUNT <= METRICS);

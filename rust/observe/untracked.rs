@@ -50,8 +50,9 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Ah],
+        // ib_umad calls this too, with no `udata`, for each MAD that a subnet manager sends.
         rdma_create_user_ah
-            .on_return(|call, (), it| born(call, Verb::Ah(it), Maker::RunningProcess))
+            .on_return(|call, ((), (), udata), it| born(call, Verb::Ah(it), Maker::of(udata)))
             .or_else(|call| unwatched::of_caller(call, Ah)),
     ),
     Hook::required(

@@ -3,6 +3,7 @@
 //! Destroying what is still in use, and shares of pooled CQs.
 
 use super::{
+    failures,
     unwatched,
     vendor,
     Call,
@@ -42,7 +43,10 @@ fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option
         .then(|| call.recorder.handle(handle.object_key()?))
         .flatten();
     if let Some(object) = object.filter(|_| Destroyed::is_cleanup(reason)) {
-        call.recorder.set_reclaiming(object, true);
+        let is_contexts_own = handle.vendors_key().is_some()
+            && (call.recorder.summary_of(object))
+                .is_some_and(|summary| vendor::is_contexts_own(call, &summary.identity));
+        call.recorder.set_reclaiming(object, !is_contexts_own);
     }
     Some(object)
 }
@@ -71,15 +75,7 @@ fn tried(
         }
         _ => {}
     }
-    let object = handle.refused(reason, status)?;
-    let subject = call.subject(object.category(), object.key())?;
-    call.recorder.checks().refused(
-        subject,
-        call.site(),
-        object.usecnt().unwrap_or(UNKNOWN),
-        true,
-    );
-    Some(())
+    (status != 0).then(|| failures::of_process(call, handle, reason, status))?
 }
 
 /// `udata` is null when a kernel client is asking.

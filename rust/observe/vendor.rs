@@ -4,16 +4,21 @@
 
 use super::{
     device,
+    notes::Note,
+    regions,
     verb::Parents,
     Call,
-    Hook, //
+    Hook,
+    Observer, //
 };
 use crate::{
     engine::{
+        details::Details,
         object::{
             Identity,
             Owner, //
         },
+        symbols::Name,
         Birth,
         Category::Vendor,
         Hold, //
@@ -22,36 +27,89 @@ use crate::{
     rdma::{
         functions::*,
         Destroyed,
+        Device,
+        HandleType,
         Uobject, //
     }, //
 };
 
+/// The types whose objects last as long as their context, whatever the program does. libmlx5 keeps
+/// each page of doorbells for reuse, and libbnxt_re never frees the pages that it asks its driver for.
+const CONTEXTS_OWN: [&[u8]; 3] = [b"uar", b"alloc_page", b"get_toggle_mem"];
+
 /// The hooks on a handle's birth, and on the death of one that is no file, serve other kinds too.
-pub(super) const HOOKS: &[Hook] = &[Hook::required(
-    &[Vendor],
-    destroy_hw_fd_uobject.on_return(destroyed),
-)];
+pub(super) const HOOKS: &[Hook] = &[
+    Hook::required(&[Vendor], destroy_hw_fd_uobject.on_return(destroyed)),
+    Hook::detail(
+        &[Vendor],
+        regions::SIZES,
+        alloc_begin_idr_uobject.on_entry(beginning),
+    ),
+    Hook::detail(
+        &[Vendor],
+        regions::SIZES,
+        rdma_alloc_abort_uobject.on_entry(aborted),
+    ),
+];
+
+/// Whether a vendor's object is one that no program is able to destroy.
+pub(super) fn is_contexts_own(observer: &Observer, object: &Identity) -> bool {
+    let symbols = &observer.recorder.symbols;
+    symbols.is(object.name, |name| CONTEXTS_OWN.contains(&name))
+}
+
+/// The name of a type, such as `devx_umem` for `MLX5_IB_OBJECT_DEVX_UMEM`. A kernel without
+/// `CONFIG_KALLSYMS_ALL` has no names for variables, and there it is the type's number.
+fn type_name(call: &Call<'_>, device: &Device, id: u32) -> Name {
+    const BEFORE_NAME: &[u8] = b"object_";
+    let (recorder, buffer) = (call.recorder, &mut [0; 128]);
+    let variable = device
+        .declaration_of(id)
+        .map(|address| recorder.site_at(address));
+    let variable = variable.map(|site| recorder.symbols.site(site));
+    let variable = variable.filter(|site| site.place == 0).unwrap_or_default();
+    let len = recorder.symbols.text(variable.stem, buffer).len();
+    buffer.make_ascii_lowercase();
+    let text = buffer.get(..len).unwrap_or(&[]);
+    let mark = text
+        .windows(BEFORE_NAME.len())
+        .rposition(|word| word == BEFORE_NAME);
+    match mark.and_then(|start| text.get(start..)?.strip_prefix(BEFORE_NAME)) {
+        Some(name) => recorder.name(name),
+        None => recorder.name(Buffer::format(&mut [0; 16], format_args!("{id:#x}")).bytes()),
+    }
+}
+
+/// The provider is about to make the object, and may pin memory for it.
+fn beginning(call: &Call<'_>, (kind,): (&HandleType,)) -> Option<()> {
+    kind.is_vendors().then(|| call.open_note(Note::Blank))
+}
+
+fn aborted(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
+    handle.is_vendors().then(|| _ = call.notes.close())
+}
 
 pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
-    let kind = handle.vendors_kind().filter(|_| call.follows(Vendor))?;
+    let note = handle.is_vendors().then(|| call.notes.close())?;
+    let kind = handle.kind_of_object().filter(|_| call.follows(Vendor))?;
     let context = handle.context()?;
     let (device, mut parents) = (context.device()?, Parents::new());
     parents.add(Some(device.key()), Hold::Member);
     parents.add(Some(context.key()), Hold::Uncounted);
-    let (process, mut name) = (call.process(None, false), [0; 16]);
-    let name = Buffer::format(&mut name, format_args!("{kind:#x}"));
+    let process = call.process(None, false);
     let birth = Birth {
         key: handle.key(),
         identity: Identity {
             dev: device::name(call, device),
             id: Some(handle.id()),
-            name: call.recorder.name(name.bytes()),
+            name: type_name(call, device, kind),
             ..Identity::of(Vendor)
         },
         owner: Owner::Process(&process),
         site: call.site(),
         stack: call.stack(),
         parents: parents.all(),
+        details: regions::noted(note).map_or(Details::None, Details::Region),
         ..Birth::default()
     };
     call.create(birth).map(drop)

@@ -241,9 +241,9 @@ impl Verb<'_> {
             for parent in parents.all() {
                 observer.recorder.link(key, *parent);
             }
-            return observer
-                .recorder
-                .relabel(key, |it| (it.dev, it.id) = (identity.dev, identity.id));
+            return observer.recorder.relabel(key, |it| {
+                (it.dev, it.id) = (identity.dev, identity.id.or(it.id))
+            });
         }
 
         let stack = call.map_or(StackId::NONE, Call::stack);

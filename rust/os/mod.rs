@@ -5,6 +5,7 @@
 //! Nothing here uses the `kernel` crate, so it is the same code on a kernel that has no Rust.
 
 pub(crate) mod bindings;
+pub(crate) mod blocked;
 pub(crate) mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod cpu;

@@ -25,9 +25,11 @@ pub(crate) enum MutexClass {
     Hooks,
     Groups,
     Backlog,
+    Suspects,
+    Providers,
 }
 
-const _: () = assert!((MutexClass::Backlog as u32) < bindings::RR_MUTEX_CLASSES);
+const _: () = assert!((MutexClass::Providers as u32) < bindings::RR_MUTEX_CLASSES);
 
 /// # Invariants
 ///

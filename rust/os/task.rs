@@ -45,23 +45,13 @@ pub(crate) fn process_clock() -> u64 {
     unsafe { bindings::rr_process_clock() }
 }
 
-/// `list` stores as many ids as fit, and returns how many there are.
-fn listed(list: impl Fn(&mut [u32]) -> usize) -> Result<Array<u32>> {
+/// The ids of all processes, and then zeroes. May sleep.
+pub(crate) fn process_ids() -> Result<Array<u32>> {
+    // SAFETY: It stores no more than it is told there is room for, and returns how many there are.
+    let list = |ids: &mut [u32]| unsafe { bindings::rr_process_ids(ids.as_mut_ptr(), ids.len()) };
     let mut ids = Array::new(list(&mut []).saturating_add(NEWCOMERS), || 0)?;
     list(&mut ids);
     Ok(ids)
-}
-
-/// The ids of all processes, and then zeroes. May sleep.
-pub(crate) fn process_ids() -> Result<Array<u32>> {
-    // SAFETY: It stores no more than it is told there is room for.
-    listed(|ids| unsafe { bindings::rr_process_ids(ids.as_mut_ptr(), ids.len()) })
-}
-
-/// The same for the threads that sleep and take no signal, which `ps` shows in the state `D`.
-pub(crate) fn blocked_threads() -> Result<Array<u32>> {
-    // SAFETY: It stores no more than it is told there is room for.
-    listed(|ids| unsafe { bindings::rr_blocked_threads(ids.as_mut_ptr(), ids.len()) })
 }
 
 /// The present time, with the name of a thread that has not ended.
@@ -69,11 +59,4 @@ pub(crate) fn stamp_of(thread: u32) -> Option<Stamp> {
     let mut stamp = MaybeUninit::uninit();
     // SAFETY: `stamp` is valid for writes, and the helper fills in all of it if it returns true.
     unsafe { bindings::rr_stamp_of(thread, stamp.as_mut_ptr()).then(|| stamp.assume_init().into()) }
-}
-
-/// The return addresses of a thread that is not running, innermost first.
-pub(crate) fn stack_of(thread: u32, buffer: &mut [usize]) -> &[usize] {
-    // SAFETY: It stores no more than it is told there is room for.
-    let len = unsafe { bindings::rr_stack_of(thread, buffer.as_mut_ptr(), buffer.len() as u32) };
-    buffer.get(..len as usize).unwrap_or(&[])
 }

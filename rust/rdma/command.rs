@@ -12,6 +12,7 @@ use super::{
     Device, //
 };
 use crate::os::{
+    bindings,
     memory::peek_user,
     value::Check, //
 };
@@ -19,6 +20,16 @@ use crate::os::{
 views! {
     /// A `struct uverbs_attr_bundle`.
     Command = uverbs_attr_bundle: check_command;
+    /// Memory that a provider has got for a process's object.
+    Umem = ib_umem: has_device!(umem_device);
+}
+
+impl Umem {
+    /// Whether a GPU's driver has supplied it.
+    pub(crate) fn is_peer(&self) -> bool {
+        // SAFETY: It is alive.
+        unsafe { bindings::rr_umem_is_peer(self.0.get().cast()) }
+    }
 }
 
 /// It has a context only once it has reached an object, and nothing else of it is read before that.
@@ -33,6 +44,11 @@ fn check_command(address: usize) -> Check {
 /// Whether providers pin memory in `__ib_umem_get_va`. If not, they do in `ib_umem_get`.
 pub(crate) fn pins_in_get_va() -> bool {
     layout().pins_in_get_va != 0
+}
+
+/// Whether the stack has `ib_umem_get_peer`, as vendors' stacks and Ubuntu's have.
+pub(crate) fn has_peer_memory() -> bool {
+    layout().has_peer_memory != 0
 }
 
 pub(crate) fn has_paging_on_demand() -> bool {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The functions that are reached through pointers, and so are probed by address: those of the data
-//! path, and a provider's re-registration of an MR.
+//! path, a provider's re-registration of an MR, and any of its functions in which a thread stays long.
 
 use super::{
     Cq,
@@ -15,25 +15,37 @@ use crate::os::{
     hook::{
         Attachment,
         Probe, //
+    },
+    module::Pinned,
+    platform::{
+        Os,
+        Platform, //
     }, //
 };
-use core::sync::atomic::{
-    AtomicUsize,
-    Ordering::Relaxed, //
+use core::{
+    str::from_utf8,
+    sync::atomic::{
+        AtomicUsize,
+        Ordering::Relaxed, //
+    }, //
 };
 
 /// The names that [`super::functions`] gives them.
-const OPERATIONS: [&str; 7] = [
+const OPERATIONS: [&str; 8] = [
     "post_send",
     "post_recv",
     "post_srq_recv",
     "poll_cq",
     "req_notify_cq",
+    SLOW_CALL,
     REREGISTER,
     "comp_handler",
 ];
 
 const REREGISTER: &str = "rereg_user_mr";
+
+/// Its probe takes no argument, so any function has its type.
+const SLOW_CALL: &str = "slow_call";
 
 /// How many providers, or handlers, can be probed at once.
 const EACH: usize = 32;
@@ -50,6 +62,14 @@ pub(crate) enum Added {
     Nothing,
     New,
     NoRoom,
+}
+
+/// Why a function is probed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    DataPath,
+    Reregistration,
+    SlowCall,
 }
 
 /// One of [`Targets`].
@@ -92,6 +112,12 @@ impl Targets {
         Self::add(row, read!(device, device_rereg_mr))
     }
 
+    /// A function starts at `address`.
+    pub(crate) fn add_slow_call(&self, address: usize) -> Added {
+        let [.., row, _, _] = &self.0;
+        Self::add(row, address)
+    }
+
     pub(crate) fn add_cq(&self, cq: &Cq) -> Added {
         let [.., handlers] = &self.0;
         Self::add(handlers, cq.own_handler().unwrap_or(0))
@@ -124,8 +150,22 @@ impl Target {
         self.operation
     }
 
-    pub(crate) fn is_on_data_path(&self) -> bool {
-        self.operation != REREGISTER
+    pub(crate) fn purpose(&self) -> Purpose {
+        match self.operation {
+            REREGISTER => Purpose::Reregistration,
+            SLOW_CALL => Purpose::SlowCall,
+            _ => Purpose::DataPath,
+        }
+    }
+
+    /// The function to probe. mlx5's posts are inline functions such as `mlx5_ib_post_send_nodrain`, which
+    /// ftrace cannot reach. Each only adds a last argument, and calls the function without the suffix.
+    fn traceable(&self) -> usize {
+        let callee = Os::with_symbol(self.address, |symbol| {
+            let function = from_utf8(symbol.function.strip_suffix(b"_nodrain")?).ok()?;
+            Pinned::find(from_utf8(symbol.module).ok()?)?.function(function)
+        });
+        callee.flatten().unwrap_or(self.address)
     }
 
     pub(crate) fn address(&self) -> usize {
@@ -142,7 +182,8 @@ impl Target {
             .iter()
             .find(|it| it.name == self.operation)
             .ok_or(ENOENT)?;
-        // SAFETY: By the invariant of `Targets`, the function has the type of that name.
-        unsafe { Attachment::by_address(probe, context, self.address, 0) }
+        // SAFETY: By the invariant of `Targets`, the function has the type of that name. So has the one
+        // that it hands its arguments to.
+        unsafe { Attachment::by_address(probe, context, self.traceable(), 0) }
     }
 }

@@ -2,7 +2,10 @@
 
 //! RDMA devices, their clients, and their netdevs.
 
-use super::layout::layout;
+use super::layout::{
+    layout,
+    Field, //
+};
 use crate::os::{
     bindings as c,
     c_bytes,
@@ -29,6 +32,8 @@ views! {
     HeldDevice = ib_device;
     /// One whose tables, lists and driver stay during the borrow, in which nothing may sleep.
     PinnedDevice;
+    /// One that is being registered. Only the running thread, which is its driver's, can reach it yet.
+    NewDevice: is_device;
     /// One whose restrack lists are about to be freed.
     ClosingDevice: is_device;
     /// The `struct device` of one whose last reference has gone.
@@ -82,7 +87,7 @@ macro_rules! devices {
     )+};
 }
 
-devices!(PinnedDevice, ClosingDevice, ReleasedDevice);
+devices!(PinnedDevice, NewDevice, ClosingDevice, ReleasedDevice);
 
 impl Device {
     pub(super) fn as_ptr(&self) -> *mut c::ib_device {
@@ -97,6 +102,16 @@ impl Device {
     #[inline(always)]
     pub(crate) fn refs(&self) -> i32 {
         read!(self, device_refs) as i32
+    }
+
+    /// The key that a device has, if there is one at `address`.
+    pub(crate) fn key_at(address: usize) -> usize {
+        layout().device_refs.place(address)
+    }
+
+    /// Whether its registration has given it a name and an index. A driver can make objects before that.
+    pub(crate) fn is_named(&self) -> bool {
+        read!(self, device_sysfs_name) != 0
     }
 
     pub(crate) fn index(&self) -> u32 {

@@ -22,6 +22,7 @@ const GID_CHANGE: u8 = 18;
 /// In the order of `enum ib_qp_state`, likewise.
 const QP_STATES: &str = "reset init rtr rts sqd sqe err";
 pub(crate) const QP_RESET: u8 = 0;
+pub(crate) const QP_READY_TO_RECEIVE: u8 = 2;
 pub(crate) const QP_ERROR: u8 = 6;
 
 /// The bits of `enum ib_uverbs_access_flags`.
@@ -57,6 +58,7 @@ pub(crate) fn access_names(flags: u32) -> impl Iterator<Item = &'static str> {
 pub(crate) mod attempt {
     pub(crate) const CREATE: u8 = 100;
     pub(crate) const MODIFY: u8 = 101;
+    pub(crate) const DESTROY: u8 = 102;
 }
 
 views! {

@@ -83,6 +83,7 @@ macro_rules! functions {
 functions! {
     KERNEL {
         free_netdev(Netdev);
+        dma_buf_dynamic_attach();
     }
     CORE {
         rdma_restrack_add(), keeps(Resource);
@@ -109,10 +110,10 @@ functions! {
         ib_mr_pool_get() -> Mr;
         ib_mr_pool_put(Qp, (), Mr);
         ib_modify_qp() -> i32, keeps(Qp, QpAttributes, u32);
-        ib_modify_qp_with_udata() -> i32, keeps(Qp, QpAttributes, u32);
+        ib_modify_qp_with_udata() -> i32, keeps(Qp, QpAttributes, u32, usize);
         ib_dereg_mr_user(Mr) -> i32;
         rdma_create_ah() -> Ah;
-        rdma_create_user_ah() -> Ah;
+        rdma_create_user_ah() -> Ah, keeps((), (), usize);
         rdma_modify_ah() -> i32, keeps(Ah);
         rdma_destroy_ah_user(Ah) -> i32;
         ib_alloc_xrcd_user() -> Xrcd, keeps((), (), usize);
@@ -120,7 +121,7 @@ functions! {
         ib_create_wq() -> Wq;
         ib_destroy_wq_user(Wq, usize) -> i32;
 
-        ib_cache_setup_one(Device);
+        ib_cache_setup_one(NewDevice);
         ib_device_rename() -> i32, keeps(Device);
         enable_device_and_get(Device);
         ib_device_release(DeviceNode);
@@ -219,12 +220,15 @@ functions! {
         ib_uverbs_modify_srq() -> Status, keeps(Command);
     }
     UMEM {
-        ib_umem_get(Device, usize, usize, u32);
-        __ib_umem_get_va(Device, usize, usize, u32);
+        ib_umem_get(Device, usize, usize, u32) -> Umem;
+        ib_umem_get_peer(Device, usize, usize, u32) -> Umem;
+        __ib_umem_get_va(Device, usize, usize, u32) -> Umem;
         ib_umem_odp_get(Device, usize, usize, u32);
         ib_umem_odp_alloc_implicit(Device, u32);
     }
     UOBJECTS {
+        alloc_begin_idr_uobject(HandleType);
+        rdma_alloc_abort_uobject(Uobject);
         rdma_alloc_commit_uobject(Uobject);
         rdma_lookup_put_uobject(Released, u32);
         destroy_hw_idr_uobject(Destroyed, u32) -> Status, keeps(Destroyed, u32);
@@ -238,7 +242,7 @@ functions! {
         __rxe_put(RxeElement);
         rxe_qp_error(usize);
     }
-    // These are found by address, through a device's operations or a CQ.
+    // These are found by address, through a device's operations, a CQ or a blocked thread's stack.
     PROVIDER {
         post_send(Qp, SendWr, BadSendWr) -> i32, keeps(Qp, usize, BadSendWr);
         post_recv(Qp, RecvWr, BadRecvWr) -> i32, keeps(Qp, usize, BadRecvWr);
@@ -247,5 +251,6 @@ functions! {
         req_notify_cq(Cq);
         comp_handler(Cq);
         rereg_user_mr(Mr);
+        slow_call();
     }
 }

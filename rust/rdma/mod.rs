@@ -22,8 +22,10 @@ mod mad;
 pub(crate) mod metrics;
 mod objects;
 pub(crate) mod open_files;
+mod providers;
 mod resource;
 mod rxe;
+mod vendor;
 mod work_request;
 
 pub(crate) use self::{
@@ -37,7 +39,9 @@ pub(crate) use self::{
     },
     mad::*,
     objects::*,
+    providers::*,
     resource::*,
     rxe::*,
+    vendor::*,
     work_request::*, //
 };

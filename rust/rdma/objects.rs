@@ -12,7 +12,6 @@ use super::{
     Resource, //
 };
 use crate::os::{
-    error::EBUSY,
     memory,
     value::Check, //
 };
@@ -148,6 +147,13 @@ impl<'a> Verb<'a> {
             _ => None,
         }?;
         Some(read!(handle, handle_context))
+    }
+}
+
+impl Context {
+    /// The address of the device of what may be a context.
+    pub(crate) fn device_at(address: usize) -> Option<usize> {
+        peek!(address, context_device)
     }
 }
 
@@ -298,12 +304,36 @@ impl Uobject {
         (kind != 0).then(|| unsafe { layout().handle_type_id.read(kind) })
     }
 
-    /// The number of its type, if that is a provider's own and there is an object to destroy.
-    pub(crate) fn vendors_kind(&self) -> Option<u32> {
-        let kind = self
+    /// Whether its type is a provider's own.
+    pub(crate) fn is_vendors(&self) -> bool {
+        self.kind()
+            .is_some_and(|kind| kind >= layout().handle_first_vendors)
+    }
+
+    /// The number of its type, if there is an object to destroy.
+    pub(crate) fn kind_of_object(&self) -> Option<u32> {
+        self.kind().filter(|_| read!(self, handle_object) != 0)
+    }
+
+    /// The address of the provider's function that destroys its object, or zero. Only for a handle that
+    /// is no file.
+    pub(crate) fn destructor(&self) -> usize {
+        let (kinds, device) = (layout(), self.context().and_then(Context::device));
+        let function = self
             .kind()
-            .filter(|it| *it >= layout().handle_first_vendors);
-        kind.filter(|_| read!(self, handle_object) != 0)
+            .zip(device)
+            .and_then(|(kind, device)| match kind {
+                _ if kind >= kinds.handle_first_vendors => {
+                    let methods = peek!(read!(self, handle_type), handle_type_methods)?;
+                    peek!(methods, methods_destroy)
+                }
+                _ if kind == kinds.handle_dm => Some(read!(device, device_dealloc_dm)),
+                _ if kind == kinds.handle_flow => Some(read!(device, device_destroy_flow)),
+                _ if kind == kinds.handle_counters => Some(read!(device, device_destroy_counters)),
+                _ if kind == kinds.handle_wq_table => Some(read!(device, device_destroy_wq_table)),
+                _ => self.object().map(Verb::destructor),
+            });
+        function.unwrap_or(0)
     }
 
     pub(crate) fn object(&self) -> Option<Verb<'_>> {
@@ -345,8 +375,7 @@ impl Destroyed {
 
     /// Its key, if it is for an object of a provider's own.
     pub(crate) fn vendors_key(&self) -> Option<usize> {
-        let is_vendors = self.kind()? >= layout().handle_first_vendors;
-        is_vendors.then(|| self.address())
+        self.handle()?.is_vendors().then(|| self.address())
     }
 
     /// The key of its object, which may have gone.
@@ -365,14 +394,9 @@ impl Destroyed {
         reason == layout().remove_destroy
     }
 
-    /// The object, if a process asked for it to go and was told that it is busy. When a process
-    /// exits, the core meets `EBUSY` as a matter of course and tries again later.
-    pub(crate) fn refused(&self, reason: u32, status: i32) -> Option<Verb<'_>> {
-        if status != EBUSY.to_errno() || !Self::is_asked_for(reason) {
-            return None;
-        }
-        // SAFETY: The destroy failed, so the handle still has its object.
-        unsafe { Uobject::at(self.address()) }?.object()
+    /// The handle and its object, if the destroy has returned `status` and so left them there.
+    pub(crate) fn survivor(&self, status: i32) -> Option<&Uobject> {
+        self.handle().filter(|_| status != 0)
     }
 }
 

@@ -20,6 +20,7 @@ use super::{
     Device,
     HeldDevice,
     Mr,
+    NewDevice,
     Pd,
     Qp,
     Srq,
@@ -176,6 +177,19 @@ impl HeldDevice {
         while self.pinned(&mut visit_next) == Some(true) {
             Os::relax();
         }
+    }
+}
+
+impl NewDevice {
+    /// The objects that its driver has made on it already.
+    pub(crate) fn resources(&self, list: ResourceList) -> impl Iterator<Item = &Resource> {
+        let (list, mut id) = (self.list(list), 0);
+        core::iter::from_fn(move || {
+            // SAFETY: It is a list of this device, whose objects only the running thread could destroy.
+            let resource = unsafe { Resource::at(c::rr_resource_from(list?, &mut id)) };
+            id = id.wrapping_add(1);
+            resource
+        })
     }
 }
 

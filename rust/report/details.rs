@@ -35,7 +35,7 @@ use crate::{
 };
 use core::fmt::Result;
 
-fn region(out: Out<'_>, it: &Region) -> Result {
+fn region(out: Out<'_>, it: &Region, has_keys: bool) -> Result {
     let length = Maybe(Some(it.length).filter(|it| *it != 0));
     let (address, pinned) = (it.address, Maybe(it.pinned));
     write!(out, " address={address:#x} length={length} pinned={pinned}")?;
@@ -46,7 +46,10 @@ fn region(out: Out<'_>, it: &Region) -> Result {
         }
         None => out.write_str(" access=-")?,
     }
-    write!(out, " lkey={:#x} rkey={:#x}", it.lkey, it.rkey)
+    match has_keys {
+        true => write!(out, " lkey={:#x} rkey={:#x}", it.lkey, it.rkey),
+        false => Ok(()),
+    }
 }
 
 fn cm_event(out: Out<'_>, key: &str, it: Notice) -> Result {
@@ -64,6 +67,7 @@ pub(super) fn notice(out: Out<'_>, category: Category, op: Op, it: Notice) -> Re
     match (op, it.kind, category) {
         (Op::Fail, attempt::CREATE, _) => write!(out, " what=create errno={errno}"),
         (Op::Fail, attempt::MODIFY, _) => write!(out, " what=modify errno={errno}"),
+        (Op::Fail, attempt::DESTROY, _) => write!(out, " what=destroy errno={errno}"),
         (Op::Fail, state, _) => write!(
             out,
             " what=modify state={} errno={errno}",
@@ -80,7 +84,7 @@ impl Text<'_> {
     pub(super) fn details(&self, out: Out<'_>, object: &Summary) -> Result {
         match (&object.details, object.identity.category) {
             (Details::None, _) => {}
-            (Details::Region(it), _) => region(out, it)?,
+            (Details::Region(it), category) => region(out, it, category == Category::Mr)?,
             (Details::Last(it), Category::Cm) => cm_event(out, "state", *it)?,
             (Details::Last(it), _) => write!(out, " state={}", qp_state_name(it.kind))?,
         }

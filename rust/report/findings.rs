@@ -53,6 +53,9 @@ const DANGLING_NAME: &str = "do not run `rdma resource show` until this device i
 
 const NO_CULPRIT: &str = "nothing that we have seen explains this, so nobody is blamed";
 
+const PROVIDER_REFUSED: &str = "the adapter's driver refused the destroy, with the errno above; the \
+    process may still use the object through a DEVX object or a bound memory window, which we cannot see";
+
 const OLDER_WAIT: &str =
     "this teardown began before rdma_reftrace was recording, so its holder is \
     older than the recording; to see who that is, load the module at boot";
@@ -128,7 +131,9 @@ impl Text<'_> {
         if !facts.waits_in.is_empty() {
             write!(out, " in={}", facts.waits_in)?;
         }
-        self.function(out, "calls", facts.blocker.site())?;
+        if facts.behind.is_none() {
+            self.function(out, "calls", facts.blocker.site())?;
+        }
         self.tag(out, facts.site)?;
         self.end_at(out, facts.site)?;
         self.frames(out, indent(0, 3), self.symbols.site(facts.site).stack)
@@ -247,6 +252,12 @@ impl Text<'_> {
                 "  events type={kind} delivered={delivered} acknowledged={acknowledged}"
             )?;
         }
+        if let Some(task) = &facts.behind {
+            out.write_str("  behind")?;
+            self.task(out, task)?;
+            self.function(out, "calls", facts.blocker.site())?;
+            out.write_char('\n')?;
+        }
 
         if matches!(kind, Type::OverPut | Type::UseAfterDestroy) {
             self.noticed(out, facts)?;
@@ -259,12 +270,15 @@ impl Text<'_> {
             self.noticed(out, facts)?;
             self.story(out, finding)?;
             let dangles = facts.is_left_by_its_owner() && Mask::VERBS.has(category);
-            let is_unexplained = headline.basis == Basis::None;
+            let has_no_culprit = headline.basis == Basis::None;
+            let is_refused = kind == Type::Busy && facts.subject.failure.is_some();
+            let is_unexplained = has_no_culprit && !is_refused;
             let may_be_older = facts.subject.found && !facts.is_older;
             let warnings = [
                 (dangles, DANGLING_NAME),
                 (is_unexplained && !may_be_older, NO_CULPRIT),
                 (is_unexplained && may_be_older, NO_CULPRIT_OF_OLDER),
+                (has_no_culprit && is_refused, PROVIDER_REFUSED),
                 (facts.is_older, OLDER_WAIT),
             ];
             let mut warnings = warnings.into_iter().filter(|it| it.0);

@@ -138,7 +138,7 @@ impl<'a> Journal<'a> {
         if entry.is_reclaim {
             write!(out, " age={}", text.span(0, entry.age))?;
         }
-        if entry.is_reclaim && category == Category::Mr {
+        if entry.is_reclaim && (category == Category::Mr || entry.pinned.is_some()) {
             write!(out, " pinned={}", Maybe(entry.pinned))?;
         }
         text.end_at(out, entry.site)

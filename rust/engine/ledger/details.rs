@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What only some kinds of object have: an MR's memory, a QP's state, and a CM id's last event.
+//! What only some kinds of object have: memory, a QP's state, and a CM id's last event.
 
 use super::{
     graph::Graph,
@@ -39,7 +39,7 @@ use core::sync::atomic::{
     Ordering::Relaxed, //
 };
 
-/// The memory that a process has registered as an MR.
+/// The memory that a process has registered as an MR, or as a vendor's object, which has no keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Region {
     pub(crate) address: u64,
@@ -55,8 +55,9 @@ pub(crate) struct Region {
 impl Region {
     /// History has room for one key. Most providers make the two equal, and some give no remote
     /// key to an MR that has no use for one.
-    fn key(&self) -> i32 {
+    fn key(&self, category: Category) -> i32 {
         match self.rkey {
+            _ if category != Category::Mr => UNKNOWN,
             0 => self.lkey as i32,
             rkey => rkey as i32,
         }
@@ -105,7 +106,7 @@ impl RegionEntry {
 
 impl Ledger {
     fn region(&self, object: &Object) -> Option<&RegionEntry> {
-        (object.category == Category::Mr).then(|| self.regions.get(object.name_or_details))?
+        self.regions.get(object.region())
     }
 
     pub(super) fn details(&self, object: &Object) -> Details {
@@ -130,15 +131,15 @@ impl Ledger {
     /// Gives a new object its details. Returns the value of its event in history.
     pub(super) fn add_details(&self, graph: &mut Graph, object: &mut Object, new: &Details) -> i32 {
         match (new, object.category) {
-            (Details::Region(region), Category::Mr) => {
+            (Details::Region(region), Category::Mr | Category::Vendor) => {
                 if let Some((index, entry)) = graph.regions.take(&self.regions) {
                     entry.store(region);
-                    object.name_or_details = index;
+                    object.set_region(index);
                     self.count_region(object, region, 1);
                 } else {
                     self.coverage.drops.count(Mask::NONE, Reason::Details);
                 }
-                return region.key();
+                return region.key(object.category);
             }
             (Details::Last(notice), Category::Qp) => object.name_or_details = notice.pack() as u32,
             _ => {}
@@ -151,13 +152,13 @@ impl Ledger {
         self.region(object).map_or(UNKNOWN, |entry| {
             let region = entry.load();
             self.count_region(object, &region, -1);
-            region.key()
+            region.key(object.category)
         })
     }
 
     pub(super) fn free_details(&self, graph: &mut Graph, object: &Object) {
         if let Some(entry) = self.region(object) {
-            graph.regions.give(object.name_or_details, entry);
+            graph.regions.give(object.region(), entry);
         }
     }
 

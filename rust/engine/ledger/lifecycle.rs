@@ -13,7 +13,6 @@ use super::{
     index::Slot,
     object::{
         Count,
-        Failure,
         Handle,
         Identity,
         Object,
@@ -114,8 +113,10 @@ impl Ledger {
                 return Some(Handle { index, serial });
             }
             self.index.remove(slot);
-            // The hook that ends a dying object runs after its memory is freed.
-            if !object.is(Object::DEAD | Object::DYING) {
+            // The hook that ends a dying object runs after its memory is freed. And when a context closes,
+            // uverbs frees the handle of a vendor's object even if the provider keeps the object.
+            let is_kept = object.category == Category::Vendor && object.is(Object::FAILED);
+            if !object.is(Object::DEAD | Object::DYING) && !is_kept {
                 let (expected, category) =
                     (object.is(Object::FOUND | Object::DOUBTED), object.category);
                 drop(object);
@@ -380,13 +381,6 @@ impl Ledger {
             }
             changes
         })
-    }
-
-    pub(crate) fn set_failed(&self, handle: Handle, failure: Failure) {
-        if let Some((_, mut object)) = self.index.lock(handle).filter(|it| it.1.is_live()) {
-            object.set(Object::FAILED | Object::UNLISTED, true);
-            (object.died, object.death_site) = (failure.errno.into(), failure.call);
-        }
     }
 
     pub(crate) fn set_unlisted(&self, handle: Handle) {

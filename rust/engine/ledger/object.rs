@@ -161,19 +161,26 @@ impl Default for Identity {
     }
 }
 
-/// A provider's refusal to destroy an object that was not in use.
+/// A provider's refusal to destroy an object.
 #[derive(Clone, Copy)]
 pub(crate) struct Failure {
     pub(crate) errno: u32,
-    /// The provider's function.
+    /// The provider's function. It is `NONE` if the object's owner may have given the provider good cause,
+    /// by still using the object.
     pub(crate) call: SiteId,
+}
+
+impl Failure {
+    pub(crate) fn is_providers(&self) -> bool {
+        self.call != SiteId::NONE
+    }
 }
 
 pub(crate) struct Object {
     /// Its serial is zero while the slot is free.
     pub(crate) label: Label,
     pub(crate) tallies: Tallies,
-    /// The tally of the latest get.
+    /// The tally of the latest get. A vendor's object has no gets, and keeps the index of its memory here.
     pub(super) last_get: Key,
     pub(crate) category: Category,
     pub(crate) count: Count,
@@ -217,7 +224,7 @@ impl Object {
     pub(crate) const LEAKED: u16 = 1 << 7;
     /// It is a CQ whose tallies count shares of it, which its `usecnt` does not.
     pub(crate) const POOLED: u16 = 1 << 8;
-    /// Its provider failed to destroy it.
+    /// Its provider failed to destroy it. For a context: to destroy any object in it.
     pub(crate) const FAILED: u16 = 1 << 9;
     /// It lives on, though the core's list or table of its kind does not have it.
     pub(crate) const UNLISTED: u16 = 1 << 10;
@@ -268,6 +275,22 @@ impl Object {
         match self.has_details() {
             true => Name::NONE,
             false => Name(self.name_or_details),
+        }
+    }
+
+    /// The index of its memory in the ledger's table of regions, or zero.
+    pub(super) fn region(&self) -> u32 {
+        match self.category {
+            Category::Mr => self.name_or_details,
+            Category::Vendor => self.last_get.0,
+            _ => 0,
+        }
+    }
+
+    pub(super) fn set_region(&mut self, index: u32) {
+        match self.category {
+            Category::Vendor => self.last_get.0 = index,
+            _ => self.name_or_details = index,
         }
     }
 

@@ -47,7 +47,7 @@ pub(crate) enum Role {
 
 /// A site in a role.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Key(u32);
+pub(crate) struct Key(pub(super) u32);
 
 impl Key {
     /// Marks a free tally, and stands for a get that we did not see.

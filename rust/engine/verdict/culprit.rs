@@ -15,17 +15,30 @@ use super::{
     groups::Group, //
 };
 use crate::engine::{
-    base::symbols::{
-        Name,
-        Site,
-        SiteId,
-        Symbols, //
+    base::{
+        kinds::Category,
+        symbols::{
+            Name,
+            Site,
+            SiteId,
+            Symbols, //
+        }, //
     },
     ledger::object::{
+        Failure,
         Owner,
         Summary, //
     }, //
 };
+
+/// The failure for which an object's provider is to blame, if there is one. A context only bears the mark of
+/// a failure within it.
+fn providers_failure(object: &Summary) -> Option<Failure> {
+    let is_context = object.identity.category == Category::Context;
+    object
+        .failure
+        .filter(|failure| failure.is_providers() && !is_context)
+}
 
 #[derive(Clone, Copy)]
 struct Suspect<'a> {
@@ -48,7 +61,7 @@ impl<'a> Suspect<'a> {
 
     /// Whoever made an object, unless its provider is what keeps it alive.
     fn maker(symbols: &Symbols, object: &'a Summary, basis: Basis) -> Self {
-        if let Some(failure) = object.failure {
+        if let Some(failure) = providers_failure(object) {
             return Self::at(&object.owner, failure.call, Basis::Provider);
         }
         let keeper = match object.owner {
@@ -137,6 +150,7 @@ fn suspects<'a>(
     let is_bystander = facts.is_older && facts.only.is_none() && facts.blocker == Blocker::Holders;
     let end = chain_end(finding, first).filter(|_| !is_bystander);
     let holder = end.map(|it| Suspect::holder(symbols, facts, it));
+    let failure = providers_failure(&facts.subject);
     let suspect = match (facts.blocker, facts.headline.kind, holder) {
         (Blocker::Provider(call), ..) => Suspect::at(owner, call, Basis::Provider),
         (Blocker::Client(remove), ..) => {
@@ -149,10 +163,13 @@ fn suspects<'a>(
         (_, Type::FreedInUse, Some(child)) if child.basis == Basis::Child => {
             return Some((child, Some(Suspect::caller(symbols, facts).keeper)));
         }
-        (.., Some(holder)) if facts.subject.failure.is_none() => {
+        // A refusal that a holder explains is its doing, whatever has failed before.
+        (_, kind, Some(holder)) if kind == Type::Busy || failure.is_none() => {
             return Some((holder, end.and_then(|it| runner_up(symbols, finding, it))));
         }
         (_, Type::Stuck, _) => return None,
+        // The provider has refused, and we cannot see whether the process still uses the object.
+        (_, Type::Busy, _) if facts.subject.failure.is_some() && failure.is_none() => return None,
         _ => Suspect::maker(symbols, &facts.subject, Basis::Maker),
     };
     Some((suspect, None))

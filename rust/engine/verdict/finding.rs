@@ -230,6 +230,8 @@ pub(crate) struct Facts {
     /// For a wait, the function that waits.
     pub(crate) waits_in: &'static str,
     pub(crate) blocker: Blocker,
+    /// For a wait that another task holds up: that task, which is in the provider's call of `blocker`.
+    pub(crate) behind: Option<Stamp>,
     /// It is a wait that began before the recording did.
     pub(crate) is_older: bool,
     /// For a growth of references, their call path.
@@ -282,6 +284,7 @@ impl Facts {
             ancestors: [0; ANCESTORS],
             waits_in: "",
             blocker: Blocker::Holders,
+            behind: None,
             is_older: false,
             rising: None,
             is_retry: false,

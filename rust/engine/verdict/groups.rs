@@ -64,7 +64,10 @@ impl Groups {
     ) {
         let (handle, object) = child;
         let owner = ledger.brief_owner(object);
-        let has_failed = object.is(Object::FAILED);
+        let has_failed = object.category != Category::Context
+            && object
+                .failure()
+                .is_some_and(|failure| failure.is_providers());
         let sites = [object.site, object.program];
         let kind = (sites, object.category, owner, has_failed);
         let mut kept = self.kept.iter_mut().map_while(Option::as_mut);

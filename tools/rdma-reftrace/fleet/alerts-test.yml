@@ -101,6 +101,21 @@ tests:
               description: Faults may be missed. See `rdma-reftrace status` there.
       - {eval_time: 150m, alertname: RdmaReftraceDroppedEvents}
 
+  - name: an unconfirmed hook alerts, and a missing one does not
+    interval: 5m
+    input_series:
+      - {series: 'rdma_reftrace_hooks{instance="a", state="unconfirmed"}', values: 0x3 2x3}
+      - {series: 'rdma_reftrace_hooks{instance="a", state="missing"}', values: 5x7}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RdmaReftraceBlindHook}
+      - eval_time: 30m
+        alertname: RdmaReftraceBlindHook
+        exp_alerts:
+          - exp_labels: {instance: a, state: unconfirmed, severity: warning}
+            exp_annotations:
+              summary: a has 2 unconfirmed hooks
+              description: Faults will be missed. `rdma-reftrace status` there says what is lost.
+
   - name: a file that is no longer written alerts
     interval: 5m
     input_series:

@@ -60,6 +60,15 @@ groups:
           summary: "{{ $labels.instance }} is dropping events: {{ $labels.reason }}"
           description: Faults may be missed. See `rdma-reftrace status` there.
 
+      # A hook that is missing or waiting is normal. These two states mean that a function runs unseen.
+      - alert: RdmaReftraceBlindHook
+        expr: rdma_reftrace_hooks{state=~"unconfirmed|failed"} > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} {{ $labels.state }} hooks"
+          description: Faults will be missed. `rdma-reftrace status` there says what is lost.
+
       - alert: RdmaReftraceStaleMetrics
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?rdma_reftrace.prom"} > 600
         labels:

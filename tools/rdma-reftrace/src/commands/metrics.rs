@@ -20,7 +20,14 @@ use crate::format::text::{decode, printable};
 use crate::output::{file, print, print_json_list, Format};
 use crate::source::Source;
 
-const HOOK_STATES: [&str; 5] = ["attached", "off", "waiting", "missing", "failed"];
+const HOOK_STATES: [&str; 6] = [
+    "attached",
+    "off",
+    "waiting",
+    "missing",
+    "failed",
+    "unconfirmed",
+];
 
 /// A label takes at most this many values, and then `other`.
 const MAX_VALUES: usize = 64;

@@ -138,7 +138,10 @@ pub fn run(args: &Args) -> Result<()> {
 
     hooks.retain(|hook| {
         args.all
-            || matches!(hook.get("state"), Some("missing" | "failed"))
+            || matches!(
+                hook.get("state"),
+                Some("missing" | "failed" | "unconfirmed")
+            )
             || is_above_zero(hook, "missed")
     });
     print(|out| {

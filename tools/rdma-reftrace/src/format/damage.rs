@@ -9,8 +9,9 @@ use super::snapshot::Part;
 use crate::ledger::CATEGORIES;
 
 /// These are always under another line.
-const DETAILS: [&str; 10] = [
+const DETAILS: [&str; 11] = [
     "at",
+    "behind",
     "event",
     "events",
     "held-at",

@@ -97,7 +97,8 @@ impl OwnFindings {
 
             let lines = block.lines();
             let of_strangers = lines.iter().filter(|line| tag.is_strangers(line));
-            let strangers: HashSet<_> = of_strangers.filter_map(|line| line.get("pid")).collect();
+            let mut strangers: HashSet<_> =
+                of_strangers.filter_map(|line| line.get("pid")).collect();
             // A finding about the kernel's object is tagged for every run, whoever it blames.
             let is_kernels = lines
                 .iter()
@@ -106,6 +107,12 @@ impl OwnFindings {
                 .line
                 .get("pid")
                 .is_some_and(|pid| strangers.contains(pid));
+            // Any process can be caught in a provider's call, and no object says whose process it is.
+            let is_caught = |line: &&Line| {
+                line.word(0) == "behind" || (is_kernels && line.get("calls").is_some())
+            };
+            let caught = lines.iter().filter(is_caught);
+            strangers.extend(caught.filter_map(|line| line.get("tgid").or(line.get("pid"))));
             let has_ours = lines[1..].iter().any(|line| tag.is_on(line));
             if !(is_kernels && blames_stranger && !has_ours) {
                 let mut text = String::new();

@@ -2,7 +2,7 @@
 
 //! Tells what is the command's from what else goes on in the host.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::registration::{tagged_objects, Registration};
 use super::suppressions::Suppressions;
@@ -24,6 +24,32 @@ pub struct Ours<'f> {
     stacks: Stacks<'f>,
     /// The modules that made objects in strangers' system calls during the run, and none in ours.
     strangers_modules: HashSet<&'f str>,
+    /// As [`made_once_by_providers`] gives them.
+    providers_own: HashSet<u64>,
+}
+
+/// The serials of the objects that an adapter's driver has made once, for itself. mlx5 makes a QP and a CQ
+/// when the first MR is registered on a device, and keeps them. A second object from the same place in the
+/// driver makes both count, since that is what a leak in the driver looks like.
+fn made_once_by_providers(capture: &Capture) -> HashSet<u64> {
+    let lines = || capture.text(Part::Objects).lines();
+    let devices = lines().filter(|line| line.starts_with("device "));
+    let devices = devices.flat_map(Object::parse_all);
+    let drivers: HashSet<_> = devices
+        .map(|device| (device.dev_index, device.owner))
+        .collect();
+    let mut by_site: HashMap<_, Vec<u64>> = HashMap::new();
+    let of_modules = lines().filter(|line| !line.contains(" pid="));
+    for object in of_modules.flat_map(Object::parse_all) {
+        // A driver's own counts come from wrappers, which its author wants checked.
+        let is_verbs = !matches!(object.category, "device" | "driver");
+        if is_verbs && drivers.contains(&(object.dev_index, object.owner)) {
+            let place = (object.dev_index, object.category, object.site());
+            by_site.entry(place).or_default().push(object.serial);
+        }
+    }
+    let singles = by_site.into_values().filter(|serials| serials.len() == 1);
+    singles.flatten().collect()
 }
 
 fn has_asker(object: &Object) -> bool {
@@ -49,6 +75,7 @@ impl<'f> Ours<'f> {
             suppressions,
             stacks: Stacks::new(after.text(Part::Stacks)),
             strangers_modules,
+            providers_own: made_once_by_providers(after),
         }
     }
 
@@ -68,8 +95,11 @@ impl<'f> Ours<'f> {
                 .is_some_and(|module| self.strangers_modules.contains(module));
             !has_asker(object) && self.is_driver(object.owner) && !is_for_strangers
         };
-        self.run.tag.is_on(&object.line)
-            || (object.pid.is_none() && (self.wants_all_of_kernel() || may_be_ours()))
+        if object.pid.is_none() && self.wants_all_of_kernel() {
+            return true;
+        }
+        let is_ours = self.run.tag.is_on(&object.line) || (object.pid.is_none() && may_be_ours());
+        is_ours && !self.providers_own.contains(&object.serial)
     }
 
     /// The module of the function that keeps a reference, which the core may have taken for it.

@@ -47,8 +47,10 @@ pub struct Verdict<'a> {
 fn misses_reclaims(capture: &Capture) -> bool {
     lines_of(capture.text(Part::Status), "hook").any(|hook| {
         let mut affected = hook.get("affects").unwrap_or("").split(',');
-        matches!(hook.get("state"), Some("missing" | "failed"))
-            && affected.any(|name| name == "busy" || name == "reclaimed-ids")
+        matches!(
+            hook.get("state"),
+            Some("missing" | "failed" | "unconfirmed")
+        ) && affected.any(|name| name == "busy" || name == "reclaimed-ids")
     })
 }
 

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Teardowns that are waiting, and the watchdog's verdict on them.
+//! The table of the teardowns that are waiting. overdue.rs decides which of them are stuck.
+
+mod overdue;
 
 use super::{
     filing::Fate,
-    finding::{
-        Blocker,
-        Claimant,
-        Type, //
-    },
+    finding::Blocker,
     Checks, //
 };
 use crate::{
@@ -100,6 +98,10 @@ struct Entry {
     tenant: Option<Tenant>,
     /// For an older wait: at how many ticks in a row its task was not seen in it.
     absences: u8,
+    /// When it was first found overdue, and left unreported because a call into a provider was pending.
+    deferred: Option<Ticks>,
+    /// If it has been reported as held up by such a call: that call's task, and its wait's generation.
+    behind: Option<(Task, u64)>,
 }
 
 impl Entry {
@@ -113,7 +115,13 @@ impl Entry {
             finding: None,
             tenant,
             absences: 0,
+            deferred: None,
+            behind: None,
         }
+    }
+
+    fn is_in_provider(&self) -> bool {
+        matches!(self.wait.blocker, Blocker::Provider(_))
     }
 }
 
@@ -162,6 +170,13 @@ impl Waits {
             .count()
     }
 
+    /// Whether any wait has lasted `patience`, and has no finding yet.
+    pub(crate) fn has_unjudged(&self, patience: Ticks) -> bool {
+        let (mut table, now) = (self.0.lock(), Os::now());
+        let mut entries = table.used().iter().flatten();
+        entries.any(|entry| entry.finding.is_none() && now.saturating_sub(entry.since) >= patience)
+    }
+
     /// How many teardowns were under way before the recording, and have yet to end or to be reported.
     pub(crate) fn undecided(&self) -> usize {
         let mut table = self.0.lock();
@@ -191,7 +206,6 @@ pub(crate) struct Watchdog<'a> {
 impl Watchdog<'_> {
     /// The running task begins to wait.
     pub(crate) fn begin_wait(&self, wait: Wait) -> Option<WaitId> {
-        let table = &mut *self.waits.0.lock();
         let waiter = Os::stamp();
         let marked = wait.handle.filter(|_| wait.marked);
         if let Some((_, object)) = marked.and_then(|it| self.checks.ledger.index.lock(it)) {
@@ -199,10 +213,27 @@ impl Watchdog<'_> {
                 .ledger
                 .record(&object, &Os::stamp(), Op::Wait, wait.site, UNKNOWN);
         }
+        self.begin_wait_of(wait, waiter)
+    }
+
+    /// A task has been waiting since the time of `waiter`. This is now its innermost wait.
+    #[inline(always)]
+    pub(crate) fn begin_wait_of(&self, wait: Wait, waiter: Stamp) -> Option<WaitId> {
+        let table = &mut *self.waits.0.lock();
         table.generation = table.generation.wrapping_add(1);
         let generation = table.generation;
         let index = self.enter(table, wait, waiter, generation)?;
         Some(WaitId { index, generation })
+    }
+
+    /// The time that a wait has lasted so far does not count.
+    pub(crate) fn restart_wait(&self, id: WaitId) {
+        let mut table = self.waits.0.lock();
+        let entry = table.entries.get_mut(id.index).and_then(Option::as_mut);
+        let entry = entry.filter(|entry| entry.generation == id.generation);
+        if let Some(entry) = entry.filter(|entry| entry.finding.is_none()) {
+            entry.since = Os::now();
+        }
     }
 
     /// Puts a wait in the table, and returns its place.
@@ -241,6 +272,13 @@ impl Watchdog<'_> {
         entries.any(|entry| {
             entry.waiter.task == task && !entry.wait.is_older && is_meant(entry.wait.function)
         })
+    }
+
+    /// Whether `task` has a wait for a call into a provider.
+    pub(crate) fn is_in_provider(&self, task: Task) -> bool {
+        let mut table = self.waits.0.lock();
+        let mut entries = table.used().iter().flatten();
+        entries.any(|entry| entry.waiter.task == task && entry.is_in_provider())
     }
 
     /// Watches a wait that began before the recording did, unless its task has such a wait already.
@@ -301,7 +339,7 @@ impl Watchdog<'_> {
         });
         let entry = own.max_by_key(|it| it.generation)?;
         self.checks.end_stuck(entry.finding.take(), true);
-        (entry.since, entry.fewest) = (stamp.time, None);
+        (entry.since, entry.fewest, entry.behind) = (stamp.time, None, None);
         change(&mut entry.wait);
         Some(())
     }
@@ -362,127 +400,5 @@ impl Watchdog<'_> {
                 self.close(place, false);
             }
         }
-    }
-
-    /// Reports the waits that have lasted `patience`. `read` gives the true count of one that has
-    /// a `count`, or `None` if that shows the wait to be over.
-    pub(crate) fn watch(&self, patience: Ticks, read: impl Fn(&Wait) -> Option<i32>) {
-        let high = self.waits.0.lock().high;
-        for index in 0..high {
-            if let Some((entry, refs)) = self.examine(index, patience, &read) {
-                self.report(index, &entry, refs);
-            }
-        }
-    }
-
-    /// Makes the finding with the table unlocked, since its evidence can take long to gather.
-    fn report(&self, index: usize, entry: &Entry, refs: i32) {
-        let wait = &entry.wait;
-        let fate = self
-            .checks
-            .file_whole(Type::Stuck, wait.handle, wait.site, &|facts| {
-                (facts.subject.identity, facts.noticer) = (wait.subject, entry.waiter);
-                (facts.waits_in, facts.only) = (wait.function, wait.only);
-                facts.blocker = wait.blocker;
-                (facts.is_older, facts.partial) = (wait.is_older, wait.is_older);
-                facts.refs = (refs != UNKNOWN).then_some(refs);
-                facts.is_retry = entry.finding.is_some();
-            });
-        match self.waits.0.lock().entries.get_mut(index) {
-            Some(Some(it)) if (it.generation, it.since) == (entry.generation, entry.since) => {
-                it.finding = Some(fate);
-            }
-            _ => self.checks.end_stuck(Some(fate), true),
-        }
-    }
-
-    /// A teardown that is slow, but whose object has fewer holders than ever, is not stuck.
-    fn note_progress(&self, entry: &mut Entry, refs: i32, now: Ticks) {
-        let (ledger, graph) = (self.checks.ledger, self.checks.ledger.graph.lock());
-        let slot = entry.wait.handle.and_then(|it| ledger.index.lock(it));
-        let children = slot.map_or(0, |(it, _)| ledger.edges.children(&graph, it).count);
-        let holders = i64::from(children).saturating_add(refs.max(0).into());
-        if entry.finding.is_none() && entry.fewest.is_some_and(|it| holders < it) {
-            entry.since = now;
-        }
-        entry.fewest = Some(entry.fewest.map_or(holders, |it| it.min(holders)));
-    }
-
-    /// A copy of the wait at `index` and its true count, if it has to be reported now.
-    fn examine(
-        &self,
-        index: usize,
-        patience: Ticks,
-        read: impl Fn(&Wait) -> Option<i32>,
-    ) -> Option<(Entry, i32)> {
-        let mut table = self.waits.0.lock();
-        let entries = table.used();
-        let (place, now) = (entries.get_mut(index)?, Os::now());
-        let entry = place.as_mut().filter(|entry| entry.absences == 0)?;
-        let refs = match entry.wait.count {
-            0 => Some(UNKNOWN),
-            _ => read(&entry.wait),
-        };
-        if let Some(refs) = refs {
-            self.note_progress(entry, refs, now);
-        }
-        // Only the waiter's own word shows that such a wait still goes on.
-        let heard = entry.wait.heard.filter(|_| refs.is_some());
-        if heard
-            .map_or(now, |(time, _)| time)
-            .saturating_sub(entry.since)
-            < patience
-        {
-            return None;
-        }
-        let mut entry = *entry;
-        let Some(refs) = refs else {
-            self.close(place, entry.wait.heard.is_none());
-            return None;
-        };
-
-        let has_room = || {
-            let owner = entry
-                .wait
-                .handle
-                .and_then(|handle| self.checks.ledger.tenant_of(handle));
-            let store = self.checks.findings.lock();
-            store
-                .place(Type::Stuck, Claimant::new(false, owner))
-                .is_some()
-        };
-        if entry
-            .finding
-            .is_some_and(|it| it != Fate::NoRoom || !has_room())
-        {
-            return None;
-        }
-
-        // Teardowns nest. One task gets one finding, for the wait that it is really in. Netdevs
-        // are waited for side by side.
-        let nests = |it: &Entry| it.wait.subject.category != Category::Netdev;
-        let same_task = |it: &&Entry| it.waiter.task == entry.waiter.task && nests(it);
-        let others = entries
-            .iter()
-            .flatten()
-            .filter(same_task)
-            .filter(|_| nests(&entry));
-        let outer = others.clone().filter(|it| it.generation < entry.generation);
-        let mut inner = others.filter(|it| it.generation > entry.generation);
-        // An inner wait that began just after this one is about to be overdue too.
-        let soon = |it: &Entry| now.saturating_sub(it.waiter.time) >= patience / 2;
-        if inner.any(soon) {
-            entries.get_mut(index)?.as_mut()?.since = now;
-            return None;
-        }
-        let enclosing = outer
-            .filter(|it| it.wait.handle.is_some())
-            .filter(|it| it.wait.subject.category == entry.wait.subject.category)
-            .max_by_key(|it| it.generation);
-        entry.wait.handle = entry
-            .wait
-            .handle
-            .or(enclosing.and_then(|it| it.wait.handle));
-        Some((entry, refs))
     }
 }
