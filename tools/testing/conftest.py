@@ -84,6 +84,8 @@ def start(request: pytest.FixtureRequest, kernel: str, *options: str) -> Guest:
         kernel = request.config.getoption("kernel")
     if request.node.get_closest_marker("parallel"):
         options += ("--parallel",)
+    if request.node.get_closest_marker("mlx5"):
+        options += ("--adapter", "mlx5")
     return Guest(kernel, request.getfixturevalue("tmp_path_factory").mktemp("guest"), *options)
 
 

@@ -45,7 +45,7 @@ guest-files: guest-test-modules $(TEST_PROGRAMS)
 $(TEST_PROGRAMS): $(STAGE)/bin/%: tools/testing/programs/%.c \
 		$(wildcard tools/testing/programs/*.h) | guest-dirs
 	$(GUEST_CC) -g -O2 -fomit-frame-pointer -ffile-prefix-map=$(CURDIR)=. -Wall -Werror \
-		-pthread -o $@ $< -libverbs -lrdmacm
+		-pthread -o $@ $< -Wl,--as-needed -libverbs -lmlx5 -lrdmacm
 
 # Programs of other shapes, for the agent. They are built only for the machine that builds.
 SHAPES := tools/testing/programs/shapes

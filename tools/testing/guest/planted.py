@@ -93,7 +93,7 @@ def at_unload(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
     rig.load_faults(fixed=fixed)
     rig.removable = fixed
     rig.load("driver_faults", f"fixed={fixed:d}")
-    rig.run(*LEAKS, *REFERENCES, "configure_badly", "leak_cm")
+    rig.run(*LEAKS, *REFERENCES, *["configure_badly"] * rig.has_ip, "leak_cm")
     faults = ["mr", "ah", "srq", "qp", "srq-qp", "mcast"]
     faults += ["mw"] * rig.guest.has(RXE_WINDOWS) + ["moved-mr"] * rig.guest.has(RXE_REREG)
     with crowd(rig):
@@ -118,7 +118,7 @@ def at_destroy(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
 def at_removal(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
     rig.add_link()
     rig.load_faults(fixed=fixed)
-    objects = (*LEAKS, "open_connection", "connect_rejected")
+    objects = (*LEAKS, *["open_connection", "connect_rejected"] * rig.has_ip)
     rig.run(*REFERENCES, *objects * rig.guest.has(REMOVAL_WITH_LEAKS))
     with crowd(rig):
         rig.run("complete_request", times=20)
@@ -182,7 +182,7 @@ def hung_removal(fault: str, sleeps_in: str) -> Callable[..., None]:
         rig.load_faults(fixed=fixed)
         rig.run(fault)
         with crowd(rig):
-            hang(rig, f"rdma link del {rig.dev}", sleeps_in, fixed=fixed)
+            hang(rig, rig.removal, sleeps_in, fixed=fixed)
         await_removal(rig)
         rig.sh("rmmod faulty_ulp")
 
@@ -216,7 +216,7 @@ def hung_clients(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
         if fixed:
             rig.remove_device()
         else:
-            with rig.hanging(f"rdma link del {rig.dev}", "slow_remove|remove_client_context"):
+            with rig.hanging(rig.removal, "slow_remove|remove_client_context"):
                 rig.guest.wait_for(lambda: len(select(rig.findings(), state="waiting")) == 2)
         rig.join(client)
     rig.sh("rmmod faulty_ulp")
@@ -253,13 +253,10 @@ def on_adapter(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
             ("modify_qp", f"{IPOIB} down"),
             ("destroy_qp", rig.scenario("use_qp")),
             ("dereg_mr", rig.scenario("use_mr")),
-            ("drain", rig.scenario("drain_qp")),
+            ("create_qp", rig.scenario("use_qp")),
         ):
             make("blocks", verb)
-            hang(rig, command, "msleep|drain_sq", UNBLOCK, fixed=fixed)
-        make("fails", "dereg_mr")
-        rig.run("use_mr")
-        make("fails", "none")
+            hang(rig, command, "msleep", UNBLOCK, fixed=fixed)
         make("one_qp_number", 1)
         rig.run("keep_qps", "leak_qp")
         pid = rig.hold("fake_user $(uverbs_node) mr 0")

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What real adapters do and Soft-RoCE does not, as fake_hca's parameters simulate it."""
+"""What other adapters do, and neither Soft-RoCE nor mlx5, as fake_hca's parameters simulate it."""
 
 import json
 
 import pytest
 
-from harness.features import HIDDEN_QPS, NAMED_COUNTERS, REMOVAL_WITH_LEAKS, needs
+from harness.features import NAMED_COUNTERS, XRC_TARGETS, needs
 from harness.lines import one, select
-from harness.rig import functions
+from harness.rig import PATIENT_SECS, functions
 from planted import IPOIB, UNBLOCK
 
 
@@ -22,7 +22,6 @@ def prepare(rig, options="", *, fixed=False):
     [
         ("destroy_qp", "use_qp", "msleep", "qp", "ib_destroy_qp_user", "fake_destroy_qp"),
         ("dereg_mr", "use_mr", "msleep", "mr", "ib_dereg_mr_user", "fake_dereg_mr"),
-        ("drain", "drain_qp", "drain_sq", "qp", "ib_drain_sq", "fake_post_send"),
     ],
 )
 def test_a_provider_that_blocks_is_blamed(rig, verb, scenario, sleeps_in, kind, wait, call):
@@ -74,6 +73,7 @@ def test_ipoib_waits_for_its_provider(rig):
     with rig.hanging(f"{IPOIB} down", "msleep", UNBLOCK):
         [finding] = rig.await_findings("stuck")
     assert one(finding.children, "noticed")["in"] == "ipoib_ib_dev_stop"
+    assert (finding["blame"], finding["blame_function"]) == ("fake_hca", "fake_modify_qp")
 
 
 def test_the_twins_of_the_waits_are_silent(rig):
@@ -94,19 +94,44 @@ def test_a_slow_removal_that_makes_progress_is_not_stuck(rig):
     assert len(select(rig.guest.read("history/mr"), "destroy", task="rmmod")) == 200
 
 
-def test_a_destroy_that_fails_is_the_providers_fault(rig):
-    prepare(rig, "fails=dereg_mr")
-    rig.run("use_mr")
-    assert one(rig.objects("mr"))["errno"] == "5"
-    rig.remove_device()
+def test_a_create_that_polls_for_ever_is_stuck(rig):
+    prepare(rig, "blocks=create_qp")
+    with rig.hanging(rig.scenario("use_qp"), "msleep", UNBLOCK) as pid:
+        [finding] = rig.await_findings("stuck", dev="fake0", blame="fake_hca")
+    assert one(finding.children, "noticed", pid=pid)["calls"] in ("fake_create_qp", "fake_alloc_qp")
+    rig.await_findings("stuck", state="ended")
 
-    findings = rig.findings()
-    assert [it.words[2:] for it in findings] == [["freed-in-use", "pd"], ["leak", "mr"]]
-    assert {(it["blame"], it["blame_function"]) for it in findings} == {
-        ("fake_hca", "fake_dereg_mr")
-    }
-    assert findings[0].children[0]["errno"] == "5"
-    assert rig.drops() == {}
+
+def test_many_slow_creates_are_not_one_stuck_create(rig):
+    """At every look of the watchdog, the thread sleeps in the same place."""
+    prepare(rig, "slow_ms=100")
+    rig.guest.set_parameter("stuck_secs", 4)
+    rig.run("use_qp", times=120)
+    assert select(rig.guest.read("status"), "hook", name="slow_call", state="attached")
+    rig.guest.set_parameter("stuck_secs", PATIENT_SECS)
+    rig.assert_clean_removal()
+
+
+def test_objects_that_are_made_before_their_device_registers_become_its_own(rig):
+    rig.record()
+    rig.add_fake("early_objects=1")
+    everything = rig.guest.read("objects")
+    assert [it["dev"] for it in select(everything, "device")] == ["rxe0", "fake0"]
+    early = [it for it in select(everything, owner="fake_hca") if it.kind != "device"]
+    assert [(it.kind, it["dev"], it.function) for it in early] == [
+        *(("pd", "fake0", "make_early_objects"), ("cq", "fake0", "make_early_objects"))
+    ]
+    assert {it["parents"] for it in early} == {one(rig.objects("device"))["serial"]}
+    rig.assert_clean_removal()
+
+
+def test_memory_that_the_host_could_not_pin_does_not_count(rig):
+    prepare(rig, "gpu_memory=1")
+    pid = rig.hold("fake_user $(uverbs_node) memory 1")
+    assert [(it["length"], it["pinned"]) for it in rig.objects("mr")] == [
+        *((str(2**20), str(2**20)), (str(2**20), "0"))
+    ]
+    assert rig.sh(f"grep VmPin /proc/{pid}/status").stdout.split()[1] == "1024"
 
 
 @pytest.mark.parametrize("fixed", [False, True], ids=["faulty", "fixed"])
@@ -158,36 +183,12 @@ def test_smi_and_gsi_qps_are_found_at_removal(rig, fixed):
     assert rig.drops() == {}
 
 
-@needs(HIDDEN_QPS)
+@needs(XRC_TARGETS)
 def test_an_xrc_target_belongs_to_its_process(rig):
     prepare(rig)
     pid = rig.hold("fake_user $(uverbs_node) xrc 1")
     assert one(rig.objects("qp"))["pid"] == str(pid)
     rig.kill(pid)
-    rig.assert_clean_removal()
-
-
-@needs(HIDDEN_QPS, REMOVAL_WITH_LEAKS)
-def test_hidden_qps_are_followed_and_older_ones_are_found_when_they_change(rig):
-    rig.add_fake("hides_qps=1")
-    rig.load_faults()
-    rig.run("keep_qps")
-    rig.record()
-    rig.run("modify_kept_qp", "leak_qp")
-    assert [(it["owner"], "found" in it) for it in rig.objects("qp")] == [
-        *(("faulty_ulp", True), ("faulty_ulp", False))
-    ]
-    rig.remove_device()
-    assert "leak_qp" in functions(one(rig.findings(), "leak", "qp").children[0])
-
-
-def test_a_providers_own_objects_are_counted_by_owner(rig):
-    prepare(rig, "own_objects=1")
-    pids = [rig.hold(f"fake_user $(uverbs_node) own {count}") for count in (2, 5)]
-    assert [len(rig.objects("vendor", name="0x1000", pid=it)) for it in pids] == [2, 5]
-    assert one(rig.guest.read("counters"), dev="fake0", name="vendor_live")["value"] == "7"
-    for pid in pids:
-        rig.kill(pid)
     rig.assert_clean_removal()
 
 

@@ -17,7 +17,8 @@ RXE_REREG = "re-registration of MRs in Soft-RoCE"
 RXE_DISASSOCIATES = "removal of a Soft-RoCE device that processes have open"
 RXE_ROOM = "room for thousands of AHs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
-HIDDEN_QPS = "QPs that a provider keeps out of restrack"
+XRC_TARGETS = "XRC targets in restrack"
+MLX5 = "what the model adapter needs"
 NAMED_COUNTERS = "descriptions of hardware counters"
 NAMES_PER_NETNS = "a device name of its own in each network namespace"
 RXE_NETNS = "Soft-RoCE in other network namespaces"
@@ -34,7 +35,9 @@ EVIDENCE = {
     FPROBE: ("include/linux/fprobe.h", b"MAX_FPROBE_DATA_SIZE"),
     LISTED_SRQS: ("include/rdma/restrack.h", b"RDMA_RESTRACK_SRQ"),
     GET_NETDEV: ("include/rdma/ib_verbs.h", b"ib_device_get_netdev(struct"),
-    HIDDEN_QPS: ("include/rdma/restrack.h", b"rdma_restrack_no_track"),
+    MLX5: (".config", b"CONFIG_UDMABUF=y"),
+    # Both came in Linux 5.11.
+    XRC_TARGETS: ("include/rdma/restrack.h", b"rdma_restrack_no_track"),
     NAMED_COUNTERS: ("include/rdma/ib_verbs.h", b"struct rdma_stat_desc"),
     NAMES_PER_NETNS: (CORE, b"unique per net namespace"),
     RXE_POOLS: (RXE, b"__rxe_get"),

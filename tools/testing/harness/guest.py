@@ -22,8 +22,8 @@ DEBUGFS = "/sys/kernel/debug/rdma_reftrace"
 PARAMETERS = "/sys/module/rdma_reftrace/parameters"
 
 # Deadlines only end a test that has already failed, so they allow for a slow, busy host.
-SCRIPT_SECS = 300
 WAIT_SECS = int(os.environ.get("WAIT_SECS", "120"))
+SCRIPT_SECS = WAIT_SECS * 5 // 2
 # The first boot may have to build the kernel.
 BOOT_SECS = 3 * 3600
 

@@ -24,21 +24,31 @@ AFTER_A_MISS = {"missed_death", "undecided", "unknown_object"}
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 DATA_PATH_RETURNS = {"post_send", "post_recv", "post_srq_recv", "poll_cq"}
 
+# The model adapter's devices, by link layer: each one's name, address, and the GID entry to use.
+MLX5 = {"infiniband": ("mlx5_0", "127.0.0.1", 0), "roce": ("mlx5_1", "198.51.100.1", 3)}
+MODEL = "/sys/module/fake_connectx/parameters"
+
 numbers = itertools.count(1)
 
 
 class Rig:
-    """Works on rxe0 until `add_link` or `add_fake`. A test that leaks must call one of them."""
+    """Works on rxe0 until `add_link`, `add_mlx5` or `add_fake`. A test that leaks must call one."""
 
-    def __init__(self, guest: Guest) -> None:
+    def __init__(self, guest: Guest, mlx5: str = "") -> None:
+        """With `mlx5`, a link layer, `add_link` and `add_fake` give that device instead."""
         self.guest = guest
+        self.mlx5 = mlx5
+        self.gid_index = 1
+        self.has_ip = True
+        """False on InfiniBand, where no scenario can use a netdev or resolve an address."""
         self.dev = self.peer_dev = "rxe0"
         self.netdev = "d0"
         self.address = "192.0.2.1"
         self.peer_netns = ""
         self.removable = True
         """False once a reference is lost for good, so that removing the device would hang."""
-        self._removal = ""
+        self.removal = ""
+        """A simple command that removes the device."""
         self._undo = ExitStack()
 
     def close(self) -> None:
@@ -47,6 +57,7 @@ class Rig:
     def sh(self, script: str, *, check: bool = True, timeout: float = SCRIPT_SECS) -> Result:
         """Like `Guest.sh`, with the functions of workloads.bash aimed at this rig."""
         variables = f"RDMA_DEV={self.dev} NETDEV={self.netdev} ADDRESS={self.address}"
+        variables += f" GID_INDEX={self.gid_index}"
         variables += (
             f" PEER_DEV={self.peer_dev} PEER_NETNS={self.peer_netns} WORKLOADS='{WORKLOADS}'"
         )
@@ -75,21 +86,44 @@ class Rig:
 
     def add_link(self, driver: str = "rxe", *, veth: bool = False) -> None:
         """With `veth`, clients get a device of their own in another network namespace."""
+        if self.mlx5:
+            self.add_mlx5(self.mlx5)
+            return
         number = next(numbers)
         self.dev = self.peer_dev = f"{driver}{number}"
         self.netdev = f"d{number}"
         self.address = f"10.0.{number}.1"
-        self._removal = f"rdma link del {self.dev}"
+        self.removal = f"rdma link del {self.dev}"
         if veth:
             self.peer_dev = f"{self.dev}p"
             self.peer_netns = f"peer{number}"
-            self._removal += f"; as_peer rdma link del {self.peer_dev}"
+            self.removal += f"; as_peer rdma link del {self.peer_dev}"
         self.sh(f"add_link {driver}")
         self._undo.callback(self.remove_device)
 
+    def add_mlx5(self, link: str = "roce") -> None:
+        """The guest needs the adapter. Afterwards the driver is bound anew, which clears any leak."""
+        self.dev, self.address, self.gid_index = MLX5[link]
+        self.peer_dev, self.netdev, self.has_ip = self.dev, "eth0", link == "roce"
+        function = self.sh("restore_mlx5; pci_function $RDMA_DEV").stdout.strip()
+        self.removal = f"tee /sys/bus/pci/drivers/mlx5_core/unbind <<<{function}"
+        self._undo.callback(self.remove_device)
+
+    @contextmanager
+    def firmware(self, parameter: str, value: int) -> Iterator[None]:
+        """Has the model's firmware hang, fail or stall for the length of a block."""
+        self.set_option("fake_connectx", parameter, value)
+        try:
+            yield
+        finally:
+            self.set_option("fake_connectx", parameter, 0)
+
     def add_fake(self, parameters: str = "") -> None:
+        if self.mlx5:
+            self.add_mlx5(self.mlx5)
+            return
         self.dev = "fake0"
-        self._removal = "rmmod fake_hca"
+        self.removal = "rmmod fake_hca"
         self.guest.sh(f"modprobe --first-time fake_hca {parameters}")
         self._undo.callback(self.remove_device)
 
@@ -105,7 +139,7 @@ class Rig:
         if self.removable:
             # The module fake_hca outlasts its device if that is unplugged.
             sign = "module/fake_hca" if self.dev == "fake0" else f"class/infiniband/{self.dev}"
-            self.sh(f"if [ -e /sys/{sign} ]; then {self._removal}; fi")
+            self.sh(f"if [ -e /sys/{sign} ]; then {self.removal}; fi")
 
     def load_faults(self, *, fixed: bool = False) -> None:
         self.load("faulty_ulp", f"dev={self.dev} netdev={self.netdev} fixed={fixed:d}")
@@ -128,9 +162,15 @@ class Rig:
 
     def hold(self, command: str) -> int:
         """Starts a program, waits for it to say `ready`, and kills it after the test."""
-        pid = int(self.sh(f"read -r word < <(exec {command}); [ $word = ready ]; echo $!").stdout)
-        self._undo.callback(self.kill, pid)
-        return pid
+        return self.hold_reading(command)[0]
+
+    def hold_reading(self, command: str) -> tuple[int, list[Line]]:
+        """The same, with the lines that the program prints first."""
+        script = f"exec 3< <(exec {command}); sed /^ready/q <&3; echo $!"
+        *lines, word, pid = self.sh(script).stdout.splitlines()
+        assert word == "ready"
+        self._undo.callback(self.kill, int(pid))
+        return int(pid), parse("\n".join(lines))
 
     def kill(self, pid: int) -> None:
         self.guest.sh(f"kill -9 {pid}", check=False)

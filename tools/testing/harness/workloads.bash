@@ -5,6 +5,7 @@
 # NETDEV at ADDRESS. Clients use PEER_DEV, in PEER_NETNS if there is one.
 
 : "${RDMA_DEV:?} ${NETDEV:?} ${ADDRESS:?} ${PEER_DEV:?}"
+: "${GID_INDEX:=1}"
 NVMET=/sys/kernel/config/nvmet
 peer=(${PEER_NETNS:+nsenter "--net=/run/netns/$PEER_NETNS"})
 
@@ -40,6 +41,43 @@ add_link() {
 	[ -z "$PEER_NETNS" ] || as_peer rdma link add "$PEER_DEV" type "$1" netdev "${NETDEV}p"
 }
 
+# mlx5_0 and mlx5_1 are the only functions in the PCI domains c0 and c1.
+pci_function() {
+	echo "00c${1#mlx5_}:00:00.0"
+}
+
+remove_device() {
+	case $RDMA_DEV in
+	mlx5_*) pci_function "$RDMA_DEV" >/sys/bus/pci/drivers/mlx5_core/unbind ;;
+	*) rdma link del "$RDMA_DEV" ;;
+	esac
+}
+
+# Makes sure that both mlx5 devices are there, with their names and their address.
+restore_mlx5() {
+	local name folder driver=/sys/bus/pci/drivers/mlx5_core
+	[ -e /sys/module/mlx5_ib ] || modprobe mlx5_ib
+	for name in mlx5_0 mlx5_1; do
+		folder=$driver/$(pci_function $name)
+		[ -e "$folder" ] || pci_function $name >$driver/bind
+		await test -e "$folder/infiniband"
+	done
+	# The driver gives the names in the order in which it meets the adapters.
+	if [ -e "$folder/infiniband/mlx5_0" ]; then
+		rdma dev set mlx5_0 name swapped
+		rdma dev set mlx5_1 name mlx5_0
+		rdma dev set swapped name mlx5_1
+	fi
+	"$(dirname "${BASH_SOURCE[0]}")/../../vm/guest/mlx5-link-up"
+}
+
+# The firmware has a fatal error, and the driver starts the adapter again.
+crash_mlx5() {
+	dmesg --clear
+	echo "${RDMA_DEV#mlx5_}" >/sys/module/fake_connectx/parameters/crash
+	await sh -c 'dmesg | grep "health recovery succeeded"'
+}
+
 uverbs_node() {
 	local file
 	file=$(grep -lx "$RDMA_DEV" /sys/class/infiniband_verbs/*/ibdev)
@@ -55,9 +93,9 @@ listening() {
 pingpong() {
 	local program
 	for program in ibv_rc_pingpong ibv_ud_pingpong ibv_srq_pingpong; do
-		$program -d "$RDMA_DEV" -g 1 -s 512 -n 50 -r 50 -e &
+		$program -d "$RDMA_DEV" -g "$GID_INDEX" -s 512 -n 50 -r 50 -e &
 		await listening
-		as_peer $program -d "$PEER_DEV" -g 1 -s 512 -n 50 -r 50 -e "$ADDRESS"
+		as_peer $program -d "$PEER_DEV" -g "$GID_INDEX" -s 512 -n 50 -r 50 -e "$ADDRESS"
 		wait $!
 	done
 }
@@ -71,7 +109,9 @@ rping_briefly() {
 
 # Both ends poll, and would starve the workers that move their packets.
 perftest() {
-	local program options=(--rdma_cm --CPU-freq --size 4096 --iters 50)
+	local program options=(--CPU-freq --size 4096 --iters 50)
+	# Without IPoIB, InfiniBand has no address for the CM to resolve.
+	[ "$RDMA_DEV" = mlx5_0 ] || options+=(--rdma_cm)
 	for program in ib_write_bw ib_read_bw ib_send_bw; do
 		nice $program -d "$RDMA_DEV" "${options[@]}" &
 		await listening
@@ -128,7 +168,7 @@ change_addresses() {
 
 remove_device_in_use() {
 	start_traffic
-	rdma link del "$RDMA_DEV" &
+	remove_device &
 	# A driver that cannot cut its users off waits for them.
 	await unlisted
 	kill_traffic
@@ -196,7 +236,7 @@ nvme_session() {
 	nvme_disconnect
 	# Taking down a live port gets a lockdep report from nvmet itself, for
 	# nvmet_config_sem against the CM's handler_mutex. So the device goes first.
-	rdma link del "$RDMA_DEV"
+	remove_device
 	nvme_unserve
 }
 
@@ -204,7 +244,7 @@ remove_device_under_nvme() {
 	nvme_serve
 	nvme_connect
 	nvme_io
-	rdma link del "$RDMA_DEV"
+	remove_device
 	nvme_unserve
 }
 
@@ -248,7 +288,7 @@ rdma_core_suite() {
 	cd /tmp/tests || return
 	[ $# -gt 0 ] || set -- test_*.py
 	for name; do
-		python3 run_tests.py -v --dev "$RDMA_DEV" --gid 1 "${name%.py}" 2>&1 || true
+		python3 run_tests.py -v --dev "$RDMA_DEV" --gid "$GID_INDEX" "${name%.py}" 2>&1 || true
 	done
 }
 

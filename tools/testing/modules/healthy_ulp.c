@@ -10,8 +10,8 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_verbs.h>
 
-#define PORT 1
-#define ADDRESS_GID 1
+#include "address_gid.h"
+
 #define POOLED_CQES 4
 
 static char *dev_param = "rxe0";
@@ -36,7 +36,7 @@ static __always_inline struct holder *take(void)
 	struct holder *holder = kzalloc(sizeof(*holder), GFP_KERNEL | __GFP_NOFAIL);
 	struct net_device *netdev = ib_device_get_netdev(device, PORT);
 
-	holder->gid = rdma_get_gid_attr(device, PORT, ADDRESS_GID);
+	holder->gid = rdma_get_gid_attr(device, PORT, address_gid(device));
 	holder->dev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
 	holder->cq = ib_cq_pool_get(device, POOLED_CQES, 0, IB_POLL_WORKQUEUE);
 	dev_put(netdev);

@@ -1,33 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: fake_user /dev/infiniband/uverbsN mr|xrc|own|ranks COUNT
+ * Usage: fake_user /dev/infiniband/uverbsN mr|memory|xrc|ranks COUNT
  *
- * Makes so many MRs, XRC targets or objects of fake_hca's own. Says "ready", and
- * keeps them and its context until a signal comes. ranks forks so many processes
- * with one MR each, which all end at the same moment.
+ * Makes so many MRs or XRC targets. Says "ready", and keeps them and its context until
+ * a signal comes. memory makes so many pairs of MRs of 1 MiB: one of the host's memory,
+ * and one at an address that the host cannot pin, as a GPU's is. ranks forks so many
+ * processes with one MR each, which all end at the same moment.
  */
 
-#include <rdma/rdma_user_ioctl_cmds.h>
-#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "commands.h"
 
-/* The first number that a provider may give to an object, a method or an attribute. */
-#define FIRST_OWN 0x1000
-
-static void make_own_object(void)
+static void register_mapping(__u32 pd, int protection)
 {
-	char buffer[sizeof(struct ib_uverbs_ioctl_hdr) + sizeof(struct ib_uverbs_attr)] = {};
-	struct ib_uverbs_ioctl_hdr *header = (void *)buffer;
+	size_t size = 1 << 20;
+	uintptr_t start = (uintptr_t)mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	header->length = sizeof(buffer);
-	header->object_id = FIRST_OWN;
-	header->method_id = FIRST_OWN;
-	header->num_attrs = 1;
-	header->attrs[0].attr_id = FIRST_OWN;
-	if (ioctl(fd, RDMA_VERBS_IOCTL, header))
-		err(2, "cannot make the object");
+	CALL(IB_USER_VERBS_CMD_REG_MR, reg_mr, .pd_handle = pd, .start = start, .hca_va = start,
+	     .length = size, .access_flags = IBV_ACCESS_LOCAL_WRITE);
 }
 
 static void run_ranks(const char *node, int count)
@@ -65,7 +57,7 @@ int main(int argc, char **argv)
 	__u32 pd, xrcd;
 
 	if (argc != 4)
-		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|xrc|own|ranks COUNT");
+		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|memory|xrc|ranks COUNT");
 	if (!strcmp(argv[2], "ranks")) {
 		run_ranks(argv[1], atoi(argv[3]));
 		return 0;
@@ -74,13 +66,15 @@ int main(int argc, char **argv)
 	pd = CALL(IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd).pd_handle;
 	xrcd = CALL(IB_USER_VERBS_CMD_OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT).xrcd_handle;
 	for (int left = atoi(argv[3]); left > 0; left--) {
-		if (!strcmp(argv[2], "mr"))
+		if (!strcmp(argv[2], "mr")) {
 			CALL(IB_USER_VERBS_CMD_REG_MR, reg_mr, .pd_handle = pd, .length = 1);
-		else if (!strcmp(argv[2], "xrc"))
+		} else if (!strcmp(argv[2], "xrc")) {
 			CALL(IB_USER_VERBS_CMD_CREATE_QP, create_qp, .pd_handle = xrcd,
 			     .qp_type = IBV_QPT_XRC_RECV);
-		else
-			make_own_object();
+		} else {
+			register_mapping(pd, PROT_READ | PROT_WRITE);
+			register_mapping(pd, PROT_NONE);
+		}
 	}
 	hold();
 	return 0;

@@ -83,6 +83,9 @@ static int forget_srq_qp(struct ibv_pd *pd)
 	return ibv_destroy_srq(srq) ?: ibv_destroy_cq(cq) ?: ibv_dealloc_pd(pd);
 }
 
+/* InfiniBand wants a multicast LID too. */
+#define GROUP_LID 0xc001
+
 static int forget_group(struct ibv_pd *pd)
 {
 	union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 0x42 } };
@@ -92,10 +95,10 @@ static int forget_group(struct ibv_pd *pd)
 	};
 	struct ibv_qp *qp = need(ibv_create_qp(pd, &attr), "QP");
 
-	if (ibv_attach_mcast(qp, &group, 0))
+	if (ibv_attach_mcast(qp, &group, GROUP_LID))
 		errx(2, "cannot join the group");
 	if (fixed)
-		ibv_detach_mcast(qp, &group, 0);
+		ibv_detach_mcast(qp, &group, GROUP_LID);
 	return ibv_destroy_qp(qp) ?: ibv_destroy_cq(cq) ?: ibv_dealloc_pd(pd);
 }
 

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #define PORT 1
-#define ADDRESS_GID 1
 
 static inline void *need(void *object, const char *what)
 {
@@ -100,15 +99,23 @@ static inline struct ibv_qp *make_qp(struct ibv_pd *pd, struct ibv_cq *cq, struc
 	return need(ibv_create_qp(pd, &attr), "QP");
 }
 
+/* With the same GID entry as the test modules use; address_gid.h says which. */
 static inline struct ibv_ah_attr own_address(struct ibv_context *context)
 {
 	struct ibv_ah_attr attr = {
-		.grh = { .sgid_index = ADDRESS_GID, .hop_limit = 1 },
+		.grh = { .sgid_index = 1, .hop_limit = 1 },
 		.is_global = 1,
 		.port_num = PORT,
 	};
+	struct ibv_port_attr port;
 
-	if (ibv_query_gid(context, PORT, ADDRESS_GID, &attr.grh.dgid))
+	if (!strncmp(ibv_get_device_name(context->device), "mlx5", 4)) {
+		if (ibv_query_port(context, PORT, &port))
+			err(2, "cannot query the port");
+		attr.grh.sgid_index = port.link_layer == IBV_LINK_LAYER_ETHERNET ? 3 : 0;
+		attr.dlid = port.lid;
+	}
+	if (ibv_query_gid(context, PORT, attr.grh.sgid_index, &attr.grh.dgid))
 		err(2, "cannot read the GID");
 	return attr;
 }

@@ -15,6 +15,10 @@ static unsigned int fails;
 module_param(fails, uint, 0644);
 MODULE_PARM_DESC(fails, "Commands with this opcode fail with an internal error");
 
+static unsigned int held;
+module_param(held, uint, 0644);
+MODULE_PARM_DESC(held, "The opcode of the last command that was made to hang");
+
 static bool verbose;
 module_param(verbose, bool, 0644);
 MODULE_PARM_DESC(verbose, "Log every command");
@@ -199,8 +203,10 @@ static bool run_slot(struct adapter *a, int index, struct mlx5_cmd_layout *slot)
 	u8 status;
 
 	c.opcode = be32_to_cpu(slot->in[0]) >> 16;
-	if (hangs == c.opcode || hangs == ANY_OPCODE)
+	if (hangs == c.opcode || hangs == ANY_OPCODE) {
+		held = c.opcode;
 		return false;
+	}
 	c.in = kvzalloc(max_t(size_t, c.in_size, MIN_MAILBOX), GFP_KERNEL);
 	c.out = kvzalloc(max_t(size_t, out_size, MIN_MAILBOX), GFP_KERNEL);
 	if (!c.in || !c.out) {

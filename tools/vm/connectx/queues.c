@@ -23,7 +23,7 @@
 
 static bool stalls;
 module_param(stalls, bool, 0644);
-MODULE_PARM_DESC(stalls, "No work request completes, not even a UMR or a drain");
+MODULE_PARM_DESC(stalls, "No work request of a QP completes, not even a UMR or a drain");
 
 struct message {
 	u8 *data;
@@ -404,9 +404,9 @@ bool run_queues(struct adapter *a)
 	bool worked = false;
 	unsigned long id;
 
-	if (stalls)
-		return false;
 	xa_for_each(&a->objects[QP], id, object) {
+		if (stalls)
+			break;
 		if (object->state == MLX5_QPC_STATE_RTS || object->state == MLX5_QPC_STATE_ERR)
 			worked |= run_sends(a, object);
 		if (object->state == MLX5_QPC_STATE_ERR)

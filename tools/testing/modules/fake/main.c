@@ -14,6 +14,8 @@
 
 struct fake_hca {
 	struct ib_device ib;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
 };
 
 static struct fake_hca *hca;
@@ -24,27 +26,23 @@ MODULE_PARM_DESC(disassociates, "Cut processes off at removal, as a move between
 
 static char blocks[16];
 module_param_string(blocks, blocks, sizeof(blocks), 0644);
-MODULE_PARM_DESC(blocks, "destroy_qp, dereg_mr, modify_qp or drain hangs until this changes");
-
-static char fails[16];
-module_param_string(fails, fails, sizeof(fails), 0644);
-MODULE_PARM_DESC(fails, "destroy_qp, dereg_mr or modify_qp fails with EIO");
+MODULE_PARM_DESC(blocks, "create_qp, modify_qp, destroy_qp or dereg_mr hangs until this changes");
 
 unsigned int slow_ms;
 module_param(slow_ms, uint, 0644);
-MODULE_PARM_DESC(slow_ms, "How long dereg_mr takes");
+MODULE_PARM_DESC(slow_ms, "How long create_qp and dereg_mr take");
 
 bool one_qp_number;
 module_param(one_qp_number, bool, 0644);
 MODULE_PARM_DESC(one_qp_number, "Give every QP the same number");
 
-bool hides_qps;
-module_param(hides_qps, bool, 0644);
-MODULE_PARM_DESC(hides_qps, "Keep new QPs out of restrack");
+bool gpu_memory;
+module_param(gpu_memory, bool, 0444);
+MODULE_PARM_DESC(gpu_memory, "Pin each MR's memory, and take an address that has none for a GPU's");
 
-static bool own_objects;
-module_param(own_objects, bool, 0444);
-MODULE_PARM_DESC(own_objects, "Offer processes a kind of object of its own");
+static bool early_objects;
+module_param(early_objects, bool, 0444);
+MODULE_PARM_DESC(early_objects, "Make a PD and a CQ before the device is registered");
 
 static bool is_unplugged;
 
@@ -59,16 +57,28 @@ static int unplug(const char *value, const struct kernel_param *param)
 module_param_call(unplug, unplug, NULL, NULL, 0200);
 MODULE_PARM_DESC(unplug, "Write to remove the device, even while processes pin the module");
 
-bool is_blocked(const char *verb)
+noinline void ask_firmware(const char *verb)
 {
-	return sysfs_streq(blocks, verb);
+	while (sysfs_streq(blocks, verb))
+		msleep(20);
 }
 
-noinline int ask_firmware(const char *verb)
+static noinline int make_early_objects(void)
 {
-	while (is_blocked(verb))
-		msleep(20);
-	return sysfs_streq(fails, verb) ? -EIO : 0;
+	struct ib_cq_init_attr attr = { .cqe = 1 };
+
+	hca->pd = ib_alloc_pd(&hca->ib, 0);
+	hca->cq = ib_create_cq(&hca->ib, NULL, NULL, NULL, &attr);
+	return PTR_ERR_OR_ZERO(hca->pd) ?: PTR_ERR_OR_ZERO(hca->cq);
+}
+
+static void free_device(void)
+{
+	if (!IS_ERR_OR_NULL(hca->cq))
+		ib_destroy_cq(hca->cq);
+	if (!IS_ERR_OR_NULL(hca->pd))
+		ib_dealloc_pd(hca->pd);
+	ib_dealloc_device(&hca->ib);
 }
 
 static int __init fake_init(void)
@@ -86,11 +96,12 @@ static int __init fake_init(void)
 	ib_set_device_ops(&hca->ib, &fake_verbs);
 	if (disassociates)
 		hca->ib.ops.disassociate_ucontext = hca->ib.ops.dealloc_ucontext;
-	if (own_objects)
-		hca->ib.driver_def = fake_own_objects;
-	err = set_up_ports(&hca->ib) ?: ib_register_device(&hca->ib, "fake0", NULL);
+	err = set_up_ports(&hca->ib);
+	if (!err && early_objects)
+		err = make_early_objects();
+	err = err ?: ib_register_device(&hca->ib, "fake0", NULL);
 	if (err)
-		ib_dealloc_device(&hca->ib);
+		free_device();
 	return err;
 }
 module_init(fake_init);
@@ -99,7 +110,7 @@ static void __exit fake_exit(void)
 {
 	if (!is_unplugged)
 		ib_unregister_device(&hca->ib);
-	ib_dealloc_device(&hca->ib);
+	free_device();
 }
 module_exit(fake_exit);
 

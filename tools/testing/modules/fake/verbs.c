@@ -3,6 +3,7 @@
 
 #include <linux/delay.h>
 #include <linux/module.h>
+#include <rdma/ib_umem.h>
 
 #include "fake.h"
 
@@ -64,10 +65,9 @@ static int fake_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct
 		qp->qp_num = attr->qp_type == IB_QPT_GSI;
 	else
 		qp->qp_num = one_qp_number ? SZ_1M : atomic_inc_return(&last_number);
-#ifndef LACKS_NO_TRACK
-	if (hides_qps)
-		rdma_restrack_no_track(&qp->res);
-#endif
+	ask_firmware("create_qp");
+	if (slow_ms)
+		msleep(slow_ms);
 	return 0;
 }
 
@@ -89,15 +89,13 @@ static int fake_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
 {
 	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_ERR)
 		WRITE_ONCE(flushing, qp);
-	return ask_firmware("modify_qp");
+	ask_firmware("modify_qp");
+	return 0;
 }
 
 static int fake_destroy_qp(struct ib_qp *qp, struct ib_udata *udata)
 {
-	int err = ask_firmware("destroy_qp");
-
-	if (err)
-		return err;
+	ask_firmware("destroy_qp");
 	cmpxchg(&flushing, qp, NULL);
 #ifdef LACKS_QP_ALLOCATED_BY_CORE
 	kfree(qp);
@@ -138,9 +136,16 @@ static int fake_destroy_wq(struct ib_wq *wq, struct ib_udata *udata)
 	return 0;
 }
 
+struct fake_mr {
+	struct ib_mr ib;
+	struct ib_umem *umem;
+};
+
 static struct ib_mr *fake_dma_mr(struct ib_pd *pd, int access)
 {
-	return kzalloc(sizeof(struct ib_mr), GFP_KERNEL) ?: ERR_PTR(-ENOMEM);
+	struct fake_mr *mr = kzalloc_obj(*mr);
+
+	return mr ? &mr->ib : ERR_PTR(-ENOMEM);
 }
 
 static struct ib_mr *fake_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_sg)
@@ -150,17 +155,29 @@ static struct ib_mr *fake_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 m
 
 static struct ib_mr *fake_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access)
 {
-	return fake_dma_mr(pd, access);
+	struct ib_mr *mr = fake_dma_mr(pd, access);
+	struct ib_umem *umem;
+
+	if (IS_ERR(mr) || !gpu_memory)
+		return mr;
+#ifndef LACKS_PEER_MEMORY
+	umem = ib_umem_get_peer(pd->device, start, length, access, 0);
+#elif defined(LACKS_UMEM_GET_VA)
+	umem = ib_umem_get(pd->device, start, length, access);
+#else
+	umem = ib_umem_get_va(pd->device, start, length, access);
+#endif
+	if (!IS_ERR(umem))
+		container_of(mr, struct fake_mr, ib)->umem = umem;
+	return mr;
 }
 
 static int fake_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 {
-	int err = ask_firmware("dereg_mr");
-
-	if (err)
-		return err;
+	ask_firmware("dereg_mr");
 	if (slow_ms)
 		msleep(slow_ms);
+	ib_umem_release(container_of(mr, struct fake_mr, ib)->umem);
 	kfree(mr);
 	return 0;
 }
@@ -199,7 +216,7 @@ static int fake_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 
 static int fake_poll_cq(struct ib_cq *cq, int entries, struct ib_wc *wc)
 {
-	if (!READ_ONCE(unflushed) || is_blocked("drain"))
+	if (!READ_ONCE(unflushed))
 		return 0;
 	*wc = (struct ib_wc){
 		.wr_cqe = xchg(&unflushed, NULL), .qp = flushing, .status = IB_WC_WR_FLUSH_ERR,

@@ -24,7 +24,7 @@ static __always_inline void take_now(struct reference *reference)
 
 	switch (kind) {
 	case GID:
-		object = (void *)rdma_get_gid_attr(device, PORT, ADDRESS_GID);
+		object = (void *)rdma_get_gid_attr(device, PORT, address_gid(device));
 		break;
 	case HELD_GID:
 		rdma_hold_gid_attr(held_gid);
@@ -96,7 +96,7 @@ static int with_kind(struct ib_device *dev, enum kind wanted, bool is_slow)
 {
 	kind = wanted;
 	device = dev;
-	held_gid = rdma_get_gid_attr(dev, PORT, ADDRESS_GID);
+	held_gid = rdma_get_gid_attr(dev, PORT, address_gid(dev));
 	if (IS_ERR(held_gid))
 		return PTR_ERR(held_gid);
 	netdev = get_netdev();

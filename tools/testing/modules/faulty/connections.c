@@ -49,7 +49,7 @@ int endpoint_resolve_addr(struct endpoint *endpoint, struct ib_device *dev, u16 
 	struct sockaddr_in6 address = {};
 	union ib_gid gid;
 
-	if (IS_ERR(endpoint) || rdma_query_gid(dev, PORT, ADDRESS_GID, &gid))
+	if (IS_ERR(endpoint) || rdma_query_gid(dev, PORT, address_gid(dev), &gid))
 		return -ENODEV;
 	rdma_gid2ip((struct sockaddr *)&address, &gid);
 	/* Both families have their port in the same place. */

@@ -32,28 +32,29 @@ static int use_qp(struct ib_device *dev)
 	return with_own_qp(dev, NULL);
 }
 
-static int drain_qp(struct ib_device *dev)
+/* A QP that has never left the reset state cannot be drained. */
+static void start_and_drain(struct ib_qp *qp)
 {
-	return with_own_qp(dev, ib_drain_sq);
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT, .port_num = PORT };
+
+	ib_modify_qp(qp, &attr, IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS);
+	ib_drain_sq(qp);
 }
 
-static struct ib_qp *kept_qp;
+static int drain_qp(struct ib_device *dev)
+{
+	return with_own_qp(dev, start_and_drain);
+}
 
 static int keep_qps(struct ib_device *dev)
 {
 	struct ib_pd *pd = KEEP(pd, dev);
 	struct ib_cq *cq = KEEP(cq, dev);
+	struct ib_qp *qp = NULL;
 
 	for (int i = 0; i < 3; i++)
-		kept_qp = KEEP(qp, pd, cq, NULL);
-	return PTR_ERR_OR_ZERO(kept_qp);
-}
-
-static int modify_kept_qp(struct ib_device *dev)
-{
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_RESET };
-
-	return IS_ERR_OR_NULL(kept_qp) ? -ENOENT : ib_modify_qp(kept_qp, &attr, IB_QP_STATE);
+		qp = KEEP(qp, pd, cq, NULL);
+	return PTR_ERR_OR_ZERO(qp);
 }
 
 /* Makes a PD under each of so many owners' names, as if that many modules had. */
@@ -79,7 +80,6 @@ const struct scenario correct_scenarios[] = {
 	SCENARIO(use_qp),
 	SCENARIO(drain_qp),
 	SCENARIO(keep_qps),
-	SCENARIO(modify_kept_qp),
 	SCENARIO(many_owners),
 	{}
 };

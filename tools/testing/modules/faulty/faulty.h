@@ -5,6 +5,8 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
+#include "address_gid.h"
+
 /* Writing N to /sys/kernel/debug/faulty_ulp/<name> calls @run N times. */
 struct scenario {
 	const char *name;
@@ -78,10 +80,6 @@ void release_endpoint(void *endpoint);
 int endpoint_resolve_addr(struct endpoint *endpoint, struct ib_device *dev, u16 port);
 int endpoint_resolve(struct endpoint *endpoint, struct ib_device *dev, u16 port);
 int endpoint_wait(struct endpoint *endpoint, enum rdma_cm_event_type event);
-
-/* The default GID is at index 0; the netdev's IPv4 address comes next. */
-#define PORT 1
-#define ADDRESS_GID 1
 
 #define CM_TIMEOUT_MS 60000
 

@@ -58,12 +58,13 @@ noinline struct ib_mr *make_mr(struct ib_pd *pd)
 
 static noinline struct ib_ah *make_ah(struct ib_pd *pd)
 {
-	struct rdma_ah_attr attr = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = PORT };
+	struct rdma_ah_attr attr = { .port_num = PORT };
 	union ib_gid gid;
 
-	if (IS_ERR(pd) || rdma_query_gid(pd->device, PORT, ADDRESS_GID, &gid))
+	if (IS_ERR(pd) || rdma_query_gid(pd->device, PORT, address_gid(pd->device), &gid))
 		return ERR_PTR(-ENODEV);
-	rdma_ah_set_grh(&attr, &gid, 0, ADDRESS_GID, 1, 0);
+	attr.type = rdma_ah_find_type(pd->device, PORT);
+	rdma_ah_set_grh(&attr, &gid, 0, address_gid(pd->device), 1, 0);
 	return NO_TAIL_CALL(rdma_create_ah(pd, &attr, RDMA_CREATE_AH_SLEEPABLE));
 }
 

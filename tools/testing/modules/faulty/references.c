@@ -38,7 +38,7 @@ static noinline void request_finish(struct work_struct *work)
 static noinline int request_start(struct lookup *request, struct ib_device *dev,
 				  unsigned long delay)
 {
-	request->gid = rdma_get_gid_attr(dev, PORT, ADDRESS_GID);
+	request->gid = rdma_get_gid_attr(dev, PORT, address_gid(dev));
 	if (IS_ERR(request->gid))
 		return PTR_ERR(request->gid);
 	schedule_delayed_work(&request->work, delay);
@@ -74,7 +74,7 @@ static int cancel_request(struct ib_device *dev)
 /* The fault: a reference taken on an entry that is already held is never dropped. */
 static noinline int copy_route(struct ib_device *dev)
 {
-	const struct ib_gid_attr *gid = rdma_get_gid_attr(dev, PORT, ADDRESS_GID);
+	const struct ib_gid_attr *gid = rdma_get_gid_attr(dev, PORT, address_gid(dev));
 
 	if (IS_ERR(gid))
 		return PTR_ERR(gid);
@@ -170,7 +170,7 @@ static noinline int open_session(struct ib_device *dev)
 	struct session *session = kzalloc(sizeof(*session), GFP_KERNEL | __GFP_NOFAIL);
 	struct net_device *netdev = get_netdev();
 
-	session->gid = rdma_get_gid_attr(dev, PORT, ADDRESS_GID);
+	session->gid = rdma_get_gid_attr(dev, PORT, address_gid(dev));
 	session->dev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
 	dev_put(netdev);
 	if (IS_ERR(session->gid) || !session->dev)

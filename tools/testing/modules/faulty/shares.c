@@ -88,9 +88,12 @@ static noinline int free_without_share(struct ib_device *dev)
 
 static union ib_gid group = { .raw = { 0xff, 0x0e, [15] = 0x42 } };
 
+/* InfiniBand wants a multicast LID too. */
+#define GROUP_LID 0xc001
+
 static noinline int join_group(struct ib_qp *qp)
 {
-	return NO_TAIL_CALL(ib_attach_mcast(qp, &group, 0));
+	return NO_TAIL_CALL(ib_attach_mcast(qp, &group, GROUP_LID));
 }
 
 /* The fault: the QP is destroyed before it has left its group. */
@@ -105,7 +108,7 @@ static noinline int stay_in_group(struct ib_device *dev)
 		return err;
 	if (!fixed)
 		release_qp(qp);
-	ib_detach_mcast(qp, &group, 0);
+	ib_detach_mcast(qp, &group, GROUP_LID);
 	release_qp(qp);
 	release_cq(cq);
 	release_pd(pd);
