@@ -26,7 +26,11 @@ MODULE_PARM_DESC(links, "An adapter for each of these: ib or eth");
 
 static unsigned int poll_us = 2000;
 module_param(poll_us, uint, 0644);
-MODULE_PARM_DESC(poll_us, "How long an idle adapter sleeps between looks at its queues; 0 only yields");
+MODULE_PARM_DESC(poll_us, "How long an idle adapter sleeps between looks at its queues");
+
+static int busy = -1;
+module_param(busy, int, 0644);
+MODULE_PARM_DESC(busy, "This adapter never sleeps, and only yields the CPU, as a benchmark needs");
 
 static int crash = -1;
 module_param(crash, int, 0644);
@@ -155,8 +159,7 @@ static int run_adapter(void *data)
 		keep_segment(a);
 		if (!a->dead && (run_commands(a) | run_queues(a)))
 			idle = 0;
-		/* Where time counts instructions, a benchmark must not find a sleep in its figures. */
-		if (!poll_us) {
+		if (READ_ONCE(busy) == a->index) {
 			yield();
 			continue;
 		}
@@ -185,6 +188,8 @@ static void unplug(struct adapter *a)
 		remove_resource(&a->window);
 	if (a->segment)
 		iounmap(a->segment);
+	if (a->memic)
+		iounmap(a->memic);
 	kvfree(a);
 }
 
@@ -199,7 +204,8 @@ static int plug(struct adapter *a)
 		return -EBUSY;
 	}
 	a->segment = ioremap(a->bar, BAR_FIRST_UAR * PAGE_SIZE);
-	if (!a->segment)
+	a->memic = ioremap_wc(a->bar + BAR_MEMIC, BAR_SIZE - BAR_MEMIC);
+	if (!a->segment || !a->memic)
 		return -ENOMEM;
 	memset_io(a->segment, 0, BAR_FIRST_UAR * PAGE_SIZE);
 	__raw_writel(cpu_to_be32(35 << 16 | 16), &a->segment->fw_rev);

@@ -28,16 +28,29 @@ MODULE_PARM_DESC(verbose, "Log every command");
 static u8 modify_qp(struct command *c)
 {
 	void *qpc = MLX5_ADDR_OF(rst2init_qp_in, c->in, qpc);
+	u32 optional = MLX5_GET(rst2init_qp_in, c->in, opt_param_mask);
 	struct object *qp = find(c->a, QP, named_id(c));
 
 	if (!qp)
 		return MLX5_CMD_STAT_BAD_RES_ERR;
+	if (optional & MLX5_QP_OPTPAR_Q_KEY)
+		KEEP(q_key);
+	if (optional & MLX5_QP_OPTPAR_RAE)
+		KEEP(rae);
+	if (c->opcode == OP(RTR2RTS_QP)) {
+		KEEP(next_send_psn);
+		KEEP(primary_address_path.ack_timeout);
+	}
 	switch (c->opcode) {
 	case OP(RST2INIT_QP):
+		/* The driver's QP for UMRs is given its PD only now. */
+		if (!qp->parent[OF_PD])
+			set_parent(qp, OF_PD, find(c->a, PD, MLX5_GET(qpc, qpc, pd)));
 		KEEP(q_key);
 		KEEP(primary_address_path.vhca_port_num);
 		KEEP(rre);
 		KEEP(rwe);
+		KEEP(rae);
 		fallthrough;
 	case OP(INIT2INIT_QP):
 		qp->state = MLX5_QPC_STATE_INIT;
@@ -46,7 +59,8 @@ static u8 modify_qp(struct command *c)
 		KEEP(mtu);
 		KEEP(remote_qpn);
 		KEEP(next_rcv_psn);
-		KEEP(primary_address_path.rlid);
+		memcpy(MLX5_ADDR_OF(qpc, qp->context, primary_address_path),
+		       MLX5_ADDR_OF(qpc, qpc, primary_address_path), MLX5_ST_SZ_BYTES(ads));
 		qp->state = MLX5_QPC_STATE_RTR;
 		break;
 	case OP(2ERR_QP):
@@ -75,6 +89,17 @@ static u8 modify_queue(struct command *c, enum kind kind)
 	queue->state = MLX5_GET(modify_sq_in, c->in, ctx.state);
 	if (queue->state == MLX5_SQC_STATE_RST)
 		queue->send.next = 0;
+	return MLX5_CMD_STAT_OK;
+}
+
+/* All that can be changed in an SRQ is its limit. */
+static u8 arm_rmp(struct command *c)
+{
+	struct object *rmp = find(c->a, RMP, named_id(c));
+
+	if (!rmp)
+		return MLX5_CMD_STAT_BAD_RES_ERR;
+	MLX5_SET(rmpc, rmp->context, wq.lwm, MLX5_GET(modify_rmp_in, c->in, ctx.wq.lwm));
 	return MLX5_CMD_STAT_OK;
 }
 
@@ -145,6 +170,8 @@ static u8 execute(struct command *c)
 		return modify_queue(c, SQ);
 	case OP(MODIFY_RQ):
 		return modify_queue(c, RQ);
+	case OP(MODIFY_RMP):
+		return arm_rmp(c);
 	case OP(MODIFY_CQ):
 		/* Moderation is taken and ignored. There is no resizing. */
 		return modifier ? MLX5_CMD_STAT_BAD_OP_ERR : MLX5_CMD_STAT_OK;

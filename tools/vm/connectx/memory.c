@@ -117,6 +117,21 @@ static bool key_list_io(struct adapter *a, struct object *mkey, u64 offset, void
 	return !size;
 }
 
+/* An MR of device memory starts at address 0. Its MKEY says where in the BAR that is. */
+static bool memic_io(struct adapter *a, void *mkc, u64 address, void *data, size_t size, bool write)
+{
+	u64 start = MLX5_GET64(mkc, mkc, start_addr), length = MLX5_GET64(mkc, mkc, len);
+
+	if (address > length || size > length - address || start < BAR_MEMIC ||
+	    start + length > BAR_SIZE)
+		return false;
+	if (write)
+		memcpy_toio(a->memic + start - BAR_MEMIC + address, data, size);
+	else
+		memcpy_fromio(data, a->memic + start - BAR_MEMIC + address, size);
+	return true;
+}
+
 static bool nested_io(struct adapter *a, u32 key, u64 address, void *data, size_t size,
 		      bool write, int depth)
 {
@@ -132,12 +147,14 @@ static bool nested_io(struct adapter *a, u32 key, u64 address, void *data, size_
 	mkc = mkey->context;
 	if (MLX5_GET(mkc, mkc, free) || MLX5_GET(mkc, mkc, mkey_7_0) != (u8)key)
 		return false;
+	mode = MLX5_GET(mkc, mkc, access_mode_4_2) << 2 | MLX5_GET(mkc, mkc, access_mode_1_0);
+	if (mode == MLX5_MKC_ACCESS_MODE_MEMIC)
+		return memic_io(a, mkc, address, data, size, write);
 	offset = address - MLX5_GET64(mkc, mkc, start_addr);
 	length = MLX5_GET64(mkc, mkc, len);
 	if (!MLX5_GET(mkc, mkc, length64) && (offset > length || size > length - offset))
 		return false;
 
-	mode = MLX5_GET(mkc, mkc, access_mode_4_2) << 2 | MLX5_GET(mkc, mkc, access_mode_1_0);
 	switch (mode) {
 	case MLX5_MKC_ACCESS_MODE_PA:
 		return host_io(address, data, size, write);
@@ -154,8 +171,31 @@ static bool nested_io(struct adapter *a, u32 key, u64 address, void *data, size_
 	}
 }
 
-/* Checks the key and the range, but neither the PD nor the access rights. */
+/* Checks the key and the range. key_allows() checks the rest. */
 bool key_io(struct adapter *a, u32 key, u64 address, void *data, size_t size, bool write)
 {
 	return nested_io(a, key, address, data, size, write, 0);
+}
+
+/* Whether a key is in the PD of @user, a QP or an SRQ, and has the access right. */
+bool key_allows(struct adapter *a, u32 key, struct object *user, enum access access)
+{
+	struct object *mkey = find(a, MKEY, key >> 8);
+
+	if (key == RESERVED_LKEY)
+		return access == LOCAL_READ || access == LOCAL_WRITE;
+	if (!mkey || mkey->parent[OF_PD] != user->parent[OF_PD])
+		return false;
+	switch (access) {
+	case LOCAL_WRITE:
+		return MLX5_GET(mkc, mkey->context, lw);
+	case REMOTE_READ:
+		return MLX5_GET(mkc, mkey->context, rr);
+	case REMOTE_WRITE:
+		return MLX5_GET(mkc, mkey->context, rw);
+	case ATOMIC:
+		return MLX5_GET(mkc, mkey->context, a);
+	default:
+		return true;
+	}
 }

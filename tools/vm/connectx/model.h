@@ -60,6 +60,9 @@ struct ring {
 	u32 next;
 };
 
+/* What a work request does with an MKEY's memory. */
+enum access { LOCAL_READ, LOCAL_WRITE, REMOTE_READ, REMOTE_WRITE, ATOMIC };
+
 /* What an object keeps from being destroyed. */
 enum parent { OF_PD, OF_SEND_CQ, OF_RECV_CQ, OF_SRQ, OF_UMEM, OF_RECORD_UMEM, PARENTS };
 
@@ -77,6 +80,8 @@ struct object {
 	u8 state;
 	bool signals_next;		/* SQ: as if BlueFlame had brought the WQE */
 	u16 head;			/* SRQ: the next entry of its list */
+	bool linked;			/* SRQ: each entry starts with the next one's index */
+	bool cyclic;			/* SRQ: its entries are used in turn */
 	u32 events;			/* CQ: completion events so far */
 	u64 event_mask;			/* EQ */
 	unsigned long give_up;		/* QP: when to stop waiting for its peer */
@@ -95,6 +100,7 @@ struct adapter {
 	struct pci_dev *function;
 	phys_addr_t bar;
 	struct mlx5_init_seg __iomem *segment;
+	void __iomem *memic;		/* Device memory */
 	struct task_struct *thread;
 	unsigned long rung;		/* Command slots that wait for us */
 	u32 beats;
@@ -162,6 +168,7 @@ void fail_qp(struct adapter *a, struct object *qp);
 bool host_io(u64 address, void *data, size_t size, bool write);
 bool buffer_io(struct buffer *buffer, u64 offset, void *data, size_t size, bool write);
 bool key_io(struct adapter *a, u32 key, u64 address, void *data, size_t size, bool write);
+bool key_allows(struct adapter *a, u32 key, struct object *user, enum access access);
 bool set_translations(struct object *mkey, size_t offset, const void *data, size_t size);
 u32 read_record(struct object *object, int which);
 

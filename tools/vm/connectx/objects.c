@@ -161,7 +161,26 @@ static bool make_rmp(struct command *c, struct object *rmp)
 	void *rmpc = MLX5_ADDR_OF(create_rmp_in, c->in, ctx);
 
 	memcpy(rmp->context, rmpc, MLX5_ST_SZ_BYTES(rmpc));
+	rmp->cyclic = MLX5_GET(rmpc, rmpc, wq.wq_type) == MLX5_WQ_TYPE_CYCLIC;
+	rmp->linked = !rmp->cyclic || !MLX5_GET(rmpc, rmpc, basic_cyclic_rcv_wqe);
 	return take_queue(c, rmp, &rmp->receive, MLX5_ADDR_OF(rmpc, rmpc, wq));
+}
+
+static bool make_xrc_srq(struct command *c, struct object *srq)
+{
+	void *context = MLX5_ADDR_OF(create_xrc_srq_in, c->in, xrc_srq_context_entry);
+
+	memcpy(srq->context, context, MLX5_ST_SZ_BYTES(xrc_srqc));
+	srq->user_index = MLX5_GET(xrc_srqc, context, user_index);
+	srq->linked = true;
+	srq->receive.log_size = MLX5_GET(xrc_srqc, context, log_xrc_srq_size);
+	srq->receive.log_stride = MLX5_GET(xrc_srqc, context, log_rq_stride) + 4;
+	srq->record = be64_to_cpup(MLX5_ADDR_OF(xrc_srqc, context, db_record_addr_h));
+	hold(c, srq, OF_PD, PD, MLX5_GET(xrc_srqc, context, pd));
+	hold(c, srq, OF_RECV_CQ, CQ, MLX5_GET(xrc_srqc, context, cqn));
+	return take_pages(c, srq, MLX5_ADDR_OF(create_xrc_srq_in, c->in, pas),
+			  MLX5_GET(xrc_srqc, context, log_page_size),
+			  MLX5_GET(xrc_srqc, context, page_offset));
 }
 
 static bool make_sq(struct command *c, struct object *sq)
@@ -226,7 +245,7 @@ static const struct {
 	[QP]		= { CREATED(QP), 0x100, 0xfffff, make_qp },
 	[DCT]		= { CREATED(DCT), 0x100000, 0x1fffff, make_dct },
 	[RMP]		= { CREATED(RMP), 0x40, 0xfffff, make_rmp },
-	[XRC_SRQ]	= { CREATED(XRC_SRQ), 0x100000, 0x1fffff },
+	[XRC_SRQ]	= { CREATED(XRC_SRQ), 0x100000, 0x1fffff, make_xrc_srq },
 	[MKEY]		= { CREATED(MKEY), 0x1000, 0xffffff, make_mkey },
 	[SQ]		= { CREATED(SQ), 0x200000, 0x2fffff, make_sq },
 	[RQ]		= { CREATED(RQ), 0xc00000, 0xcfffff, make_rq },

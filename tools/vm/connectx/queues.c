@@ -30,17 +30,19 @@ struct message {
 	u32 size;
 	u8 opcode;
 	__be32 immediate;
-	u32 source;	/* A CQE's flags_rqpn */
+	u32 source;		/* A CQE's flags_rqpn */
+	struct object *srq;	/* The SRQ that an XRC sender names */
 };
 
-/* Moves bytes to or from a list of data segments. Returns how many, or -1 for a bad key. */
-static long list_io(struct adapter *a, void *segment, void *end, u8 *data, u32 size, bool write)
+/* Moves bytes to or from the data segments of @queue's WQE. Returns how many; -1 for a bad key. */
+static long list_io(struct adapter *a, struct object *queue, void *segment, void *end, u8 *data,
+		    u32 size, bool write)
 {
 	u32 done = 0;
 
 	while (segment < end && done < size) {
 		struct mlx5_wqe_data_seg *entry = segment;
-		u32 length = be32_to_cpu(entry->byte_count), part;
+		u32 length = be32_to_cpu(entry->byte_count), key = be32_to_cpu(entry->lkey), part;
 
 		if (length & MLX5_INLINE_SEG && !write) {
 			length &= MLX5_WQE_INLINE_SEG_BYTE_COUNT_MASK;
@@ -50,8 +52,9 @@ static long list_io(struct adapter *a, void *segment, void *end, u8 *data, u32 s
 			segment += ALIGN(length + 4, 16);
 		} else {
 			part = min(length & ~MLX5_INLINE_SEG, size - done);
-			if (data && !key_io(a, be32_to_cpu(entry->lkey), be64_to_cpu(entry->addr),
-					    data + done, part, write))
+			if (data && part &&
+			    !(key_allows(a, key, queue, write ? LOCAL_WRITE : LOCAL_READ) &&
+			      key_io(a, key, be64_to_cpu(entry->addr), data + done, part, write)))
 				return -1;
 			segment += sizeof(*entry);
 		}
@@ -60,17 +63,35 @@ static long list_io(struct adapter *a, void *segment, void *end, u8 *data, u32 s
 	return done;
 }
 
-static bool has_receive(struct object *qp)
+/* What a message's receive and its remote key belong to. */
+static struct object *target(struct object *qp, struct message *message)
+{
+	return message->srq ?: qp;
+}
+
+static u16 posted_receives(struct object *qp)
 {
 	struct object *queue = qp->parent[OF_SRQ] ?: qp;
 
-	return queue->receive.log_stride &&
-	       (u16)read_record(queue, MLX5_RCV_DBR) != (u16)queue->receive.next;
+	if (!queue->receive.log_stride)
+		return 0;
+	return read_record(queue, MLX5_RCV_DBR) - queue->receive.next;
+}
+
+static void check_limit(struct adapter *a, struct object *rmp)
+{
+	struct mlx5_eqe eqe = { .type = MLX5_EVENT_TYPE_SRQ_RQ_LIMIT };
+
+	if (posted_receives(rmp) >= MLX5_GET(rmpc, rmp->context, wq.lwm))
+		return;
+	MLX5_SET(rmpc, rmp->context, wq.lwm, 0);
+	eqe.data.qp_srq.qp_srq_n = cpu_to_be32(rmp->id);
+	post_async_event(a, &eqe);
 }
 
 static int receive(struct adapter *a, struct object *qp, struct message *message)
 {
-	struct object *srq = qp->parent[OF_SRQ], *queue = srq ?: qp;
+	struct object *srq = message->srq ?: qp->parent[OF_SRQ], *queue = srq ?: qp;
 	u32 index = srq ? srq->head : qp->receive.next;
 	size_t stride = min_t(size_t, BIT(queue->receive.log_stride), 512);
 	u8 wqe[512] __aligned(8) = {}, *first = wqe, syndrome = 0;
@@ -80,14 +101,16 @@ static int receive(struct adapter *a, struct object *qp, struct message *message
 	queue->receive.next++;
 	if (srq) {
 		struct mlx5_wqe_srq_next_seg *link = (void *)wqe;
-		bool cyclic = MLX5_GET(rmpc, srq->context, wq.wq_type) == MLX5_WQ_TYPE_CYCLIC;
 
-		srq->head = cyclic ? srq->head + 1 : be16_to_cpu(link->next_wqe_index);
-		if (!cyclic || !MLX5_GET(rmpc, srq->context, basic_cyclic_rcv_wqe))
+		srq->head = srq->cyclic ? srq->head + 1 : be16_to_cpu(link->next_wqe_index);
+		if (srq->linked)
 			first += sizeof(*link);
+		if (srq->kind == RMP)
+			check_limit(a, srq);
 	}
 	if (message->opcode != MLX5_CQE_RESP_WR_IMM) {
-		long moved = list_io(a, first, wqe + stride, message->data, message->size, true);
+		long moved = list_io(a, queue, first, wqe + stride, message->data, message->size,
+				     true);
 
 		if (moved != message->size)
 			syndrome = moved < 0 ? MLX5_CQE_SYNDROME_LOCAL_PROT_ERR :
@@ -99,11 +122,12 @@ static int receive(struct adapter *a, struct object *qp, struct message *message
 	cqe.immediate = message->immediate;
 	cqe.flags_rqpn = cpu_to_be32(message->source);
 	cqe.slid = cpu_to_be16(PORT_LID);
-	complete_on(qp->parent[OF_RECV_CQ], qp, &cqe, syndrome);
+	complete_on(target(qp, message)->parent[OF_RECV_CQ], target(qp, message), &cqe, syndrome);
 	if (!syndrome)
 		return DONE;
 	fail_qp(a, qp);
-	return MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR;
+	return syndrome == MLX5_CQE_SYNDROME_LOCAL_PROT_ERR ? MLX5_CQE_SYNDROME_REMOTE_OP_ERR :
+							      MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR;
 }
 
 #define CHANGE(bit, field)								\
@@ -112,7 +136,8 @@ static int receive(struct adapter *a, struct object *qp, struct message *message
 			MLX5_SET(mkc, mkey->context, field, MLX5_GET(mkc, mkc, field));	\
 	} while (0)
 
-static int change_key(struct adapter *a, struct mlx5_wqe_ctrl_seg *control, void *end)
+static int change_key(struct adapter *a, struct object *qp, struct mlx5_wqe_ctrl_seg *control,
+		      void *end)
 {
 	struct object *mkey = find(a, MKEY, be32_to_cpu(control->umr_mkey) >> 8);
 	struct mlx5_wqe_umr_ctrl_seg *umr = (void *)(control + 1);
@@ -131,7 +156,7 @@ static int change_key(struct adapter *a, struct mlx5_wqe_ctrl_seg *control, void
 	} else if (size) {
 		u8 *copy = kvzalloc(size, GFP_KERNEL);
 
-		good = copy && list_io(a, list, end, copy, size, false) >= 0 &&
+		good = copy && list_io(a, qp, list, end, copy, size, false) >= 0 &&
 		       set_translations(mkey, offset, copy, size);
 		kvfree(copy);
 	}
@@ -139,6 +164,10 @@ static int change_key(struct adapter *a, struct mlx5_wqe_ctrl_seg *control, void
 	CHANGE(KEY, mkey_7_0);
 	CHANGE(PAGE_SIZE, log_page_size);
 	CHANGE(LEN, length64);
+	CHANGE(LW, lw);
+	CHANGE(RR, rr);
+	CHANGE(RW, rw);
+	CHANGE(A, a);
 	CHANGE(PD, pd);
 	if (mask & MLX5_MKEY_MASK_PD)
 		set_parent(mkey, OF_PD, find(a, PD, MLX5_GET(mkc, mkc, pd)));
@@ -197,11 +226,16 @@ static bool is_ready(struct object *qp)
 }
 
 /* Steps over a WQE's address, if it has one. */
-static struct object *find_peer(struct adapter *a, struct object *qp, void **segment)
+static struct object *find_peer(struct adapter *a, struct object *qp, void **segment,
+				struct message *message)
 {
 	u32 number = be32_to_cpu(((struct mlx5_av *)*segment)->dqp_dct);
 
 	switch (service(qp)) {
+	case MLX5_QPC_ST_XRC:
+		message->srq = find(a, XRC_SRQ, word(*segment, 0) & 0xffffff);
+		*segment += sizeof(struct mlx5_wqe_xrc_seg);
+		fallthrough;
 	case MLX5_QPC_ST_RC:
 	case MLX5_QPC_ST_UC:
 		return find(a, QP, MLX5_GET(qpc, qp->context, remote_qpn));
@@ -223,7 +257,7 @@ static int send_datagram(struct adapter *a, struct object *qp, struct object *pe
 			 struct mlx5_av *av, struct message *message)
 {
 	/* There is no subnet manager: what is sent to another LID is lost. */
-	if (!is_ready(peer) || !has_receive(peer) ||
+	if (!is_ready(peer) || !posted_receives(peer) ||
 	    (!a->ethernet && be16_to_cpu(av->rlid) != PORT_LID))
 		return DONE;
 	if (service(qp) == MLX5_QPC_ST_QP1 || MLX5_GET(qpc, qp->context, deth_sqpn))
@@ -237,20 +271,33 @@ static int send_datagram(struct adapter *a, struct object *qp, struct object *pe
 	return DONE;
 }
 
-static int run_atomic(struct adapter *a, u8 opcode, struct mlx5_wqe_raddr_seg *remote, void *end)
+static bool remote_io(struct adapter *a, struct object *peer, struct mlx5_wqe_raddr_seg *remote,
+		      struct message *message, bool write)
+{
+	u32 key = be32_to_cpu(remote->rkey);
+
+	return !message->size ||
+	       (key_allows(a, key, target(peer, message), write ? REMOTE_WRITE : REMOTE_READ) &&
+		key_io(a, key, be64_to_cpu(remote->raddr), message->data, message->size, write));
+}
+
+static int run_atomic(struct adapter *a, struct object *qp, struct object *peer, u8 opcode,
+		      struct mlx5_wqe_raddr_seg *remote, void *end)
 {
 	struct mlx5_wqe_atomic_seg *operands = (void *)(remote + 1);
 	u64 address = be64_to_cpu(remote->raddr), old, new = be64_to_cpu(operands->swap_add);
 	u32 key = be32_to_cpu(remote->rkey);
 
-	if (!key_io(a, key, address, &old, sizeof(old), false))
+	if (address % sizeof(old) || (peer->kind == QP && !MLX5_GET(qpc, peer->context, rae)))
+		return MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR;
+	if (!key_allows(a, key, peer, ATOMIC) || !key_io(a, key, address, &old, sizeof(old), false))
 		return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
 	if (opcode == MLX5_OPCODE_ATOMIC_FA)
 		new += old;
 	else if (old != be64_to_cpu(operands->compare))
 		new = old;
 	key_io(a, key, address, &new, sizeof(new), true);
-	if (list_io(a, operands + 1, end, (u8 *)&old, sizeof(old), true) < 0)
+	if (list_io(a, qp, operands + 1, end, (u8 *)&old, sizeof(old), true) < 0)
 		return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
 	return DONE;
 }
@@ -260,12 +307,12 @@ static int transfer(struct adapter *a, struct object *qp, struct mlx5_wqe_ctrl_s
 {
 	struct message message = { .immediate = control->imm, .source = qp->id };
 	u8 opcode = be32_to_cpu(control->opmod_idx_opcode);
-	bool datagram = service(qp) != MLX5_QPC_ST_RC && service(qp) != MLX5_QPC_ST_UC &&
-			service(qp) != MLX5_QPC_ST_DCI;
+	bool datagram = service(qp) == MLX5_QPC_ST_UD || service(qp) == MLX5_QPC_ST_QP1 ||
+			service(qp) == MLX5_QPC_ST_QP0;
 	bool reads = opcode == MLX5_OPCODE_RDMA_READ, consumes = true;
 	struct mlx5_wqe_raddr_seg *remote = NULL;
 	void *segment = control + 1;
-	struct object *peer = find_peer(a, qp, &segment), *mkey;
+	struct object *peer = find_peer(a, qp, &segment, &message), *mkey;
 	int result = DONE;
 	u8 *room;
 
@@ -281,7 +328,7 @@ static int transfer(struct adapter *a, struct object *qp, struct mlx5_wqe_ctrl_s
 		break;
 	case MLX5_OPCODE_ATOMIC_CS:
 	case MLX5_OPCODE_ATOMIC_FA:
-		return run_atomic(a, opcode, segment, end);
+		break;
 	case MLX5_OPCODE_RDMA_READ:
 	case MLX5_OPCODE_RDMA_WRITE:
 		consumes = false;
@@ -299,10 +346,12 @@ static int transfer(struct adapter *a, struct object *qp, struct mlx5_wqe_ctrl_s
 		return time_before(jiffies, qp->give_up) ? AGAIN :
 		       MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
 	}
-	if (!datagram && consumes && !has_receive(peer))
+	if (!datagram && (opcode == MLX5_OPCODE_ATOMIC_CS || opcode == MLX5_OPCODE_ATOMIC_FA))
+		return run_atomic(a, qp, target(peer, &message), opcode, segment, end);
+	if (!datagram && consumes && !posted_receives(target(peer, &message)))
 		return AGAIN;
 
-	*size = message.size = list_io(a, segment, end, NULL, U32_MAX, reads);
+	*size = message.size = list_io(a, qp, segment, end, NULL, U32_MAX, reads);
 	room = *size <= MAX_MESSAGE ? kvzalloc(GRH_SIZE + *size, GFP_KERNEL) : NULL;
 	if (!room)
 		return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
@@ -310,14 +359,13 @@ static int transfer(struct adapter *a, struct object *qp, struct mlx5_wqe_ctrl_s
 	a->packets++;
 	a->bytes += *size;
 
-	if (!reads && list_io(a, segment, end, message.data, *size, false) < 0)
+	if (!reads && list_io(a, qp, segment, end, message.data, *size, false) < 0)
 		result = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
 	else if (datagram)
 		result = send_datagram(a, qp, peer, (void *)(control + 1), &message);
-	else if (remote && !key_io(a, be32_to_cpu(remote->rkey), be64_to_cpu(remote->raddr),
-				   message.data, *size, !reads))
+	else if (remote && !remote_io(a, peer, remote, &message, !reads))
 		result = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
-	else if (reads && list_io(a, segment, end, message.data, *size, true) < 0)
+	else if (reads && list_io(a, qp, segment, end, message.data, *size, true) < 0)
 		result = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
 	else if (consumes) {
 		mkey = find(a, MKEY, be32_to_cpu(control->imm) >> 8);
@@ -354,7 +402,7 @@ static bool run_wqe(struct adapter *a, struct object *qp, u8 *wqe)
 	else if (qp->state == MLX5_QPC_STATE_ERR)
 		result = MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
 	else if (opcode == MLX5_OPCODE_UMR)
-		result = change_key(a, control, wqe + length);
+		result = change_key(a, qp, control, wqe + length);
 	else
 		result = transfer(a, qp, control, wqe + length, &size);
 	if (result == AGAIN)
@@ -388,7 +436,7 @@ static bool flush_receives(struct object *qp)
 {
 	bool worked = false;
 
-	while (!qp->parent[OF_SRQ] && has_receive(qp)) {
+	while (!qp->parent[OF_SRQ] && posted_receives(qp)) {
 		struct mlx5_cqe64 cqe = { .op_own = MLX5_CQE_RESP_ERR << 4 };
 
 		cqe.wqe_counter = cpu_to_be16(qp->receive.next++);
