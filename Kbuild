@@ -41,7 +41,7 @@ include $(src)/include/rdma_dir.mk
 ifneq ($(filter %/Makefile.build,$(MAKEFILE_LIST)),)
 
 features := $(shell sed -n 's/^.ifdef TRY_//p' $(src)/rust/helpers/features.c)
-targets += private_generated.h features_generated.h $(features:%=%_generated.h)
+targets += private_generated.h usable_generated.h features_generated.h $(features:%=%_generated.h)
 
 quiet_cmd_private = GEN     $@
       cmd_private = $(CONFIG_SHELL) $< '$(RDMA_DIR)' > $@
@@ -50,12 +50,23 @@ $(obj)/private_generated.h: $(src)/scripts/private-types \
 		$(wildcard $(RDMA_DIR)/drivers/infiniband/core/cache.c) FORCE
 	$(call if_changed,private)
 
+try-compile = $(CC) $(filter-out -Wp$(comma)%,$(c_flags)) -fsyntax-only $<
+
+# Headers that do not compile at all must stop the build here. Otherwise every feature would
+# count as absent, and would still do so after the headers had been mended.
+quiet_cmd_usable = TRY     the RDMA headers
+      cmd_usable = $(try-compile) -include rdma/ib_verbs.h; touch $@
+
+$(obj)/usable_generated.h: $(src)/rust/helpers/features.c $(obj)/private_generated.h \
+		$(objtree)/include/generated/autoconf.h $(RDMA_DIR:%=%/Module.symvers) FORCE
+	$(call if_changed,usable)
+
 quiet_cmd_feature = TRY     $*
-      cmd_feature = if $(CC) $(filter-out -Wp$(comma)%,$(c_flags)) -DTRY_$* -fsyntax-only $< \
-	2>/dev/null; then echo '$(pound)define HAVE_$*'; fi > $@
+      cmd_feature = if $(try-compile) -DTRY_$* 2>/dev/null; then \
+	echo '$(pound)define HAVE_$*'; fi > $@
 
 $(features:%=$(obj)/%_generated.h): $(obj)/%_generated.h: $(src)/rust/helpers/features.c \
-		$(obj)/private_generated.h $(objtree)/include/generated/autoconf.h FORCE
+		$(obj)/usable_generated.h FORCE
 	$(call if_changed,feature)
 
 quiet_cmd_features = GEN     $@

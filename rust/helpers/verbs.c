@@ -10,6 +10,12 @@
 
 #include "glue.h"
 
+/*
+ * We never call this function. Its CRC covers struct ib_device and all that leads from there, so
+ * importing it makes the kernel refuse a module that was built for another RDMA stack.
+ */
+static typeof(ib_device_put) *const for_the_crc __used = ib_device_put;
+
 /* Every device that is in sysfs is on this set's list. */
 static struct kset *all_devices(void)
 {
