@@ -8,6 +8,7 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/mlx5-abi.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/rdma_cm.h>
 #include <rdma/uverbs_std_types.h>
 

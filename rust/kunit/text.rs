@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Masks, escapes and history.
+//! Symbols, masks, escapes and history.
 
 use super::rig::Rig;
 use crate::{
@@ -11,10 +11,13 @@ use crate::{
         Mask,
         MaskError, //
     },
-    os::platform::{
-        Buffer,
-        Os,
-        Platform, //
+    os::{
+        kernel::parse_symbol,
+        platform::{
+            Buffer,
+            Os,
+            Platform, //
+        }, //
     }, //
 };
 use core::fmt::Display;
@@ -27,6 +30,12 @@ fn reads(value: impl Display, text: &str) -> bool {
 #[kunit_tests(rdma_reftrace_text)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_has_its_name_although_an_old_kernel_gives_it_a_negative_size() {
+        let symbol = parse_symbol("uar_type+0x0/0xfffffffffffe37c0 [mlx5_ib]");
+        assert!(symbol.is_some_and(|symbol| symbol.function == b"uar_type"));
+    }
 
     #[test]
     fn a_mask_reads_back_in_one_spelling() {

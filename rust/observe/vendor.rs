@@ -76,6 +76,8 @@ fn type_name(call: &Call<'_>, device: &Device, id: u32) -> Name {
         .rposition(|word| word == BEFORE_NAME);
     match mark.and_then(|start| text.get(start..)?.strip_prefix(BEFORE_NAME)) {
         Some(name) => recorder.name(name),
+        // Every program on mlx5 leaves some, so the gate must know them on any kernel.
+        None if device.is_uar_type(id) => recorder.name(b"uar"),
         None => recorder.name(Buffer::format(&mut [0; 16], format_args!("{id:#x}")).bytes()),
     }
 }

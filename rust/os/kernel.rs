@@ -215,14 +215,15 @@ impl From<bindings::rr_stamp> for Stamp {
 }
 
 /// Reads `function+0xoffset/0xsize [module]`. An address with no symbol has another form.
-fn parse_symbol(text: &str) -> Option<Symbol<'_>> {
+pub(crate) fn parse_symbol(text: &str) -> Option<Symbol<'_>> {
     let (place, module) = text.split_once(" [").unwrap_or((text, ""));
     let (function, numbers) = place.rsplit_once("+0x")?;
     let (offset, size) = numbers.split_once("/0x")?;
     Some(Symbol {
         function: function.as_bytes(),
         offset: u32::from_str_radix(offset, 16).ok()?,
-        size: u32::from_str_radix(size, 16).ok()?,
+        // Before Linux 6.4, a module's variable ends where the code does, so its size is negative.
+        size: u32::from_str_radix(size, 16).unwrap_or(u32::MAX),
         module: module.trim_end_matches(']').as_bytes(),
     })
 }

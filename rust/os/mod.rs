@@ -13,7 +13,7 @@ pub(crate) mod debugfs;
 pub(crate) mod error;
 pub(crate) mod global;
 pub(crate) mod hook;
-mod kernel;
+pub(crate) mod kernel;
 pub(crate) mod keys;
 pub(crate) mod log;
 pub(crate) mod memory;

@@ -50,6 +50,15 @@ impl Device {
     pub(crate) fn declaration_of(&self, id: u32) -> Option<usize> {
         find_type(read!(self, device_definitions), id, DEPTH)
     }
+
+    fn is_mlx5(&self) -> bool {
+        read!(self, device_driver_id) == layout().driver_mlx5
+    }
+
+    /// Whether the type with this number is mlx5's page of doorbells.
+    pub(crate) fn is_uar_type(&self, id: u32) -> bool {
+        self.is_mlx5() && id == layout().mlx5_type_uar
+    }
 }
 
 impl Qp {
@@ -57,9 +66,9 @@ impl Qp {
     /// that number out of the QP, so it is read from the answer to the process, which `udata` leads to.
     pub(crate) fn dct_number(&self, udata: usize) -> Option<u32> {
         let (layout, device) = (layout(), self.device()?);
-        let is_dct = read!(device, device_driver_id) == layout.driver_mlx5
-            && read!(self, qp_type) == layout.qp_of_driver
-            && self.resource()?.is_hidden();
+        // The driver's other type of QP, a DC initiator, has its number in the usual place.
+        let is_dct =
+            device.is_mlx5() && read!(self, qp_type) == layout.qp_of_driver && self.number() == 0;
         let response = is_dct.then(|| peek!(udata, udata_response))??;
         peek_user(layout.response_dct_number.place(response))
     }
