@@ -11,6 +11,10 @@ MAKEOVERRIDES := $(filter-out O=%,$(MAKEOVERRIDES))
 unexport O
 MAKEFLAGS += --no-print-directory
 
+ifeq ($(origin RDMA_DIR)$(filter-out modules,$(MAKECMDGOALS)),undefined)
+RDMA_DIR := $(shell scripts/find-stack '$(KERNEL_RELEASE)')
+endif
+
 # Kbuild runs in the kernel's tree, so it needs a whole path.
 ifneq ($(RDMA_DIR),)
 override RDMA_DIR := $(abspath $(RDMA_DIR))
@@ -68,7 +72,7 @@ help:
 	@echo 'bench-tool       time the tool on a large snapshot'
 	@echo
 	@echo 'KDIR is the kernel build tree and O the output folder.'
-	@echo 'RDMA_DIR is an RDMA stack that replaces the one in the kernel.'
+	@echo 'RDMA_DIR is an RDMA stack that replaces the one in the kernel; by default, the one that the kernel loads.'
 	@echo 'PREFIX (/usr/local) and DESTDIR say where to install.'
 	@echo 'LLVM, ARCH, CROSS_COMPILE, V, W and INSTALL_MOD_PATH go to Kbuild.'
 

@@ -15,6 +15,10 @@ release := $(shell cut -sd'"' -f2 '$(KDIR)/include/generated/utsrelease.h')
 symvers := $(firstword $(wildcard /lib/modules/$(release)/*/rdma_reftrace.symvers \
 	/var/lib/dkms/rdma-reftrace/kernel-$(release)-*/module/Module.symvers))
 
+ifeq ($(origin RDMA_DIR),undefined)
+export RDMA_DIR := $(shell scripts/find-stack '$(release)')
+endif
+
 .PHONY: modules clean
 
 modules clean:

@@ -6,8 +6,6 @@
 %global __os_install_post %{nil}
 %global debug_package %{nil}
 %global _build_id_links none
-# Enterprise Linux 8 can unpack this.
-%global _binary_payload w6.xzdio
 
 Name: rdma-reftrace
 Version: %{project_version}
@@ -44,13 +42,19 @@ Nothing loads the module until you ask.
 %{project_make} tool
 
 %install
-%{project_make} DESTDIR=%{buildroot} tool_install api_install dkms_install
+%{project_make} DESTDIR=%{buildroot} tool_install api_install dkms_install dracut_install
 strip %{buildroot}/usr/bin/rdma-reftrace
 install -D -m 644 %{project}/tools/packaging/modprobe.conf %{buildroot}/etc/modprobe.d/rdma-reftrace.conf
 install -D -m 644 -t %{buildroot}/usr/share/doc/rdma-reftrace %{project}/Documentation/*.rst
 
 %pre
 %{save_snapshot}
+
+%post
+/usr/share/rdma-reftrace/openibd-hook link || :
+
+%preun
+[ "$1" != 0 ] || /usr/share/rdma-reftrace/openibd-hook unlink || :
 
 %pre dkms
 %{save_snapshot}
@@ -69,6 +73,7 @@ dkms remove -m rdma-reftrace -v %{version} --all --rpm_safe_upgrade || :
 %files
 /usr/bin/rdma-reftrace
 /usr/lib/systemd/system/rdma-reftrace-*
+/usr/lib/udev/rules.d/90-rdma-reftrace.rules
 /usr/share/bash-completion/completions/rdma-reftrace
 /usr/share/fish/vendor_completions.d/rdma-reftrace.fish
 /usr/share/zsh/site-functions/_rdma-reftrace
@@ -78,4 +83,5 @@ dkms remove -m rdma-reftrace -v %{version} --all --rpm_safe_upgrade || :
 
 %files dkms
 /usr/src/rdma-reftrace-%{version}
+/usr/lib/dracut/modules.d/90rdma-reftrace
 %config(noreplace) /etc/modprobe.d/rdma-reftrace.conf

@@ -44,6 +44,7 @@ tool_install:
 	$(CLI) completions fish >$(CLI_SHARE)/fish/vendor_completions.d/rdma-reftrace.fish
 	install -m 644 -t $(DESTDIR)$(PREFIX)/lib/systemd/system \
 		$(addprefix $(CLI_DIR)/fleet/rdma-reftrace-,agent.service metrics.service metrics.timer)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/udev/rules.d $(CLI_DIR)/fleet/90-rdma-reftrace.rules
 	install -D -m 644 -t $(CLI_SHARE)/rdma-reftrace $(CLI_DIR)/fleet/alerts.yml
 
 bench-tool:

@@ -4,7 +4,8 @@
 //!
 //! A file's name is its time, its series and its occasion, as in
 //! `20270102T110000Z-5f3a9c01-finding.snap`. A series is one load of the module. The packages save
-//! `20270102T110000Z-package-upgrade.snap`. Files with other names are left alone.
+//! `20270102T110000Z-package-upgrade.snap`, and the hook for openibd `…-openibd-stop.snap`.
+//! Files with other names are left alone.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};

@@ -146,6 +146,25 @@ def test_the_packages_save_a_snapshot_before_an_upgrade_and_keep_few(rig):
     assert rig.tool(f"findings --from {newest['path']}").returncode == 1
 
 
+def test_openibd_can_unload_the_core_and_the_evidence_and_the_settings_outlast_that(rig):
+    rig.sh(f"mount -t tmpfs none {SAVED.rpartition('/')[0]}")
+    rig.afterwards(f"umount -l {SAVED.rpartition('/')[0]}")
+    rig.sh(f"mkdir /tmp/hooks; cd /tmp/hooks; ln -s {PROJECT}/tools/packaging/openibd-hook hook")
+    rig.sh("cd /tmp/hooks; ln -s hook pre-stop-hook.sh; ln -s hook post-start-hook.sh")
+    rig.record("max_findings=64")
+    rig.guest.set_parameter("debug_mask", "pd,mr")
+    settings = one(rig.guest.read("status"), "settings").fields
+    rig.sh("! leaky mr; /tmp/hooks/pre-stop-hook.sh")
+    assert "rdma_reftrace" not in rig.sh("ls /sys/module/ib_core/holders").stdout
+    rig.sh("/tmp/hooks/post-start-hook.sh")
+    assert one(rig.guest.read("status"), "settings").fields == settings
+    [snapshot] = saved(rig)
+    assert rig.tool(f"findings --from {snapshot['path']}").returncode == 1
+    # A module that was not loaded before the restart is not loaded by it.
+    rig.sh("rmmod rdma_reftrace; /tmp/hooks/pre-stop-hook.sh; /tmp/hooks/post-start-hook.sh")
+    assert "rdma_reftrace" not in rig.sh("cat /proc/modules").stdout
+
+
 def test_unloading_logs_the_open_findings(rig):
     rig.record()
     rig.sh("! leaky qp")

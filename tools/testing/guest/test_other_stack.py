@@ -20,12 +20,47 @@ pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", [KERNEL], indir
 
 # Enterprise kernels hide a new field from the symbols' CRCs in this way.
 HIDDEN = r"\n#ifndef __GENKSYMS__\n\tlong added[3];\n#endif"
+# What MLNX_OFED and DOCA have: a header that comes first and says that the stack is built in, a
+# kernel header that is wrapped in C, and memory that a GPU's driver supplies. Here any address
+# that the host cannot pin is taken for a GPU's.
+AS_A_VENDOR_HAS_IT = r"""
+    mkdir include/linux
+    cat >include/linux/compat-2.6.h <<END
+#define CONFIG_INFINIBAND 1
+#define CONFIG_INFINIBAND_USER_ACCESS 1
+#include <linux/module.h>
+END
+    printf '#include_next <linux/linkage.h>\nstruct only_for_c;\n' >include/linux/linkage.h
+    arguments='struct ib_device *device, unsigned long addr, size_t size, int access'
+    peer="struct ib_umem *ib_umem_get_peer($arguments, unsigned long flags)"
+    sed -i "s/u32 is_odp : 1;/& u32 is_peer : 1;/; \$i $peer;" include/rdma/ib_umem.h
+    sed -i '/^EXPORT_SYMBOL(ib_umem_get)/d
+        s/^struct ib_umem \*ib_umem_get(/static noinline struct ib_umem *pin(/
+        s/^\tif (umem->is_dmabuf)/\tif (umem->is_peer) return kfree(umem);\n&/
+        ' drivers/infiniband/core/umem.c
+    cat >>drivers/infiniband/core/umem.c <<END
+struct ib_umem *ib_umem_get($arguments) { return pin(device, addr, size, access); }
+EXPORT_SYMBOL(ib_umem_get);
+$peer
+{
+    struct ib_umem *umem = pin(device, addr, size, access);
+
+    if (IS_ERR(umem)) {
+        umem = kzalloc(sizeof(*umem), GFP_KERNEL | __GFP_NOFAIL);
+        *umem = (struct ib_umem){ .ibdev = device, .length = size, .is_peer = 1 };
+    }
+    return umem;
+}
+EXPORT_SYMBOL(ib_umem_get_peer);
+END
+"""
 EDITS = {
     "private": f"""
         sed -i '/^struct ib_gid_table_entry {{/{{n;s/$/{HIDDEN}/}}' drivers/infiniband/core/cache.c
         sed -i '/^struct rdma_id_private {{/{{n;s/$/{HIDDEN}/}}' drivers/infiniband/core/cma_priv.h
     """,
-    "public": r"sed -i 's/^struct ib_\(pd\|qp\|gid_attr\) {/&\n\tlong added[3];/' include/rdma/*.h",
+    "public": r"sed -i 's/^struct ib_\(pd\|qp\|gid_attr\) {/&\n\tlong added[3];/' include/rdma/*.h"
+    + AS_A_VENDOR_HAS_IT,
 }
 BUILD_STACK = r"""
     cd "$1"
@@ -45,7 +80,8 @@ BUILD_STACK = r"""
         KCFLAGS='-O1 -g0 -fno-inline-functions-called-once'
 """
 BUILD_OURS = """
-    make -C "${REFTRACE_OUT%/*}/source" -j"$(nproc)" O="$1" RDMA_DIR="$2" guest-test-modules
+    make -C "${REFTRACE_OUT%/*}/source" -j"$(nproc)" O="$1" RDMA_DIR="$2" KCFLAGS=-Werror \
+        guest-test-modules
 """
 LOAD_STACK = """
     rdma link del rxe0 || true
@@ -82,6 +118,7 @@ def guest(request, change, tmp_path_factory):
     with closing(Guest(request.param, tmp_path_factory.mktemp("guest"))) as running:
         running.sh(LOAD_STACK.format(inner(stack(change))))
         running.modules = inner(output) / "stage/modules"
+        running.stack = inner(stack(change))
         yield running
 
 
@@ -112,6 +149,25 @@ def test_a_build_for_the_stack_finds_the_planted_faults(rig):
     assert {line["blame"] for line in findings} == {"faulty_ulp"}
     assert {line.words[3] for line in findings} >= {"cm", "qp"}
     assert "request_start" in [line.function for line in rig.guest.read("holders")]
+
+
+def test_a_gpus_memory_is_not_the_hosts(rig):
+    rig.sh(f"insmod {rig.guest.modules}/rdma_reftrace.ko")
+    rig.afterwards("rmmod rdma_reftrace")
+    rig.sh(f"insmod {rig.guest.modules}/fake_hca.ko gpu_memory=1")
+    rig.afterwards("rmmod fake_hca")
+    rig.dev = "fake0"
+    rig.hold("fake_user $(uverbs_node) memory 1")
+    assert [line["pinned"] for line in rig.objects("mr")] == [str(2**20), "0"]
+
+
+def test_the_hooks_of_a_module_that_is_not_loaded_wait_for_it(rig):
+    rig.sh("rmmod rdma_ucm")
+    rig.afterwards(f"insmod {rig.guest.stack}/drivers/infiniband/core/rdma_ucm.ko")
+    rig.sh(f"insmod {rig.guest.modules}/rdma_reftrace.ko")
+    rig.afterwards("rmmod rdma_reftrace")
+    hooks = select(rig.guest.read("status"), "hook", module="rdma_ucm")
+    assert {line["state"] for line in hooks} == {"waiting"}
 
 
 @pytest.mark.parametrize("is_first", [True, False], ids=["before-the-device", "after-it"])

@@ -69,9 +69,11 @@ def test_a_kernel_that_will_not_do_is_skipped(root):
 
 def test_dkms_finds_a_vendors_stack(root):
     command = root.sh("""
-        trap 'rm -r /usr/src/ofa_kernel' EXIT
+        trap 'rm -r /usr/src/ofa_kernel /lib/modules/$RELEASE/updates/vendor; depmod $RELEASE' EXIT
         install -D /dev/null /usr/src/ofa_kernel/x86_64/$RELEASE/Module.symvers
-        arch=x86_64 kernelver=$RELEASE
+        install -D -t /lib/modules/$RELEASE/updates/vendor $(modinfo -k $RELEASE -n ib_core)
+        depmod $RELEASE
+        arch=x86_64 kernelver=$RELEASE source_tree=/usr/src
         . /usr/src/rdma-reftrace-*/dkms.conf
         echo "${MAKE[0]}"
     """)
@@ -101,6 +103,54 @@ def test_purging_leaves_nothing(root):
     assert [name for name in root.files() ^ root.before if not name.startswith(theirs)] == []
     assert "reftrace" not in root.initramfs()
     assert "reftrace" not in root.sh("cat /lib/modules/$RELEASE/modules.dep")
+
+
+@pytest.fixture(scope="module")
+def debian_13():
+    with clean_root("trixie") as root:
+        shutil.copytree(packages("deb"), root.path / "root/dist")
+        root.install("dpkg --install dist/*.deb")
+        yield root
+
+
+def test_the_agent_starts_whenever_the_module_does_and_outlasts_a_restart_of_openibd(debian_13):
+    debian_13.sh("systemctl enable rdma-reftrace-agent")
+    states = debian_13.run_under_systemd("""
+        state() {
+            for _ in $(seq 100); do
+                systemctl -q is-active rdma-reftrace-agent && break
+                sleep 0.2
+            done
+            systemctl is-active rdma-reftrace-agent
+        }
+        systemctl is-active rdma-reftrace-agent
+        modprobe rdma_reftrace
+        state
+        /etc/infiniband/pre-stop-hook.sh >&2
+        rmmod ib_core && echo unloaded
+        /etc/infiniband/post-start-hook.sh
+        state
+        rdma-reftrace saved | grep -c openibd
+    """)
+    assert states.split() == ["inactive", "active", "unloaded", "active", "1"]
+
+
+def test_dracut_takes_the_module_in_only_when_asked(debian_13):
+    debian_13.install("apt-get update; apt-get install -y --no-install-recommends dracut-core")
+    listing = """
+        dracut --force --no-hostonly --no-compress --modules 'base rdma-reftrace' image $RELEASE
+        lsinitrd image; lsinitrd image etc/cmdline.d/90-rdma-reftrace.conf
+    """
+    assert "rdma_reftrace" not in debian_13.sh(f"({listing}) 2>/dev/null || true")
+    debian_13.sh("sed -i 's/^#softdep/softdep/' /etc/modprobe.d/rdma-reftrace.conf")
+    files = debian_13.sh(listing)
+    for text in (
+        "rdma_reftrace.ko",
+        "ib_core.ko",
+        "rdma-reftrace.conf",
+        "rd.driver.pre=rdma_reftrace",
+    ):
+        assert text in files
 
 
 @pytest.fixture(scope="module")
@@ -163,15 +213,16 @@ def test_the_rpms_have_what_the_debs_have():
         mkdir rpm
         for package in "$1"/*.rpm; do rpm2cpio "$package" | cpio -idm --quiet -D rpm; done
         for package in "$2"/*.deb; do dpkg-deb --extract "$package" deb; done
-        for part in usr/src usr/share/rdma-reftrace etc/modprobe.d; do
+        for part in usr/src usr/share/rdma-reftrace usr/lib/dracut usr/lib/udev etc/modprobe.d; do
             diff -r deb/$part rpm/$part
         done
         rpm/usr/bin/rdma-reftrace --version
         query="rpm --dbpath /tmp/db --query --package $(echo "$1"/*dkms*.rpm)"
         $query --requires --configfiles
         $query --queryformat '%{PREIN}\n%{POSTTRANS}\n%{PREUN}\n' | tee scripts
+        rpm --dbpath /tmp/db --query --scripts --package "$1"/*x86_64.rpm | grep 'openibd-hook link'
         grep -F +%Y%m%dT%H%M%SZ scripts
-        for package in "$2"/*.deb; do dpkg-deb --info "$package" preinst | grep upgrade.snap; done
+        for deb in "$2"/*.deb; do dpkg-deb --info "$deb" preinst | grep package-upgrade; done
         shellcheck --shell=sh scripts
     """
     output = in_build_root(

@@ -33,6 +33,17 @@ def test_objects_beyond_max_objects_are_counted_and_bring_no_finding(rig):
     assert rig.findings() == []
 
 
+def test_the_files_have_the_mode_that_lockdown_asks_for_and_only_root_reaches_them(rig):
+    """Under Secure Boot, Enterprise Linux opens a debugfs file only if its mode is exactly 0444."""
+    rig.record()
+    assert set(rig.sh(f"find {DEBUGFS} -type f -printf '%m\\n'").stdout.split()) == {"444"}
+    rig.afterwards("chmod 700 /sys/kernel/debug")
+    rig.sh("chmod 755 /sys/kernel/debug")
+    for name in ("status", "history/all"):
+        refusal = rig.sh(f"{NOBODY} cat {DEBUGFS}/{name}", check=False).stderr
+        assert "Permission denied" in refusal
+
+
 def test_an_unprivileged_user_reads_nothing_and_pushes_nothing_out(rig):
     rig.add_fake()
     rig.record()

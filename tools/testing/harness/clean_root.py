@@ -64,6 +64,14 @@ sync
 echo c >/proc/sysrq-trigger
 """
 
+# It runs once the system is up, and then crashes the kernel, which ends the boot.
+JOB_UNIT = """
+[Unit]
+After=multi-user.target
+[Service]
+ExecStart=bash -c 'bash /root/job >/root/job.out 2>/root/job.err; sync; echo c >/proc/sysrq-trigger'
+"""
+
 
 @cache
 def packages(kind: str, *, released: bool = False) -> Path:
@@ -141,7 +149,7 @@ class CleanRoot:
         (home / "out").mkdir()
         (home / "init").write_text(INIT % PATH)
         (home / "init").chmod(0o755)
-        self._boot(parameters)
+        self._boot(f"init=/root/init {parameters}")
 
         console = (home / "console").read_text(errors="replace")
         files = {it.name: it.read_text() for it in (home / "out").iterdir()}
@@ -152,9 +160,20 @@ class CleanRoot:
         one(parse(files["findings"]), "busy", "pd", blame="leaky")
         return files
 
+    def run_under_systemd(self, script: str) -> str:
+        """Boots as a real host does, with systemd and udev, and returns what `script` prints."""
+        (self.path / "root/job").write_text(script)
+        (self.path / "etc/systemd/system/job.service").write_text(JOB_UNIT)
+        self.sh("systemctl add-wants multi-user.target job.service; update-initramfs -u")
+        self._boot(
+            "init=/usr/lib/systemd/systemd systemd.unit=multi-user.target systemd.firstboot=0"
+        )
+        print((self.path / "root/job.err").read_text())
+        return (self.path / "root/job.out").read_text()
+
     def _boot(self, parameters: str) -> None:
         top = inner(self.path)
-        words = "console=ttyS0 quiet panic=-1 oops=panic no_timer_check rw init=/root/init"
+        words = "console=ttyS0 quiet panic=-1 oops=panic no_timer_check rw"
         words += " root=root rootfstype=9p rootflags=trans=virtio,cache=loose,msize=512000"
         command = [
             *("timeout", "900", "qemu-system-x86_64", "-nodefaults", "-nic", "none", "-no-reboot"),

@@ -77,6 +77,17 @@ def test_a_kernel_that_lacks_an_option(kdir, option, reason):
     assert reason in sentence
 
 
+@pytest.mark.parametrize(
+    ("release", "status"),
+    [("4.18.0-553.el8_10.x86_64", 77), ("5.4.0-200", 77), ("5.10.0-9", 0), ("5.14.0-427.el9", 0)],
+)
+def test_a_kernel_that_is_too_old_whatever_its_rdma_core(kdir, release, status):
+    (kdir / "include/generated/utsrelease.h").write_text(f'#define UTS_RELEASE "{release}"\n')
+    found, sentence = check_kernel(kdir)
+    assert found == status
+    assert (f"it is Linux {release.partition('-')[0]}," in sentence) == (status == 77)
+
+
 def test_the_recorder_needs_no_rust_but_a_rust_driver_does(kdir):
     assert check_kernel(without(kdir, "RUST")) == (0, "")
     assert_refused(rust_kdir(kdir), 77, "without CONFIG_RUST,", "backports")
