@@ -10,7 +10,7 @@
  *   cm_connect  connects two CM ids with QPs, and takes them down again
  *   disk_read   reads 4 KiB from DISK, past the page cache
  *
- * Each sleeps for what it awaits, so that no time goes in polling.
+ * RDMA_DEV and ADDRESS pick the device. Each sleeps for what it awaits, so that no time goes in polling.
  */
 
 #define _GNU_SOURCE
@@ -129,7 +129,7 @@ static void start_listening(void)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET };
 
-	inet_pton(AF_INET, "192.0.2.1", &address.sin_addr);
+	inet_pton(AF_INET, getenv("ADDRESS") ?: "192.0.2.1", &address.sin_addr);
 	events = need(rdma_create_event_channel(), "event channel");
 	check(rdma_create_id(events, &listener, NULL, RDMA_PS_TCP) ?:
 	      rdma_bind_addr(listener, (struct sockaddr *)&address) ?: rdma_listen(listener, 1),

@@ -27,6 +27,7 @@ BOOTS = {
         *("mr_churn", "reading", "latency", "refusals", "bpftrace", "crowd"),
         *("cm_connect", "nvme_read"),
     ),
+    ("--icount", "--adapter", "mlx5"): ("mlx5",),
     (): ("memory", "agent_memory"),
 }
 GROUPS = [*(group for groups in BOOTS.values() for group in groups), "native"]

@@ -17,6 +17,7 @@ GROUPS = {
     "pingpong": workloads.pingpong,
     "cm_connect": workloads.cm_connect,
     "nvme_read": workloads.nvme_read,
+    "mlx5": workloads.mlx5,
     "mr_churn": agent.mr_churn,
     "reading": readers.reading,
     "latency": readers.latency,

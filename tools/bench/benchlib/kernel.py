@@ -28,8 +28,8 @@ def run(*command: str | Path) -> str:
 
 
 def shell(script: str) -> str:
-    """Runs a script that can use the tests' workloads, on the guest's own device."""
-    rig = "RDMA_DEV=rxe0 PEER_DEV=rxe0 NETDEV=d0 ADDRESS=192.0.2.1"
+    """Runs a script that can use the tests' workloads, on $RDMA_DEV or else on rxe0."""
+    rig = ": ${RDMA_DEV:=rxe0} ${PEER_DEV:=$RDMA_DEV} ${NETDEV:=d0} ${ADDRESS:=192.0.2.1}"
     return run("bash", "-ec", f"{rig}; . {WORKLOADS}; {script}")
 
 

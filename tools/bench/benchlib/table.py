@@ -57,6 +57,11 @@ TARGETS = (
     Target("CM connect, likewise", slowdown("cm_connect"), fixed(1.08)),
     Target("NVMe-oF read, likewise", slowdown("nvme_read"), fixed(1.08)),
     Target("round trip, likewise", slowdown("pingpong"), fixed(1.07)),
+    Target("mlx5: QP churn, likewise", slowdown("qp_churn_mlx5"), fixed(1.08)),
+    Target("mlx5: MR churn, likewise", slowdown("mr_churn_mlx5"), fixed(1.08)),
+    Target("mlx5: CM connect, likewise", slowdown("cm_connect_mlx5"), fixed(1.08)),
+    Target("mlx5: NVMe-oF read, likewise", slowdown("nvme_read_mlx5"), fixed(1.08)),
+    Target("mlx5: round trip, likewise", slowdown("pingpong_mlx5"), fixed(1.07)),
     Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), fixed(1.005)),
     Target("MR churn, agent: at most perf", one("mr_churn_agent"), one("mr_churn_perf")),
     Target(

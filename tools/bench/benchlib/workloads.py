@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""In the guest: real work on Soft-RoCE, with and without the recorder."""
+"""In the guest: real work on Soft-RoCE and on mlx5, with and without the recorder."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
 from . import Figures, expect, profile
-from .kernel import BUILT, events, recorder, run, settings, shell, status
+from .kernel import BUILT, events, recorder, run, settings, shell, status, write
 
 BATCHES = 5
 COUNT = 200
@@ -53,3 +55,17 @@ def nvme_read() -> Figures:
         yield from compare("nvme_read", lambda: cost("disk_read", disk), 0)
     finally:
         shell("nvme_disconnect; nvme_unserve")
+
+
+def mlx5() -> Figures:
+    """The same work on mlx5_1. It needs a guest of its own, since it changes the environment."""
+    os.environ.update(RDMA_DEV="mlx5_1", NETDEV="eth0", ADDRESS="198.51.100.1")
+    # Time counts instructions here, so the model must not sleep between looks at its queues.
+    write(Path("/sys/module/fake_connectx/parameters/busy"), 1)
+    mr_churn = compare("mr_churn", lambda: cost("mr_churn"), 0)
+    # The first MR makes a QP in the driver.
+    cost("mr_churn", count=1)
+    for figures in (mr_churn, qp_churn(), pingpong(), cm_connect(), nvme_read()):
+        for key, value in figures:
+            work, _, setting = key.rpartition("_")
+            yield f"{work}_mlx5_{setting}", value
