@@ -19,7 +19,7 @@ ready-%:
 	@tools/vm/run --kernel $* -- true </dev/null
 
 demo:
-	@REFTRACE_VM_SMALL=1 tools/vm/run --kernel 6.12 -- tools/testing/demo </dev/null
+	@REFTRACE_VM_SMALL=1 tools/vm/run --kernel 6.12 --adapter mlx5 -- tools/testing/demo </dev/null
 
 # The guests' files come first, so that a long set-up shows its progress.
 test:

@@ -23,7 +23,7 @@ Crowd = Callable[[Rig], AbstractContextManager[object]]
 
 LEAKS = ("leak_pd", "leak_cq", "leak_qp", "leak_srq", "leak_mr", "leak_ah")
 REFERENCES = ("cancel_request", "copy_route")
-ON_FAKE = ("busy_cq", "busy_cq_by_wq", "busy_srq", "busy_xrcd", "free_pd_in_use")
+ON_FAKE = ("busy_cq", "busy_srq", "busy_xrcd", "free_pd_in_use")
 
 # Each of these scenarios hangs, and this is where its task then sleeps.
 HANGS = {
@@ -107,10 +107,13 @@ def at_destroy(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
     """A kernel client's wrong destroys, and its leaks of the kinds that only fake_hca has."""
     rig.add_fake()
     rig.load_faults(fixed=fixed)
-    rig.run("leak_xrcd", "leak_wq", "leak_special_qps", "cancel_request")
+    rig.run("leak_xrcd", "cancel_request")
     with crowd(rig):
         rig.run(*ON_FAKE, "miscount_pd", "miscount_cq", "keep_borrowed_mr", "free_without_share")
-        rig.kill(rig.hold(f"leaky_wq $(uverbs_node) {'--fixed' * fixed}"))
+        # mlx5 gives WQs only to libmlx5, and has its special QPs already.
+        if not rig.is_portable:
+            rig.run("leak_wq", "leak_special_qps", "busy_cq_by_wq")
+            rig.kill(rig.hold(f"leaky_wq $(uverbs_node) {'--fixed' * fixed}"))
     rig.remove_device()
     rig.sh("rmmod faulty_ulp")
 
@@ -194,11 +197,14 @@ def hung_netdev(fault: str) -> Callable[..., None]:
         rig.add_link()
         rig.load_faults(fixed=fixed)
         rig.run(fault if rig.guest.has(GET_NETDEV) else "pin_netdev")
-        # Until the RDMA device has gone, that holds the netdev too.
         with crowd(rig):
-            rig.remove_device()
-            await_removal(rig)
-            hang(rig, f"ip link del {rig.netdev}", "msleep", fixed=fixed)
+            # Until the RDMA device has gone, that holds the netdev too. mlx5 removes both at once.
+            command = rig.removal
+            if not rig.mlx5:
+                rig.remove_device()
+                await_removal(rig)
+                command = f"ip link del {rig.netdev}"
+            hang(rig, command, "msleep", fixed=fixed)
         rig.sh("rmmod faulty_ulp")
 
     return plant
@@ -226,7 +232,7 @@ def hung_destroys(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
     rig.add_link()
     with crowd(rig):
         for scenario, sleeps_in in HANGS.items():
-            if scenario != "hang_rxe" or rig.guest.has(RXE_POOLS):
+            if scenario != "hang_rxe" or (rig.guest.has(RXE_POOLS) and not rig.is_portable):
                 rig.load_faults(fixed=fixed)
                 hang(rig, rig.scenario(scenario), sleeps_in, fixed=fixed)
                 rig.sh("rmmod faulty_ulp")

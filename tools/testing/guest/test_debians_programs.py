@@ -26,27 +26,12 @@ if sys.argv[1:]:
     os._exit(0)
 """
 
-FABRIC = """
-    pingpong="nice fi_pingpong -p verbs -e msg -d $RDMA_DEV -I 5 -S 64"
-    $pingpong &
-    await listening
-    $pingpong $ADDRESS
-    wait $!
-"""
-
-# Its higher layer sets connections up over UD, which times out on Soft-RoCE. This uses the lower.
-UCX = """
-    export UCX_IB_GID_INDEX=1
-    ucx_info -d
-    nice ucx_perftest -l -t am_lat -x rc_verbs -d $RDMA_DEV:1 -n 5 -w 1
-"""
-
 SCRIPTS = {
     "perftest": "perftest",
-    "libfabric": FABRIC,
+    "libfabric": "fabric_pingpong",
     "pyverbs": f"python3 -c {shlex.quote(PYVERBS)}",
     "pyverbs-abrupt": f"python3 -c {shlex.quote(PYVERBS)} abrupt",
-    "ucx": UCX,
+    "ucx": "ucx_briefly",
 }
 
 

@@ -10,7 +10,6 @@ from contextlib import closing
 import pytest
 
 from driver_faults import run
-from harness import PROJECT
 from harness.features import REMOVAL_WITH_LEAKS
 from harness.guest import Guest
 from harness.lines import one, select
@@ -156,7 +155,8 @@ def test_a_leaked_qp_is_named_whether_or_not_it_hangs_the_removal(rig):
 
 
 @pytest.mark.soak
-def test_the_demo(guest):
-    report = guest.sh(str(PROJECT / "tools/testing/demo")).stdout
-    assert "finding 1: busy pd " in report
-    assert re.search(r" hoarder.c:\d+ pin ", report)
+def test_a_program_gets_its_line_and_a_refusal_its_finding(rig):
+    rig.record()
+    assert re.search(r" hoarder.c:\d+ pin ", rig.tool("run --strict -- hoarder exit").stdout)
+    rig.sh("! leaky mr")
+    assert one(rig.findings(), "busy", "pd")["blame"] == "leaky"

@@ -38,7 +38,7 @@ def gate(rig, command):
 
 
 def test_what_the_driver_and_its_library_make_once_is_no_leak(mlx5):
-    """The first MR makes a QP and a CQ in mlx5_ib. rping never closes its device, nor frees its UARs."""
+    """The first MR makes a QP and a CQ in mlx5_ib. rping leaves its UARs behind."""
     before = len(mlx5.objects(owner="mlx5_ib"))
     status, report = gate(mlx5, "bash -ec '. $WORKLOADS; rping_briefly'")
     assert (status, report["reclaimed"]) == (0, [])

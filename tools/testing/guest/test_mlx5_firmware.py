@@ -213,7 +213,8 @@ WORKLOADS = {
         nvme_disconnect
         nvme_unserve
     """,
-    "removal": "remove_device",
+    # An unbind would go on to mlx5_core's own commands, which come once the RDMA device has gone.
+    "removal": "echo mlx5_core.rdma.1 >/sys/bus/auxiliary/drivers/mlx5_ib.rdma/unbind",
 }
 
 
@@ -236,9 +237,8 @@ class Workload:
         """An rping whose peer has given up waits for ever."""
         rig = self.rig
         rig.guest.wait_until(f"pkill -9 --older 8 -x rping || true; ! kill -0 {self.pid}")
-        rig.sh(
-            f"echo 0 >{MODEL}/{self.parameter}; ! pkill -9 -x rping || await sh -c '! pgrep -x rping'"
-        )
+        rig.set_option("fake_connectx", self.parameter, 0)
+        rig.sh("! pkill -9 -x rping || await sh -c '! pgrep -x rping'")
 
 
 @pytest.mark.soak
@@ -248,13 +248,14 @@ def test_each_command_of_a_workload_hangs_and_then_fails(mlx5, name, record_prop
         return Workload(mlx5, WORKLOADS[name], parameter, value)
 
     def assert_no_user_is_blamed():
-        mlx5.remove_device()
+        mlx5.sh(mlx5.removal)
         assert {it["blame"] for it in mlx5.findings()} <= {"mlx5_ib", "-"}
 
     start("verbose", 1).finish()
     logged = re.findall(r"adapter 1: command (\w+)", mlx5.sh("dmesg").stdout)
     opcodes = sorted({int(it, 16) for it in logged})
     assert len(opcodes) >= 5
+    mlx5.sh(mlx5.removal)
     mlx5.assert_clean_removal()
 
     reported = []

@@ -79,7 +79,9 @@ def test_build_has_a_kernel_tree_and_the_verbs_headers(vm, tmp_path):
     assert (tmp_path / "a.out").exists()
 
 
-@pytest.mark.parametrize("option", ["--kernel=nonesuch", "--timeout=0", "--dir=/nonesuch"])
+@pytest.mark.parametrize(
+    "option", ["--kernel=nonesuch", "--timeout=0", "--dir=/nonesuch", "--adapter=mlx4"]
+)
 def test_a_bad_option_is_refused_by_name(vm, option):
     result = vm("run", option, "--", "true")
     assert result.returncode == 2
@@ -94,4 +96,5 @@ def test_make_demo_shows_the_history_and_the_finding():
     assert "hoarder.c:{} pin [hoarder]".format(marked("hoarder.c", "helper")[1]) in history
     assert " mr create " in history
     assert "task=ibv_rc_pingpong" in history
-    assert one(parse(findings), "busy", "pd", blame="leaky").children[0].words == ["held-by", "mr"]
+    finding = one(parse(findings), "busy", "pd", blame="leaky", dev="mlx5_1")
+    assert finding.children[0].words == ["held-by", "mr"]

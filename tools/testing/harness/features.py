@@ -35,7 +35,8 @@ EVIDENCE = {
     FPROBE: ("include/linux/fprobe.h", b"MAX_FPROBE_DATA_SIZE"),
     LISTED_SRQS: ("include/rdma/restrack.h", b"RDMA_RESTRACK_SRQ"),
     GET_NETDEV: ("include/rdma/ib_verbs.h", b"ib_device_get_netdev(struct"),
-    MLX5: (".config", b"CONFIG_UDMABUF=y"),
+    # An older mlx5_ib fails to start if the model takes over 100 ms to answer one of its tests.
+    MLX5: ("include/linux/mlx5/driver.h", b"mlx5_wc_support_get"),
     # Both came in Linux 5.11.
     XRC_TARGETS: ("include/rdma/restrack.h", b"rdma_restrack_no_track"),
     NAMED_COUNTERS: ("include/rdma/ib_verbs.h", b"struct rdma_stat_desc"),

@@ -41,6 +41,8 @@ class Rig:
         self.gid_index = 1
         self.has_ip = True
         """False on InfiniBand, where no scenario can use a netdev or resolve an address."""
+        self.is_portable = False
+        """True to leave out the planted faults that only Soft-RoCE or fake_hca can have."""
         self.dev = self.peer_dev = "rxe0"
         self.netdev = "d0"
         self.address = "192.0.2.1"
@@ -102,7 +104,7 @@ class Rig:
         self._undo.callback(self.remove_device)
 
     def add_mlx5(self, link: str = "roce") -> None:
-        """The guest needs the adapter. Afterwards the driver is bound anew, which clears any leak."""
+        """The guest needs the adapter. Each test binds the driver anew, which clears any leak."""
         self.dev, self.address, self.gid_index = MLX5[link]
         self.peer_dev, self.netdev, self.has_ip = self.dev, "eth0", link == "roce"
         function = self.sh("restore_mlx5; pci_function $RDMA_DEV").stdout.strip()

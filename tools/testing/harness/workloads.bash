@@ -110,14 +110,32 @@ rping_briefly() {
 # Both ends poll, and would starve the workers that move their packets.
 perftest() {
 	local program options=(--CPU-freq --size 4096 --iters 50)
-	# Without IPoIB, InfiniBand has no address for the CM to resolve.
-	[ "$RDMA_DEV" = mlx5_0 ] || options+=(--rdma_cm)
+	case $RDMA_DEV in
+	# With --rdma_cm, the client may connect before the server listens. On mlx5 it is that quick.
+	mlx5_*) options+=(--gid-index "$GID_INDEX") ;;
+	*) options+=(--rdma_cm) ;;
+	esac
 	for program in ib_write_bw ib_read_bw ib_send_bw; do
 		nice $program -d "$RDMA_DEV" "${options[@]}" &
 		await listening
 		as_peer nice $program -d "$PEER_DEV" "${options[@]}" "$ADDRESS"
 		wait $!
 	done
+}
+
+fabric_pingpong() {
+	local pingpong=(nice fi_pingpong -p verbs -e msg -d "$RDMA_DEV" -I 5 -S 64)
+	"${pingpong[@]}" &
+	await listening
+	"${pingpong[@]}" "$ADDRESS"
+	wait $!
+}
+
+# UCX's higher layer sets connections up over UD, which times out on Soft-RoCE. This uses the lower.
+ucx_briefly() {
+	export UCX_IB_GID_INDEX=$GID_INDEX
+	ucx_info -d
+	nice ucx_perftest -l -t am_lat -x rc_verbs -d "$RDMA_DEV:1" -n 5 -w 1
 }
 
 # Returns once data flows. rping gives up, or stalls, if its set-up is slow.

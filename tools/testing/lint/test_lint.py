@@ -17,9 +17,10 @@ VENV = PROJECT / "tools/testing/venv"
 PYTHON = sources("*.py", interpreter="python3")
 
 # X-macro lists cannot meet the first three, nor prototypes for Rust the fourth, nor a
-# test that a lock is held the fifth, nor a header that includes none the last.
+# test that a lock is held the fifth, nor a header that includes none the sixth, nor the model
+# adapter's polling in a benchmark the last.
 UNMEETABLE = (
-    "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP,NEW_TYPEDEFS"
+    "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP,NEW_TYPEDEFS,YIELD"
 )
 
 

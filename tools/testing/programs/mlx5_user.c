@@ -118,7 +118,7 @@ static void dct(void)
 				       IBV_QP_AV | IBV_QP_PATH_MTU);
 	if (errno)
 		err(2, "cannot modify the DCT");
-	printf("dct number=%u\n", qp->qp_num);
+	printf("%s number=%u\n", __func__, qp->qp_num);
 }
 
 static void dci(void)

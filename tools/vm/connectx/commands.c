@@ -79,7 +79,7 @@ static u8 modify_qp(struct command *c)
 	return MLX5_CMD_STAT_OK;
 }
 
-static u8 modify_queue(struct command *c, enum kind kind)
+static u8 modify_queue(struct command *c, enum object_kind kind)
 {
 	struct object *queue = find(c->a, kind, named_id(c));
 
@@ -103,7 +103,7 @@ static u8 arm_rmp(struct command *c)
 	return MLX5_CMD_STAT_OK;
 }
 
-static u8 query(struct command *c, enum kind kind, void *context, size_t size)
+static u8 query(struct command *c, enum object_kind kind, void *context, size_t size)
 {
 	struct object *object = find(c->a, kind, named_id(c));
 
@@ -227,7 +227,7 @@ static bool run_slot(struct adapter *a, int index, struct mlx5_cmd_layout *slot)
 	size_t out_size = be32_to_cpu(slot->outlen);
 	/* The driver polls for the command that makes this EQ. */
 	bool announce = eq_for(a, MLX5_EVENT_TYPE_CMD);
-	u8 status;
+	u8 status = MLX5_CMD_STAT_INT_ERR;
 
 	c.opcode = be32_to_cpu(slot->in[0]) >> 16;
 	if (hangs == c.opcode || hangs == ANY_OPCODE) {
@@ -245,7 +245,10 @@ static bool run_slot(struct adapter *a, int index, struct mlx5_cmd_layout *slot)
 	memcpy(c.in, slot->in, sizeof(slot->in));
 	chain_io(be64_to_cpu(slot->in_ptr), c.in, c.in_size, false);
 
-	status = fails == c.opcode ? MLX5_CMD_STAT_INT_ERR : execute(&c);
+	if (fails == c.opcode)
+		abandon(&c);
+	else
+		status = execute(&c);
 	if (verbose)
 		pr_info("adapter %d: command %#x on %#x: status %#x, %#x\n", a->index, c.opcode,
 			named_id(&c), status, word(c.out, 8));

@@ -10,6 +10,8 @@ static void produce(struct object *queue, u8 *entry)
 	struct ring *ring = &queue->send;
 	u64 offset = entry_at(ring, ring->next) + BIT(ring->log_stride) - 64;
 
+	if (queue->abandoned)
+		return;
 	entry[63] = (entry[63] & ~1) | (ring->next >> ring->log_size & 1);
 	ring->next++;
 	buffer_io(&queue->buffer, offset, entry, 63, true);

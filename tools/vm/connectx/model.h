@@ -39,7 +39,7 @@
 #define RESERVED_LKEY	0x100
 #define PORT_LID	1
 
-enum kind {
+enum object_kind {
 	UAR, EQ, PD, XRCD, TD, CQ, QP, DCT, RMP, XRC_SRQ, MKEY, SQ, RQ, RQT, TIR, TIS,
 	Q_COUNTER, UCTX, UMEM, GENERAL, KINDS
 };
@@ -67,7 +67,7 @@ enum access { LOCAL_READ, LOCAL_WRITE, REMOTE_READ, REMOTE_WRITE, ATOMIC };
 enum parent { OF_PD, OF_SEND_CQ, OF_RECV_CQ, OF_SRQ, OF_UMEM, OF_RECORD_UMEM, PARENTS };
 
 struct object {
-	enum kind kind;
+	enum object_kind kind;
 	u32 id;
 	u32 users;
 	struct object *parent[PARENTS];
@@ -78,6 +78,7 @@ struct object {
 	struct ring send, receive;	/* An EQ or a CQ has only `send` */
 	u32 user_index;
 	u8 state;
+	bool abandoned;			/* The driver may have freed its memory */
 	bool signals_next;		/* SQ: as if BlueFlame had brought the WQE */
 	u16 head;			/* SRQ: the next entry of its list */
 	bool linked;			/* SRQ: each entry starts with the next one's index */
@@ -142,7 +143,7 @@ static inline u64 entry_at(struct ring *ring, u32 index)
 	return ring->start + ((u64)(index & (BIT(ring->log_size) - 1)) << ring->log_stride);
 }
 
-static inline struct object *find(struct adapter *a, enum kind kind, u32 id)
+static inline struct object *find(struct adapter *a, enum object_kind kind, u32 id)
 {
 	return xa_load(&a->objects[kind], id);
 }
@@ -174,6 +175,7 @@ u32 read_record(struct object *object, int which);
 
 /* objects.c */
 bool create_or_destroy(struct command *c, u8 *status);
+void abandon(struct command *c);
 void forget_objects(struct adapter *a);
 void set_parent(struct object *object, enum parent role, struct object *parent);
 

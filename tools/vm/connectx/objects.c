@@ -2,13 +2,18 @@
 /* The firmware's objects: how each kind is made, what it holds, and when it may be destroyed. */
 #include "model.h"
 
-/* Fields that only DEVX uses, which the kernel's headers leave out: offsets in bytes. */
+/* Fields that only DEVX uses, which older kernels' headers leave out: offsets in bytes. */
 #define CREATE_CQ_UMEM_OFFSET	0x50
 #define CREATE_CQ_UMEM_ID	0x58
 #define CREATE_MKEY_UMEM_ID	0x64
 #define CREATE_MKEY_UMEM_OFFSET	0x68
+#define CREATE_QP_UMEM_OFFSET	0x100
+#define CREATE_QP_UMEM_ID	0x108
 #define CQC_RECORD_UMEM_ID	0x04
 #define QPC_RECORD_UMEM_ID	0xe4
+#define WQ_RECORD_UMEM_ID	0x28
+#define WQ_UMEM_ID		0x2c
+#define WQ_UMEM_OFFSET		0x30
 
 void set_parent(struct object *object, enum parent role, struct object *parent)
 {
@@ -19,7 +24,7 @@ void set_parent(struct object *object, enum parent role, struct object *parent)
 		parent->users++;
 }
 
-static bool hold(struct command *c, struct object *object, enum parent role, enum kind kind, u32 id)
+static bool hold(struct command *c, struct object *object, enum parent role, enum object_kind kind, u32 id)
 {
 	set_parent(object, role, find(c->a, kind, id));
 	return object->parent[role];
@@ -123,8 +128,8 @@ static bool make_qp(struct command *c, struct object *qp)
 			 word(qpc, QPC_RECORD_UMEM_ID)))
 		return false;
 	if (MLX5_GET(create_qp_in, c->in, wq_umem_valid))
-		return take_umem(c, qp, MLX5_GET(create_qp_in, c->in, wq_umem_id),
-				 MLX5_GET64(create_qp_in, c->in, wq_umem_offset));
+		return take_umem(c, qp, word(c->in, CREATE_QP_UMEM_ID),
+				 be64_to_cpup(c->in + CREATE_QP_UMEM_OFFSET));
 	return take_pages(c, qp, MLX5_ADDR_OF(create_qp_in, c->in, pas),
 			  MLX5_GET(qpc, qpc, log_page_size), MLX5_GET(qpc, qpc, page_offset));
 }
@@ -147,11 +152,10 @@ static bool take_queue(struct command *c, struct object *object, struct ring *ri
 	ring->log_stride = MLX5_GET(wq, wq, log_wq_stride);
 	hold(c, object, OF_PD, PD, MLX5_GET(wq, wq, pd));
 	if (!take_record(c, object, MLX5_GET64(wq, wq, dbr_addr), MLX5_GET(wq, wq, dbr_umem_valid),
-			 MLX5_GET(wq, wq, dbr_umem_id)))
+			 word(wq, WQ_RECORD_UMEM_ID)))
 		return false;
 	if (MLX5_GET(wq, wq, wq_umem_valid))
-		return take_umem(c, object, MLX5_GET(wq, wq, wq_umem_id),
-				 MLX5_GET64(wq, wq, wq_umem_offset));
+		return take_umem(c, object, word(wq, WQ_UMEM_ID), be64_to_cpup(wq + WQ_UMEM_OFFSET));
 	return take_pages(c, object, MLX5_ADDR_OF(wq, wq, pas), MLX5_GET(wq, wq, log_wq_pg_sz),
 			  MLX5_GET(wq, wq, page_offset));
 }
@@ -294,7 +298,7 @@ void forget_objects(struct adapter *a)
 	}
 }
 
-static u8 create(struct command *c, enum kind kind)
+static u8 create(struct command *c, enum object_kind kind)
 {
 	struct object *object = kzalloc(sizeof(*object), GFP_KERNEL);
 
@@ -313,7 +317,7 @@ static u8 create(struct command *c, enum kind kind)
 	return MLX5_CMD_STAT_OK;
 }
 
-static u8 destroy(struct command *c, enum kind kind)
+static u8 destroy(struct command *c, enum object_kind kind)
 {
 	struct object *object = find(c->a, kind, named_id(c));
 
@@ -338,4 +342,18 @@ bool create_or_destroy(struct command *c, u8 *status)
 		return true;
 	}
 	return false;
+}
+
+/*
+ * A command has been made to fail. If it was a destroy, the driver may free the object's memory
+ * all the same. Hardware would wait for a doorbell, but we poll, and would run what we found there.
+ */
+void abandon(struct command *c)
+{
+	for (int kind = 0; kind < KINDS; kind++) {
+		struct object *object = find(c->a, kind, named_id(c));
+
+		if (object && c->opcode == kinds[kind].destroy)
+			object->abandoned = true;
+	}
 }

@@ -73,7 +73,7 @@ static u16 posted_receives(struct object *qp)
 {
 	struct object *queue = qp->parent[OF_SRQ] ?: qp;
 
-	if (!queue->receive.log_stride)
+	if (qp->abandoned || queue->abandoned || !queue->receive.log_stride)
 		return 0;
 	return read_record(queue, MLX5_RCV_DBR) - queue->receive.next;
 }
@@ -412,6 +412,8 @@ static bool run_wqe(struct adapter *a, struct object *qp, u8 *wqe)
 	cqe.wqe_counter = cpu_to_be16(qp->send.next);
 	cqe.sop_drop_qpn = cpu_to_be32(opcode << 24);
 	cqe.byte_cnt = cpu_to_be32(size);
+	/* Before Linux 6.11, the driver's test of write combining uses a QP. See make_sq(). */
+	qp->signals_next |= qp->kind == QP && opcode == MLX5_OPCODE_NOP && !qp->send.next;
 	qp->send.next += blocks;
 	qp->give_up = 0;
 	if (result || control->fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE || qp->signals_next)
@@ -427,7 +429,7 @@ static bool run_sends(struct adapter *a, struct object *qp)
 	u8 wqe[MAX_WQE] __aligned(8);
 	int done = 0;
 
-	while (qp->send.log_stride && done < BATCH && run_wqe(a, qp, wqe))
+	while (!qp->abandoned && qp->send.log_stride && done < BATCH && run_wqe(a, qp, wqe))
 		done++;
 	return done;
 }

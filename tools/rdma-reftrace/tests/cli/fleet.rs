@@ -55,6 +55,20 @@ fn scrape(scratch: &Scratch) -> String {
 }
 
 #[test]
+fn an_unconfirmed_hook_is_in_the_metrics_and_in_status() {
+    let scratch = Scratch::new();
+    let unconfirmed = MADE_UP.replace("state=missing", "state=unconfirmed");
+    scratch.write("b.snap", unconfirmed);
+    for (file, count) in [("a.snap", 0), ("b.snap", 1)] {
+        let out = scratch.run(&format!("metrics --from {file}")).exits(0).out;
+        let line = format!("\nrdma_reftrace_hooks{{state=\"unconfirmed\"}} {count}\n");
+        assert!(out.contains(&line), "{out}");
+    }
+    let out = scratch.run("status --from b.snap").out;
+    assert!(out.contains("cma_id_put"), "{out}");
+}
+
+#[test]
 fn node_exporter_serves_the_metrics_and_promtool_accepts_them() {
     let scratch = Scratch::new();
     scratch

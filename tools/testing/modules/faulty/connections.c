@@ -83,19 +83,21 @@ static noinline int open_connection(struct ib_device *dev)
 	int err;
 
 	cq = ib_cq_pool_get(dev, POOLED_CQES, 0, IB_POLL_WORKQUEUE);
-	if (IS_ERR(pd) || IS_ERR(cq))
-		return -ENOMEM;
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = endpoint_resolve(endpoint, dev, CLOSED_PORT) ?:
+	err = PTR_ERR_OR_ZERO(pd) ?: PTR_ERR_OR_ZERO(cq) ?:
+	      endpoint_resolve(endpoint, dev, CLOSED_PORT) ?:
 	      rdma_create_qp(endpoint->id, pd, &attr);
-	if (err)
-		return err;
-	at_teardown_if_fixed(release_pd, pd);
-	at_teardown_if_fixed(release_pooled_cq, cq);
-	at_teardown_if_fixed(release_qp, endpoint->id->qp);
-	at_teardown(release_endpoint, endpoint);
-	return 0;
+	/* The twin has to be correct when the firmware fails a command, too. */
+	if (!IS_ERR(pd))
+		at_teardown_if_fixed(release_pd, pd);
+	if (!IS_ERR(cq))
+		at_teardown_if_fixed(release_pooled_cq, cq);
+	if (!err)
+		at_teardown_if_fixed(release_qp, endpoint->id->qp);
+	if (!IS_ERR(endpoint))
+		at_teardown(release_endpoint, endpoint);
+	return err;
 }
 
 /* The fault: a rejected connect does not free the queue that was made for it. */

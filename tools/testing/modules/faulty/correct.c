@@ -8,11 +8,11 @@ static int use_mr(struct ib_device *dev)
 	struct ib_pd *pd = make_pd(dev);
 	struct ib_mr *mr = make_mr(pd);
 
-	if (IS_ERR(mr))
-		return PTR_ERR(mr);
-	release_mr(mr);
-	release_pd(pd);
-	return 0;
+	if (!IS_ERR(mr))
+		release_mr(mr);
+	if (!IS_ERR(pd))
+		release_pd(pd);
+	return PTR_ERR_OR_ZERO(mr);
 }
 
 static int with_own_qp(struct ib_device *dev, void (*use)(struct ib_qp *qp))

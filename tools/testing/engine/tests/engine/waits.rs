@@ -4,7 +4,7 @@
 
 use crate::{
     engine::{
-        finding::{Status, Type},
+        finding::{Blocker, Status, Type},
         Mask, Reason, Wait, WaitId,
     },
     os::{CLOCK, PID},
@@ -91,6 +91,51 @@ fn an_outer_wait_starts_over_when_a_stuck_inner_one_ends() {
     assert_eq!(rig.findings().len(), 1);
     watch_after(&rig, PATIENCE);
     assert_eq!(rig.findings().len(), 2);
+}
+
+/// Task 8 waits for an object, and then task 7 begins a call into the provider of that object's device.
+fn behind_a_call(rig: &Rig, later_by: u64) -> WaitId {
+    PID.set(8);
+    rig.counted(1);
+    wait_for(rig, 1);
+    CLOCK.set(CLOCK.get() + later_by);
+    PID.set(7);
+    let call = Wait {
+        handle: Some(rig.counted(2)),
+        blocker: Blocker::Provider(rig.at("create_qp")),
+        ..Wait::default()
+    };
+    rig.watchdog().begin_wait(call).unwrap()
+}
+
+/// For each finding: the task that waits, the task that it is behind, and whether it blames the provider.
+fn stuck_tasks(rig: &Rig) -> Vec<(u32, Option<u32>, bool)> {
+    let facts = rig.findings().into_iter().map(|finding| finding.facts);
+    Vec::from_iter(facts.map(|facts| {
+        let behind = facts.behind.map(|waiter| waiter.task.pid());
+        let is_providers = facts.blocker == Blocker::Provider(rig.at("create_qp"));
+        (facts.noticer.task.pid(), behind, is_providers)
+    }))
+}
+
+#[test]
+fn a_wait_behind_a_providers_call_is_judged_only_when_that_call_is_overdue() {
+    let rig = Rig::new();
+    behind_a_call(&rig, PATIENCE / 2);
+    watch_after(&rig, PATIENCE / 2);
+    assert_eq!(stuck_tasks(&rig), []);
+    watch_after(&rig, PATIENCE / 2);
+    assert_eq!(stuck_tasks(&rig), [(8, Some(7), true), (7, None, true)]);
+}
+
+#[test]
+fn a_providers_call_that_ends_excuses_no_wait() {
+    let rig = Rig::new();
+    let call = behind_a_call(&rig, PATIENCE / 2);
+    watch_after(&rig, PATIENCE / 2);
+    rig.watchdog().end_wait(call);
+    watch_after(&rig, 1);
+    assert_eq!(stuck_tasks(&rig), [(8, None, false)]);
 }
 
 #[test]
