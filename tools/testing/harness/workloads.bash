@@ -107,14 +107,9 @@ rping_briefly() {
 	wait $!
 }
 
-# Both ends poll, and would starve the workers that move their packets.
+# Both ends poll, and would starve the workers that move their packets. Arguments replace --rdma_cm.
 perftest() {
-	local program options=(--CPU-freq --size 4096 --iters 50)
-	case $RDMA_DEV in
-	# With --rdma_cm, the client may connect before the server listens. On mlx5 it is that quick.
-	mlx5_*) options+=(--gid-index "$GID_INDEX") ;;
-	*) options+=(--rdma_cm) ;;
-	esac
+	local program options=(--CPU-freq --size 4096 --iters 50 "${@:---rdma_cm}")
 	for program in ib_write_bw ib_read_bw ib_send_bw; do
 		nice $program -d "$RDMA_DEV" "${options[@]}" &
 		await listening

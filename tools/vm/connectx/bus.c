@@ -218,7 +218,7 @@ static int plug(struct adapter *a)
 		return PTR_ERR(a->thread);
 	WRITE_ONCE(adapters[a->index], a);
 
-	a->window = DEFINE_RES_MEM_NAMED(a->bar, BAR_SIZE, KBUILD_MODNAME);
+	a->window = (struct resource)DEFINE_RES_MEM_NAMED(a->bar, BAR_SIZE, KBUILD_MODNAME);
 	err = insert_resource(&iomem_resource, &a->window);
 	if (err)
 		return err;
