@@ -121,7 +121,7 @@ def test_objects_that_are_made_before_their_device_registers_become_its_own(rig)
     assert [(it.kind, it["dev"], it.function) for it in early] == [
         *(("pd", "fake0", "make_early_objects"), ("cq", "fake0", "make_early_objects"))
     ]
-    assert {it["parents"] for it in early} == {one(rig.objects("device"))["serial"]}
+    assert {it["dev_index"] for it in early} == {one(rig.objects("device"))["dev_index"]}
     rig.assert_clean_removal()
 
 

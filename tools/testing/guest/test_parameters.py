@@ -46,7 +46,8 @@ class TestWrites:
         assert guest.sh("rdma-reftrace --version").stdout.split()[-1] == version
 
     def test_modes(self, guest):
-        assert set(guest.sh(f"find {DEBUGFS} -type f -printf '%m\n'").stdout.split()) == {"400"}
+        modes = guest.sh(f"find {DEBUGFS} -printf '%y%m\n'").stdout.split()
+        assert set(modes) == {"d700", "f444"}
         assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}
         writable = guest.sh(f"find {PARAMETERS} -type f -perm -200 -printf '%f\n'").stdout.split()
         expected = {"debug_mask", "stack_mask", "debug_level", "stuck_secs", "clear_findings"}
