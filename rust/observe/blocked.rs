@@ -8,7 +8,10 @@ use crate::{
         unwind::FRAMES,
         Recorder, //
     },
-    os::blocked, //
+    os::{
+        blocked,
+        cpu, //
+    }, //
 };
 
 /// How many frames of a stack are searched.
@@ -16,6 +19,25 @@ const DEPTH: usize = 40;
 
 /// How many blocked threads are listed in one pass over all threads.
 pub(super) const THREADS_AT_ONCE: usize = 1024;
+
+/// A thread that polls is on a CPU now and then, and has no stack to show. Its timer often fires
+/// together with ours. So before a verdict rests on a thread's absence, we look this many times.
+pub(super) const LOOKS: usize = 4;
+
+/// Sleeps between two looks.
+pub(super) fn pause() {
+    cpu::sleep_millis(1);
+}
+
+/// Calls `visit` with each blocked thread, in each of so many `looks`. May sleep.
+pub(super) fn search(buffer: &mut [u32], looks: usize, mut visit: impl FnMut(u32)) {
+    for look in 0..looks {
+        if look > 0 {
+            pause();
+        }
+        blocked::for_each(buffer, &mut visit);
+    }
+}
 
 /// The return addresses of a thread, innermost first. There are none unless it was blocked.
 pub(super) struct Stack {

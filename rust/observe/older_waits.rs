@@ -8,7 +8,9 @@
 
 use super::{
     blocked::{
+        self,
         Stack,
+        LOOKS,
         THREADS_AT_ONCE, //
     },
     device,
@@ -30,7 +32,6 @@ use crate::{
         Wait, //
     },
     os::{
-        blocked,
         error::Result,
         platform::{
             Array,
@@ -200,7 +201,7 @@ impl Observer {
             }
         };
         removals.iter().for_each(|removal| adopt(removal.thread));
-        blocked::for_each(&mut Array::new(THREADS_AT_ONCE, || 0)?, adopt);
+        blocked::search(&mut Array::new(THREADS_AT_ONCE, || 0)?, LOOKS, adopt);
         Ok(())
     }
 

@@ -15,7 +15,9 @@
 
 use super::{
     blocked::{
+        self,
         Stack,
+        LOOKS,
         THREADS_AT_ONCE, //
     },
     Call,
@@ -39,10 +41,7 @@ use crate::{
         WaitId, //
     },
     os::{
-        blocked::{
-            self,
-            Sleep, //
-        },
+        blocked::Sleep,
         clock,
         error::Result,
         platform::{
@@ -80,6 +79,9 @@ const WAITS_PER_FUNCTION: usize = 8;
 
 /// A suspect is cleared after so many ticks in a row at which it was running, or its probe was not there.
 const UNSURE_TICKS: u8 = 4;
+
+/// So many times in one tick we may pause for a suspect that is not blocked just then.
+const PAUSES: usize = 32;
 
 /// A thread that sleeps in one of these waits for memory, and its provider is not to blame.
 const WAITS_FOR_MEMORY: [&[u8]; 5] = [
@@ -154,6 +156,23 @@ pub(super) fn entered(call: &Call<'_>, (): ()) -> Option<()> {
     call.calls.swap_mark(thread, thread, 0).then_some(())
 }
 
+/// A suspect as it is blocked, if one of a few looks finds it so. Each further look takes one of `pauses`.
+fn look_at(thread: u32, pauses: &mut usize) -> Option<(Sleep, Stack)> {
+    for look in 0..LOOKS {
+        if look > 0 {
+            *pauses = pauses.checked_sub(1)?;
+            blocked::pause();
+        }
+        if let Some(sleep) = Sleep::of(thread) {
+            let stack = Stack::of(thread);
+            if !stack.addresses().is_empty() {
+                return Some((sleep, stack));
+            }
+        }
+    }
+    None
+}
+
 impl Observer {
     /// The outermost function of the provider's call that a stack is in. `None` if there is no such call,
     /// or if the thread waits for something that is not the provider's.
@@ -214,7 +233,7 @@ impl Observer {
     /// Returns whether it has found a new suspect.
     fn search(&self, suspects: &mut Suspects) -> bool {
         let (all, mut has_found) = (&mut suspects.all, false);
-        let mut look_at = |thread: u32| {
+        let mut examine = |thread: u32| {
             let is_known = |suspect: &Suspect| suspect.waiter.task == Task(thread);
             if all.iter().flatten().any(is_known) {
                 return None;
@@ -242,31 +261,38 @@ impl Observer {
             });
             Some(())
         };
-        blocked::for_each(&mut suspects.threads, |thread| {
-            has_found |= look_at(thread).is_some()
+        // A call that this search misses could have the wait behind it blamed on a process.
+        let looks = match self.recorder.waits.has_unjudged(0) {
+            true => LOOKS,
+            false => 1,
+        };
+        blocked::search(&mut suspects.threads, looks, |thread| {
+            has_found |= examine(thread).is_some()
         });
         has_found
     }
 
     /// Whether a suspect is in the call that it was in at the last tick. `None` if we cannot tell yet.
-    fn is_in_same_call(&self, suspect: &mut Suspect) -> Option<bool> {
+    fn is_in_same_call(
+        &self,
+        suspect: &mut Suspect,
+        seen: Option<&(Sleep, Stack)>,
+    ) -> Option<bool> {
         let (thread, function) = (suspect.waiter.task.pid(), suspect.inside.function);
-        let switches = Sleep::of(thread).map(|sleep| sleep.switches());
-        if switches == Some(suspect.switches) {
+        if seen.is_some_and(|(sleep, _)| sleep.switches() == suspect.switches) {
             return Some(true);
         }
         let has_entered = suspect.is_marked && !self.calls.swap_mark(thread, thread, thread);
         if has_entered || !suspect.inside.is_called {
             return Some(false);
         }
-        let stack = Stack::of(thread);
-        if stack.addresses().is_empty() {
-            // A provider that polls is on a CPU now and then.
+        let Some((sleep, stack)) = seen else {
+            // Its probe would have told of a new call, so it may still be polling.
             return (!suspect.is_marked).then_some(false);
-        }
-        suspect.switches = switches?;
+        };
+        suspect.switches = sleep.switches();
         if self
-            .provider_call(thread, &stack)
+            .provider_call(thread, stack)
             .map(|inside| inside.function)
             != Some(function)
         {
@@ -283,12 +309,12 @@ impl Observer {
         None
     }
 
-    fn begin_wait_of(&self, suspect: &Suspect) -> Option<WaitId> {
-        let (recorder, thread) = (self.recorder, suspect.waiter.task.pid());
+    fn begin_wait_of(&self, suspect: &Suspect, (sleep, stack): &(Sleep, Stack)) -> Option<WaitId> {
+        let recorder = self.recorder;
         let wait = Wait {
-            handle: self.device_on_stack(&Sleep::of(thread)?),
+            handle: self.device_on_stack(sleep),
             subject: Identity::of(Category::Device),
-            site: Some(Stack::of(thread).site(recorder)).filter(|site| *site != SiteId::NONE)?,
+            site: Some(stack.site(recorder)).filter(|site| *site != SiteId::NONE)?,
             blocker: Blocker::Provider(recorder.site_at(suspect.inside.function)),
             ..Wait::default()
         };
@@ -297,19 +323,19 @@ impl Observer {
 
     /// Clears each suspect, or has its wait go on.
     fn follow(&self, all: &mut [Option<Suspect>], is_recording: bool) {
-        let watchdog = self.recorder.watchdog();
+        let (watchdog, mut pauses) = (self.recorder.watchdog(), PAUSES);
         for index in 0..all.len() {
             let Some(mut suspect) = all.get_mut(index).and_then(Option::take) else {
                 continue;
             };
-            let was_marked = suspect.is_marked;
+            let (thread, was_marked) = (suspect.waiter.task.pid(), suspect.is_marked);
+            let seen = look_at(thread, &mut pauses);
             let is_same = match is_recording {
-                true => self.is_in_same_call(&mut suspect),
+                true => self.is_in_same_call(&mut suspect, seen.as_ref()),
                 false => Some(false),
             };
             suspect.unsure_ticks = is_same.map_or(suspect.unsure_ticks.saturating_add(1), |_| 0);
             if is_same == Some(false) || suspect.unsure_ticks > UNSURE_TICKS {
-                let thread = suspect.waiter.task.pid();
                 self.calls.swap_mark(thread, thread, 0);
                 suspect.wait.inspect(|wait| watchdog.end_wait(*wait));
                 continue;
@@ -320,7 +346,7 @@ impl Observer {
             if suspect.wait.is_none()
                 && all.iter().flatten().filter(is_peer).count() < WAITS_PER_FUNCTION
             {
-                suspect.wait = self.begin_wait_of(&suspect);
+                suspect.wait = seen.and_then(|seen| self.begin_wait_of(&suspect, &seen));
             }
             // Until the mark is set, the thread may have made other calls, so that time does not count.
             if let Some(wait) = suspect.wait.filter(|_| is_same.is_none() && !was_marked) {
