@@ -7,7 +7,9 @@ from harness import PROJECT
 from harness.sources import succeed
 
 # Steps of other targets.
-INTERNAL = re.compile(r"guest-.*|demo-files|soak-.*|bench-files|(api|boot|dkms)_install|help")
+INTERNAL = re.compile(
+    r"guest-.*|demo-files|soak-.*|bench-files|(api|boot|dkms|dracut)_install|help"
+)
 
 
 def test_every_target_is_listed():
