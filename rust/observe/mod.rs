@@ -173,6 +173,8 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
+    /// Not inlined, so that its locals are not on the stack while its caller makes the recorder.
+    #[inline(never)]
     pub(crate) fn new(recorder: &'static Recorder) -> Result<Self> {
         let hooks = FAMILIES.iter().copied().flatten();
         Ok(Self {

@@ -10,6 +10,7 @@ use super::{
 use core::{
     alloc::Layout,
     mem::{
+        forget,
         size_of,
         ManuallyDrop, //
     },
@@ -22,12 +23,11 @@ use core::{
 
 /// # Invariants
 ///
-/// The first `len` items are initialised and owned. They lie in an allocation for an array of
-/// `capacity` items, or that takes no bytes and `items` dangles.
+/// `items` points to `len` items that are initialised and owned. They fill an allocation of their
+/// own, or they take no bytes and `items` dangles.
 pub(crate) struct Array<T> {
     items: NonNull<T>,
     len: usize,
-    capacity: usize,
 }
 
 // SAFETY: An `Array` owns its items, as a `Box` does.
@@ -59,19 +59,21 @@ impl<T> Array<T> {
             (_, Some(cpu)) => Os::allocate_near(layout, cpu).ok_or(NoMemory)?.cast(),
             (_, None) => Os::allocate(layout).ok_or(NoMemory)?.cast(),
         };
-        // INVARIANT: `len` follows the items as they are written.
-        let mut array = Self {
+        // INVARIANT: `written` follows the items as they are written.
+        let mut allocation = Allocation {
             items,
-            len: 0,
+            written: 0,
             capacity: len,
         };
         for index in 0..len {
             let value = item(index)?;
             // SAFETY: `layout` has room for `len` items, and `index` is less.
             unsafe { items.add(index).write(value) };
-            array.len = index.wrapping_add(1);
+            allocation.written = index.wrapping_add(1);
         }
-        Ok(array)
+        forget(allocation);
+        // INVARIANT: All `len` items are written, and `allocation` no longer owns them.
+        Ok(Self { items, len })
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -87,11 +89,7 @@ impl<T> Array<T> {
     /// `items` came from `into_raw` on an array of `len` items, and is not used again.
     pub(crate) unsafe fn drop_raw(items: NonNull<T>, len: usize) {
         // INVARIANT: These are the fields that `into_raw` forgot.
-        drop(Self {
-            items,
-            len,
-            capacity: len,
-        });
+        drop(Self { items, len });
     }
 }
 
@@ -115,8 +113,31 @@ impl<T> DerefMut for Array<T> {
 
 impl<T> Drop for Array<T> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariant we own `len` initialised items.
-        unsafe { NonNull::slice_from_raw_parts(self.items, self.len).drop_in_place() };
+        // INVARIANT: An array is an allocation in which every item is written.
+        drop(Allocation {
+            items: self.items,
+            written: self.len,
+            capacity: self.len,
+        });
+    }
+}
+
+/// The memory of an array. If an item cannot be made, this drops the items before it.
+///
+/// # Invariants
+///
+/// The first `written` items are initialised and owned. They lie in an allocation for an array of
+/// `capacity` items, or that takes no bytes and `items` dangles.
+struct Allocation<T> {
+    items: NonNull<T>,
+    written: usize,
+    capacity: usize,
+}
+
+impl<T> Drop for Allocation<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant we own `written` initialised items.
+        unsafe { NonNull::slice_from_raw_parts(self.items, self.written).drop_in_place() };
         let layout = Layout::array::<T>(self.capacity).ok();
         if let Some(layout) = layout.filter(|it| it.size() != 0) {
             // SAFETY: By the type invariant this is an allocation of `layout`.

@@ -7,6 +7,7 @@ use super::{
     NoMemory, //
 };
 use core::{
+    mem::ManuallyDrop,
     ptr::{
         null_mut,
         NonNull, //
@@ -23,14 +24,20 @@ use core::{
 
 /// # Invariants
 ///
-/// The array has one item.
-pub(crate) struct Boxed<T>(Array<T>);
+/// The pointer came from [`Array::into_raw`] on an array of one item, which the box owns.
+pub(crate) struct Boxed<T>(NonNull<T>);
+
+// SAFETY: A `Boxed` owns its value, as a `Box` does.
+unsafe impl<T: Send> Send for Boxed<T> {}
+// SAFETY: A shared `Boxed` gives only shared references.
+unsafe impl<T: Sync> Sync for Boxed<T> {}
 
 impl<T> Boxed<T> {
     /// It makes the value itself, so that the caller's stack frame needs no room for one.
     #[inline(never)]
     pub(crate) fn new(mut value: impl FnMut() -> Result<T, NoMemory>) -> Result<Self, NoMemory> {
-        Array::try_new(1, |_| value()).map(Self)
+        // INVARIANT: The array has one item.
+        Ok(Self(Array::try_new(1, |_| value())?.into_raw()))
     }
 
     /// Moves `value` into a box. A large one is better made by [`Self::new`].
@@ -40,15 +47,22 @@ impl<T> Boxed<T> {
     }
 
     pub(crate) fn into_raw(self) -> NonNull<T> {
-        self.0.into_raw()
+        ManuallyDrop::new(self).0
     }
 
     /// # Safety
     ///
     /// `value` came from `into_raw`, and is not used again.
     pub(crate) unsafe fn drop_raw(value: NonNull<T>) {
-        // SAFETY: By the type invariant it was an array of one item.
-        unsafe { Array::drop_raw(value, 1) }
+        // INVARIANT: This is the pointer that `into_raw` took out of a box.
+        drop(Self(value));
+    }
+}
+
+impl<T> Drop for Boxed<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant this is a raw array of one item, and the box is its owner.
+        unsafe { Array::drop_raw(self.0, 1) }
     }
 }
 
@@ -57,15 +71,15 @@ impl<T> core::ops::Deref for Boxed<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: This is the type invariant.
-        unsafe { self.0.get_unchecked(0) }
+        // SAFETY: By the type invariant the value is initialised, and the box owns it.
+        unsafe { self.0.as_ref() }
     }
 }
 
 impl<T> core::ops::DerefMut for Boxed<T> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: This is the type invariant.
-        unsafe { self.0.get_unchecked_mut(0) }
+        // SAFETY: By the type invariant the value is initialised, and the box owns it.
+        unsafe { self.0.as_mut() }
     }
 }
 
