@@ -53,25 +53,28 @@ def rust_tests(*patterns: str) -> list[str]:
     return re.findall(r"^\s*#\[test\]\s+(?:#\[.*\]\s+)*fn (\w+)", text, re.MULTILINE)
 
 
-def succeed(*command: str | Path) -> str:
-    """Runs a command at the top of the project, and returns both of its streams."""
+def succeed(*command: str | Path, with_stderr: bool = True) -> str:
+    """Runs a command at the top of the project, and returns its output. A failure shows stderr too."""
     result = subprocess.run(
         command,
         cwd=PROJECT,
         check=False,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=subprocess.STDOUT if with_stderr else subprocess.PIPE,
         text=True,
     )
     if result.returncode:
-        raise AssertionError(f"exit status {result.returncode}:\n{result.stdout}")
+        output = (result.stderr or "") + result.stdout
+        raise AssertionError(f"exit status {result.returncode}:\n{output}")
     return result.stdout
 
 
 def in_build_root(script: str, *arguments: str, kernel: str = "stock") -> str:
-    build = PROJECT / "tools/vm/build"
-    return succeed(build, "--kernel", kernel, "--", "sh", "-ec", script, "sh", *arguments)
+    """Returns both of the script's streams, without the progress messages of tools/vm/build."""
+    build: list[str | Path] = [PROJECT / "tools/vm/build", "--kernel", kernel, "--"]
+    shell = ["sh", "-ec", f"exec 2>&1; {script}", "sh"]
+    return succeed(*build, *shell, *arguments, with_stderr=False)
 
 
 def cargo(crate: str, command: str, *, rustflags: str = "") -> str:

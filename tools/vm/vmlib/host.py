@@ -23,16 +23,25 @@ def installed(package: str) -> bool:
     return subprocess.run(query, check=False, capture_output=True).stdout == b"installed"
 
 
-@locked("host")
+def missing_packages() -> str:
+    return " ".join(package for package in PACKAGES if not installed(package))
+
+
 def install_packages() -> None:
     """The only place that asks for privilege. It asks once, for all that any command needs."""
     if not shutil.which("apt-get"):
         raise VmError("the host must be Debian or a derivative: there is no apt-get")
-    missing = " ".join(package for package in PACKAGES if not installed(package))
-    if not missing:
+    if not missing_packages():
         return
-    say(f"installing host packages: {missing}")
-    script = f"apt-get -qq update && apt-get -qq install -y --no-install-recommends {missing}"
+    with locked("host"):
+        # Another run may have installed them while this one waited for the lock.
+        if missing := missing_packages():
+            install(missing)
+
+
+def install(packages: str) -> None:
+    say(f"installing host packages: {packages}")
+    script = f"apt-get -qq update && apt-get -qq install -y --no-install-recommends {packages}"
     sudo = ["sudo"] if os.geteuid() else []
     command = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script]
     if not shutil.which(command[0]) or subprocess.run(command, check=False, stdout=2).returncode:
