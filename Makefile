@@ -11,19 +11,20 @@ MAKEOVERRIDES := $(filter-out O=%,$(MAKEOVERRIDES))
 unexport O
 MAKEFLAGS += --no-print-directory
 
-ifeq ($(origin RDMA_DIR)$(filter-out modules,$(MAKECMDGOALS)),undefined)
-RDMA_DIR := $(shell scripts/find-stack '$(KERNEL_RELEASE)')
-endif
-
+ifeq ($(origin RDMA_DIR),undefined)
+# The search runs when a rule first needs the answer, so goals that build no module skip it.
+RDMA_DIR = $(eval RDMA_DIR := $$(shell scripts/find-stack '$(KERNEL_RELEASE)'))$(RDMA_DIR)
+else
 # Kbuild runs in the kernel's tree, so it needs a whole path.
-ifneq ($(RDMA_DIR),)
 override RDMA_DIR := $(abspath $(RDMA_DIR))
 MAKEOVERRIDES := $(filter-out RDMA_DIR=%,$(MAKEOVERRIDES))
 export RDMA_DIR
 endif
 
+KBUILD = RDMA_DIR='$(RDMA_DIR)' MAKE='$(MAKE)' scripts/kbuild
+
 # $(call kbuild,SOURCE,OUTPUT) is Kbuild for the modules in a folder.
-kbuild = MAKE='$(MAKE)' scripts/kbuild '$(KDIR)' $(abspath $(1)) $(2)
+kbuild = $(KBUILD) '$(KDIR)' $(abspath $(1)) $(2)
 
 .PHONY: modules modules_install rust-analyzer clean help
 
@@ -32,7 +33,7 @@ modules:
 	+@$(call kbuild,.,$(OUT)) $@
 
 rust-analyzer:
-	+@tree=$$(scripts/rust-kdir '$(KDIR)') && MAKE='$(MAKE)' scripts/kbuild "$$tree" $(CURDIR) $(OUT) $@
+	+@tree=$$(scripts/rust-kdir '$(KDIR)') && $(KBUILD) "$$tree" $(CURDIR) $(OUT) $@
 	@sed -i 's|"RUST_MODFILE"|"REFTRACE_BINDINGS": "$(OUT)/bindings_generated.rs", &|' \
 		$(OUT)/rust-project.json
 

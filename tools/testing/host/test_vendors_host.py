@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import PROJECT
-from harness.sources import in_build_root
+from harness.sources import in_build_root, succeed
 from vmlib.kernels import kernel
 from vmlib.products import staged
 
@@ -48,6 +48,38 @@ def test_the_build_takes_the_stack_that_the_kernel_loads(change, release, expect
         scripts/find-stack {release} $ROOT 2>&1 | sed "s,$HEADERS,HEADERS,; s,$OLD,OLD,; s,.*: ,,"
     """
     assert in_build_root(script, kernel="6.12").strip() == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "searches", "stacks"),
+    [
+        ([], 1, ["/found"]),
+        (["modules", "help"], 1, ["/found"]),
+        (["samples"], 1, ["/found", "/found"]),
+        (["modules", "RDMA_DIR=/given"], 0, ["/given"]),
+        (["modules", "RDMA_DIR="], 0, [""]),
+        (["help"], 0, []),
+    ],
+    ids=["default", "two-goals", "samples", "given", "empty", "no-module"],
+)
+def test_each_goal_that_builds_a_module_takes_the_same_stack(tmp_path, arguments, searches, stacks):
+    """The scripts that the Makefile runs are stand-ins, which say what they were asked."""
+    for name in ("Makefile", "tools"):
+        (tmp_path / name).symlink_to(PROJECT / name)
+    (tmp_path / "scripts").mkdir()
+    for name, body in {
+        "find-stack": "echo searched >&2; echo /found",
+        "check-kernel": 'echo "checked:$2"',
+        "kbuild": 'echo "built:$RDMA_DIR"',
+    }.items():
+        (tmp_path / "scripts" / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / "scripts" / name).chmod(0o755)
+    lines = succeed("env", "-u", "MAKEFLAGS", "make", "-C", tmp_path, *arguments).splitlines()
+    assert lines.count("searched") == searches
+    assert [line for line in lines if line.startswith("built:")] == [f"built:{s}" for s in stacks]
+    assert [line for line in lines if line.startswith("checked:")] == [
+        f"checked:{stack}" for stack in stacks[:1]
+    ]
 
 
 def test_openibds_hooks_are_linked_and_an_administrators_own_is_left_alone(tmp_path):
