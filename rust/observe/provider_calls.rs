@@ -272,16 +272,14 @@ impl Observer {
         has_found
     }
 
-    /// Whether a suspect is in the call that it was in at the last tick. `None` if we cannot tell yet.
+    /// Whether a suspect that has been on a CPU since the last tick is still in the same call.
+    /// `None` if we cannot tell yet.
     fn is_in_same_call(
         &self,
         suspect: &mut Suspect,
         seen: Option<&(Sleep, Stack)>,
     ) -> Option<bool> {
         let (thread, function) = (suspect.waiter.task.pid(), suspect.inside.function);
-        if seen.is_some_and(|(sleep, _)| sleep.switches() == suspect.switches) {
-            return Some(true);
-        }
         let has_entered = suspect.is_marked && !self.calls.swap_mark(thread, thread, thread);
         if has_entered || !suspect.inside.is_called {
             return Some(false);
@@ -329,10 +327,21 @@ impl Observer {
                 continue;
             };
             let (thread, was_marked) = (suspect.waiter.task.pid(), suspect.is_marked);
-            let seen = look_at(thread, &mut pauses);
-            let is_same = match is_recording {
+            let is_peer = |other: &&Suspect| {
+                other.wait.is_some() && other.inside.function == suspect.inside.function
+            };
+            let needs_wait = suspect.wait.is_none()
+                && all.iter().flatten().filter(is_peer).count() < WAITS_PER_FUNCTION;
+            let has_run =
+                Sleep::of(thread).is_none_or(|sleep| sleep.switches() != suspect.switches);
+            // On a hung host most suspects never run, and their stacks need no second walk.
+            let seen = match is_recording && (has_run || needs_wait) {
+                true => look_at(thread, &mut pauses),
+                false => None,
+            };
+            let is_same = match is_recording && has_run {
                 true => self.is_in_same_call(&mut suspect, seen.as_ref()),
-                false => Some(false),
+                false => Some(is_recording),
             };
             suspect.unsure_ticks = is_same.map_or(suspect.unsure_ticks.saturating_add(1), |_| 0);
             if is_same == Some(false) || suspect.unsure_ticks > UNSURE_TICKS {
@@ -340,12 +349,7 @@ impl Observer {
                 suspect.wait.inspect(|wait| watchdog.end_wait(*wait));
                 continue;
             }
-            let is_peer = |other: &&Suspect| {
-                other.wait.is_some() && other.inside.function == suspect.inside.function
-            };
-            if suspect.wait.is_none()
-                && all.iter().flatten().filter(is_peer).count() < WAITS_PER_FUNCTION
-            {
+            if needs_wait {
                 suspect.wait = seen.and_then(|seen| self.begin_wait_of(&suspect, &seen));
             }
             // Until the mark is set, the thread may have made other calls, so that time does not count.
