@@ -17,11 +17,12 @@ VENV = PROJECT / "tools/testing/venv"
 PYTHON = sources("*.py", interpreter="python3")
 
 # X-macro lists cannot meet the first three, nor prototypes for Rust the fourth, nor a
-# test that a lock is held the fifth, nor a header that includes none the sixth, nor the model
-# adapter's polling in a benchmark the last.
+# test that a lock is held the fifth, nor a header that includes none the sixth.
 UNMEETABLE = (
-    "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP,NEW_TYPEDEFS,YIELD"
+    "COMPLEX_MACRO,TRAILING_SEMICOLON,MACRO_ARG_UNUSED,AVOID_EXTERNS,USE_LOCKDEP,NEW_TYPEDEFS"
 )
+# In a benchmark the model adapter polls for work, and yields the CPU between polls.
+MODEL = "tools/vm/connectx/"
 
 
 def test_every_file_has_a_licence():
@@ -92,7 +93,8 @@ def test_clippy(crate):
 def test_checkpatch():
     checkpatch = '"$KDIR/scripts/checkpatch.pl" --no-tree --terse --show-types --file'
     script = f'printf "%s\\0" "$@" | xargs -0 -n4 -P"$(nproc)" {checkpatch} --ignore {UNMEETABLE}'
-    in_build_root(script, *sources("*.[ch]"))
+    in_build_root(script, *(name for name in sources("*.[ch]") if not name.startswith(MODEL)))
+    in_build_root(f"{script},YIELD", *sources(f"{MODEL}*.[ch]"))
 
 
 def test_shellcheck():
