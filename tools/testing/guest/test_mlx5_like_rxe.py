@@ -10,13 +10,13 @@ import pytest
 from harness.features import MLX5, needs
 from harness.lines import select
 from harness.resources import assert_agrees
+from harness.rig import MLX5 as LINKS
 from harness.rig import Rig
 from planted import SETS, nobody, verdicts
 
 pytestmark = [pytest.mark.soak, pytest.mark.mlx5, needs(MLX5)]
 
 KERNELS = ["stock", "6.12"]
-LINKS = ["roce", "infiniband"]
 EVERYTHING = "debug_mask=all growth_secs=10"
 
 # The other sets need a netdev, or an address that the CM can resolve. "adapter" is fake_hca's own.

@@ -46,6 +46,7 @@ class TestWrites:
         assert guest.sh("rdma-reftrace --version").stdout.split()[-1] == version
 
     def test_modes(self, guest):
+        """Under Secure Boot, Enterprise Linux opens a debugfs file only if its mode is 0444."""
         modes = guest.sh(f"find {DEBUGFS} -printf '%y%m\n'").stdout.split()
         assert set(modes) == {"d700", "f444"}
         assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}

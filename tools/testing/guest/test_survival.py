@@ -33,10 +33,9 @@ def test_objects_beyond_max_objects_are_counted_and_bring_no_finding(rig):
     assert rig.findings() == []
 
 
-def test_the_files_have_the_mode_that_lockdown_asks_for_and_only_root_reaches_them(rig):
-    """Under Secure Boot, Enterprise Linux opens a debugfs file only if its mode is exactly 0444."""
+def test_only_root_reaches_the_files_even_if_debugfs_is_open_to_all(rig):
+    """The files' mode is 0444, so it is their folders that keep other users out."""
     rig.record()
-    assert set(rig.sh(f"find {DEBUGFS} -type f -printf '%m\\n'").stdout.split()) == {"444"}
     rig.afterwards("chmod 700 /sys/kernel/debug")
     rig.sh("chmod 755 /sys/kernel/debug")
     for name in ("status", "history/all"):

@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Reads inventory.txt, the names that were released."""
 
+import re
+
 from . import FOLDER
 
 # What has changed on purpose. CHANGELOG.md has the upgrade step for each.
-CHANGED = {"status.findings: refusals=string": "status.findings: refusals=number"}
+# Each key is a regular expression for a whole entry, and its value is what that entry is now.
+CHANGED = {
+    r"status\.findings: refusals=string": "status.findings: refusals=number",
+    r"(.+): 400": r"\1: 444",
+}
 
 
 def released(section: str) -> set[str]:
@@ -16,10 +22,9 @@ def released(section: str) -> set[str]:
         subject, _, names = line.partition(": ")
         entries |= {f"{subject}: {name}" for name in names.split()} or {subject}
     assert entries, f"the inventory has nothing under [{section}]"
-    if section == "debugfs files":
-        # Likewise on purpose, for lockdown. Their folders now keep other users out.
-        return {entry.replace(": 400", ": 444") for entry in entries}
-    return {CHANGED.get(entry, entry) for entry in entries}
+    for old, new in CHANGED.items():
+        entries = {re.sub(f"^{old}$", new, entry) for entry in entries}
+    return entries
 
 
 def assert_still_there(section: str, present: set[str]) -> None:
