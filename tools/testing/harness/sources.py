@@ -54,7 +54,7 @@ def rust_tests(*patterns: str) -> list[str]:
 
 
 def succeed(*command: str | Path, with_stderr: bool = True) -> str:
-    """Runs a command at the top of the project, and returns its output. A failure shows stderr too."""
+    """Runs a command at the top of the project, and returns its output. A failure shows stderr."""
     result = subprocess.run(
         command,
         cwd=PROJECT,

@@ -20,7 +20,7 @@ def test_a_build_that_needs_no_packages_does_not_wait_for_their_lock():
 def test_a_scripts_output_has_both_of_its_streams_and_none_of_the_tools_messages(
     monkeypatch, tmp_path
 ):
-    """The stand-in for tools/vm/build reports progress, as the real one does with an empty cache."""
+    """The stand-in for tools/vm/build reports progress, as the real one does on its first run."""
     build = tmp_path / "tools/vm/build"
     build.parent.mkdir(parents=True)
     build.write_text('#!/bin/sh\necho "vm: making the build root" >&2\nshift 3\nexec "$@"\n')
