@@ -27,11 +27,14 @@ tool: $(CLI)
 # The program is linked statically, so that it starts whatever C library the host has.
 # Only the last step gets the flag, so the dependencies are shared with cargo test. That
 # links a dynamic program into release/, which is why this one has a folder of its own.
+#
+# Two builds may run at once. Cargo's own lock ends before the mv, so the folder is locked
+# too. Cargo does not inherit that lock, which a compiler cache's daemon would keep.
 $(CLI): $(CLI_SOURCES)
-	@mkdir -p $(@D)
-	+@$(CARGO) rustc --release $(CLI_OPTIONS) $(CLI_CROSS) --bin rdma-reftrace -- \
-		-C target-feature=+crt-static --emit link=$@.new
-	@mv $@.new $@
+	+@mkdir -p $(@D) && exec 9<$(@D) && flock 9 && \
+	$(CARGO) rustc --release $(CLI_OPTIONS) $(CLI_CROSS) --bin rdma-reftrace -- \
+		-C target-feature=+crt-static --emit link=$@.new 9<&- && \
+	mv $@.new $@
 
 # Like modules_install, this builds nothing, so that root needs no cargo.
 tool_install:
