@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from harness import PROJECT
 from released import (
     FOLDER,
     LATEST_SNAPSHOT,
@@ -16,7 +17,6 @@ from released import (
 )
 from released.inventory import assert_still_there
 
-# The start of each file's SHA-256.
 FROZEN = {
     FOLDER / "sample_c.c": "2c7c3411584149ea",
     FOLDER / "sample_rust.rs": "3f9f9625041bfff4",
@@ -25,6 +25,11 @@ FROZEN = {
     RELEASE_SNAPSHOT: "04d65c386c5c14aa",
     LATEST_SNAPSHOT: "51dc947e6cb3066b",
 }
+
+
+def digest(path):
+    """The start of the file's SHA-256."""
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 @pytest.mark.parametrize("section", host_names.SECTIONS)
@@ -39,4 +44,9 @@ def test_every_section_of_the_inventory_is_checked():
 
 def test_the_frozen_files_are_unchanged():
     """A search and replace over the whole tree would otherwise hide a broken promise."""
-    assert {path: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in FROZEN} == FROZEN
+    assert {path: digest(path) for path in FROZEN} == FROZEN
+
+
+def test_the_file_that_users_edit_is_as_it_was_released():
+    """If both they and we have changed it, dpkg asks which to keep. An unattended upgrade fails."""
+    assert digest(PROJECT / "tools/packaging/modprobe.conf") == "9788e5ae84e9fdee"
