@@ -121,8 +121,12 @@ impl Observer {
 }
 
 /// The id of an incoming connection is born in a worker, so it gets the stack of its acceptance.
-fn accepting(call: &Call<'_>, (id,): (&CmId,)) -> Option<()> {
-    let handle = trace::births_wanted().then(|| call.recorder.handle(id.key()))??;
+///
+/// A client also calls `rdma_accept`, with no `parameters`, to answer the server's reply. Its id
+/// keeps the stack that made it.
+fn accepting(call: &Call<'_>, (id, parameters): (&CmId, usize)) -> Option<()> {
+    let is_wanted = parameters != 0 && trace::births_wanted();
+    let handle = is_wanted.then(|| call.recorder.handle(id.key()))??;
     call.announce(
         Cm,
         handle,

@@ -170,7 +170,7 @@ functions! {
         __rdma_create_kernel_id() -> CmId;
         rdma_create_user_id() -> CmId;
         rdma_create_qp() -> i32, keeps(CmId);
-        rdma_accept(CmId);
+        rdma_accept(CmId, usize);
         _destroy_id(CmId);
         cma_remove_one(Device);
         cma_cm_event_handler(CmId, CmEvent);

@@ -229,6 +229,15 @@ def test_a_rejected_connection(rig, fixed):
     assert ("rejected" in states) == (not fixed)
 
 
+def test_each_id_of_a_connection_has_the_line_that_made_or_accepted_it(watched):
+    births = watched.json("run -- mishaps reject --fixed")["births"]
+    watched.hold("mishaps reject --hold --fixed")
+    ids = watched.await_stacks("--category cm --owner mishaps")
+    lines = [marked("mishaps.c", it) for it in ("listener", "client", "server")]
+    assert sorted(place(it["program_site"]) for it in ids) == lines
+    assert births["with_stack"] == births["seen"]
+
+
 def test_a_port_that_goes_down_and_a_new_gid(rig):
     rig.add_link()
     rig.record()

@@ -143,9 +143,9 @@ static bool connect_to_unwilling_server(struct ibv_pd *unused)
 	struct rdma_cm_id *listener, *client, *server;
 
 	inet_pton(AF_INET, getenv("ADDRESS") ?: "192.0.2.1", &address.sin_addr);
-	if (rdma_create_id(theirs, &listener, NULL, RDMA_PS_TCP) ||
+	if (rdma_create_id(theirs, &listener, NULL, RDMA_PS_TCP) || /* listener */
 	    rdma_bind_addr(listener, (struct sockaddr *)&address) || rdma_listen(listener, 1) ||
-	    rdma_create_id(ours, &client, NULL, RDMA_PS_TCP) ||
+	    rdma_create_id(ours, &client, NULL, RDMA_PS_TCP) || /* client */
 	    rdma_resolve_addr(client, NULL, rdma_get_local_addr(listener), 2000))
 		err(2, "cannot listen");
 	next_event(ours);
@@ -156,7 +156,7 @@ static bool connect_to_unwilling_server(struct ibv_pd *unused)
 		err(2, "cannot connect");
 	server = next_event(theirs).id;
 	give_qp(server);
-	if (fixed ? rdma_accept(server, NULL) : rdma_reject(server, NULL, 0))
+	if (fixed ? rdma_accept(server, NULL) : rdma_reject(server, NULL, 0)) /* server */
 		err(2, "cannot answer");
 	return next_event(ours).event != RDMA_CM_EVENT_ESTABLISHED;
 }
