@@ -27,7 +27,7 @@ if sys.argv[1:]:
 """
 
 SCRIPTS = {
-    "perftest": "perftest",
+    "perftest": "perftest --comm_rdma_cm",
     "libfabric": "fabric_pingpong",
     "pyverbs": f"python3 -c {shlex.quote(PYVERBS)}",
     "pyverbs-abrupt": f"python3 -c {shlex.quote(PYVERBS)} abrupt",
@@ -51,12 +51,13 @@ def test_stacks_and_leftovers(rig, name, record_property):
         return {key: int(it) for key, it in one(rig.guest.read("status"), "agent").fields.items()}
 
     rig.kill(agent)
-    assert births["with_stack"] >= 0.99 * births["seen"] > 0
+    assert births["seen"] >= births["with_stack"] >= 0.99 * births["seen"] > 0
     assert counts()["lost"] + counts()["unreadable"] <= 0.01 * births["seen"]
 
     counting = f"env LD_PRELOAD=/usr/local/bin/libcount_verbs.so VERBS_LOG=/tmp/{name}"
     result = rig.tool(f"run --json --strict -- {counting} bash -c {script}")
     report = json.loads(result.stdout)
+    assert report["exit_code"] == 0, result.stderr
     calls = Counter(rig.sh(f"cat /tmp/{name}").stdout.split())
     made = Counter({word[1:]: count for word, count in calls.items() if word[0] == "+"})
     left = made - Counter({word[1:]: count for word, count in calls.items() if word[0] == "-"})

@@ -56,11 +56,9 @@ def test_a_planted_fault_has_the_same_type_and_blame_and_its_twin_none(boot, ker
     assert found == expected
 
 
-# With --rdma_cm, perftest's client may connect before its server listens. On mlx5 it is that quick.
-PERFTEST = "perftest --gid-index $GID_INDEX"
 WORKLOADS = [
-    *(("infiniband", it) for it in ("pingpong", PERFTEST)),
-    *(("roce", it) for it in ("pingpong", PERFTEST, "rping_briefly", "nfs_session")),
+    *(("infiniband", it) for it in ("pingpong", "perftest")),
+    *(("roce", it) for it in ("pingpong", "perftest", "rping_briefly", "nfs_session")),
     *(("roce", it) for it in ("kill_mid_traffic", "change_addresses", "remove_device_in_use")),
     *(("roce", it) for it in ("nvme_session", "remove_device_under_nvme")),
 ]
@@ -80,7 +78,7 @@ def test_a_workload_gives_no_finding(rig, link, workload):
 
 PROGRAMS = {
     "rping": "rping_briefly",
-    "perftest": PERFTEST,
+    "perftest": "perftest",
     "fi_pingpong": "fabric_pingpong",
     "ucx_perftest": "ucx_briefly",
 }

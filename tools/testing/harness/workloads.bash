@@ -107,9 +107,15 @@ rping_briefly() {
 	wait $!
 }
 
-# Both ends poll, and would starve the workers that move their packets. Arguments replace --rdma_cm.
+# Both ends poll, and would starve the workers that move their packets. Only iWARP gets --rdma_cm,
+# which it needs. With that option the client opens a second connection without waiting for the
+# server to listen, and crashes if it is first.
 perftest() {
-	local program options=(--CPU-freq --size 4096 --iters 50 "${@:---rdma_cm}")
+	local program options=(--CPU-freq --size 4096 --iters 50)
+	case $RDMA_DEV in
+	siw*) options+=(--rdma_cm) ;;
+	*) options+=(--gid-index "$GID_INDEX" "$@") ;;
+	esac
 	for program in ib_write_bw ib_read_bw ib_send_bw; do
 		nice $program -d "$RDMA_DEV" "${options[@]}" &
 		await listening
