@@ -23,6 +23,7 @@ mod observe;
 mod os;
 mod rdma;
 mod report;
+mod shared;
 
 use module::Running;
 use os::{

@@ -24,6 +24,7 @@ mod observe;
 mod os;
 mod rdma;
 mod report;
+mod shared;
 
 use kernel::prelude::*;
 

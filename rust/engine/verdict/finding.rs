@@ -7,7 +7,6 @@ use crate::{
     engine::{
         base::{
             kinds::Category,
-            named::named_enum,
             shares::Tenant,
             symbols::{
                 Marker,
@@ -35,49 +34,17 @@ use crate::{
     }, //
 };
 
+pub(crate) use crate::shared::finding::{
+    Basis,
+    EventKind,
+    Status,
+    Type,
+    When, //
+};
+
 pub(super) const HOLDERS: usize = 24;
 const EVENTS: usize = 12;
 pub(super) const ANCESTORS: usize = 16;
-
-named_enum! {
-    /// What is wrong.
-    Type {
-        Busy = "busy",
-        FreedInUse = "freed-in-use",
-        Leak = "leak",
-        OverPut = "over-put",
-        UseAfterDestroy = "use-after-destroy",
-        Miscount = "miscount",
-        Stuck = "stuck",
-        Growth = "growth",
-    }
-}
-
-named_enum! {
-    /// What a blame rests on. Documentation/blame.rst explains each.
-    Basis {
-        None = "none",
-        Exact = "exact",
-        Totals = "totals",
-        Order = "order",
-        Rarity = "rarity",
-        Child = "child",
-        Maker = "maker",
-        Caller = "caller",
-        Provider = "provider",
-        Client = "client",
-        Events = "events",
-    }
-}
-
-named_enum! {
-    /// The kinds of event that a program has to acknowledge.
-    EventKind {
-        Completion = "completion",
-        Async = "async",
-        Cm = "cm",
-    }
-}
 
 /// How a program stood with the events of an object when it destroyed that.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,25 +85,6 @@ pub(crate) struct Rise {
     /// How much that has risen, and in how long.
     pub(crate) by: u32,
     pub(crate) span: Ticks,
-}
-
-named_enum! {
-    /// Which check found a leak.
-    When {
-        Destroy = "destroy",
-        Removal = "removal",
-        Unload = "unload",
-    }
-}
-
-named_enum! {
-    /// Whether what a finding tells of goes on. Earlier ones are the first to make room.
-    Status {
-        Resolved = "resolved",
-        /// We have lost sight of its object.
-        Unknown = "unknown",
-        Open = "open",
-    }
 }
 
 /// What resolves a finding.

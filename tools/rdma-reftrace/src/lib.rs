@@ -6,22 +6,15 @@
 //! every command works on one. That is why a snapshot gives the same answers as the kernel did.
 
 mod agent;
-mod args;
-pub mod blind;
+pub mod analysis;
 mod commands;
-mod debuginfo;
-mod evidence;
-mod filter;
-pub mod follow;
 pub mod format;
-pub mod growth;
-pub mod ledger;
-pub mod name;
-mod output;
-pub mod pinned;
-pub mod ports;
-mod redact;
+pub mod model;
+mod render;
+#[allow(dead_code, reason = "some of it serves only the module")]
+#[path = "../../../rust/shared/mod.rs"]
+mod shared;
 mod source;
-pub mod tree;
+mod symbols;
 
 pub use commands::main;

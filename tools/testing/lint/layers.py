@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 ENGINE = ["engine::verdict", "engine::ledger", "engine::history", "engine::base"]
-BELOW_THE_MIDDLE = ["engine", "rdma", "os"]
+BELOW_THE_MIDDLE = ["engine", "rdma", "os", "shared"]
 
 # A layer may use itself, and what stands beside it here. The longest name that fits counts.
 MAY_USE = {
@@ -16,8 +16,9 @@ MAY_USE = {
     "api": BELOW_THE_MIDDLE,
     "report": BELOW_THE_MIDDLE,
     "rdma": ["os"],
-    "engine": ["os::platform"],
-    **{name: [*ENGINE[index + 1 :], "os::platform"] for index, name in enumerate(ENGINE)},
+    "engine": ["os::platform", "shared"],
+    **{name: [*ENGINE[index + 1 :], "os::platform", "shared"] for index, name in enumerate(ENGINE)},
+    "shared": [],
     "os": [],
     "os::platform": ["os::Os"],
 }

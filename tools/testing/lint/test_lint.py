@@ -60,7 +60,7 @@ def test_the_copies_of_the_table_of_kinds_agree():
         text = (PROJECT / file).read_text().partition(start)[2].partition("\n}")[0]
         return [name.lower() for name in re.findall(pattern, text, re.MULTILINE)]
 
-    table = names("rust/engine/base/kinds.rs", "\nkinds! {", r'= "(\w+)"')
+    table = names("rust/shared/kinds.rs", "\nkinds! {", r'= "(\w+)"')
     header = names("include/rdma/reftrace_types.h", "enum reftrace_category {", r"REFTRACE_(\w+),")
     crate = names("rust/driver/message.rs", "pub enum Category {", r"^ +(\w+),")
     assert table

@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 
 use super::stack::{Call, Stack};
 use super::{Birth, News};
-use crate::debuginfo::names::Place;
 use crate::format::line::{lines_of, Line};
 use crate::source::TOO_OLD;
+use crate::symbols::names::Place;
 
 const PROGRAM_STACKS: &str = "/sys/module/rdma_reftrace/parameters/program_stacks";
 

@@ -6,8 +6,8 @@ use std::fmt;
 use std::path::Path;
 
 use super::unwind::Frame;
-use crate::debuginfo::names::{Name, Place};
 use crate::format::text::escape;
+use crate::symbols::names::{Name, Place};
 
 /// The module keeps no more of a stack.
 pub const MAX_FRAMES: usize = 48;

@@ -18,9 +18,9 @@ use super::{saved, Outcome};
 use crate::agent::backoff::Backoff;
 use crate::agent::module::{BirthTracepoint, Counts, Module};
 use crate::agent::{Sizes, Tracer, Watch};
-use crate::evidence;
 use crate::format::snapshot::Part;
-use crate::output::note;
+use crate::render::note;
+use crate::source::evidence;
 use crate::source::Live;
 
 /// How long a stack may wait in a ring that is far from full.

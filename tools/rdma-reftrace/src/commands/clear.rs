@@ -11,7 +11,7 @@ use clap::ValueHint;
 
 use crate::format::block::Finding;
 use crate::format::snapshot::Part;
-use crate::ports::sysfs;
+use crate::source::sysfs;
 use crate::source::Live;
 
 const PARAMETER: &str = "module/rdma_reftrace/parameters/clear_findings";

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::filter::Scope;
+use crate::analysis::filter::Scope;
 use crate::format::line::{lines, Line};
 use crate::format::snapshot::Part;
 use crate::format::text::shown;
-use crate::ledger::CATEGORIES;
-use crate::output::{print, print_json_list, Format, View};
+use crate::model::ledger::CATEGORIES;
+use crate::render::{print, print_json_list, Format, View};
 use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -12,15 +12,15 @@ use serde_json::{json, Value};
 
 use super::group::{Groups, Key, Order};
 use super::{findings, Outcome};
-use crate::blind;
-use crate::filter::Filter;
+use crate::analysis::blind;
+use crate::analysis::filter::Filter;
+use crate::analysis::growth::{self, Change, Growth, Selection};
+use crate::analysis::pinned::growth_text;
 use crate::format::block::Finding;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{decode, shown};
-use crate::growth::{self, Change, Growth, Selection};
-use crate::ledger::{Object, Stacks};
-use crate::output::{note, print, print_json, units, SiteFormat, View};
-use crate::pinned::growth_text;
+use crate::model::ledger::{Object, Stacks};
+use crate::render::{note, print, print_json, units, SiteFormat, View};
 use crate::source::{load, Live};
 
 #[derive(clap::Args, Debug)]

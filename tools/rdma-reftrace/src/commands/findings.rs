@@ -9,13 +9,13 @@ use serde_json::json;
 
 use super::group::{Groups, Key};
 use super::Outcome;
-use crate::blind;
-use crate::filter::Filter;
+use crate::analysis::blind;
+use crate::analysis::filter::Filter;
+use crate::analysis::growth::unstored_findings;
 use crate::format::block::Finding;
 use crate::format::snapshot::Part;
-use crate::growth::unstored_findings;
-use crate::ledger::{Object, Stacks};
-use crate::output::{note, print, print_json_list_and, units, SiteFormat, View, ALARM};
+use crate::model::ledger::{Object, Stacks};
+use crate::render::{note, print, print_json_list_and, units, SiteFormat, View, ALARM};
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]

@@ -8,12 +8,12 @@ use std::io::{self, Write};
 use anyhow::Result;
 
 use super::why::{claim, facts, openers, title, Options, Printer};
+use crate::analysis::tree::{Answer, Node};
 use crate::format::block::{Block, Finding};
 use crate::format::text::shown;
-use crate::ledger::{Object, Stacks};
-use crate::name::Name;
-use crate::output::{print, print_json, View};
-use crate::tree::{Answer, Node};
+use crate::model::ledger::{Object, Stacks};
+use crate::model::name::Name;
+use crate::render::{print, print_json, View};
 
 const OBJECT: &str = r##"fillcolor="#e8eef7""##;
 const CALL_SITE: &str = r##"shape=note, style=filled, fillcolor="#fff3cd""##;

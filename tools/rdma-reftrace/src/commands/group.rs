@@ -10,11 +10,11 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::{json, Value};
 
+use crate::analysis::pinned::{growth_text, Pinned};
 use crate::format::snapshot::Part;
 use crate::format::text::{decode, shown};
-use crate::ledger::{Object, Stacks};
-use crate::output::{print, print_json_list, units, View};
-use crate::pinned::{growth_text, Pinned};
+use crate::model::ledger::{Object, Stacks};
+use crate::render::{print, print_json_list, units, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Key {

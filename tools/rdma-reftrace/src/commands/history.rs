@@ -14,12 +14,13 @@ use clap::ValueHint;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
 use super::group::{Groups, Key};
-use crate::filter::{self, Filter};
-use crate::follow::Cursor;
+use crate::analysis::filter::{self, Filter};
+use crate::analysis::follow::Cursor;
 use crate::format::line::{lines, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::{Object, Stacks};
-use crate::output::{file, note, print, print_json_list, SiteFormat, View, ALARM};
+use crate::model::ledger::{Object, Stacks};
+use crate::render::{note, print, print_json_list, SiteFormat, View, ALARM};
+use crate::source::file;
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]
@@ -106,7 +107,7 @@ pub fn run(args: &Args) -> Result<()> {
             object.cgroup = subject.and_then(|it| it.cgroup);
             object = subject.filter(|_| key == Key::Stack).unwrap_or(object);
             object.age = now - line.word(0).parse().unwrap_or(now);
-            (object, crate::follow::events_in(&line))
+            (object, crate::analysis::follow::events_in(&line))
         });
         let stacks = Stacks::new(capture.text(Part::Stacks));
         Groups::new(key, &stacks, items).print(&view, json, None)

@@ -12,8 +12,8 @@ use clap_complete::Shell;
 use clap_mangen::roff::{roman, Roff};
 use clap_mangen::Man;
 
-use crate::args::Cli;
-use crate::output::print;
+use crate::commands::args::Cli;
+use crate::render::print;
 
 /// The commands that are for users.
 fn public() -> Command {

@@ -17,7 +17,8 @@ use crate::format::line::{lines_of, Line};
 use crate::format::migration;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{decode, printable};
-use crate::output::{file, print, print_json_list, Format};
+use crate::render::{print, print_json_list, Format};
+use crate::source::file;
 use crate::source::Source;
 
 const HOOK_STATES: [&str; 6] = [

@@ -3,6 +3,7 @@
 //! One file for each command.
 
 pub mod agent;
+mod args;
 pub mod clear;
 pub mod counters;
 pub mod diff;
@@ -28,10 +29,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::args::{Cli, Command};
-use crate::blind::Blindness;
-use crate::output::{note, print};
-use crate::ports::sysfs;
+use crate::analysis::blind::Blindness;
+use crate::commands::args::{Cli, Command};
+use crate::render::{note, print};
+use crate::source::sysfs;
 
 /// How a command that did its job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

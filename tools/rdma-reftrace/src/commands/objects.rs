@@ -7,12 +7,12 @@ use std::cmp::Reverse;
 use anyhow::Result;
 
 use super::group::{Groups, Key, Order};
-use crate::filter::Filter;
+use crate::analysis::filter::Filter;
+use crate::analysis::pinned::Pinned;
 use crate::format::snapshot::Part;
 use crate::format::text::shown;
-use crate::ledger::{Object, Stacks};
-use crate::output::{print, print_json_list, units, SiteFormat, View};
-use crate::pinned::Pinned;
+use crate::model::ledger::{Object, Stacks};
+use crate::render::{print, print_json_list, units, SiteFormat, View};
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]

@@ -10,12 +10,13 @@ use anyhow::{ensure, Result};
 use clap::ValueHint;
 use serde::Serialize;
 
-use crate::filter;
+use crate::analysis::filter;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::printable;
-use crate::output::{print, units, Format, View, ALARM, STRONG};
-use crate::ports::{sysfs, Counter, Port, Sample, State};
+use crate::model::ports::{Counter, Port, Sample, State};
+use crate::render::{print, units, Format, View, ALARM, STRONG};
 use crate::source::load;
+use crate::source::sysfs;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {

@@ -10,10 +10,10 @@ use clap::ValueHint;
 use serde_json::json;
 
 use super::snapshot;
-use crate::evidence::{self, Saved};
 use crate::format::text::printable;
-use crate::output::{note, print, print_json_list, units, Format, View};
-use crate::ports::sysfs;
+use crate::render::{note, print, print_json_list, units, Format, View};
+use crate::source::evidence::{self, Saved};
+use crate::source::sysfs;
 use crate::source::Live;
 
 pub const SAVE: &str = "save-evidence";

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::ValueHint;
 
+use crate::analysis::redact::Redactor;
 use crate::format::snapshot::{Capture, Part};
-use crate::output::{file, note, print};
-use crate::ports::sysfs;
-use crate::redact::Redactor;
+use crate::render::{note, print};
+use crate::source::file;
+use crate::source::sysfs;
 use crate::source::Live;
 
 #[derive(clap::Args, Debug)]

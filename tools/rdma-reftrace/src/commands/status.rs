@@ -8,11 +8,11 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::{json, Value};
 
-use crate::filter::Categories;
+use crate::analysis::filter::Categories;
 use crate::format::line::{lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::shown;
-use crate::output::{print, print_json, units, Format, View, ALARM};
+use crate::render::{print, print_json, units, Format, View, ALARM};
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]

@@ -8,16 +8,16 @@ use anyhow::{ensure, Result};
 use serde_json::{json, Value};
 
 use super::findings;
+use crate::analysis::tree::{Answer, HeldAt, Node};
 use crate::format::block::Block;
 use crate::format::line::Line;
 use crate::format::site::demangled;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{printable, shown};
-use crate::ledger::{Object, Stacks};
-use crate::name::Name;
-use crate::output::{print, print_json, units, SiteFormat, View, ALARM, FAINT, STRONG};
+use crate::model::ledger::{Object, Stacks};
+use crate::model::name::Name;
+use crate::render::{print, print_json, units, SiteFormat, View, ALARM, FAINT, STRONG};
 use crate::source::Source;
-use crate::tree::{Answer, HeldAt, Node};
 
 /// The fields of an MR, a QP or a CM id that are shown beside its name.
 const DETAILS: [&str; 6] = ["length", "access", "lkey", "rkey", "state", "event_status"];

@@ -6,7 +6,7 @@
 //! Only kinds of line that we know are judged, since later releases may add others.
 
 use super::snapshot::Part;
-use crate::ledger::CATEGORIES;
+use crate::model::ledger::CATEGORIES;
 
 /// These are always under another line.
 const DETAILS: [&str; 11] = [

@@ -2,17 +2,17 @@
 
 //! Puts any bytes through every parser. The fuzzer and the property tests both run this.
 
-use rdma_reftrace::follow::Cursor;
+use rdma_reftrace::analysis::follow::Cursor;
+use rdma_reftrace::analysis::growth::{Growth, Selection};
+use rdma_reftrace::analysis::tree::Answer;
 use rdma_reftrace::format::block::Finding;
 use rdma_reftrace::format::line::lines;
 use rdma_reftrace::format::site::Site;
 use rdma_reftrace::format::snapshot::{Capture, Part};
 use rdma_reftrace::format::text::{decode, escape, shown, shown_line};
-use rdma_reftrace::growth::{Growth, Selection};
-use rdma_reftrace::ledger::Object;
-use rdma_reftrace::name::Name;
-use rdma_reftrace::ports::Sample;
-use rdma_reftrace::tree::Answer;
+use rdma_reftrace::model::ledger::Object;
+use rdma_reftrace::model::name::Name;
+use rdma_reftrace::model::ports::Sample;
 
 struct Everything;
 

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rdma_reftrace::follow::Cursor;
+use rdma_reftrace::analysis::follow::Cursor;
 use rdma_reftrace::format::snapshot::Part;
 use rustix::process::{kill_process, Pid, Signal};
 use serde_json::{json, Value};

@@ -8,12 +8,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
-use rdma_reftrace::follow::{events_in, Cursor};
+use rdma_reftrace::analysis::follow::{events_in, Cursor};
+use rdma_reftrace::analysis::tree::{Answer, Node};
 use rdma_reftrace::format::line::Line;
 use rdma_reftrace::format::site::Site;
 use rdma_reftrace::format::snapshot::{Capture, Part};
 use rdma_reftrace::format::text::{decode, escape};
-use rdma_reftrace::tree::{Answer, Node};
 
 use crate::exercise::exercise;
 use crate::support::MADE_UP;

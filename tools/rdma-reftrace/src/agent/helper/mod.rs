@@ -20,8 +20,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::open::Stamp;
 use self::rules::{Rule, Tables};
-use crate::debuginfo::elf::{self, Elf};
-use crate::debuginfo::names::{Name, Names};
+use crate::symbols::elf::{self, Elf};
+use crate::symbols::names::{Name, Names};
 
 /// The hidden command that runs a helper.
 pub const COMMAND: &str = "read-program";

@@ -15,7 +15,7 @@ use rustix::fs::{open, openat2, Mode, OFlags, ResolveFlags};
 use serde::{Deserialize, Serialize};
 
 use super::{now, Region, Tasks};
-use crate::debuginfo::elf::{self, Elf};
+use crate::symbols::elf::{self, Elf};
 
 /// Tells one version of a file from every other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

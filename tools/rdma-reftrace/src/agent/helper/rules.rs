@@ -12,7 +12,7 @@ use addr2line::gimli::{
 use object::{Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
-use crate::debuginfo::elf::Elf;
+use crate::symbols::elf::Elf;
 
 type Bytes = EndianSlice<'static, NativeEndian>;
 

@@ -11,13 +11,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ValueHint;
 
-use crate::filter::Filter;
+use crate::analysis::filter::Filter;
+use crate::analysis::pinned::Pinned;
 use crate::format::site::Site;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::shown;
-use crate::ledger::{Object, Stacks};
-use crate::output::{file, note, print, units, SiteFormat, View};
-use crate::pinned::Pinned;
+use crate::model::ledger::{Object, Stacks};
+use crate::render::{note, print, units, SiteFormat, View};
+use crate::source::file;
 use crate::source::{load, Source};
 
 const PARTS: [Part; 2] = [Part::Objects, Part::Stacks];

@@ -35,12 +35,12 @@ use super::findings::write_all;
 use super::Outcome;
 use crate::agent::module::BirthTracepoint;
 use crate::agent::Sizes;
-use crate::filter::{self, Filter};
+use crate::analysis::filter::{self, Filter};
+use crate::analysis::growth::{self, Growth};
 use crate::format::block::Finding;
 use crate::format::line::lines_of;
 use crate::format::snapshot::{Capture, Part};
-use crate::growth::{self, Growth};
-use crate::output::{note, print, View};
+use crate::render::{note, print, View};
 use crate::source::Live;
 
 /// How often to look whether the command has ended.

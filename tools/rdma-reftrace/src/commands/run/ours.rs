@@ -7,13 +7,13 @@ use std::collections::{HashMap, HashSet};
 use super::registration::{tagged_objects, Registration};
 use super::suppressions::Suppressions;
 use super::watcher::Seen;
+use crate::analysis::growth::Selection;
 use crate::commands::diff::Filtered;
 use crate::format::block::Finding;
 use crate::format::line::Line;
 use crate::format::site::Site;
 use crate::format::snapshot::{Capture, Part};
-use crate::growth::Selection;
-use crate::ledger::{Object, Stacks};
+use crate::model::ledger::{Object, Stacks};
 
 /// The module says whose a process's object is. An object that the kernel makes in a worker, and a
 /// reference, can be for anybody. Those count if a driver has them, and not if the RDMA core does.

@@ -10,14 +10,14 @@ use serde_json::{json, Value};
 
 use super::suppressions::Suppressions;
 use super::watcher::{Frames, Seen};
+use crate::analysis::filter::Filter;
+use crate::analysis::pinned::Pinned;
 use crate::commands::diff::short_stacks;
 use crate::commands::group::Order;
-use crate::filter::Filter;
 use crate::format::line::Line;
 use crate::format::text::{decode, shown};
-use crate::ledger::Object;
-use crate::output::{units, View};
-use crate::pinned::Pinned;
+use crate::model::ledger::Object;
+use crate::render::{units, View};
 
 static NO_FRAMES: Frames = Frames {
     all: Vec::new(),

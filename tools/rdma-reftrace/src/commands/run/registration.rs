@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::cgroup::Cgroup;
 use crate::format::line::{lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::Object;
+use crate::model::ledger::Object;
 use crate::source::{Live, TOO_OLD};
 
 const RUN_CGROUP: &str = "/sys/module/rdma_reftrace/parameters/run_cgroup";

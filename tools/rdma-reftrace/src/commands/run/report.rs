@@ -11,7 +11,7 @@ use super::verdict::{Coverage, Ending};
 use super::Gate;
 use crate::commands::diff::Extra;
 use crate::commands::Outcome;
-use crate::output::{note, units, View};
+use crate::render::{note, units, View};
 
 /// How many processes that still run are named.
 const NAMED_PROCESSES: usize = 8;

@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use super::reclaimed::Reclaimed;
 use super::registration::{tagged_objects, Totals};
 use super::Gate;
-use crate::blind::{self, Blindness};
+use crate::analysis::blind::{self, Blindness};
+use crate::analysis::growth::{Change, Growth};
 use crate::commands::Outcome;
 use crate::format::line::{lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::growth::{Change, Growth};
-use crate::ledger::Object;
+use crate::model::ledger::Object;
 
 /// The state of the host when the run ended.
 pub struct Ending {

@@ -13,9 +13,9 @@ use perf_event::Counter;
 use super::registration::Registration;
 use crate::agent::module::{BirthTracepoint, Module};
 use crate::agent::{count_unclaimed, News, Sizes, Tracer, Watch};
-use crate::filter::Filter;
+use crate::analysis::filter::Filter;
 use crate::format::line::Line;
-use crate::ledger::Object;
+use crate::model::ledger::Object;
 
 /// A stack as the module would print it.
 #[derive(Default, PartialEq, Eq, Hash)]

@@ -13,8 +13,8 @@ use unicode_width::UnicodeWidthStr;
 use super::model::{Headline, Key, Model, Order, Owner, Reading};
 use crate::commands::ports::rate;
 use crate::format::text::printable;
-use crate::output::units::{age, counted};
-use crate::ports::{Port, State, TRAFFIC};
+use crate::model::ports::{Port, State, TRAFFIC};
+use crate::render::units::{age, counted};
 
 /// The categories that have a column of their own.
 const COLUMNS: [&str; 5] = ["pd", "cq", "qp", "mr", "cm"];

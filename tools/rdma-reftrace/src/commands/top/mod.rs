@@ -19,10 +19,11 @@ use ratatui::DefaultTerminal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::model::{Key, Model, Order, Reading};
-use crate::filter::{self, Filter};
+use crate::analysis::filter::{self, Filter};
 use crate::format::snapshot::Part;
-use crate::output::{print, Format};
-use crate::ports::{sysfs, Sample};
+use crate::model::ports::Sample;
+use crate::render::{print, Format};
+use crate::source::sysfs;
 use crate::source::Source;
 
 /// How soon a new reading or a signal is noticed.

@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, HashMap};
 use clap::ValueEnum;
 use serde::{Serialize, Serializer};
 
-use crate::filter::Filter;
+use crate::analysis::filter::Filter;
+use crate::analysis::growth::dropped;
+use crate::analysis::pinned::Pinned;
 use crate::format::block::Finding;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::decode;
-use crate::growth::dropped;
-use crate::ledger::Object;
-use crate::pinned::Pinned;
-use crate::ports::Sample;
+use crate::model::ledger::Object;
+use crate::model::ports::Sample;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Key {

@@ -7,6 +7,9 @@
 #[allow(dead_code, unused_imports, reason = "only the hot path is used")]
 #[path = "../../../../../rust/engine/mod.rs"]
 mod engine;
+#[allow(dead_code, reason = "some of it serves only the kernel or the tool")]
+#[path = "../../../../../rust/shared/mod.rs"]
+mod shared;
 mod os;
 #[path = "../../host/spin.rs"]
 mod spin;

@@ -5,9 +5,9 @@
 use std::collections::HashMap;
 
 use super::Selection;
+use crate::analysis::pinned::Pinned;
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::{Holders, Object};
-use crate::pinned::Pinned;
+use crate::model::ledger::{Holders, Object};
 
 /// The objects that were born at one site, or the references that were taken at one.
 #[derive(Clone, Debug)]

@@ -11,8 +11,8 @@ use crate::format::block::Finding;
 use crate::format::line::Line;
 use crate::format::site::Site;
 use crate::format::text::decode;
-use crate::ledger::{Object, CATEGORIES};
-use crate::name::{self, is_same, Name};
+use crate::model::ledger::{Object, CATEGORIES};
+use crate::model::name::{self, is_same, Name};
 
 /// Seconds, or a span with units such as `90s`, `5m` or `1h 30m`.
 pub fn duration(text: &str) -> Result<Duration, String> {

@@ -14,7 +14,7 @@ use crate::format::line::{known, Line};
 use crate::format::site::Site;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{decode, escape};
-use crate::output::FUNCTIONS;
+use crate::render::FUNCTIONS;
 
 /// So many hexadecimal digits in a row are taken for a MAC address or a GUID, as in `enx…`.
 const ADDRESS_DIGITS: usize = 12;

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::analysis::growth::dropped;
 use crate::format::block::Finding;
 use crate::format::line::{lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::growth::dropped;
-use crate::ledger::CATEGORIES;
+use crate::model::ledger::CATEGORIES;
 
 /// The categories that are off by default, for releases whose `status` does not say `optional=1`.
 const OPTIONAL: [&str; 2] = ["rxe", "counters"];

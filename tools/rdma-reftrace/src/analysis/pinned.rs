@@ -6,8 +6,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::ledger::Object;
-use crate::output::units;
+use crate::model::ledger::Object;
+use crate::render::units;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Pinned {

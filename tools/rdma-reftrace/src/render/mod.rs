@@ -2,7 +2,6 @@
 
 //! Standard output: text for people, with colour on a terminal, and JSON for programs.
 
-pub mod file;
 mod json;
 pub mod units;
 
@@ -19,12 +18,12 @@ use clap::{Args, ValueHint};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::debuginfo::DebugInfo;
 use crate::format::block::Block;
 use crate::format::line::Line;
 use crate::format::site::{demangled, Site};
 use crate::format::snapshot::Capture;
 use crate::format::text::{decode, escape, printable, shown_line};
+use crate::symbols::DebugInfo;
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();

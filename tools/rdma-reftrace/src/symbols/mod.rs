@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 use self::elf::ElfFile;
 use self::programs::{build_id_of, Programs};
 use crate::format::site::{Inlined, Site};
-use crate::output::note;
+use crate::render::note;
 
 const KERNEL: &str = "vmlinux";
 

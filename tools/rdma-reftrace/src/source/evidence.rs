@@ -19,7 +19,7 @@ use anyhow::{ensure, Context, Result};
 use siphasher::sip::SipHasher24;
 
 use crate::format::snapshot::Capture;
-use crate::output::file;
+use crate::source::file;
 
 pub const FOLDER: &str = "/var/lib/rdma-reftrace";
 

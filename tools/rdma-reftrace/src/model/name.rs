@@ -6,7 +6,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::format::text::decode;
-use crate::ledger::{Object, CATEGORIES};
+use crate::model::ledger::{Object, CATEGORIES};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Form {

@@ -4,12 +4,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::analysis::pinned::Pinned;
 use crate::format::block::{Block, Finding};
 use crate::format::line::{lines, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::{Holders, Ledger, Object};
-use crate::name::{is_same, Name};
-use crate::pinned::Pinned;
+use crate::model::ledger::{Holders, Ledger, Object};
+use crate::model::name::{is_same, Name};
 
 /// More siblings of one owner and birth site than this become one node.
 const FOLD_ABOVE: usize = 3;

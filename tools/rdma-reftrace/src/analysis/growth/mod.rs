@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet};
 
 pub use self::tally::Change;
 use self::tally::{Side, Tally};
-use crate::blind::{self, Blindness};
+use crate::analysis::blind::{self, Blindness};
 use crate::format::block::Finding;
 use crate::format::line::{lines, lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
-use crate::ledger::{Object, Stacks};
+use crate::model::ledger::{Object, Stacks};
 
 /// The files that a comparison draws on.
 pub const PARTS: [Part; 4] = [Part::Objects, Part::Holders, Part::Stacks, Part::Findings];

@@ -183,7 +183,7 @@ Examples:
         dir: PathBuf,
     },
 
-    #[command(name = crate::ports::sysfs::HELPER, hide = true)]
+    #[command(name = crate::source::sysfs::HELPER, hide = true)]
     ReadPorts { root: PathBuf },
 
     #[command(name = crate::agent::helper::COMMAND, hide = true)]

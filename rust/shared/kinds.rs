@@ -22,13 +22,19 @@ const OWN_NAME: u8 = 1 << 3;
 
 /// Each row is a category, its name, its flags, and the kinds whose objects raise its count.
 macro_rules! kinds {
-    ($($variant:ident = $name:literal, $flags:expr, [$($child:ident),*];)+) => {
+    ($($variant:ident = $name:literal, $noun:literal, $flags:expr, [$($child:ident),*];)+) => {
         named_enum! {
             /// A kind of object, with its own history and its own bit in a mask.
             Category { $($variant = $name,)+ }
         }
 
         impl Category {
+            /// What a sentence calls an object of this kind, such as "CM id".
+            #[allow(dead_code)]
+            pub(crate) const fn noun(self) -> &'static str {
+                match self { $(Self::$variant => $noun,)+ }
+            }
+
             const fn flags(self) -> u8 {
                 match self { $(Self::$variant => $flags,)+ }
             }
@@ -42,26 +48,26 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Device   = "device",   DEFAULT,            [];
-    Context  = "context",  DEFAULT | VERB,     [];
-    Pd       = "pd",       DEFAULT | VERB,     [Qp, Srq, Mr, Mw, Ah, Wq];
-    Cq       = "cq",       DEFAULT | VERB,     [Qp, Srq, Wq];
-    Qp       = "qp",       DEFAULT | VERB,     [];
-    Srq      = "srq",      DEFAULT | VERB,     [Qp];
-    Mr       = "mr",       DEFAULT | VERB,     [];
-    Mw       = "mw",       DEFAULT | VERB,     [];
-    Ah       = "ah",       DEFAULT | VERB,     [];
-    Xrcd     = "xrcd",     DEFAULT | VERB,     [];
-    Wq       = "wq",       DEFAULT | VERB,     [];
-    Cm       = "cm",       DEFAULT | VERB,     [];
-    Gid      = "gid",      DEFAULT | FIXTURE,  [];
-    Netdev   = "netdev",   DEFAULT | OWN_NAME, [];
-    Rxe      = "rxe",      FIXTURE,            [];
-    Driver   = "driver",   DEFAULT | OWN_NAME, [];
-    Counters = "counters", 0,                  [];
-    Mad      = "mad",      DEFAULT,            [];
-    Mcast    = "mcast",    DEFAULT,            [];
-    Vendor   = "vendor",   DEFAULT | VERB,     [];
+    Device   = "device",   "device",          DEFAULT,            [];
+    Context  = "context",  "context",         DEFAULT | VERB,     [];
+    Pd       = "pd",       "PD",              DEFAULT | VERB,     [Qp, Srq, Mr, Mw, Ah, Wq];
+    Cq       = "cq",       "CQ",              DEFAULT | VERB,     [Qp, Srq, Wq];
+    Qp       = "qp",       "QP",              DEFAULT | VERB,     [];
+    Srq      = "srq",      "SRQ",             DEFAULT | VERB,     [Qp];
+    Mr       = "mr",       "MR",              DEFAULT | VERB,     [];
+    Mw       = "mw",       "MW",              DEFAULT | VERB,     [];
+    Ah       = "ah",       "AH",              DEFAULT | VERB,     [];
+    Xrcd     = "xrcd",     "XRCD",            DEFAULT | VERB,     [];
+    Wq       = "wq",       "WQ",              DEFAULT | VERB,     [];
+    Cm       = "cm",       "CM id",           DEFAULT | VERB,     [];
+    Gid      = "gid",      "GID entry",       DEFAULT | FIXTURE,  [];
+    Netdev   = "netdev",   "netdev",          DEFAULT | OWN_NAME, [];
+    Rxe      = "rxe",      "rxe element",     FIXTURE,            [];
+    Driver   = "driver",   "driver object",   DEFAULT | OWN_NAME, [];
+    Counters = "counters", "counter",         0,                  [];
+    Mad      = "mad",      "MAD object",      DEFAULT,            [];
+    Mcast    = "mcast",    "multicast group", DEFAULT,            [];
+    Vendor   = "vendor",   "vendor object",   DEFAULT | VERB,     [];
 }
 
 impl Category {

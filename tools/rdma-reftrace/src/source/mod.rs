@@ -2,6 +2,10 @@
 
 //! Where a capture comes from: the running kernel, or a snapshot.
 
+pub mod evidence;
+pub mod file;
+pub mod sysfs;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -94,7 +98,7 @@ fn host_facts() -> String {
 }
 
 impl Live {
-    /// Reads the module's files. Port counters are not among them: see [`crate::ports`].
+    /// Reads the module's files. Port counters are not among them: see [`crate::model::ports`].
     pub fn capture(&self, parts: &[Part]) -> Result<Capture> {
         let mut capture = Capture::default();
         for part in with_basics(parts) {

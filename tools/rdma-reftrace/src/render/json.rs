@@ -9,7 +9,7 @@ use crate::format::block::{Block, Finding};
 use crate::format::line::Line;
 use crate::format::site::demangled;
 use crate::format::text::decode;
-use crate::ledger::Object;
+use crate::model::ledger::Object;
 
 /// A field's type follows from its key alone, so a process named `123` stays a string.
 const NUMBERS: &str = "acknowledged age before born bytes cached callers check_walks checked \

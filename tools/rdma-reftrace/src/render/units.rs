@@ -44,6 +44,6 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// An object's age, marked where it is only the least that it can be.
-pub fn object_age(object: &crate::ledger::Object) -> String {
+pub fn object_age(object: &crate::model::ledger::Object) -> String {
     format!("{}{}", if object.found { ">" } else { "" }, age(object.age))
 }

@@ -2,10 +2,8 @@
 
 //! The adapters' own counters.
 //!
-//! [`sysfs`] writes what it reads as the lines of a snapshot's `ports` file, and this module makes
+//! `source::sysfs` writes what it reads as the lines of a snapshot's `ports` file, and this module makes
 //! sense of those, so a live reading and a snapshot go the same way.
-
-pub mod sysfs;
 
 use std::collections::HashMap;
 

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The words that describe a finding.
+
+use super::named::named_enum;
+
+named_enum! {
+    /// What is wrong.
+    Type {
+        Busy = "busy",
+        FreedInUse = "freed-in-use",
+        Leak = "leak",
+        OverPut = "over-put",
+        UseAfterDestroy = "use-after-destroy",
+        Miscount = "miscount",
+        Stuck = "stuck",
+        Growth = "growth",
+    }
+}
+
+named_enum! {
+    /// What a blame rests on. Documentation/blame.rst explains each.
+    Basis {
+        None = "none",
+        Exact = "exact",
+        Totals = "totals",
+        Order = "order",
+        Rarity = "rarity",
+        Child = "child",
+        Maker = "maker",
+        Caller = "caller",
+        Provider = "provider",
+        Client = "client",
+        Events = "events",
+    }
+}
+
+named_enum! {
+    /// The kinds of event that a program has to acknowledge.
+    EventKind {
+        Completion = "completion",
+        Async = "async",
+        Cm = "cm",
+    }
+}
+
+named_enum! {
+    /// Which check found a leak.
+    When {
+        Destroy = "destroy",
+        Removal = "removal",
+        Unload = "unload",
+    }
+}
+
+named_enum! {
+    /// Whether what a finding tells of goes on. Earlier ones are the first to make room.
+    Status {
+        Resolved = "resolved",
+        /// We have lost sight of its object.
+        Unknown = "unknown",
+        Open = "open",
+    }
+}
