@@ -2,6 +2,7 @@
 
 //! The things that the module's lines describe, as types.
 
+pub mod job;
 pub mod ledger;
 pub mod name;
 pub mod ports;
