@@ -68,8 +68,8 @@ pub(crate) use self::{
     },
     recorder::Recorder,
     verdict::{
+        blame,
         checks::Ending,
-        claims,
         finding,
         inspect,
         leaks::DeviceCounts,

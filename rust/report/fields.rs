@@ -4,7 +4,7 @@
 
 use crate::{
     engine::{
-        claims::Claim,
+        blame::Claim,
         event::UNKNOWN,
         finding::Basis,
         object::{

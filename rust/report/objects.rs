@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{
-        claims::Claim,
+        blame::Claim,
         inspect::{
             Among,
             Inspector, //
@@ -50,7 +50,7 @@ impl Records for Objects<'_> {
     fn advance(&mut self) -> bool {
         loop {
             if self.among == Among::Held {
-                self.claim = self.inspector.worksheet.next_claim(None);
+                self.claim = self.inspector.worksheet.next_claim();
             }
             if self.claim.is_some() {
                 return true;

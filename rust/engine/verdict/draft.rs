@@ -4,10 +4,10 @@
 //! made where nothing can be allocated, or while a hang blocks reclaim.
 
 use super::{
+    blame::Worksheet,
     evidence::LEVELS,
     finding::Finding,
-    groups::Groups,
-    worksheet::Worksheet, //
+    groups::Groups, //
 };
 use crate::{
     engine::base::{

@@ -5,6 +5,7 @@
 //! A worker looks at every child, and only then shortens the list. A hook looks at a few.
 
 use super::{
+    blame::Question,
     draft::Draft,
     finding::{
         Blocker,
@@ -131,23 +132,23 @@ impl Search<'_> {
             .index
             .lock(object)
             .filter(|_| facts.only.is_none());
-        let count = object.map(|(_, it)| worksheet.load(self.ledger, &it))?;
-        let is_ending = depth == 0 && matches!(facts.headline.kind, Type::Leak | Type::Stuck);
-        worksheet.settle(&self.ledger.symbols, is_ending);
-        worksheet.accused = (facts.leaver, facts.rising);
-        if count == Count::Probed {
-            worksheet.discount(children.references);
-        }
+        object.map(|(_, object)| worksheet.load(self.ledger, &object))?;
+        let question = Question {
+            is_ending: depth == 0 && matches!(facts.headline.kind, Type::Leak | Type::Stuck),
+            refs: facts.refs.filter(|_| depth == 0),
+            leaver: facts.leaver,
+            rising: facts.rising,
+        };
+        worksheet.blame(&self.ledger.symbols, &|| *children, question);
         Some(())
     }
 
     /// Lists the sites that hold an object. Returns how many references they explain.
     fn sites(&mut self, object: Handle, children: &Children, depth: u8) -> Option<i64> {
         self.settle(object, children, depth)?;
-        let refs = self.draft.finding.facts.refs.filter(|_| depth == 0);
         let mut explained = 0i64;
         for _ in 0..if depth == 0 { usize::MAX } else { NESTED_SITES } {
-            let Some(claim) = self.draft.worksheet.next_claim(refs) else {
+            let Some(claim) = self.draft.worksheet.next_claim() else {
                 break;
             };
             explained = explained.saturating_add(claim.unpaired as i64);
@@ -333,7 +334,6 @@ pub(super) fn gather(
         finding.facts.partial |= ledger.may_lack_holders(&object);
         worksheet.load(ledger, &object);
     }
-    worksheet.look_up(&ledger.symbols);
     let events = finding.events.iter_mut().zip(worksheet.events());
     events.for_each(|(place, tally)| *place = Some(tally));
     Some(evidence)

@@ -2,7 +2,7 @@
 
 //! A finding, as data.
 
-use super::claims::Claim;
+use super::blame::Claim;
 use crate::{
     engine::{
         base::{

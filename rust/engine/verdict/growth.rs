@@ -9,13 +9,16 @@
 //! in one function and renews it in a second. So each owner's total is counted too, and must rise.
 
 use super::{
+    blame::{
+        Question,
+        Worksheet, //
+    },
     filing::Fate,
     finding::{
         Rise,
         Status,
         Type, //
     },
-    worksheet::Worksheet,
     Checks, //
 };
 use crate::{
@@ -38,7 +41,6 @@ use crate::{
             }, //
         },
         ledger::object::{
-            Count,
             Handle,
             Object,
             Owner, //
@@ -292,7 +294,13 @@ impl Checks<'_> {
                 ledger.coverage.drops.count(Mask::NONE, Reason::Growth);
             }
         };
-        let count = worksheet.load(ledger, &object);
+        // Puts that we failed to see or to pair do not raise the true count.
+        let latest = object.tallies.iter().max_by_key(|tally| tally.last);
+        let most = match latest.map_or(UNKNOWN, |tally| tally.before()) {
+            UNKNOWN => u64::MAX,
+            before => u64::from(before.unsigned_abs()).saturating_add(1),
+        };
+        worksheet.load(ledger, &object);
         drop(object);
         if !ledger.coverage.shown.has(category)
             || matches!(category, Category::Netdev | Category::Rxe)
@@ -301,35 +309,21 @@ impl Checks<'_> {
         }
 
         let mut is_held = slot.family.get() != 0;
-        worksheet.settle(&ledger.symbols, false);
-        if count == Count::Probed {
-            let children = ledger.edges.children(&ledger.graph.lock(), slot);
-            // A connection holds its GID entry up to twice more than its CM id does.
-            let more = if children.has_cm_id {
-                children.count.saturating_mul(2)
-            } else {
-                0
-            };
-            worksheet.discount(children.references.saturating_add(more.into()));
-        }
-        // Puts that we failed to see or to pair do not raise the true count.
-        let latest = worksheet.rows().iter().max_by_key(|it| it.tally.last);
-        let most = match latest.map_or(UNKNOWN, |it| it.tally.before()) {
-            UNKNOWN => u64::MAX,
-            before => u64::from(before.unsigned_abs()).saturating_add(1),
-        };
-        for row in worksheet.rows().iter().filter(|it| it.left > 0) {
-            let (site, count) = (row.tally.key.site(), most.min(row.left as u64));
-            let is_the_cores = || ledger.symbols.site(row.keeper).is(Site::CORE);
-            if row.site.is(Site::CORE) && is_the_cores() && !self.has_all_holders(category) {
+        let children = || ledger.edges.children(&ledger.graph.lock(), slot);
+        worksheet.blame(&ledger.symbols, &children, Question::default());
+        while let Some(claim) = worksheet.next_claim() {
+            let (site, count) = (claim.site, most.min(claim.beyond_children));
+            let is_core = |site| ledger.symbols.site(site).is(Site::CORE);
+            let is_the_cores = is_core(site) && is_core(claim.keeper);
+            if count == 0 || (is_the_cores && !self.has_all_holders(category)) {
                 continue;
             }
             // The references that are older than the recording have no path, but are in the total.
             let is_old = site == SiteId::NONE;
-            if is_old || site != worksheet.birth {
+            if is_old || !claim.is_first {
                 add(Counted::AllReferences, count);
             }
-            if !is_old && site != worksheet.birth {
+            if !is_old && !claim.is_first {
                 add(Counted::Gets(site), count);
                 is_held = true;
             }

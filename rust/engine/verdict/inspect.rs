@@ -2,13 +2,15 @@
 
 //! Copies objects out for readers, one at a time, so that no lock is held while they print.
 
-use super::worksheet::Worksheet;
+use super::blame::{
+    Question,
+    Worksheet, //
+};
 use crate::{
     engine::ledger::{
         edges::Hold,
         lifecycle::PARENTS_MAX,
         object::{
-            Count,
             Object,
             Summary, //
         },
@@ -80,17 +82,16 @@ impl Inspector {
 
     fn copy(&mut self, ledger: &Ledger) -> Option<()> {
         let slot = ledger.index.slots.get(self.index)?;
-        let count = {
+        {
             let object = slot.object.lock();
             if !self.wants(&object) || !ledger.coverage.shown.has(object.category) {
                 return None;
             }
             self.summary = ledger.summary(self.index, &object);
-            match self.among {
-                Among::Live => object.count,
-                _ => self.worksheet.load(ledger, &object),
+            if self.among != Among::Live {
+                self.worksheet.load(ledger, &object);
             }
-        };
+        }
 
         match self.among {
             Among::Live => {
@@ -111,13 +112,11 @@ impl Inspector {
                     .for_each(|(to, from)| *to = from);
             }
             Among::Held => {
-                self.worksheet.settle(&ledger.symbols, false);
-                if count == Count::Probed {
-                    let children = ledger.edges.children(&ledger.graph.lock(), slot);
-                    self.worksheet.discount(children.references);
-                }
+                let children = || ledger.edges.children(&ledger.graph.lock(), slot);
+                self.worksheet
+                    .blame(&ledger.symbols, &children, Question::default());
             }
-            Among::Dead => self.worksheet.look_up(&ledger.symbols),
+            Among::Dead => {}
         }
         Some(())
     }

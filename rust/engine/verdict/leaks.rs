@@ -3,11 +3,14 @@
 //! What is left behind when a module unloads.
 
 use super::{
+    blame::{
+        Question,
+        Worksheet, //
+    },
     finding::{
         Type,
         When, //
     },
-    worksheet::Worksheet,
     Checks, //
 };
 use crate::{
@@ -81,20 +84,16 @@ impl Checks<'_> {
         module: Name,
         worksheet: &mut Worksheet,
     ) -> Option<Suspicion> {
-        worksheet.settle(&self.ledger.symbols, false);
         // A put in the core may have been for the module's get, and been paired with the core's.
         // Children show how much the core truly holds, except that a connection holds more.
-        let doubt = match category {
-            Category::Gid => worksheet.discount(children.references),
-            _ => 0,
-        };
+        let doubt = worksheet.blame(&self.ledger.symbols, &|| *children, Question::default());
 
         let (mut own, mut all, mut exact) = (0i64, 0i64, false);
         // Whether the module took a reference that the core cannot have dropped since.
-        let (mut untouched, last_put) = (false, worksheet.last_anonymous_put());
+        let mut untouched = false;
         // Whether the core holds more than its children do, as it does for a connection.
         let mut has_surplus = false;
-        while let Some(claim) = worksheet.next_claim(None) {
+        while let Some(claim) = worksheet.next_claim() {
             let site = self.ledger.symbols.site(claim.site);
             let held = match balance {
                 Balance::Open => claim.agreed,
@@ -103,7 +102,7 @@ impl Checks<'_> {
             if site.module == module {
                 own = own.saturating_add(held);
                 exact |= claim.site_is_exact && site.is_source();
-                untouched |= claim.agreed > 0 && claim.since > last_put;
+                untouched |= claim.is_untouched;
             }
             has_surplus |= site.is(Site::CORE) && children.has_cm_id;
             if !site.is(Site::CORE) {

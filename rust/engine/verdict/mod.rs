@@ -3,9 +3,8 @@
 //! Draws findings from the ledger, and says who is to blame.
 
 mod backlog;
+pub(crate) mod blame;
 pub(super) mod checks;
-pub(crate) mod claims;
-mod credit;
 mod culprit;
 mod draft;
 mod evidence;
@@ -20,7 +19,6 @@ mod life;
 pub(super) mod removals;
 pub(super) mod store;
 pub(super) mod waits;
-mod worksheet;
 
 use super::ledger::Ledger;
 use store::Findings;

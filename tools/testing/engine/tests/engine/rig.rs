@@ -4,7 +4,7 @@
 
 use crate::{
     engine::{
-        claims::Claim,
+        blame::Claim,
         finding::{Finding, Type},
         inspect::{Among, Inspector},
         object::{Count, Handle, Identity, Owner, Process},
@@ -201,7 +201,7 @@ impl Rig {
     pub fn claims(&self) -> Vec<Claim> {
         let mut claims = Vec::new();
         self.each(Among::Held, |it| {
-            claims.extend(std::iter::from_fn(|| it.worksheet.next_claim(None)));
+            claims.extend(std::iter::from_fn(|| it.worksheet.next_claim()));
         });
         claims
     }

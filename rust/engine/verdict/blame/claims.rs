@@ -3,7 +3,7 @@
 //! Lists the call paths that hold an object, likeliest culprit first.
 
 use super::{
-    finding::Basis,
+    super::finding::Basis,
     worksheet::{
         Row,
         Worksheet, //
@@ -42,7 +42,13 @@ pub(crate) struct Claim {
     /// How many of those the running guess agrees on.
     pub(crate) agreed: u64,
     /// There is no doubt of what its site holds, by one path or another.
-    pub(super) site_is_exact: bool,
+    pub(crate) site_is_exact: bool,
+    /// `unpaired`, less the most that the connections among the object's children can hold.
+    pub(crate) beyond_children: u64,
+    /// It is the reference that the object was born with.
+    pub(crate) is_first: bool,
+    /// It took a reference after the last put that could have been anybody's.
+    pub(crate) is_untouched: bool,
     pub(crate) basis: Basis,
     pub(crate) since: Ticks,
     pub(crate) gets: u64,
@@ -73,7 +79,8 @@ impl Worksheet {
 
     /// Greater is likelier. `refs` is the true count.
     fn rank(&self, row: &Row, refs: Option<i32>) -> impl Ord {
-        let (open, (module, path)) = (self.balance == Balance::Open, self.accused);
+        let open = self.balance == Balance::Open;
+        let (module, path) = (self.question.leaver, self.question.rising);
         let is_accused = module == Some(row.site.module) || path == Some(row.tally.key.site());
         let plausible = refs.is_none_or(|refs| row.left <= refs.into());
         let holds = row.held() > 0 || !open;
@@ -110,24 +117,27 @@ impl Worksheet {
             unpaired: row.left as u64,
             agreed: row.left.min(row.agreed) as u64,
             site_is_exact,
+            beyond_children: row.beyond_children as u64,
+            is_first: row.tally.key.site() == self.birth,
+            is_untouched: row.agreed > 0 && row.tally.since() > self.last_anonymous_put(),
             basis,
             since: row.tally.since(),
             gets: row.tally.total,
         }
     }
 
-    /// The likeliest culprit that has not been returned yet. `refs` is the true count.
-    pub(crate) fn next_claim(&mut self, refs: Option<i32>) -> Option<Claim> {
+    /// The likeliest culprit that has not been returned yet.
+    pub(crate) fn next_claim(&mut self) -> Option<Claim> {
         let rows = self.rows().iter().enumerate();
         let rows = rows.filter(|(_, it)| it.left > 0 && !it.done);
-        let (index, row) = rows.max_by_key(|(_, it)| self.rank(it, refs))?;
+        let (index, row) = rows.max_by_key(|(_, it)| self.rank(it, self.question.refs))?;
         let claim = self.claim(row);
         self.rows_mut().get_mut(index)?.done = true;
         Some(claim)
     }
 
     /// The same for the sites that look settled, where an open balance leaves room for doubt.
-    pub(super) fn next_settled(&mut self) -> Option<Claim> {
+    pub(crate) fn next_settled(&mut self) -> Option<Claim> {
         let rows = self.rows().iter().filter(|_| self.balance == Balance::Open);
         let holds = |row: &Row| {
             self.rows()

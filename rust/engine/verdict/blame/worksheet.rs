@@ -5,17 +5,19 @@
 //! It takes two rounds of [`Credit`]. The first decides how much each site holds, with all its
 //! paths added up, since larger totals are harder to fool. The second shares that among its paths.
 
-use super::credit::{
-    is_lookup,
-    Credit,
-    Entry, //
+use super::{
+    credit::{
+        is_lookup,
+        Credit,
+        Entry, //
+    },
+    Question, //
 };
 use crate::{
     engine::{
         base::{
             kinds::Category,
             symbols::{
-                Name,
                 Path,
                 Site,
                 SiteId,
@@ -25,6 +27,7 @@ use crate::{
             total, //
         },
         ledger::{
+            edges::Children,
             object::{
                 Balance,
                 Count,
@@ -65,6 +68,7 @@ pub(super) struct Row {
     /// How many gets are out: of its whole site, and then of its own.
     site_left: i64,
     pub(super) left: i64,
+    pub(super) beyond_children: i64,
     /// Its share of what the running guess, too, has out at its site.
     pub(super) agreed: i64,
     pub(super) is_guessed: bool,
@@ -160,8 +164,8 @@ pub(crate) struct Worksheet {
     pub(super) birth: SiteId,
     birth_stack: StackId,
     pub(super) owner: Owner<u32>,
-    /// A module whose claims come first, and a call path that does.
-    pub(super) accused: (Option<Name>, Option<SiteId>),
+    count: Count,
+    pub(super) question: Question,
 }
 
 impl Worksheet {
@@ -176,7 +180,8 @@ impl Worksheet {
             birth: SiteId::NONE,
             birth_stack: StackId::NONE,
             owner: Owner::default(),
-            accused: (None, None),
+            count: Count::Uses,
+            question: Question::default(),
         })
     }
 
@@ -188,24 +193,24 @@ impl Worksheet {
         self.rows.get_mut(..self.len).unwrap_or(&mut [])
     }
 
-    /// Copies the tallies of a locked object, and returns what kind of count it has.
-    pub(super) fn load(&mut self, ledger: &Ledger, object: &Object) -> Count {
+    /// Copies the tallies of a locked object.
+    pub(crate) fn load(&mut self, ledger: &Ledger, object: &Object) {
         let copies = self.rows.iter_mut().zip(object.tallies.iter());
         self.len = copies.map(|(row, tally)| row.tally = *tally).count();
         self.balance = ledger.balance(object);
         self.owner = object.owner();
         self.mixed = object.is(Object::MIXED);
         self.lacks_puts = object.category == Category::Netdev;
-        self.accused = (None, None);
+        self.count = object.count;
         (self.birth, self.birth_stack) = match object.is(Object::FOUND) {
             true => (SiteId::NONE, StackId::NONE),
             false => (object.site, object.stack),
         };
-        object.count
+        self.look_up(&ledger.symbols);
     }
 
     /// Looks up the sites of the tallies that have been loaded.
-    pub(super) fn look_up(&mut self, symbols: &Symbols) {
+    fn look_up(&mut self, symbols: &Symbols) {
         let (birth, birth_stack) = (self.birth, self.birth_stack);
         for row in self.rows_mut() {
             let (tally, id) = (row.tally, row.tally.key.site());
@@ -222,12 +227,18 @@ impl Worksheet {
         }
     }
 
-    /// Settles what each path holds. `is_ending` says that the owner should have let go by now.
+    /// Works out what each call path holds. Returns how many references the object's children hold
+    /// that no path of the core accounts for. `children` is called only if the answer matters.
     #[inline(never)]
-    pub(super) fn settle(&mut self, symbols: &Symbols, is_ending: bool) {
-        self.look_up(symbols);
+    pub(in super::super) fn blame(
+        &mut self,
+        symbols: &Symbols,
+        children: &dyn Fn() -> Children,
+        question: Question,
+    ) -> i64 {
+        self.question = question;
         self.match_puts(symbols);
-        self.settle_sites(symbols, is_ending);
+        self.settle_sites(symbols, question.is_ending);
         for index in 0..self.len {
             let unsettled = |it: &&Row| it.site_left > 0 && !it.done;
             if let Some(row) = self.rows().get(index).filter(unsettled) {
@@ -240,6 +251,11 @@ impl Worksheet {
                 row.keeper = symbols.keeper(row.tally.key.site(), row.site.stack, row.is_helper);
             }
         }
+        self.discount(
+            (self.count == Count::Probed)
+                .then(children)
+                .unwrap_or_default(),
+        )
     }
 
     fn match_puts(&mut self, symbols: &Symbols) {
@@ -355,11 +371,21 @@ impl Worksheet {
 
     /// Leaves out the references that the core holds for children, which are named instead.
     /// Returns how many of them no site accounts for.
-    pub(super) fn discount(&mut self, mut references: i64) -> i64 {
-        for row in self.rows_mut().iter_mut().filter(|it| it.acts_for_others()) {
-            let explained = references.min(row.left);
-            row.left = row.left.saturating_sub(explained);
-            references = references.saturating_sub(explained);
+    fn discount(&mut self, children: Children) -> i64 {
+        let mut references = children.references;
+        // A connection holds its GID entry up to twice more than its CM id does.
+        let mut slack =
+            i64::from(children.count).saturating_mul(if children.has_cm_id { 2 } else { 0 });
+        for row in self.rows_mut() {
+            let mut doubtful = 0;
+            if row.acts_for_others() {
+                let explained = references.min(row.left);
+                row.left = row.left.saturating_sub(explained);
+                references = references.saturating_sub(explained);
+                doubtful = slack.min(row.left);
+                slack = slack.saturating_sub(doubtful);
+            }
+            row.beyond_children = row.left.saturating_sub(doubtful);
         }
         references
     }
