@@ -6,23 +6,12 @@ use std::fmt;
 use std::path::Path;
 
 use super::unwind::Frame;
+use crate::format::library::{is_c_library, is_rdma_library};
 use crate::format::text::escape;
 use crate::symbols::names::{Name, Place};
 
 /// The module keeps no more of a stack.
 pub const MAX_FRAMES: usize = 48;
-
-/// The providers that programs also link to directly. The others have `-rdmav` in their names.
-const RDMA_LIBRARIES: [&str; 8] = [
-    "libibverbs",
-    "librdmacm",
-    "libmlx4",
-    "libmlx5",
-    "libefa",
-    "libmana",
-    "libhns",
-    "libionic",
-];
 
 /// The calls of librdmacm that make objects. Programs, too, begin their names with `rdma_`.
 const CM_CALLS: [&str; 9] = [
@@ -53,18 +42,6 @@ pub struct Stack {
     pub lead: usize,
 }
 
-/// `libfoo` for `/usr/lib/libfoo.so.1`.
-fn library(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    name.split_once(".so").map_or("", |(stem, _)| stem)
-}
-
-pub fn is_c_library(path: &str) -> bool {
-    let stem = library(path);
-    let is_versioned = ["libc-2.", "libpthread-2.", "ld-"].map(|it| stem.starts_with(it));
-    matches!(stem, "libc" | "libpthread") || is_versioned.contains(&true)
-}
-
 /// As the module prints a frame.
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -82,8 +59,7 @@ impl fmt::Display for Call {
 
 impl Call {
     fn is_in_rdma_library(&self) -> bool {
-        let stem = library(&self.path);
-        RDMA_LIBRARIES.contains(&stem) || stem.contains("-rdmav")
+        is_rdma_library(&self.path)
     }
 
     /// Much of the API is inline functions, which are compiled into the program.

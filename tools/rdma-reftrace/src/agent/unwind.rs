@@ -10,7 +10,8 @@ use super::helper::rules::{Base, Rule, Value};
 use super::helper::{Code, Describe, Identify, Job, Progress, Stamp};
 use super::rings::Birth;
 use super::spaces::{Mapping, Process};
-use super::stack::{is_c_library, MAX_FRAMES};
+use super::stack::MAX_FRAMES;
+use crate::format::library::is_c_library;
 
 /// Each file on a stack takes a helper or two. After this many, a stack stays as far as it got.
 const MAX_TRIES: u32 = 64;

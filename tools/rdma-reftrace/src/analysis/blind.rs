@@ -8,12 +8,9 @@ use serde::Serialize;
 
 use crate::analysis::growth::dropped;
 use crate::format::block::Finding;
-use crate::format::line::{lines_of, Line};
+use crate::format::line::Line;
+use crate::format::migration::is_optional_in_release_0_1;
 use crate::format::snapshot::{Capture, Part};
-use crate::model::ledger::CATEGORIES;
-
-/// The categories that are off by default, for releases whose `status` does not say `optional=1`.
-const OPTIONAL: [&str; 2] = ["rxe", "counters"];
 
 /// The reasons whose sentence is about one run, and so needs no list of categories.
 const OF_A_RUN: [&str; 8] = [
@@ -48,19 +45,16 @@ impl Blindness {
     }
 }
 
-fn categories(capture: &Capture) -> impl Iterator<Item = (&str, Line<'_>)> {
-    let lines = lines_of(capture.text(Part::Status), "category");
-    lines.filter_map(|line| Some((line.get("name")?, line)))
-}
-
 /// The reason of a category's last gap, if that was at `time` or later.
 pub fn gap_since<'a>(category: &Line<'a>, time: f64) -> Option<&'a str> {
     let is_recent = category.number::<f64>("gap").is_some_and(|gap| gap >= time);
     category.get("gap_reason").filter(|_| is_recent)
 }
 
-/// The categories in `filter` that are not on in one of `captures`, or that have a `gap`. The module
-/// may know categories that this program does not.
+/// The categories in `filter` that are not on in one of `captures`, or that have a `gap`.
+///
+/// A category that is off by default keeps a command from giving its verdict only if the user asked
+/// for no default category, as with `--category rxe`.
 pub fn by_category<'a>(
     captures: &[&'a Capture],
     filter: &dyn Fn(&str) -> bool,
@@ -68,7 +62,7 @@ pub fn by_category<'a>(
 ) -> Vec<Blindness> {
     let lines: Vec<_> = captures
         .iter()
-        .flat_map(|capture| categories(capture))
+        .flat_map(|capture| capture.categories())
         .collect();
     let lines_for = |name: &'a str| {
         lines
@@ -76,15 +70,16 @@ pub fn by_category<'a>(
             .filter(move |(other, _)| *other == name)
             .map(|(_, line)| line)
     };
-    let mut names = CATEGORIES.to_vec();
-    for (name, _) in &lines {
-        if !names.contains(name) {
+    let mut names = Vec::new();
+    for &(name, _) in &lines {
+        if filter(name) && !names.contains(&name) {
             names.push(name);
         }
     }
-    names.retain(|name| filter(name));
     let is_default = |name| {
-        !OPTIONAL.contains(&name) && lines_for(name).all(|line| line.get("optional").is_none())
+        let was_optional = |capture: &&Capture| is_optional_in_release_0_1(capture, name);
+        !captures.iter().any(was_optional)
+            && lines_for(name).all(|line| line.get("optional").is_none())
     };
     let has_default = names.iter().any(|name| is_default(name));
     let reason = |line: &Line<'a>| match line.get("state") {
@@ -150,9 +145,9 @@ pub fn between(before: &Capture, after: &Capture, filter: &dyn Fn(&str) -> bool)
 /// One sentence for each reason.
 pub fn explain(blind: &[Blindness]) -> impl Iterator<Item = String> + '_ {
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for it in blind {
-        let what = it.category.as_deref().unwrap_or("everything");
-        by_reason.entry(&it.reason).or_default().push(what);
+    for blindness in blind {
+        let what = blindness.category.as_deref().unwrap_or("everything");
+        by_reason.entry(&blindness.reason).or_default().push(what);
     }
     by_reason.into_iter().map(|(reason, names)| {
         let cause = match reason {

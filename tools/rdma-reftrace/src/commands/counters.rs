@@ -8,10 +8,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::analysis::filter::Scope;
-use crate::format::line::{lines, Line};
+use crate::format::line::{is_category, lines, Line};
 use crate::format::snapshot::Part;
 use crate::format::text::shown;
-use crate::model::ledger::CATEGORIES;
 use crate::render::{print, print_json_list, Format, View};
 use crate::source::Source;
 
@@ -38,7 +37,7 @@ pub struct Args {
 /// Splits a name such as `qp_live`, if it is that of a count of objects.
 pub fn object_count(name: &str) -> Option<(&str, &str)> {
     name.split_once('_').filter(|(category, what)| {
-        CATEGORIES.contains(category) && ["created", "destroyed", "live", "peak"].contains(what)
+        is_category(category) && ["created", "destroyed", "live", "peak"].contains(what)
     })
 }
 
@@ -64,7 +63,15 @@ fn sums<'a>(counters: impl Iterator<Item = Line<'a>>, dropped: &str) -> String {
         line.word(0) == "stack" && matches!(count, Some((_, "peak")))
     };
     for line in counters.filter(|line| !is_peak(line)) {
-        let apart = [dropped, "dev_index", "value", "pid", "cgroup", "unknown"];
+        let apart = [
+            dropped,
+            "dev_index",
+            "value",
+            "pid",
+            "uid",
+            "cgroup",
+            "unknown",
+        ];
         let kept = line.fields().filter(|(key, _)| !apart.contains(key));
         let head = kept.fold(line.word(0).to_owned(), |head, (key, value)| {
             head + " " + key + "=" + value

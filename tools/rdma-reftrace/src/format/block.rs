@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use super::line::{known, Line};
-use super::migration::blame_site_in_release_0_1;
+use super::migration::{blame_site_in_release_0_1, has_ended_in_release_0_1};
 use super::text::decode;
 
 /// Deeper lines are kept at this depth, which bounds all recursion over a block.
@@ -96,10 +96,9 @@ impl<'a> Finding<'a> {
             .collect()
     }
 
-    /// Release 0.1.0 said so only of a wait.
     pub fn is_resolved(&self) -> bool {
         let line = &self.block.line;
-        line.get("status") == Some("resolved") || line.get("state") == Some("ended")
+        line.get("status") == Some("resolved") || has_ended_in_release_0_1(line)
     }
 
     /// How often it happened, the first time included.

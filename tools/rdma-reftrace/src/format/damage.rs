@@ -5,23 +5,9 @@
 //! Readers skip what they do not know, so such a line would drop out of every answer in silence.
 //! Only kinds of line that we know are judged, since later releases may add others.
 
+use super::line::is_category;
 use super::snapshot::Part;
-use crate::model::ledger::CATEGORIES;
-
-/// These are always under another line.
-const DETAILS: [&str; 11] = [
-    "at",
-    "behind",
-    "event",
-    "events",
-    "held-at",
-    "held-by",
-    "noticed",
-    "object",
-    "omitted",
-    "unexplained",
-    "warning",
-];
+use crate::shared::fields::LineKind;
 
 /// What is wrong with a line of `part`, if we can tell.
 pub fn damage(part: Part, line: &str) -> Option<&'static str> {
@@ -34,19 +20,24 @@ pub fn damage(part: Part, line: &str) -> Option<&'static str> {
     let text = line.trim_ascii_start();
     let indent = &line[..line.len() - text.len()];
     let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
-    let is_object = CATEGORIES.contains(&word);
-    let is_nested = matches!(part, Part::Findings | Part::Graveyard | Part::Stacks);
+    let is_object = is_category(word);
+    let has_blocks = matches!(part, Part::Findings | Part::Graveyard | Part::Stacks);
+    let is_nested = |kind: &LineKind| kind.is_nested() && kind.name() == word;
     let is_whole = match part {
         Part::Objects | Part::Holders | Part::Graveyard if is_object => text.contains(" serial="),
         Part::Findings if word == "finding" => {
-            let number = rest.split_once(": ").map(|it| it.0.parse::<u64>());
+            let number = rest
+                .split_once(": ")
+                .map(|(number, _)| number.parse::<u64>());
             matches!(number, Some(Ok(_)))
         }
         _ => true,
     };
-    if is_nested && DETAILS.contains(&word) && !indent.starts_with("  ") {
+    if has_blocks && !indent.starts_with("  ") && LineKind::ALL.iter().any(is_nested) {
         Some("has lost its indentation")
-    } else if is_nested && (is_object || ["finding", "stack"].contains(&word)) && !indent.is_empty()
+    } else if has_blocks
+        && (is_object || ["finding", "stack"].contains(&word))
+        && !indent.is_empty()
     {
         Some("has been indented")
     } else {

@@ -5,6 +5,7 @@
 use std::str::FromStr;
 
 use super::site::Site;
+use crate::shared::kinds::Category;
 
 /// A line, split but not copied. Values are still escaped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,10 +61,14 @@ impl<'a> Line<'a> {
         Line { head, site }
     }
 
+    /// The words that come before its first field.
+    pub fn words(&self) -> impl Iterator<Item = &'a str> {
+        Tokens(self.head).take_while(|token| !token.contains('='))
+    }
+
     /// The word at `index`, or an empty one.
     pub fn word(&self, index: usize) -> &'a str {
-        let mut words = Tokens(self.head).take_while(|token| !token.contains('='));
-        words.nth(index).unwrap_or("")
+        self.words().nth(index).unwrap_or("")
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
@@ -84,6 +89,11 @@ impl<'a> Line<'a> {
     pub fn module(&self) -> Option<&'a str> {
         Site::parse(self.site?).module
     }
+}
+
+/// Whether `word` is a category of this release. A capture's own are in its `status`.
+pub fn is_category(word: &str) -> bool {
+    Category::ALL.iter().any(|category| category.name() == word)
 }
 
 /// `value`, unless it is the mark for none.

@@ -4,6 +4,7 @@
 
 pub mod block;
 mod damage;
+pub mod library;
 mod limits;
 pub mod line;
 pub mod migration;

@@ -8,6 +8,7 @@ use std::fmt;
 use cpp_demangle::{DemangleOptions, Symbol};
 use serde::Serialize;
 
+use super::library::file_name;
 use super::text::decode;
 
 /// A line in a function that the compiler has copied into its caller.
@@ -103,12 +104,10 @@ impl<'a> Site<'a> {
     }
 
     pub fn briefly(mut self) -> Self {
-        fn name(path: &str) -> &str {
-            path.rsplit('/').next().unwrap_or(path)
-        }
         if self.is_in_program() {
-            self.module = self.module.map(name);
-            self.source = (self.source).map(|(file, line)| (name(&file).to_owned().into(), line));
+            self.module = self.module.map(file_name);
+            self.source =
+                (self.source).map(|(file, line)| (file_name(&file).to_owned().into(), line));
         }
         self
     }

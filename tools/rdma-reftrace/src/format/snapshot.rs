@@ -37,15 +37,17 @@ pub enum Part {
     Counters,
     History,
     Ports,
+    /// The kernel log's lines about RDMA.
+    Log,
 }
 
 impl Part {
     /// In the order of reading: a file comes after those that refer to it.
-    pub const ALL: [Part; 11] = {
+    pub const ALL: [Part; 12] = {
         use Part::*;
         [
             Host, Status, Objects, Holders, Openers, Stacks, Graveyard, Findings, Counters,
-            History, Ports,
+            History, Ports, Log,
         ]
     };
 
@@ -62,6 +64,7 @@ impl Part {
             Part::Counters => "counters",
             Part::History => "history/all",
             Part::Ports => "ports",
+            Part::Log => "log",
         }
     }
 }
@@ -87,6 +90,16 @@ impl Capture {
         lines_of(self.text(Part::Status), kind)
             .next()
             .unwrap_or_default()
+    }
+
+    pub fn module_version(&self) -> Option<&str> {
+        self.status("version").get("module")
+    }
+
+    /// The name of each category that the module has, with its line of `status`.
+    pub fn categories(&self) -> impl Iterator<Item = (&str, Line<'_>)> {
+        let lines = lines_of(self.text(Part::Status), "category");
+        lines.filter_map(|line| Some((line.get("name")?, line)))
     }
 
     /// The kernel's clock, in seconds.

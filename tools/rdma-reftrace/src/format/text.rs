@@ -9,9 +9,20 @@ pub fn escape(text: &str) -> String {
     if text == "-" {
         return hex(b"-");
     }
+    escape_all_but(text, |byte| byte.is_ascii_graphic() && byte != b'=')
+}
+
+/// Writes `text` as the value of `msg`: within quotes, where spaces and `=` are harmless.
+pub fn quote(text: &str) -> String {
+    let inside = escape_all_but(text, |byte| byte.is_ascii_graphic() || byte == b' ');
+    format!("\"{inside}\"")
+}
+
+/// Backslashes and quotes are always escaped.
+fn escape_all_but(text: &str, is_plain: impl Fn(u8) -> bool) -> String {
     let mut value = String::new();
     for byte in text.bytes() {
-        if byte.is_ascii_graphic() && !b"\\\"=".contains(&byte) {
+        if is_plain(byte) && !b"\\\"".contains(&byte) {
             value.push(byte.into());
         } else {
             value += &hex(&[byte]);

@@ -28,6 +28,7 @@ pub struct Object<'a> {
     pub name: Option<&'a str>,
     pub owner: Option<&'a str>,
     pub pid: Option<u32>,
+    pub uid: Option<u32>,
     /// The process that made it has ended.
     pub exited: bool,
     pub cgroup: Option<&'a str>,
@@ -60,6 +61,7 @@ impl<'a> Object<'a> {
                 "owner" => object.owner = known(value),
                 // A thread's line has its process as `tgid`, after its own `pid`.
                 "pid" | "tgid" => object.pid = value.parse().ok(),
+                "uid" => object.uid = value.parse().ok(),
                 "exited" => object.exited = value == "1",
                 "cgroup" => object.cgroup = known(value),
                 "pinned" => object.pinned = value.parse().ok(),

@@ -6,7 +6,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::format::text::decode;
-use crate::model::ledger::{Object, CATEGORIES};
+use crate::model::ledger::Object;
+use crate::shared::kinds::Category;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Form {
@@ -35,7 +36,7 @@ pub fn category(word: &str) -> Option<&'static str> {
     match word.trim().to_ascii_lowercase().as_str() {
         "ctx" => Some("context"),
         "cm_id" => Some("cm"),
-        word => CATEGORIES.into_iter().find(|&name| name == word),
+        word => Category::from_name(word.as_bytes()).map(Category::name),
     }
 }
 

@@ -4,30 +4,14 @@
 
 use serde_json::{json, Number, Value};
 
-use super::{View, FUNCTIONS};
+use super::View;
 use crate::format::block::{Block, Finding};
 use crate::format::line::Line;
 use crate::format::site::demangled;
 use crate::format::text::decode;
+use crate::model::job::Job;
 use crate::model::ledger::Object;
-
-/// A field's type follows from its key alone, so a process named `123` stays a string.
-const NUMBERS: &str = "acknowledged age before born bytes cached callers check_walks checked \
-    count cpu delivered dev_index died differed errno event_status events format gap gets \
-    growth_secs held id last length loaded lost max_findings max_objects max_symbols missed names \
-    netns no_room now objects offset older open overdue per_hour pid pinned port program_stack refs \
-    refusals repeat repeats ring_kb seq serial sites stack stacks stored stuck_secs tgid time total \
-    unknown unpaired unreadable until value waited";
-
-const FLAGS: [&str; 7] = [
-    "continued",
-    "cut",
-    "exited",
-    "found",
-    "optional",
-    "partial",
-    "reclaimed",
-];
+use crate::shared::fields::{Field, ValueType};
 
 fn number(text: &str) -> Value {
     let number = text.parse::<Number>().ok();
@@ -58,21 +42,30 @@ impl View {
         frames.map(|frame| self.site_json(frame.as_ref())).collect()
     }
 
-    /// The fields and the site of a line.
+    /// A field's type follows from its key alone, so a process named `123` stays a string. So does
+    /// any field of a newer module.
+    fn value_json(&self, key: &str, value: &str) -> Value {
+        match Field::from_name(key).map_or(ValueType::Text, Field::value_type) {
+            ValueType::Quoted => decode(value).into(),
+            _ if value == "-" => Value::Null,
+            ValueType::Number => number(value),
+            ValueType::Numbers => value.split(',').map(number).collect(),
+            ValueType::Flag => (value == "1").into(),
+            ValueType::Text => decode(value).into(),
+            ValueType::Function => demangled(value).into(),
+            ValueType::Place => self.site_json(value),
+            ValueType::Site => self.site_json(&decode(value)),
+        }
+    }
+
+    /// The fields and the site of a line, and the job that its cgroup belongs to.
     pub fn line_json(&self, line: &Line) -> Value {
         let mut object = json!({});
         for (key, value) in line.fields() {
-            object[key] = match key {
-                "msg" => decode(value).into(),
-                _ if value == "-" => Value::Null,
-                "ancestors" | "parents" | "runs" => value.split(',').map(number).collect(),
-                "put_site" => self.site_json(value),
-                "program_site" => self.site_json(&decode(value)),
-                _ if FUNCTIONS.contains(&key) => demangled(value).into(),
-                _ if FLAGS.contains(&key) => (value == "1").into(),
-                _ if NUMBERS.split(' ').any(|name| name == key) => number(value),
-                _ => decode(value).into(),
-            };
+            object[key] = self.value_json(key, value);
+        }
+        if let Some(job) = line.get("cgroup").and_then(Job::of) {
+            object["job"] = json!(job);
         }
         if let Some(site) = line.site {
             object["site"] = self.site_json(site);

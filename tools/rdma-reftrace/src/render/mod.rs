@@ -23,7 +23,8 @@ use crate::format::line::Line;
 use crate::format::site::{demangled, Site};
 use crate::format::snapshot::Capture;
 use crate::format::text::{decode, escape, printable, shown_line};
-use crate::symbols::DebugInfo;
+use crate::shared::fields::{Field, ValueType};
+use crate::symbols::{is_usable, DebugInfo};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -58,25 +59,23 @@ pub struct View {
     debug_info: Option<RefCell<DebugInfo>>,
 }
 
-/// The fields whose values are functions.
-pub const FUNCTIONS: [&str; 4] = ["blame_function", "calls", "kept_by", "runner_up"];
-
 /// The head of a line, with the symbols in its fields demangled.
 fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {
     let mut head = Cow::from(line.head);
     for (key, value) in line.fields() {
-        let readable = match key {
-            "put_site" | "blame_site" => {
+        let readable = match Field::from_name(key).map(Field::value_type) {
+            // `View::place` shows it.
+            _ if key == Field::ProgramSite.name() => {
+                head = head.replace(&format!(" {key}={value}"), "").into();
+                None
+            }
+            Some(ValueType::Place | ValueType::Site) => {
                 let text = decode(value);
                 let site = Site::parse(&text);
                 site.offset.map(|_| site.to_string())
             }
-            // `View::place` shows it.
-            "program_site" => {
-                head = head.replace(&format!(" {key}={value}"), "").into();
-                None
-            }
-            _ => FUNCTIONS.contains(&key).then(|| demangled(value)),
+            Some(ValueType::Function) => Some(demangled(value)),
+            _ => None,
         };
         if let Some(text) = readable {
             let field = |value| format!(" {key}={value}");
@@ -90,9 +89,17 @@ impl View {
     pub fn plain(options: &SiteFormat, capture: &Capture) -> Result<Self> {
         let wanted = options.lines || !options.debug_info.is_empty();
         let load = || DebugInfo::new(&options.debug_info, capture.host().get("kernel"));
+        let debug_info = wanted.then(load).transpose()?.map(RefCell::new);
+        for path in options.debug_info.iter().filter(|path| !is_usable(path)) {
+            note(format_args!(
+                "{} is not used; give an uncompressed file named vmlinux or MODULE.ko, or a \
+                 program that has a build id",
+                path.display()
+            ));
+        }
         Ok(View {
             colour: false,
-            debug_info: wanted.then(load).transpose()?.map(RefCell::new),
+            debug_info,
         })
     }
 

@@ -104,7 +104,7 @@ impl Live {
         for part in with_basics(parts) {
             let text = match part {
                 Part::Host => host_facts(),
-                Part::Ports => continue,
+                Part::Ports | Part::Log => continue,
                 // The loaded module can be older than this tool.
                 Part::Openers if !self.path(part.name()).exists() => continue,
                 _ => self.read(part.name())?,

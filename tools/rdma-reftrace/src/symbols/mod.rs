@@ -17,7 +17,6 @@ use walkdir::WalkDir;
 use self::elf::ElfFile;
 use self::programs::{build_id_of, Programs};
 use crate::format::site::{Inlined, Site};
-use crate::render::note;
 
 const KERNEL: &str = "vmlinux";
 
@@ -43,6 +42,11 @@ fn module_of(path: &Path) -> Option<String> {
     }
 }
 
+/// Whether `path` is a directory, or a file that frames could be looked up in.
+pub fn is_usable(path: &Path) -> bool {
+    path.is_dir() || module_of(path).is_some() || build_id_of(path).is_some()
+}
+
 impl DebugInfo {
     /// Searches `given`, then where distributions put the files of the kernel `release`.
     pub fn new(given: &[PathBuf], release: Option<&str>) -> Result<Self> {
@@ -52,13 +56,6 @@ impl DebugInfo {
                 "{}: there is no such file; check the name",
                 path.display()
             );
-            if !path.is_dir() && module_of(path).is_none() && build_id_of(path).is_none() {
-                note(format_args!(
-                    "{} is not used; give an uncompressed file named vmlinux or MODULE.ko, or a \
-                     program that has a build id",
-                    path.display()
-                ));
-            }
         }
 
         let release = release.filter(|release| !release.contains('/'));

@@ -198,7 +198,7 @@ fn redaction_leaves_nothing_of_a_program() {
         "pin.c",
         "staging",
         "/bin/app",
-        "abcd]",
+        "/lib/libibverbs",
         "0x7f001000",
         "key=0x1f4",
     ] {
