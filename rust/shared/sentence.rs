@@ -53,6 +53,8 @@ pub(crate) struct Child<'a, N> {
     pub(crate) count: u32,
     /// It holds the finding's object itself, and not another child of that object.
     pub(crate) is_direct: bool,
+    /// The line has an `errno`: the adapter's driver has refused to destroy the child.
+    pub(crate) has_failed: bool,
 }
 
 /// A finding's `events` line.
@@ -72,9 +74,9 @@ pub(crate) struct Sentence<'a, N> {
     /// Only an open finding is told in the present tense.
     pub(crate) status: Status,
     pub(crate) object: Object<'a, N>,
-    /// The `object` line has a `pid`.
-    pub(crate) is_of_process: bool,
-    /// The task of the `noticed` line, with the id of its process.
+    /// The process that owns the object, if a process does.
+    pub(crate) process: Option<Party<N>>,
+    /// The task of the `noticed` line, with the id of its process: `tgid`, or else `pid`.
     pub(crate) noticer: Option<Party<N>>,
     /// `blame`.
     pub(crate) culprit: Option<Party<N>>,
@@ -106,7 +108,7 @@ impl Display for Plural<'_> {
 }
 
 /// "an" before a vowel, and before initials that are spoken with one: "an MR", but "a MAD object".
-fn article(noun: &str) -> &'static str {
+pub(crate) fn article(noun: &str) -> &'static str {
     let is_vowel = |letter: &u8| matches!(letter | 0x20, b'a' | b'e' | b'i' | b'o' | b'u');
     match noun.as_bytes() {
         [first, ..] if is_vowel(first) => "an",
@@ -202,8 +204,21 @@ impl<N: Display> Sentence<'_, N> {
     /// The process whose destroy was refused. A kernel client's destroy runs in whichever task
     /// happens to call the client, so that task is not named.
     fn refused_process(&self) -> Option<&Party<N>> {
-        let is_refusal = self.kind == Type::Busy && self.is_of_process;
-        self.noticer.as_ref().filter(|_| is_refusal)
+        let is_refusal = self.kind == Type::Busy && self.process.is_some();
+        self.actor().filter(|_| is_refusal)
+    }
+
+    /// Who ran into the fault. A thread of the object's own process goes by that process's name.
+    fn actor(&self) -> Option<&Party<N>> {
+        match (&self.noticer, &self.process) {
+            (Some(task), Some(process)) if task.pid == process.pid => Some(process),
+            (task, _) => task.as_ref(),
+        }
+    }
+
+    /// The child that the adapter's driver has refused to destroy.
+    fn failed_child(&self) -> Option<&Child<'_, N>> {
+        self.child.as_ref().filter(|child| child.has_failed)
     }
 
     /// Whether a growth is of references to one object, and not of objects.
@@ -249,12 +264,12 @@ impl<N: Display> Sentence<'_, N> {
     }
 
     fn write_wait(&self, f: &mut Formatter<'_>) -> Result {
-        match &self.noticer {
+        match self.actor() {
             Some(task) => write!(f, "{task}")?,
             None => f.write_str("a task")?,
         }
         let doing = match self.basis {
-            Basis::Provider if self.child.is_none() => "on",
+            Basis::Provider if self.failed_child().is_none() => "on",
             Basis::Client => "detaching a client from",
             _ => "tearing down",
         };
@@ -291,7 +306,7 @@ impl<N: Display> Sentence<'_, N> {
             Basis::Caller => write!(f, "; the call came from {culprit}"),
             Basis::Provider => {
                 write!(f, "{BECAUSE}the adapter's driver, {culprit}, ")?;
-                match (&self.child, self.kind) {
+                match (self.failed_child(), self.kind) {
                     (Some(child), _) => write!(f, "failed to destroy {child}"),
                     (None, Type::Stuck) => write!(f, "{has_not} returned"),
                     (None, _) => f.write_str("failed to destroy it"),
