@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make bench. See Documentation/performance.rst."""
+"""make bench. See Documentation/performance.rst, and ../keys.txt for the figures' names."""
 
 from collections.abc import Iterator
 

@@ -44,24 +44,28 @@ def memory(key: str) -> Callable[[Results], float]:
     return lambda results: max(results[key], results[f"{key}_status"])
 
 
+def whole(figure: Callable[[Results], float]) -> Callable[[Results], float]:
+    return lambda results: int(figure(results))
+
+
 TARGETS = (
     Target("C pair, off, over bare", excess("wrapper_off", "bare"), fixed(8)),
     Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), fixed(8)),
     Target("pair, callers: 2/5 of ftrace", one("wrapper_worst"), share("ftrace_event", 2.5)),
     Target("pair, site alone: 1/4 of ftrace", one("wrapper_worst_site"), share("ftrace_event", 4)),
     Target("stacks: 1/12 of ref_tracker", one("wrapper_worst_stack"), share("ref_tracker", 12)),
-    Target("likewise, 1/8", one("wrapper_worst_stack"), share("ref_tracker", 8)),
+    Target("stacks: 1/8 of ref_tracker", one("wrapper_worst_stack"), share("ref_tracker", 8)),
     Target("probed pair: 1/12 of bpftrace", one("probe_worst"), share("bpftrace_kstack", 12)),
     Target("QP churn, times unloaded", slowdown("qp_churn"), fixed(1.08)),
-    Target("MR churn, likewise", slowdown("mr_churn"), fixed(1.08)),
-    Target("CM connect, likewise", slowdown("cm_connect"), fixed(1.08)),
-    Target("NVMe-oF read, likewise", slowdown("nvme_read"), fixed(1.08)),
-    Target("round trip, likewise", slowdown("pingpong"), fixed(1.07)),
-    Target("mlx5: QP churn, likewise", slowdown("qp_churn_mlx5"), fixed(1.08)),
-    Target("mlx5: MR churn, likewise", slowdown("mr_churn_mlx5"), fixed(1.08)),
-    Target("mlx5: CM connect, likewise", slowdown("cm_connect_mlx5"), fixed(1.08)),
-    Target("mlx5: NVMe-oF read, likewise", slowdown("nvme_read_mlx5"), fixed(1.08)),
-    Target("mlx5: round trip, likewise", slowdown("pingpong_mlx5"), fixed(1.07)),
+    Target("MR churn, times unloaded", slowdown("mr_churn"), fixed(1.08)),
+    Target("CM connect, times unloaded", slowdown("cm_connect"), fixed(1.08)),
+    Target("NVMe-oF read, times unloaded", slowdown("nvme_read"), fixed(1.08)),
+    Target("round trip, times unloaded", slowdown("pingpong"), fixed(1.07)),
+    Target("mlx5: QP churn, times unloaded", slowdown("qp_churn_mlx5"), fixed(1.08)),
+    Target("mlx5: MR churn, times unloaded", slowdown("mr_churn_mlx5"), fixed(1.08)),
+    Target("mlx5: CM connect, times unloaded", slowdown("cm_connect_mlx5"), fixed(1.08)),
+    Target("mlx5: NVMe-oF read, times unloaded", slowdown("nvme_read_mlx5"), fixed(1.08)),
+    Target("mlx5: round trip, times unloaded", slowdown("pingpong_mlx5"), fixed(1.07)),
     Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), fixed(1.005)),
     Target("MR churn, agent: at most perf", one("mr_churn_agent"), one("mr_churn_perf")),
     Target(
@@ -70,7 +74,7 @@ TARGETS = (
         fixed(1.02),
     ),
     Target(
-        "likewise, and without failures",
+        "MR churn, times without sizes, failures",
         ratio("mr_churn_default", "mr_churn_without_failures"),
         fixed(1.02),
     ),
@@ -84,7 +88,7 @@ TARGETS = (
     Target("bytes for each object", memory("bytes_per_object"), fixed(256)),
     Target("bytes for each QP, with its edges", one("memory_bytes_per_qp"), fixed(256)),
     # The kernel's own figure is not quite still, even with nothing to do.
-    Target("whole bytes for each event", lambda it: int(memory("bytes_per_event")(it)), fixed(0)),
+    Target("whole bytes for each event", whole(memory("bytes_per_event")), fixed(0)),
     Target(
         "objects line, 16 times as many",
         ratio("objects_line_large", "objects_line_small"),
@@ -113,12 +117,12 @@ def shown(value: float) -> str:
 def lines(results: Results) -> Iterator[str]:
     """Every figure, then each target whose figures were all measured."""
     for key, value in results.items():
-        yield f"{key:<38}{shown(value):>12}"
+        yield f"{key:<42}{shown(value):>12}"
     yield ""
-    yield f"{'target':<38}{'figure':>12}{'limit':>12}"
+    yield f"{'target':<42}{'figure':>12}{'limit':>12}"
     for target in TARGETS:
         with suppress(KeyError):
             figure, limit = target.figure(results), target.limit(results)
             met = figure >= limit if target.is_floor else figure <= limit
             bound = f"{'>=' if target.is_floor else '<='} {shown(limit)}"
-            yield f"{target.work:<38}{shown(figure):>12}{bound:>12}  {'met' if met else 'MISSED'}"
+            yield f"{target.work:<42}{shown(figure):>12}{bound:>12}  {'met' if met else 'MISSED'}"

@@ -15,8 +15,7 @@ def entries(name, folder):
 
 
 def test_every_debugfs_file():
-    [enum] = find(r"^kinds! \{.*?^\}", "rust/shared/kinds.rs")
-    histories = {f"history/{name}" for name in ("all", *re.findall(r'= "(\w+)"', enum))}
+    histories = {"history/all", "history/<category>"}
     files = find(r'\("(\w+)", File::', "rust/report/mod.rs") | histories
     assert entries("debugfs-rdma_reftrace", "/sys/kernel/debug/rdma_reftrace") == files
 
