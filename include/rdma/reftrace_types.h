@@ -32,7 +32,8 @@
  * @REFTRACE_VENDOR: objects of a provider's own, which processes make
  * @REFTRACE_NR_CATEGORIES: how many there are
  *
- * Each is a bit number in ``debug_mask`` and has its own history. Append only.
+ * Each is a bit number in ``debug_mask`` and has its own history. These are the
+ * categories that a driver's messages can name; the module may have more. Append only.
  */
 enum reftrace_category {
 	REFTRACE_DEVICE,

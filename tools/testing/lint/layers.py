@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Which of the module's layers may use which. Documentation/design.rst says why."""
+"""Which layers of the module and of the tool may use which. Documentation/design.rst says why."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,22 @@ MAY_USE = {
     "shared": [],
     "os": [],
     "os::platform": ["os::Os"],
+}
+
+# The tool's layers, from the top. Each may use those of the rows below it, but not its neighbour.
+TOOL = [
+    ["commands"],
+    ["analysis", "agent"],
+    ["render"],
+    ["symbols"],
+    ["model", "source"],
+    ["format"],
+    ["shared"],
+]
+TOOL_MAY_USE = {
+    name: [lower for row in TOOL[index + 1 :] for lower in row]
+    for index, names in enumerate(TOOL)
+    for name in names
 }
 
 # A static of such a type can change.
@@ -56,16 +72,36 @@ def paths(code: str) -> Iterator[list[str]]:
         last = token
 
 
-def faults(name: str, code: str) -> list[str]:
-    """What is wrong with a file, given its path below rust/."""
-    module = [part for part in PurePosixPath(name).with_suffix("").parts if part != "mod"]
-    layer = max((it for it in MAY_USE if within("::".join(module), it)), key=len)
+def module_of(name: str) -> list[str]:
+    return [part for part in PurePosixPath(name).with_suffix("").parts if part != "mod"]
+
+
+def layer_of(name: str, may_use: dict[str, list[str]]) -> str | None:
+    fitting = [layer for layer in may_use if within("::".join(module_of(name)), layer)]
+    return max(fitting, key=len, default=None)
+
+
+def import_faults(name: str, code: str, may_use: dict[str, list[str]]) -> list[str]:
+    module, layer = module_of(name), layer_of(name, may_use)
+    if layer is None:
+        return [f"{name}: it is in no layer; move it into one, or add its layer to layers.py"]
     found = []
     for path in paths(code):
         ups = path.count("super")
         whole = "::".join(module[:-ups] + path[ups:] if ups else path[1:])
-        if not any(within(whole, it) for it in (layer, *MAY_USE[layer])):
+        if not any(within(whole, allowed) for allowed in (layer, *may_use[layer])):
             found.append(f"{name}: {layer} may not use {whole}")
+    return found
+
+
+def tool_faults(name: str, code: str) -> list[str]:
+    """What is wrong with a file of the tool, given its path below src/."""
+    return [] if name in ("lib.rs", "main.rs") else import_faults(name, code, TOOL_MAY_USE)
+
+
+def faults(name: str, code: str) -> list[str]:
+    """What is wrong with a file of the module, given its path below rust/."""
+    layer, found = layer_of(name, MAY_USE), import_faults(name, code, MAY_USE)
     if layer != "module" and STATE.search(code):
         found.append(f"{name}: only module may have global state")
     if layer != "kunit" and re.search(r"(?<![\w:])kernel::", re.sub(r"//.*", "", code)):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROJECT
-from harness.sources import cargo, crates, in_build_root, sources, stable_crates, succeed
+from harness.sources import TOOL, cargo, crates, in_build_root, sources, stable_crates, succeed
 from lint import layers
 from vmlib.cache import CACHE
 from vmlib.kernels import kernel
@@ -55,7 +55,32 @@ def test_a_breach_of_the_layers_is_caught(name, code):
     assert len(layers.faults(name, code)) == 1
 
 
-def test_the_copies_of_the_table_of_kinds_agree():
+def test_the_tools_imports_run_one_way():
+    top = f"{TOOL}/src/"
+    code = {name.removeprefix(top): (PROJECT / name).read_text() for name in sources(f"{top}*.rs")}
+    assert [fault for name in code for fault in layers.tool_faults(name, code[name])] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("symbols/mod.rs", "use crate::render::note;"),
+        ("format/damage.rs", "use crate::{format::line, model::ledger::Object};"),
+        ("render/json.rs", "fn f() { crate::commands::main() }"),
+        ("analysis/growth/tally.rs", "use super::super::super::agent::News;"),
+        ("source/mod.rs", "use super::model::ports;"),
+        ("model/job.rs", "use crate::*;"),
+        ("model/job.rs", "use crate::main;"),
+        ("loose.rs", ""),
+    ],
+)
+def test_a_breach_of_the_tools_layers_is_caught(name, code):
+    assert len(layers.tool_faults(name, code)) == 1
+
+
+def test_the_categories_that_drivers_can_name_begin_the_table_of_kinds():
+    """A new kind needs no edit of the driver APIs, but the numbers that they have must agree."""
+
     def names(file, start, pattern):
         text = (PROJECT / file).read_text().partition(start)[2].partition("\n}")[0]
         return [name.lower() for name in re.findall(pattern, text, re.MULTILINE)]
@@ -63,8 +88,8 @@ def test_the_copies_of_the_table_of_kinds_agree():
     table = names("rust/shared/kinds.rs", "\nkinds! {", r'= "(\w+)"')
     header = names("include/rdma/reftrace_types.h", "enum reftrace_category {", r"REFTRACE_(\w+),")
     crate = names("rust/driver/message.rs", "pub enum Category {", r"^ +(\w+),")
-    assert table
-    assert header == crate == table
+    assert header
+    assert header == crate == table[: len(header)]
 
 
 def test_rustfmt():
