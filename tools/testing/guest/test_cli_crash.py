@@ -89,6 +89,7 @@ def test_the_status_is_of_the_same_load(crashed):
         ("reftrace-snapshot live.snap x", "not a kernel crash dump"),
         ("head -c 9000000 vmcore >cut; reftrace-snapshot cut x", "incomplete"),
         ("reftrace-snapshot vmcore vmcore", "not a snapshot"),
+        ("reftrace-snapshot vmcore rdma_reftrace.ko x", "usage: "),
     ],
 )
 def test_bad_input_is_explained(crashed, script, complaint):
@@ -96,9 +97,3 @@ def test_bad_input_is_explained(crashed, script, complaint):
     assert result.returncode == 2
     assert complaint in result.stderr
     assert not (crashed / "x").exists()
-
-
-def test_the_module_can_still_be_named(crashed):
-    result = in_root(crashed, "reftrace-snapshot vmcore rdma_reftrace.ko again.snap")
-    assert result.returncode == 0
-    assert files(crashed / "again.snap") == files(crashed / "dump.snap")
