@@ -11,8 +11,7 @@ use clap::ValueHint;
 
 use crate::format::block::Finding;
 use crate::format::snapshot::Part;
-use crate::source::sysfs;
-use crate::source::Live;
+use crate::source::{sysfs, Live, TOO_OLD};
 
 const PARAMETER: &str = "module/rdma_reftrace/parameters/clear_findings";
 
@@ -24,12 +23,14 @@ type Numbers = Vec<u64>;
 
 /// Takes `3`, `3,4`, and the `3:` that is copied from a finding's first line.
 fn numbers(text: &str) -> Result<Numbers, String> {
-    let words = text.split([',', ' ', ':', '#']).filter(|it| !it.is_empty());
+    let words = text
+        .split([',', ' ', ':', '#'])
+        .filter(|word| !word.is_empty());
     let numbers = words
-        .map(|it| it.trim().parse().ok())
+        .map(|word| word.trim().parse().ok())
         .collect::<Option<Numbers>>();
     numbers
-        .filter(|it| !it.is_empty())
+        .filter(|numbers| !numbers.is_empty())
         .ok_or_else(|| "give a finding's number, or --all".into())
 }
 
@@ -56,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     numbers.dedup();
     for &number in &numbers {
         ensure!(
-            findings.iter().any(|it| it.number == number),
+            findings.iter().any(|finding| finding.number == number),
             "there is no finding {number}, so none was removed; `rdma-reftrace findings` lists them"
         );
     }
@@ -72,9 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
                 .write(true)
                 .open(&path)
                 .map_err(|error| match error.kind() {
-                    ErrorKind::NotFound => {
-                        anyhow!("the loaded module is too old for this; load a newer one")
-                    }
+                    ErrorKind::NotFound => anyhow!(TOO_OLD),
                     _ => error.into(),
                 })?;
         anyhow::Ok(file.write_all(words.join(" ").as_bytes())?)

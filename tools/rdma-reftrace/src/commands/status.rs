@@ -12,7 +12,7 @@ use crate::analysis::filter::Categories;
 use crate::format::line::{lines_of, Line};
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::shown;
-use crate::render::{print, print_json, units, Format, View, ALARM};
+use crate::render::{note, print, print_json, units, Format, View, ALARM};
 use crate::source::Source;
 
 #[derive(clap::Args, Debug)]
@@ -106,6 +106,13 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
 
 pub fn run(args: &Args) -> Result<()> {
     let capture = args.source.capture(&[])?;
+    let (ours, theirs) = (env!("CARGO_PKG_VERSION"), capture.module_version());
+    if let Some(theirs) = theirs.filter(|theirs| *theirs != ours && args.source.from.is_none()) {
+        note(format_args!(
+            "the loaded module is version {theirs} and this tool is {ours}, so some commands may \
+             refuse to work; after an upgrade, run `rmmod rdma_reftrace && modprobe rdma_reftrace`"
+        ));
+    }
     let view = View::without_sites();
     let all = |kind| lines_of(capture.text(Part::Status), kind).collect::<Vec<_>>();
     let (mut categories, mut hooks) = (all("category"), all("hook"));

@@ -3,6 +3,7 @@
 //! Standard output: text for people, with colour on a terminal, and JSON for programs.
 
 mod json;
+mod lines;
 pub mod units;
 
 use std::borrow::Cow;
@@ -18,13 +19,13 @@ use clap::{Args, ValueHint};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
+use self::lines::Lines;
 use crate::format::block::Block;
 use crate::format::line::Line;
 use crate::format::site::{demangled, Site};
 use crate::format::snapshot::Capture;
 use crate::format::text::{decode, escape, printable, shown_line};
 use crate::shared::fields::{Field, ValueType};
-use crate::symbols::{is_usable, DebugInfo};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -56,7 +57,7 @@ pub struct SiteFormat {
 #[derive(Default)]
 pub struct View {
     colour: bool,
-    debug_info: Option<RefCell<DebugInfo>>,
+    debug_info: Option<RefCell<Lines>>,
 }
 
 /// The head of a line, with the symbols in its fields demangled.
@@ -88,18 +89,10 @@ fn demangled_head<'a>(line: &Line<'a>) -> Cow<'a, str> {
 impl View {
     pub fn plain(options: &SiteFormat, capture: &Capture) -> Result<Self> {
         let wanted = options.lines || !options.debug_info.is_empty();
-        let load = || DebugInfo::new(&options.debug_info, capture.host().get("kernel"));
-        let debug_info = wanted.then(load).transpose()?.map(RefCell::new);
-        for path in options.debug_info.iter().filter(|path| !is_usable(path)) {
-            note(format_args!(
-                "{} is not used; give an uncompressed file named vmlinux or MODULE.ko, or a \
-                 program that has a build id",
-                path.display()
-            ));
-        }
+        let load = || Lines::new(&options.debug_info, capture.host().get("kernel"));
         Ok(View {
             colour: false,
-            debug_info,
+            debug_info: wanted.then(load).transpose()?.map(RefCell::new),
         })
     }
 

@@ -3,20 +3,23 @@
 //! Finds the file and line of a frame, in the debug information of the kernel, its modules and
 //! programs.
 
+mod advice;
 pub mod dwarf;
 pub mod elf;
 pub mod names;
 mod programs;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{ensure, Result};
 use walkdir::WalkDir;
 
+use self::advice::Outcome;
 use self::elf::ElfFile;
 use self::programs::{build_id_of, Programs};
 use crate::format::site::{Inlined, Site};
+use crate::format::text::decode;
 
 const KERNEL: &str = "vmlinux";
 
@@ -30,6 +33,9 @@ pub struct DebugInfo {
     files: HashMap<PathBuf, Option<ElfFile>>,
     known: HashMap<(String, String, u64, u64), Option<Place>>,
     programs: Programs,
+    release: Option<String>,
+    /// For each module, or path of a program, that a frame was looked up in.
+    outcomes: BTreeMap<String, Outcome>,
 }
 
 /// The module that a file of this name would be, or `vmlinux`.
@@ -80,15 +86,13 @@ impl DebugInfo {
             files: HashMap::new(),
             known: HashMap::new(),
             programs: Programs::new(given),
+            release: release.map(|release| decode(release).into()),
+            outcomes: BTreeMap::new(),
         })
     }
 
-    pub fn locate(&mut self, site: &mut Site) -> Option<Place> {
-        if site.is_in_program() {
-            return self.programs.locate(site);
-        }
-        let (symbol, (offset, size)) = (site.symbol?, site.offset?);
-        let module = site.module.unwrap_or(KERNEL);
+    fn locate_in_kernel(&mut self, module: &str, symbol: &str, at: (u64, u64)) -> Option<Place> {
+        let (offset, size) = at;
         let place = self
             .known
             .entry((module.into(), symbol.into(), offset, size))
@@ -102,5 +106,54 @@ impl DebugInfo {
                 })
             });
         place.clone()
+    }
+
+    fn has_debug_info(&self, module: &str) -> bool {
+        let mut paths = self.paths.get(module).into_iter().flatten();
+        paths.any(|path| self.files.get(path).is_some_and(Option::is_some))
+    }
+
+    /// The lines of a frame that has none yet. A program's frame may also be given its function.
+    pub fn locate(&mut self, site: &mut Site) -> Option<Place> {
+        if site.source.is_some() {
+            return None;
+        }
+        let module = site.module.unwrap_or(KERNEL);
+        let place = match site.is_in_program() {
+            true => self.programs.locate(site),
+            false => self.locate_in_kernel(module, site.symbol?, site.offset?),
+        };
+        let outcome = match place {
+            Some(_) => Outcome::Found,
+            None if self.has_debug_info(module) => Outcome::OtherBuild,
+            None => Outcome::NoDebugInfo,
+        };
+        let best = self.outcomes.entry(module.into()).or_default();
+        *best = outcome.max(*best);
+        place
+    }
+
+    /// What to do about the files in which no frame has got a line so far.
+    pub fn advice(&self) -> Vec<String> {
+        let with = |outcome| {
+            let fitting = self
+                .outcomes
+                .iter()
+                .filter(move |entry| *entry.1 == outcome);
+            fitting.map(|(name, _)| name.as_str())
+        };
+        let (programs, modules): (Vec<_>, Vec<_>) =
+            with(Outcome::NoDebugInfo).partition(|name| name.starts_with('/'));
+        let others = Vec::from_iter(with(Outcome::OtherBuild));
+        let mut sentences = Vec::new();
+        if !modules.is_empty() {
+            sentences.push(advice::for_kernel(&modules, self.release.as_deref()));
+        }
+        if !others.is_empty() {
+            sentences.push(advice::for_other_build(&others));
+        }
+        let paths = programs.into_iter().map(decode);
+        sentences.extend(paths.map(|path| advice::for_program(&path)));
+        sentences
     }
 }

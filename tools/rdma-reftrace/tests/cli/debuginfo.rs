@@ -193,3 +193,52 @@ fn a_compressed_module_is_declined_with_a_note() {
     let ran = scratch.run("objects --debug-info my-ulp.ko.xz --from a.snap");
     assert!(ran.exits(0).err.contains("my-ulp.ko.xz is not used"));
 }
+
+#[test]
+fn a_module_without_lines_gets_the_step_that_fits_its_cause() {
+    let advice = |flags, padding| {
+        let scratch = build_module(flags);
+        record(&scratch, "[my_ulp]", padding);
+        let ran = scratch.run("objects -c wq --debug-info . --from b.snap");
+        ran.exits(0).err
+    };
+    assert_eq!(advice("-g", 0), "");
+    assert!(advice("-g", 64).contains("for my_ulp is of another build"));
+    assert_eq!(
+        advice("-g0", 0),
+        "rdma-reftrace: no debug information for my_ulp; install linux-image-7.3.0-dbg (Debian), \
+         linux-image-7.3.0-dbgsym (Ubuntu) or kernel-debuginfo-7.3.0 (RPM); for a module that does \
+         not come with the kernel, give its unstripped .ko file with --debug-info\n"
+    );
+}
+
+#[test]
+fn each_kind_of_file_without_lines_says_what_to_install() {
+    for (site, step) in [
+        ("f+0x1/0x9", "for vmlinux; install linux-image-7.3.0-dbg"),
+        (
+            "f+0x1/0x9 [/usr/lib/libibverbs.so.1 abcd]",
+            "install libibverbs1-dbgsym (Debian) or libibverbs-debuginfo (RPM)",
+        ),
+        (
+            "0x40 [/usr/lib/libibverbs/librxe-rdmav34.so abcd]",
+            "install ibverbs-providers-dbgsym",
+        ),
+        ("0x40 [/usr/bin/ib_send_bw abcd]", "install PACKAGE-dbgsym"),
+        (
+            "0x40 [/home/my\\x20app]",
+            "/home/my app; give its unstripped",
+        ),
+    ] {
+        let scratch = Scratch::with(Part::Objects, &format!("wq serial=70 at {site}"));
+        let err = |options| {
+            scratch
+                .run(&format!("objects -c wq --from a.snap {options}"))
+                .err
+        };
+        assert!(err("--lines").contains(step), "{}", err("--lines"));
+        assert_eq!(err(""), "");
+    }
+    let scratch = Scratch::with(Part::Objects, "wq serial=70 at app.c:7 main [/home/app]");
+    assert_eq!(scratch.run("objects -c wq -l --from a.snap").err, "");
+}

@@ -6,7 +6,9 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::support::{ask, made_up, Ran, Scratch, MADE_UP, PROGRAM};
+use rdma_reftrace::format::snapshot::Part;
+
+use crate::support::{ask, edit, made_up, Ran, Scratch, MADE_UP, PROGRAM};
 
 const READERS: [&str; 8] = [
     "objects",
@@ -251,4 +253,21 @@ fn no_number_in_the_status_is_a_string() {
     let status = scratch.run("status --from b.snap --json").json();
     assert_eq!(status["findings"]["refusals"], 2);
     check("status", &status);
+}
+
+#[test]
+fn status_names_a_live_module_of_another_version_but_not_a_snapshots() {
+    let (scratch, mut capture) = (Scratch::new(), made_up());
+    scratch.mount(&capture);
+    let err = scratch.run("status --debugfs debug").exits(0).err;
+    assert!(err.contains("the loaded module is version 0.1.0 and this tool is"));
+    assert_eq!(scratch.run("status --from a.snap").err, "");
+    edit(
+        &mut capture,
+        Part::Status,
+        "0.1.0",
+        env!("CARGO_PKG_VERSION"),
+    );
+    scratch.mount(&capture);
+    assert_eq!(scratch.run("status --debugfs debug").err, "");
 }
