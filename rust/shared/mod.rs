@@ -4,6 +4,7 @@
 //!
 //! They use only `core`, and allocate nothing.
 
+pub(crate) mod cgroup;
 pub(crate) mod fields;
 pub(crate) mod finding;
 pub(crate) mod kinds;

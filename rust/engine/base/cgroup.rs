@@ -5,6 +5,8 @@
 //! A path is given as a function from a level to the name at that level, outermost first, because
 //! a whole path can be larger than a kernel stack has room for.
 
+use crate::shared::cgroup::names_path;
+
 /// Room for the name of one cgroup.
 pub(crate) type NameBuffer = [u8; 256];
 
@@ -52,34 +54,10 @@ pub(crate) fn job_of(path: &impl CgroupPath) -> u64 {
     level.map_or(0, |level| path.id(level))
 }
 
-/// Whether `words` name this cgroup or one above it, as the tool's `--cgroup` does. Words that start
-/// with a slash are a path from the root. Other words can be any part of the path.
+/// Whether the words of `--cgroup` name this cgroup or one above it.
 pub(crate) fn is_named_by(path: &impl CgroupPath, words: &[u8]) -> bool {
-    let is_whole = words.starts_with(b"/");
-    let parts = || {
-        words
-            .split(|byte| *byte == b'/')
-            .filter(|part| !part.is_empty())
-    };
-    let (count, buffer) = (parts().count(), &mut [0; 256]);
-    let mut fits = |level: usize, index: usize, part: &[u8]| {
-        let name = path.name(level, buffer);
-        let Some(slack) = name.len().checked_sub(part.len()) else {
-            return false;
-        };
-        let may_start_late = !is_whole && index == 0;
-        let may_end_early = !is_whole && index.saturating_add(1) == count;
-        name.windows(part.len()).enumerate().any(|(start, text)| {
-            (start == 0 || may_start_late)
-                && (start == slack || may_end_early)
-                && text.eq_ignore_ascii_case(part)
-        })
-    };
-    let Some(last_start) = path.levels().checked_sub(count) else {
-        return false;
-    };
-    (0..=if is_whole { 0 } else { last_start }).any(|start| {
-        let mut parts = parts().enumerate();
-        parts.all(|(index, part)| fits(start.saturating_add(index), index, part))
+    let buffer = &mut [0; 256];
+    names_path(words, path.levels(), |step, level| {
+        step.fits(path.name(level, buffer))
     })
 }

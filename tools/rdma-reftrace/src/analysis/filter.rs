@@ -2,7 +2,6 @@
 
 //! The options that narrow a listing.
 
-use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
@@ -11,8 +10,10 @@ use crate::format::block::Finding;
 use crate::format::line::Line;
 use crate::format::site::Site;
 use crate::format::text::decode;
-use crate::model::ledger::{Object, CATEGORIES};
+use crate::model::job;
+use crate::model::ledger::Object;
 use crate::model::name::{self, is_same, Name};
+use crate::shared::kinds::Category;
 
 /// Seconds, or a span with units such as `90s`, `5m` or `1h 30m`.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -44,7 +45,10 @@ fn category_list(text: &str) -> Result<CategoryList, String> {
         match name::category(word) {
             Some(category) => list.push(category),
             None if word.eq_ignore_ascii_case(ALL) => list.push(ALL),
-            None => return Err(format!("{word} is not one of: {}", CATEGORIES.join(" "))),
+            None => {
+                let names = Category::ALL.map(Category::name).join(" ");
+                return Err(format!("{word} is not one of: {names}"));
+            }
         }
     }
     Some(list)
@@ -115,8 +119,9 @@ pub struct Filter {
     /// Only this process
     #[arg(short, long, help_heading = "Filters")]
     pid: Option<u32>,
-    /// Only this cgroup and those below it: its path, or a part of a name such as a container's id
-    #[arg(long, value_name = "CGROUP", value_parser = trimmed, help_heading = "Filters")]
+    /// Only this job, or this cgroup and those below it: a Slurm job's id, a pod's UID, a
+    /// container's id, a cgroup's path or a part of one
+    #[arg(long, value_name = "CGROUP", value_parser = job::cgroup_words, help_heading = "Filters")]
     pub cgroup: Option<String>,
     /// Only sites that contain this text: a function, a file or a module
     #[arg(long, value_name = "TEXT", value_parser = trimmed, help_heading = "Filters")]
@@ -188,18 +193,15 @@ impl Filter {
     }
 
     fn accepts_cgroup(&self, cgroup: Option<&str>) -> bool {
-        self.cgroup.as_ref().is_none_or(|wanted| {
-            let wanted = wanted.to_lowercase();
-            let path = wanted.strip_prefix("/sys/fs/cgroup").unwrap_or(&wanted);
-            cgroup.is_some_and(|cgroup| {
-                let cgroup = decode(cgroup).to_lowercase();
-                match (wanted.starts_with('/'), cgroup.strip_suffix("/...")) {
-                    (true, _) if Path::new(&cgroup).starts_with(path) => true,
-                    // The module has cut this path short, and the rest may fit.
-                    (true, kept) => kept.is_some_and(|kept| Path::new(path).starts_with(kept)),
-                    (false, Some(_)) => true,
-                    (false, None) => cgroup.contains(wanted.trim_end_matches('/')),
-                }
+        self.cgroup.as_ref().is_none_or(|words| {
+            let words = match words.strip_prefix("/sys/fs/cgroup") {
+                Some("") => "/",
+                below => below.unwrap_or(words),
+            };
+            cgroup.map(decode).is_some_and(|path| {
+                // The module ends a path that it has cut short with `/...`. What it cut may fit.
+                let may_fit = |kept| !words.starts_with('/') || job::is_named_by(words, kept);
+                job::is_named_by(&path, words) || path.strip_suffix("/...").is_some_and(may_fit)
             })
         })
     }
@@ -230,7 +232,7 @@ impl Filter {
 
     /// `subject` is the event's object, where it is still known.
     pub fn accepts_event(&self, line: Line, subject: Option<&Object>, now: f64) -> bool {
-        let (owner, cgroup) = subject.map_or((None, None), |it| (it.owner, it.cgroup));
+        let (owner, cgroup) = subject.map_or((None, None), |object| (object.owner, object.cgroup));
         let object = Object::named_by(line.word(1), line);
         // Nobody knows what the lost events were about.
         if line.word(2) == "lost" {

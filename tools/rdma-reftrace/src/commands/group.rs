@@ -13,6 +13,7 @@ use serde_json::{json, Value};
 use crate::analysis::pinned::{growth_text, Pinned};
 use crate::format::snapshot::Part;
 use crate::format::text::{decode, shown};
+use crate::model::job::{tenant_suffix, Job};
 use crate::model::ledger::{Object, Stacks};
 use crate::render::{print, print_json_list, units, View};
 
@@ -23,6 +24,11 @@ pub enum Key {
     Category,
     Device,
     Cgroup,
+    /// A Slurm job, a pod or a container
+    #[value(aliases = ["pod", "container"])]
+    Job,
+    #[value(alias = "user")]
+    Uid,
     #[value(alias = "process")]
     Pid,
     Stack,
@@ -43,6 +49,8 @@ pub enum Order {
 enum Common<'a> {
     Text(Option<&'a str>),
     Process(Option<&'a str>, Option<u32>),
+    Job(Option<Job>),
+    User(Option<u32>),
     Site(&'a str),
     Stack(Vec<&'a str>),
 }
@@ -60,6 +68,8 @@ impl Key {
             Key::Category => Common::Text(Some(object.category)),
             Key::Device => Common::Text(object.dev),
             Key::Cgroup => Common::Text(object.cgroup),
+            Key::Job => Common::Job(object.cgroup.and_then(Job::of)),
+            Key::Uid => Common::User(object.uid),
             Key::Pid => Common::Process(object.owner, object.pid),
             Key::Stack => Common::Stack(stacks.of_birth(object)),
         }
@@ -73,6 +83,8 @@ impl Key {
             Key::Category => ("category", "CATEGORY"),
             Key::Device => ("dev", "DEVICE"),
             Key::Cgroup => ("cgroup", "CGROUP"),
+            Key::Job => ("job", "JOB"),
+            Key::Uid => ("uid", "UID"),
             Key::Pid => ("pid", "PROCESS"),
             Key::Stack => ("stack", "STACK"),
         }
@@ -82,23 +94,35 @@ impl Key {
 impl Common<'_> {
     fn json(&self, view: &View, key: Key, group: &Group) -> Value {
         let (field, _) = key.titles();
-        match self {
+        let mut value = match self {
+            Common::Job(job) => json!({field: job}),
+            Common::User(uid) => json!({field: uid}),
             Common::Text(text) => json!({field: text.map(decode)}),
             Common::Process(owner, pid) => {
                 json!({field: pid, "owner": owner.map(decode), "exited": group.exited})
             }
             Common::Site(site) => json!({field: view.site_json(site)}),
             Common::Stack(frames) => json!({field: view.frames_json(frames)}),
+        };
+        if let Some(uid) = group.uid {
+            value["uid"] = uid.into();
         }
+        if let Some(job) = &group.job {
+            value["job"] = json!(job);
+        }
+        value
     }
 
     /// A stack takes a line for each frame.
     fn text(&self, view: &View, group: &Group) -> String {
         let mark = if group.exited { " (exited)" } else { "" };
         let name = |text: &Option<&str>| shown(text.unwrap_or("-")).into_owned();
+        let tenant = tenant_suffix(group.uid, group.job.as_ref());
         match self {
-            Common::Process(owner, Some(pid)) => format!("{}[{pid}]{mark}", name(owner)),
-            Common::Text(text) | Common::Process(text, None) => name(text),
+            Common::Process(owner, Some(pid)) => format!("{}[{pid}]{mark}{tenant}", name(owner)),
+            Common::Text(text) | Common::Process(text, None) => name(text) + &tenant,
+            Common::Job(job) => job.as_ref().map_or("-".into(), Job::to_string),
+            Common::User(uid) => uid.map_or("-".into(), |uid| uid.to_string()),
             Common::Site(site) => view.site(site),
             Common::Stack(frames) => {
                 let frames: Vec<_> = frames.iter().map(|frame| view.site(frame)).collect();
@@ -114,6 +138,10 @@ struct Group<'a> {
     pinned: Pinned,
     /// Their maker has ended.
     exited: bool,
+    /// Set if the group is one process.
+    uid: Option<u32>,
+    /// Set if the group is one process or one cgroup.
+    job: Option<Job>,
     oldest: f64,
     categories: BTreeMap<&'a str, u64>,
 }
@@ -146,6 +174,10 @@ impl<'a> Groups<'a> {
             let group = all.entry(key.of(&object, stacks)).or_default();
             group.count = group.count.saturating_add(weight);
             group.exited = key == Key::Pid && object.exited;
+            if matches!(key, Key::Pid | Key::Cgroup) && group.job.is_none() {
+                group.job = object.cgroup.and_then(Job::of);
+            }
+            group.uid = group.uid.or(object.uid).filter(|_| key == Key::Pid);
             group.pinned.add(Pinned::of(&object));
             group.oldest = group.oldest.max(object.age);
             let count = group.categories.entry(object.category).or_default();
@@ -185,7 +217,7 @@ impl<'a> Groups<'a> {
                 common.text(view, group),
             ])
         });
-        let has_bytes = order.is_some() && groups.iter().any(|it| it.1.pinned.bytes > 0);
+        let has_bytes = order.is_some() && groups.iter().any(|(_, group)| group.pinned.bytes > 0);
         let pinned = if has_bytes { ">PINNED" } else { "" };
         let headings = [">COUNT", pinned, ">OLDEST", "OF", self.key.titles().1];
         print(|out| view.write_table(out, headings, rows))
@@ -199,7 +231,14 @@ impl<'a> Groups<'a> {
             all.push((common, before, after));
         }
         let gone = before.all.into_iter();
-        all.extend(gone.map(|(common, before)| (common, before, Group::default())));
+        all.extend(gone.map(|(common, before)| {
+            let after = Group {
+                uid: before.uid,
+                job: before.job.clone(),
+                ..Group::default()
+            };
+            (common, before, after)
+        }));
         all.retain(|(_, a, b)| a.count != b.count || b.pinned.since(&a.pinned).unwrap_or(0) != 0);
         all.sort_by_cached_key(|(common, a, b)| {
             let bytes = (order == Order::Bytes).then(|| b.pinned.since(&a.pinned).unwrap_or(0));

@@ -62,7 +62,10 @@ impl<'a> Subjects<'a> {
 
 impl Args {
     fn capture(&self) -> Result<Capture> {
-        let by_subject = matches!(self.group_by, Some(Key::Owner | Key::Cgroup | Key::Stack));
+        let by_subject = matches!(
+            self.group_by,
+            Some(Key::Owner | Key::Cgroup | Key::Job | Key::Uid | Key::Stack)
+        );
         let files = vec![Part::History, Part::Objects, Part::Graveyard];
         match self.filter.needs_subjects() || by_subject {
             true => self
@@ -101,10 +104,14 @@ pub fn run(args: &Args) -> Result<()> {
         let items = events.filter(|line| !is_gap(line)).map(|line| {
             let subject = subjects.of(&line).copied();
             let mut object = Object::named_by(line.word(1), line);
-            let owner = subject.and_then(|it| it.owner).filter(|_| key != Key::Pid);
+            let owner = subject
+                .and_then(|subject| subject.owner)
+                .filter(|_| key != Key::Pid);
             let module = line.module().filter(|_| key != Key::Pid);
             object.owner = owner.or(module).or(line.get("task"));
-            object.cgroup = subject.and_then(|it| it.cgroup);
+            // The task that an event happened in need not be its object's owner.
+            let tenant = subject.filter(|_| key != Key::Pid).unwrap_or_default();
+            (object.cgroup, object.uid) = (tenant.cgroup, tenant.uid);
             object = subject.filter(|_| key == Key::Stack).unwrap_or(object);
             object.age = now - line.word(0).parse().unwrap_or(now);
             (object, crate::analysis::follow::events_in(&line))

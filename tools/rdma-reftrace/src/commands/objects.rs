@@ -11,6 +11,7 @@ use crate::analysis::filter::Filter;
 use crate::analysis::pinned::Pinned;
 use crate::format::snapshot::Part;
 use crate::format::text::shown;
+use crate::model::job::Job;
 use crate::model::ledger::{Object, Stacks};
 use crate::render::{print, print_json_list, units, SiteFormat, View};
 use crate::source::Source;
@@ -72,11 +73,14 @@ pub fn run(args: &Args) -> Result<()> {
         });
         return print_json_list("objects", items);
     }
+    let job_of = |object: &Object| object.cgroup.and_then(Job::of);
     let rows = objects.iter().flat_map(|object| {
         let row = [
             shown(object.category).into(),
             object.label(),
             object.owner_label(),
+            object.uid.map_or("-".into(), |uid| uid.to_string()),
+            job_of(object).map_or("-".into(), |job| job.to_string()),
             units::object_age(object),
             Pinned::of(object).to_string(),
             view.brief(&object.birthplace()),
@@ -86,8 +90,20 @@ pub fn run(args: &Args) -> Result<()> {
             .map(|frame| view.frame_row(frame));
         [row].into_iter().chain(under)
     });
-    let has_bytes = objects.iter().any(|object| object.pinned > Some(0));
-    let pinned = if has_bytes { ">PINNED" } else { "" };
-    let headings = ["CATEGORY", "OBJECT", "OWNER", ">AGE", pinned, "BORN AT"];
+    // A column that would say nothing is left out.
+    let if_any = |heading, test: &dyn Fn(&Object) -> bool| match objects.iter().any(test) {
+        true => heading,
+        false => "",
+    };
+    let headings = [
+        "CATEGORY",
+        "OBJECT",
+        "OWNER",
+        if_any(">UID", &|object| object.uid.is_some()),
+        if_any("JOB", &|object| job_of(object).is_some()),
+        ">AGE",
+        if_any(">PINNED", &|object| object.pinned > Some(0)),
+        "BORN AT",
+    ];
     print(|out| view.write_table(out, headings, rows))
 }

@@ -20,6 +20,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::shared::cgroup::names_path;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -57,6 +59,16 @@ impl fmt::Display for Job {
             Kind::Container => "container",
         };
         write!(f, "{kind} {}", self.id)
+    }
+}
+
+/// Such as ` (uid 1000, Slurm job 4411)`, to follow a process or a cgroup. Empty if neither is known.
+pub fn tenant_suffix(uid: Option<u32>, job: Option<&Job>) -> String {
+    match (uid, job) {
+        (Some(uid), Some(job)) => format!(" (uid {uid}, {job})"),
+        (Some(uid), None) => format!(" (uid {uid})"),
+        (None, Some(job)) => format!(" ({job})"),
+        (None, None) => String::new(),
     }
 }
 
@@ -107,5 +119,55 @@ fn container_id(cgroup: &str) -> Option<String> {
         // `crictl ps` prints 13 digits, and Docker, Podman and nerdctl print 12.
         let is_cri = name.starts_with("crio-") || name.contains("cri-containerd");
         Some(id[..if is_cri { 13 } else { 12 }].into())
+    })
+}
+
+/// What may come before an id that is pasted from our output, `sbatch`, `scontrol` or `kubectl`.
+const LABELS: [&str; 10] = [
+    "submitted batch job ",
+    "slurm job ",
+    "job ",
+    "jobid=",
+    "pod ",
+    "uid:",
+    "container ",
+    "containerd://",
+    "cri-o://",
+    "docker://",
+];
+
+/// Turns what a user gave to `--cgroup` into words for [`is_named_by`] and for the module.
+pub fn cgroup_words(typed: &str) -> Result<String, String> {
+    let unquoted = |text: &str| text.trim().trim_matches(['"', '\'', ',']).to_owned();
+    let spaced = Vec::from_iter(typed.split_whitespace())
+        .join(" ")
+        .to_ascii_lowercase();
+    let labelled = LABELS.iter().find_map(|label| spaced.strip_prefix(label));
+    let text = unquoted(labelled.unwrap_or(typed));
+    // A line of /proc/PID/cgroup, such as `0::/ci.slice`.
+    if let [hierarchy, _, path] = Vec::from_iter(text.splitn(3, ':'))[..] {
+        if is_number(hierarchy) && path.starts_with('/') {
+            return Ok(path.into());
+        }
+    }
+    let is_step = |step| is_number(step) || ["batch", "extern", "interactive"].contains(&step);
+    match text.split_once(['.', '_', '+']) {
+        Some((job, step)) if is_number(job) && text.contains('.') && is_step(step) => {
+            Ok(format!("job_{job}/step_{step}"))
+        }
+        Some((job, part)) if is_number(job) && is_number(part) => Err(format!(
+            "this is one part of an array or of a heterogeneous job, and its cgroup has another \
+             id; give the one that `squeue -h -j {text} -o %A` prints"
+        )),
+        _ if text.is_empty() => Err("it is empty".into()),
+        _ => Ok(text),
+    }
+}
+
+/// Whether the words of `--cgroup` name the cgroup with this path, or one above it.
+pub fn is_named_by(path: &str, words: &str) -> bool {
+    let names = Vec::from_iter(path.split('/').filter(|name| !name.is_empty()));
+    names_path(words.as_bytes(), names.len(), |step, level| {
+        step.fits(names[level].as_bytes())
     })
 }

@@ -9,6 +9,7 @@ mod compare;
 mod debuginfo;
 mod exercise;
 mod fleet;
+mod jobs;
 mod live;
 mod manual;
 mod ports;

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use crate::model::job::is_named_by;
+
 pub struct Cgroup {
     /// Its id in cgroup v2, or 0. Only by this can the module find a path of a cgroup namespace.
     pub id: u64,
@@ -48,7 +50,6 @@ impl Cgroup {
     }
 
     pub fn exists(&self) -> bool {
-        let words = self.words.trim_end_matches('/').to_lowercase();
         let has_it = |root: &Path| {
             let tree = WalkDir::new(root).into_iter();
             let mut directories = tree
@@ -56,11 +57,7 @@ impl Cgroup {
                 .flatten();
             directories.any(|directory| {
                 let below = directory.path().strip_prefix(root).unwrap_or(root);
-                let path = format!("/{}", below.display()).to_lowercase();
-                match self.words.starts_with('/') {
-                    true => Path::new(&path).starts_with(&words),
-                    false => path.contains(&words),
-                }
+                is_named_by(&below.to_string_lossy(), &self.words)
             })
         };
         self.id != 0 || mounts().iter().any(|(root, _)| has_it(root))

@@ -13,6 +13,7 @@ use unicode_width::UnicodeWidthStr;
 use super::model::{Headline, Key, Model, Order, Owner, Reading};
 use crate::commands::ports::rate;
 use crate::format::text::printable;
+use crate::model::job::tenant_suffix;
 use crate::model::ports::{Port, State, TRAFFIC};
 use crate::render::units::{age, counted};
 
@@ -48,15 +49,18 @@ fn table<'a>(columns: &[(&str, Constraint)], rows: impl Iterator<Item = Row<'a>>
 fn name(row: &Owner, room: usize) -> String {
     let who = &row.who;
     let owner = who.owner.as_deref().unwrap_or("-");
-    match (&who.cgroup, who.pid) {
-        (Some(path), _) if path.width() > room => {
+    let tenant = tenant_suffix(who.uid, who.job.as_ref());
+    match (&who.cgroup, who.pid, &who.job) {
+        (Some(path), _, job) if path.width() + tenant.width() > room => {
             let last = path.rsplit('/').next().unwrap_or(path);
-            format!("…/{last}")
+            let job = job.as_ref().map(|job| format!("{job} "));
+            format!("{}…/{last}", job.unwrap_or_default())
         }
-        (Some(path), _) => path.clone(),
-        (None, Some(pid)) if row.exited => format!("{owner}[{pid}] (exited)"),
-        (None, Some(pid)) => format!("{owner}[{pid}]"),
-        (None, None) => owner.into(),
+        (Some(path), ..) => format!("{path}{tenant}"),
+        (None, Some(pid), _) if row.exited => format!("{owner}[{pid}] (exited){tenant}"),
+        (None, Some(pid), _) => format!("{owner}[{pid}]{tenant}"),
+        (None, None, Some(job)) => job.to_string(),
+        (None, None, None) => owner.into(),
     }
 }
 
@@ -95,6 +99,7 @@ fn owners(model: &Model, width: u16) -> Table<'_> {
         Key::Owner => "OWNER",
         Key::Pid => "PROCESS",
         Key::Cgroup => "CGROUP",
+        Key::Job => "JOB",
     };
     let mut columns = vec![
         (first, Min(15)),

@@ -14,6 +14,7 @@ use crate::analysis::pinned::Pinned;
 use crate::format::block::Finding;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::decode;
+use crate::model::job::Job;
 use crate::model::ledger::Object;
 use crate::model::ports::Sample;
 
@@ -25,6 +26,9 @@ pub enum Key {
     #[value(alias = "process")]
     Pid,
     Cgroup,
+    /// A Slurm job, a pod or a container
+    #[value(aliases = ["pod", "container"])]
+    Job,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -42,7 +46,8 @@ impl Key {
         match self {
             Key::Owner => Key::Pid,
             Key::Pid => Key::Cgroup,
-            Key::Cgroup => Key::Owner,
+            Key::Cgroup => Key::Job,
+            Key::Job => Key::Owner,
         }
     }
 }
@@ -64,17 +69,25 @@ pub struct Who {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
 }
 
 impl Who {
     fn by(&self, key: Key) -> Who {
-        // A module is in no cgroup, and keeps its own row.
         let cgroup = self.cgroup.clone().filter(|_| key == Key::Cgroup);
+        let job = self.job.clone().filter(|_| key != Key::Owner);
+        // A module is in no cgroup, and a process may be in no job. Those keep their owner's row.
+        let has_other_name = cgroup.is_some() || (key == Key::Job && job.is_some());
         Who {
-            owner: self.owner.clone().filter(|_| cgroup.is_none()),
+            owner: self.owner.clone().filter(|_| !has_other_name),
             pid: self.pid.filter(|_| key == Key::Pid),
+            uid: self.uid.filter(|_| key == Key::Pid),
             cgroup,
+            job,
         }
     }
 }
@@ -153,7 +166,7 @@ impl Reading {
         let mut tallies: HashMap<_, (u64, f64, Pinned)> = HashMap::new();
         for object in Object::parse_all(capture.text(Part::Objects)) {
             if filter.accepts_object(&object) {
-                let process = (object.pid, object.exited);
+                let process = (object.pid, object.uid, object.exited);
                 let key = (object.owner, process, object.cgroup, object.category);
                 let (count, oldest, pinned) = tallies.entry(key).or_default();
                 (*count, *oldest) = (*count + 1, oldest.max(object.age));
@@ -161,10 +174,17 @@ impl Reading {
             }
         }
         let mut rows = Vec::new();
-        for ((owner, (pid, exited), cgroup, category), (count, oldest, pinned)) in tallies {
+        for ((owner, (pid, uid, exited), cgroup, category), (count, oldest, pinned)) in tallies {
+            let job = cgroup.and_then(Job::of);
             let (owner, cgroup) = (owned(owner), owned(cgroup));
             rows.push(Owner {
-                who: Who { owner, pid, cgroup },
+                who: Who {
+                    owner,
+                    pid,
+                    uid,
+                    cgroup,
+                    job,
+                },
                 exited,
                 objects: 0i64.saturating_add_unsigned(count),
                 categories: [(category.into(), count)].into(),

@@ -99,3 +99,12 @@ fn long_paths_that_differ_only_at_their_end_stay_apart() {
         assert_eq!(rig.symbols.cached_cgroup(key, 0).unwrap().0, name);
     }
 }
+
+#[test]
+fn a_run_takes_in_its_own_job_and_none_with_a_longer_id() {
+    let (ours, theirs) = (path("/slurm/job_12/task_0"), path("/slurm/job_123/task_12"));
+    for words in ["job_12", "12", "slurm/job_12"] {
+        assert!(is_named_by(&ours, words.as_bytes()), "{words}");
+        assert!(!is_named_by(&theirs, words.as_bytes()), "{words}");
+    }
+}
