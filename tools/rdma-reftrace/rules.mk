@@ -48,7 +48,7 @@ tool_install:
 	install -m 644 -t $(DESTDIR)$(PREFIX)/lib/systemd/system \
 		$(addprefix $(CLI_DIR)/fleet/rdma-reftrace-,agent.service metrics.service metrics.timer)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/udev/rules.d $(CLI_DIR)/fleet/90-rdma-reftrace.rules
-	install -D -m 644 -t $(CLI_SHARE)/rdma-reftrace $(CLI_DIR)/fleet/alerts.yml
+	install -D -m 644 -t $(CLI_SHARE)/rdma-reftrace $(addprefix $(CLI_DIR)/fleet/,alerts.yml dashboard.json)
 
 bench-tool:
 	+@$(CARGO) bench $(CLI_OPTIONS) --bench scale

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The metrics and alert rules, against Prometheus's own programs.
+//! The metrics, against Prometheus's own programs.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -101,25 +101,6 @@ fn node_exporter_serves_the_metrics_and_promtool_accepts_them() {
             page.lines().any(|line| line == sample),
             "{sample} in {page}"
         );
-    }
-}
-
-#[test]
-fn the_alert_rules_pass_their_tests_and_use_metrics_that_exist() {
-    let mut promtool = Command::new("promtool");
-    Ran::of(promtool.args(["test", "rules", "fleet/alerts-test.yml"])).exits(0);
-    let (scratch, mut capture) = (Scratch::new(), made_up());
-    let growth = "finding 99: growth gid dev=rxe0 id=1 serial=4 blame=ulp blame_function=probe \
-                  time=9.0 repeats=0 count=30 per_hour=2.500 status=open";
-    append(&mut capture, Part::Findings, growth);
-    scratch.save("grown.snap", &capture);
-    let metrics = scratch.run("metrics --from grown.snap").out;
-    let rate = r#"growth_per_hour{category="gid",function="probe",owner="ulp"} 2.5"#;
-    assert!(metrics.contains(rate), "{metrics}");
-    let words =
-        include_str!("../../fleet/alerts.yml").split(|c: char| !c.is_alphanumeric() && c != '_');
-    for name in words.filter(|word| word.starts_with("rdma_reftrace_")) {
-        assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
     }
 }
 

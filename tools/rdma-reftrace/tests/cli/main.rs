@@ -2,6 +2,7 @@
 
 //! The host tests. They are one program, because each program takes seconds to link.
 
+mod alerts;
 mod blame_site;
 mod blind;
 mod clear;
