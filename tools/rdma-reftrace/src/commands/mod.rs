@@ -23,7 +23,6 @@ pub mod status;
 pub mod top;
 pub mod why;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -82,7 +81,7 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Metrics(args) => metrics::run(&args)?,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Man { dir } => manual::man_pages(&dir)?,
-        Command::ReadPorts { root } => print(|out| out.write_all(sysfs::read(&root).as_bytes()))?,
+        Command::ReadPorts { root } => print(|out| sysfs::write(&root, out))?,
     }
     Ok(Outcome::Clean)
 }

@@ -60,7 +60,11 @@ pub fn rate(counter: &Counter) -> String {
 }
 
 fn write_port(view: &View, out: &mut impl Write, port: &Port) -> io::Result<()> {
-    let facts = [&port.state, &port.link_layer, &port.rate]
+    let firmware = port
+        .firmware
+        .as_ref()
+        .map(|version| format!("firmware {version}"));
+    let facts = [&port.state, &port.link_layer, &port.rate, &firmware]
         .into_iter()
         .flatten();
     let facts = facts.fold(String::new(), |all, fact| all + "  " + &printable(fact));

@@ -13,6 +13,7 @@ use super::snapshot;
 use crate::format::text::printable;
 use crate::render::{note, print, print_json_list, units, Format, View};
 use crate::source::evidence::{self, Saved};
+use crate::source::kernel_log;
 use crate::source::sysfs;
 use crate::source::Live;
 
@@ -28,7 +29,8 @@ pub struct Args {
 }
 
 pub fn save(folder: &Path, live: &Live) -> Result<()> {
-    let path = evidence::save(folder, &snapshot::take(live, Path::new(sysfs::DEFAULT))?)?;
+    let (sysfs, kmsg) = (Path::new(sysfs::DEFAULT), Path::new(kernel_log::DEFAULT));
+    let path = evidence::save(folder, &snapshot::take(live, sysfs, kmsg)?)?;
     note(format_args!(
         "the kernel has a new finding; saved {}",
         path.display()

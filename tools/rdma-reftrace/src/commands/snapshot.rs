@@ -12,6 +12,7 @@ use crate::analysis::redact::Redactor;
 use crate::format::snapshot::{Capture, Part};
 use crate::render::{note, print};
 use crate::source::file;
+use crate::source::kernel_log;
 use crate::source::sysfs;
 use crate::source::Live;
 
@@ -27,7 +28,10 @@ pub struct Args {
     redact: bool,
     #[command(flatten)]
     live: Live,
-    /// Take the port counters from this copy of /sys
+    /// Take the kernel's log from this copy of /dev/kmsg
+    #[arg(long, value_name = "FILE", default_value = kernel_log::DEFAULT, value_hint = ValueHint::FilePath)]
+    kmsg: PathBuf,
+    /// Take the firmware versions and port counters from this copy of /sys
     #[arg(long, value_name = "DIR", default_value = sysfs::DEFAULT, value_hint = ValueHint::DirPath)]
     sysfs: PathBuf,
 }
@@ -41,17 +45,23 @@ fn secret() -> Result<Vec<u8>> {
         .context("there is no /etc/machine-id to make stand-ins from; run systemd-machine-id-setup")
 }
 
-pub fn take(live: &Live, sysfs: &Path) -> Result<Capture> {
+pub fn take(live: &Live, sysfs: &Path, kmsg: &Path) -> Result<Capture> {
     let mut capture = live.capture(&Part::ALL)?;
-    match sysfs::read_patiently(sysfs) {
-        Ok(ports) => drop(capture.0.insert(Part::Ports, ports)),
-        Err(error) => note(format_args!("the snapshot will have no ports: {error:#}")),
+    match kernel_log::read(kmsg, sysfs) {
+        Ok(log) => drop(capture.0.insert(Part::Log, log)),
+        Err(error) => note(format_args!(
+            "the snapshot will have no kernel log: {}: {error}",
+            kmsg.display()
+        )),
+    }
+    if let Err(error) = sysfs::read_into(sysfs, capture.0.entry(Part::Ports).or_default()) {
+        note(format_args!("the snapshot will have no ports: {error:#}"));
     }
     Ok(capture)
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut capture = take(&args.live, &args.sysfs)?;
+    let mut capture = take(&args.live, &args.sysfs, &args.kmsg)?;
     if args.redact {
         Redactor::new(&secret()?).redact(&mut capture);
     }

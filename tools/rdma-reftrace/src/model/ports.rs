@@ -28,6 +28,8 @@ pub struct Port {
     pub state: Option<String>,
     pub rate: Option<String>,
     pub link_layer: Option<String>,
+    /// The version of its device's firmware.
+    pub firmware: Option<String>,
     pub counters: Vec<Counter>,
 }
 
@@ -175,23 +177,25 @@ impl Port {
             parts.cloned().reduce(add)
         };
         let sums = ways.iter().filter_map(sum);
-        sums.min_by_key(|it| it.state == State::Unavailable)
+        sums.min_by_key(|sum| sum.state == State::Unavailable)
     }
 }
 
 impl Sample {
     pub fn parse(text: &str) -> Self {
-        let mut sample = Sample::default();
+        let (mut sample, mut firmware) = (Sample::default(), HashMap::new());
         for line in lines(text) {
             let text = |key| line.get(key).map(|value| decode(value).into_owned());
             match (line.word(0), sample.ports.last_mut()) {
                 ("clock", _) => sample.time = line.number("now").unwrap_or(0.0),
+                ("adapter", _) => drop(firmware.insert(line.get("dev"), text("firmware"))),
                 ("port", _) => sample.ports.push(Port {
                     dev: text("dev").unwrap_or_default(),
                     port: line.number("port"),
                     state: text("state"),
                     rate: text("rate"),
                     link_layer: text("link_layer"),
+                    firmware: firmware.get(&line.get("dev")).cloned().flatten(),
                     counters: Vec::new(),
                 }),
                 ("counter", Some(port)) => port.counters.extend(Counter::parse(&line)),

@@ -4,6 +4,7 @@
 
 pub mod evidence;
 pub mod file;
+pub mod kernel_log;
 pub mod sysfs;
 
 use std::fs::{self, File};

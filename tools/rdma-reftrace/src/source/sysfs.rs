@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads port counters from `/sys/class/infiniband`, or a copy of it.
+//! Reads firmware versions and port counters from `/sys/class/infiniband`, or a copy of it.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, Context, Result};
 use encoding_rs_io::DecodeReaderBytes;
@@ -19,8 +19,11 @@ use crate::format::text::escape;
 
 pub const DEFAULT: &str = "/sys";
 
-/// The hidden command that prints [`read`].
+/// The hidden command that runs [`write`].
 pub const HELPER: &str = "read-ports";
+
+/// How the line with a device's firmware version starts.
+const ADAPTER: &str = "adapter ";
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -32,7 +35,7 @@ const ESSENTIAL: [&str; 4] = [
     "port_rcv_packets",
 ];
 
-fn names(dir: &Path) -> Vec<String> {
+pub(super) fn names(dir: &Path) -> Vec<String> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries
         .map(|e| e.file_name().to_string_lossy().into_owned())
@@ -112,35 +115,64 @@ pub fn class_dir(root: &Path) -> Option<PathBuf> {
         .find(|dir| has_devices(dir))
 }
 
-/// The text of a snapshot's `ports` file. What cannot be read is marked so, never an error.
-pub fn read(root: &Path) -> String {
+/// Writes a snapshot's `ports` file. What cannot be read is marked so, never an error.
+///
+/// The firmware versions are sent first, since they can nearly always be read on a hung host: the
+/// core takes no lock for `fw_ver`, and of the kernel's drivers only usnic does.
+pub fn write(root: &Path, out: &mut impl Write) -> io::Result<()> {
     let now = clock_gettime(ClockId::Monotonic);
-    let mut text = format!("clock now={}.{:09}\n", now.tv_sec, now.tv_nsec);
+    writeln!(out, "clock now={}.{:09}", now.tv_sec, now.tv_nsec)?;
     let Some(class) = class_dir(root) else {
-        return text;
+        return Ok(());
     };
-    for dev in names(&class) {
-        let ports = class.join(&dev).join("ports");
+    let devices = names(&class);
+    for dev in &devices {
+        let firmware = attribute(&class.join(dev).join("fw_ver"));
+        let firmware = firmware.as_deref().map_or("-".into(), escape);
+        writeln!(out, "{ADAPTER}dev={} firmware={firmware}", escape(dev))?;
+        out.flush()?;
+    }
+    for dev in &devices {
+        let ports = class.join(dev).join("ports");
         for port in names(&ports)
             .into_iter()
             .filter(|port| port.parse::<u32>().is_ok())
         {
-            text += &port_line(&dev, &port, &ports.join(&port));
-            text += &counter_lines(&ports.join(&port));
+            let dir = ports.join(&port);
+            write!(
+                out,
+                "{}{}",
+                port_line(dev, &port, &dir),
+                counter_lines(&dir)
+            )?;
         }
-        let own = counter_lines(&class.join(&dev));
+        let own = counter_lines(&class.join(dev));
         if !own.is_empty() {
-            text += &format!("port dev={} port=-\n{own}", escape(&dev));
+            write!(out, "port dev={} port=-\n{own}", escape(dev))?;
         }
     }
-    text
+    Ok(())
 }
 
-/// Like [`read`], but gives up on a kernel that does not answer.
-///
+/// What [`write`] writes, or an error if the kernel does not answer.
+pub fn read_patiently(root: &Path) -> Result<String> {
+    let mut text = String::new();
+    read_into(root, &mut text)?;
+    Ok(text)
+}
+
+/// Like [`read_patiently`], but after an error `text` still has the firmware versions that came.
+pub fn read_into(root: &Path, text: &mut String) -> Result<()> {
+    run_helper(root, text).inspect_err(|_| {
+        // Some of the ports would be taken for all of them.
+        let lines = text.split_inclusive('\n');
+        *text = lines.filter(|line| line.starts_with(ADAPTER)).collect();
+    })
+}
+
 /// Reading a RoCE port's state takes the RTNL, and a counter may need the firmware. A thread that
 /// sleeps there cannot be killed and would keep this process from ending, so a child does it.
-pub fn read_patiently(root: &Path) -> Result<String> {
+fn run_helper(root: &Path, text: &mut String) -> Result<()> {
     let mut child = Command::new("/proc/self/exe")
         .args([HELPER, "--"])
         .arg(root)
@@ -154,17 +186,27 @@ pub fn read_patiently(root: &Path) -> Result<String> {
         .take()
         .context("the reader of port counters has no output")?;
     let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || sender.send(io::read_to_string(pipe)));
-    let Ok(text) = receiver.recv_timeout(PATIENCE) else {
-        child.kill()?;
-        return Err(anyhow!(
-            "the port counters gave no answer in {} s; look for a hung task in the kernel log",
-            PATIENCE.as_secs()
-        ));
-    };
+    thread::spawn(move || {
+        let mut lines = BufReader::new(pipe).lines();
+        lines.try_for_each(|line| sender.send(line))
+    });
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(line) => text.extend([&line?, "\n"]),
+            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) => {
+                child.kill()?;
+                return Err(anyhow!(
+                    "the port counters gave no answer in {} s; look for a hung task in the kernel log",
+                    PATIENCE.as_secs()
+                ));
+            }
+        }
+    }
     anyhow::ensure!(
         child.wait()?.success(),
         "the reader of port counters failed"
     );
-    Ok(text?)
+    Ok(())
 }

@@ -11,6 +11,7 @@ mod debuginfo;
 mod exercise;
 mod fleet;
 mod jobs;
+mod kernel_log;
 mod live;
 mod manual;
 mod ports;

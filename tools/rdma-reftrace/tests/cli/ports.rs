@@ -190,13 +190,26 @@ fn a_read_that_hangs_does_not_cost_the_snapshot() {
         0,
     )
     .unwrap();
+    scratch.write(&format!("{PORT}/../../fw_ver"), "22.39.1002\n");
     scratch.mount(&made_up());
     let ran = scratch
         .run("snapshot b.snap --debugfs debug --sysfs sys")
         .exits(0);
     assert!(ran.err.contains("gave no answer"));
+    assert!(scratch.read("b.snap").contains(" firmware=22.39.1002\n"));
     scratch.run("why rxe0 --from b.snap").exits(0);
     scratch
         .run("ports --from b.snap")
         .fails_with(&["no port counters"]);
+}
+
+#[test]
+fn a_port_has_its_devices_firmware_version() {
+    let scratch = tree(&[("../../fw_ver", "22.39.1002 beta\r\n")]);
+    scratch.mount(&made_up());
+    scratch
+        .run("snapshot b.snap --debugfs debug --sysfs sys")
+        .exits(0);
+    let out = scratch.run("ports --from b.snap").exits(0).out;
+    assert!(out.contains("  firmware 22.39.1002 beta\n"), "{out}");
 }
