@@ -3,6 +3,7 @@
 //! The alert rules and the dashboard, run by promtool on the metrics that the program prints.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::process::Command;
 
 use rdma_reftrace::format::snapshot::{Capture, Part};
@@ -120,18 +121,27 @@ fn only_a_hang_or_damage_in_the_kernel_pages() {
 }
 
 #[test]
-fn the_real_mistakes_of_programs_name_their_job_and_page_nobody() {
-    let snapshot = include_bytes!("../data/release-0.2.0.snap");
-    let capture = Capture::read(&snapshot[..], &Part::ALL).unwrap();
-    let open = r#"alertname="RdmaReftraceOpenFinding", device="rxe0", workload="Slurm job 7""#;
-    let queries = [
-        firing(&format!("{open}, severity=\"info\""), 3),
-        // The one page is for the PD that a module's teardown waits on.
-        firing(r#"severity="critical""#, 1),
-        firing(r#"alertname="RdmaReftraceStuckTeardown", category="pd""#, 1),
-        firing(r#"alertname="RdmaReftraceRecordingOff""#, 0),
+fn real_findings_alert_with_their_device_and_culprit() {
+    let table = [
+        ("busy", 0, r#"severity="info", workload="Slurm job 4411""#),
+        (
+            "stuck-on-events",
+            0,
+            r#"severity="info", culprit="unacked""#,
+        ),
+        ("stuck-on-holders", 1, r#"culprit="faulty_ulp""#),
+        ("leak-at-removal", 1, r#"function="request_start""#),
     ];
-    expect(&capture, &queries);
+    for (name, pages, labels) in table {
+        let file = File::open(format!("tests/data/findings/{name}.snap")).unwrap();
+        let (named, _) = firing(&format!("{labels}, device!=\"\""), 0);
+        let queries = [
+            firing(r#"severity="critical""#, pages),
+            firing(r#"alertname="RdmaReftraceRecordingOff""#, 0),
+            (format!("({named}) > bool 0"), 1),
+        ];
+        expect(&Capture::read(file, &Part::ALL).unwrap(), &queries);
+    }
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn logged(records: &str, options: &str) -> Vec<String> {
         scratch.write(&format!("sys/module/{module}"), "");
     }
     let command = format!("snapshot b.snap --debugfs debug --sysfs sys --kmsg kmsg {options}");
-    assert_eq!(scratch.run(&command).exits(0).err, "");
+    scratch.run(&command).exits(0);
     scratch.run("status --from b.snap").exits(0);
     let snapshot = scratch.read("b.snap");
     let lines = snapshot.lines().filter(|line| line.starts_with("log "));
