@@ -6,6 +6,7 @@ pub mod blind;
 pub mod filter;
 pub mod follow;
 pub mod growth;
+pub mod health;
 pub mod pinned;
 pub mod redact;
 pub mod tree;

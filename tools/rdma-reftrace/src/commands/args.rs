@@ -15,13 +15,14 @@ use crate::commands::*;
     about,
     after_help = "\
 Examples:
+  rdma-reftrace check                    is this host all right? Type this first
   rdma-reftrace findings                 what the module has caught
   rdma-reftrace why rxe0                 what keeps a device from going away
   rdma-reftrace snapshot host1.snap      take the evidence with you
   rdma-reftrace why --from host1.snap d0
 
-Exit status: 0 if clean; 1 if findings, diff or run found something; 2 if it could not do the job,
-which includes finding nothing while something could not be seen."
+Exit status: 0 if clean; 1 if check, findings, diff or run found something; 2 if it could not do the
+job, which includes finding nothing while something could not be seen."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -30,6 +31,15 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Say whether this host is all right, and what to type next; start here
+    #[command(after_help = "\
+Exit status: 0 if all is right; 1 if a finding is open; 2 if that cannot be told.
+
+Examples:
+  rdma-reftrace check
+  rdma-reftrace check --json --from host1.snap")]
+    Check(check::Args),
+
     /// Show what is being recorded, and what was missed
     #[command(after_help = "\
 Examples:
@@ -79,9 +89,12 @@ Examples:
 
     /// Show the faults that the module has caught; exit 1 if there are any
     #[command(after_help = "\
+rdma-reftrace-reports(7) explains how to read a finding.
+
 Examples:
   rdma-reftrace findings
   rdma-reftrace findings --open
+  rdma-reftrace findings --raw           the lines of the debugfs file
   rdma-reftrace findings --newer-than 1d --lines")]
     Findings(findings::Args),
 

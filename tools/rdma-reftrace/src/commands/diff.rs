@@ -3,15 +3,16 @@
 //! `diff`, and the report that `run` shares with it.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueHint;
 use serde_json::{json, Value};
 
 use super::group::{Groups, Key, Order};
-use super::{findings, Outcome};
+use super::Outcome;
 use crate::analysis::blind;
 use crate::analysis::filter::Filter;
 use crate::analysis::growth::{self, Change, Growth, Selection};
@@ -20,6 +21,8 @@ use crate::format::block::Finding;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{decode, shown};
 use crate::model::ledger::{Object, Stacks};
+use crate::render::finding::{Detail, Prose};
+use crate::render::moment::Moment;
 use crate::render::{note, print, print_json, units, SiteFormat, View};
 use crate::source::{load, Live};
 
@@ -53,6 +56,8 @@ pub struct Report {
         default_value = "count"
     )]
     pub sort: Order,
+    #[command(flatten)]
+    pub detail: Detail,
     #[command(flatten)]
     pub output: SiteFormat,
     #[command(flatten)]
@@ -203,9 +208,26 @@ pub struct Extra<'a> {
     pub outcome: Outcome,
     /// What to say if nothing was found.
     pub clean: &'a str,
+    /// The snapshot that the later capture was read from.
+    pub snapshot: Option<&'a Path>,
+    /// The numbers of the findings that have been printed whole already.
+    pub printed: &'a HashSet<u64>,
 }
 
 impl Report {
+    pub fn prose<'a>(
+        &self,
+        view: &'a View,
+        capture: &Capture,
+        snapshot: Option<&'a Path>,
+    ) -> Prose<'a> {
+        Prose {
+            view,
+            moment: Moment::of(capture, snapshot),
+            detail: self.detail,
+        }
+    }
+
     pub fn print(&self, view: &View, growth: &Growth, after: &Capture, extra: Extra) -> Result<()> {
         if growth.dropped > 0 {
             let dropped = units::counted(growth.dropped, "event");
@@ -241,7 +263,17 @@ impl Report {
                     writeln!(out, "\n{} was born", change.object.label())?;
                     view.write_frames(out, "  ", &frames(change))?;
                 }
-                findings::write_all(view, out, &growth.findings)?;
+                let prose = self.prose(view, after, extra.snapshot);
+                for finding in &growth.findings {
+                    writeln!(out)?;
+                    match extra.printed.contains(&finding.number) {
+                        true => prose.write_briefly(out, finding)?,
+                        false => prose.write(out, finding)?,
+                    }
+                }
+                if !growth.findings.is_empty() && !extra.summary.is_empty() {
+                    writeln!(out)?;
+                }
                 out.write_all(extra.summary.as_bytes())?;
                 match extra.outcome {
                     Outcome::Found => Ok(()),
@@ -316,6 +348,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
         summary: String::new(),
         outcome: outcome(&growth),
         clean: "no growth and no new finding",
+        snapshot: args.b.as_deref(),
+        printed: &HashSet::new(),
     };
     if let Some(key) = args.group_by {
         let [before, after] = [&before, &after].map(|capture| {

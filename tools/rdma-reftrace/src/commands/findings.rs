@@ -2,7 +2,7 @@
 
 //! `findings`.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use serde_json::json;
@@ -15,6 +15,8 @@ use crate::analysis::growth::unstored_findings;
 use crate::format::block::Finding;
 use crate::format::snapshot::Part;
 use crate::model::ledger::{Object, Stacks};
+use crate::render::finding::{Detail, Prose};
+use crate::render::moment::Moment;
 use crate::render::{note, print, print_json_list_and, units, SiteFormat, View, ALARM};
 use crate::source::Source;
 
@@ -26,20 +28,17 @@ pub struct Args {
     /// Leave out those that are resolved
     #[arg(long)]
     open: bool,
+    /// Print the module's own lines of key=value fields, and not prose
+    #[arg(long, conflicts_with_all = ["group_by", "json", "verbose"])]
+    raw: bool,
+    #[command(flatten)]
+    detail: Detail,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
     output: SiteFormat,
     #[command(flatten)]
     filter: Filter,
-}
-
-/// Writes each finding with a blank line before it.
-pub fn write_all(view: &View, out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
-    findings.iter().try_for_each(|finding| {
-        writeln!(out)?;
-        view.write_block(out, &finding.block, ALARM)
-    })
 }
 
 fn as_culprit<'a>(finding: &'a Finding, now: f64) -> Object<'a> {
@@ -75,10 +74,23 @@ pub fn run(args: &Args) -> Result<Outcome> {
     } else if json {
         let items = findings.iter().map(|finding| view.finding_json(finding));
         print_json_list_and("findings", items, &[("blind", json!(blind))])?;
-    } else if let Some((first, rest)) = findings.split_first() {
+    } else {
+        let prose = Prose {
+            view: &view,
+            moment: Moment::of(&capture, args.source.from.as_deref()),
+            detail: args.detail,
+        };
         print(|out| {
-            view.write_block(out, &first.block, ALARM)?;
-            write_all(&view, out, rest)
+            for (index, finding) in findings.iter().enumerate() {
+                if index > 0 {
+                    writeln!(out)?;
+                }
+                match args.raw {
+                    true => view.write_block(out, &finding.block, ALARM)?,
+                    false => prose.write(out, finding)?,
+                }
+            }
+            Ok(())
         })?;
     }
     blind::explain(&blind).for_each(note);

@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod args;
+pub mod check;
 pub mod clear;
 pub mod counters;
 pub mod diff;
@@ -60,6 +61,7 @@ impl Outcome {
 
 fn dispatch(command: Command) -> Result<Outcome> {
     match command {
+        Command::Check(args) => return check::run(&args),
         Command::Findings(args) => return findings::run(&args),
         Command::Diff(args) => return diff::run(&args),
         Command::Run(args) => return run::run(&args),

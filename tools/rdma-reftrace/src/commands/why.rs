@@ -7,7 +7,6 @@ use std::io::{self, Write};
 use anyhow::{ensure, Result};
 use serde_json::{json, Value};
 
-use super::findings;
 use crate::analysis::tree::{Answer, HeldAt, Node};
 use crate::format::block::Block;
 use crate::format::line::Line;
@@ -16,6 +15,8 @@ use crate::format::snapshot::{Capture, Part};
 use crate::format::text::{printable, shown};
 use crate::model::ledger::{Object, Stacks};
 use crate::model::name::Name;
+use crate::render::finding::{tenant, Detail, Prose};
+use crate::render::moment::Moment;
 use crate::render::{print, print_json, units, SiteFormat, View, ALARM, FAINT, STRONG};
 use crate::source::Source;
 
@@ -32,6 +33,8 @@ pub struct Args {
     /// Show the stack of each birth and of each get that has one
     #[arg(short, long)]
     stacks: bool,
+    #[command(flatten)]
+    detail: Detail,
     #[command(flatten)]
     options: Options,
 }
@@ -82,6 +85,7 @@ pub fn facts(node: &Node) -> String {
     }
     let owner = object.owner.map(|_| object.owner_label());
     let mut facts = Vec::from_iter(owner.map(|owner| format!("owner {owner}")));
+    facts.extend(tenant(&object.line));
     facts.push(format!("age {}", units::object_age(object)));
     if node.pinned.bytes > 0 {
         facts.push(format!("pins {}", node.pinned));
@@ -240,7 +244,7 @@ impl Printer<'_> {
         for event in &answer.events {
             writeln!(out, "  {}", self.view.line(event))?;
         }
-        findings::write_all(&self.view, out, &answer.findings)
+        Ok(())
     }
 
     fn frames_json(&self, line: &Line) -> Value {
@@ -310,6 +314,14 @@ pub fn run(args: &Args) -> Result<()> {
     };
     match args.options.output.format.json {
         true => print_json(&printer.answer_json(&answer)),
-        false => print(|out| printer.write_answer(out, &answer, &args.object)),
+        false => print(|out| {
+            printer.write_answer(out, &answer, &args.object)?;
+            let prose = Prose {
+                view: &printer.view,
+                moment: Moment::of(&capture, args.options.source.from.as_deref()),
+                detail: args.detail,
+            };
+            prose.write_all(out, &answer.findings)
+        }),
     }
 }

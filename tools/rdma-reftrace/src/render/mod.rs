@@ -2,8 +2,11 @@
 
 //! Standard output: text for people, with colour on a terminal, and JSON for programs.
 
+pub mod finding;
 mod json;
 mod lines;
+pub mod moment;
+pub mod page;
 pub mod units;
 
 use std::borrow::Cow;

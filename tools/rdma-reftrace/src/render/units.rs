@@ -47,3 +47,24 @@ pub fn counted(count: u64, noun: &str) -> String {
 pub fn object_age(object: &crate::model::ledger::Object) -> String {
     format!("{}{}", if object.found { ">" } else { "" }, age(object.age))
 }
+
+/// A length of time in words, with one unit: `4 ms`, `12 s`, `3 minutes`, `41 days`.
+pub fn span(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match whole {
+        0 if seconds < 0.001 => "under 1 ms".into(),
+        0 => format!("{} ms", (seconds * 1000.0) as u64),
+        1..120 => format!("{whole} s"),
+        120..7200 => counted(whole / 60, "minute"),
+        7200..172_800 => counted(whole / 3600, "hour"),
+        _ => counted(whole / 86400, "day"),
+    }
+}
+
+/// An error number by its name, as `EBUSY`. The kernel has some of its own, which have none here.
+pub fn errno(number: i32) -> String {
+    match nix::errno::Errno::from_raw(number.saturating_abs()) {
+        nix::errno::Errno::UnknownErrno => format!("error {number}"),
+        known => format!("{known:?}"),
+    }
+}

@@ -29,12 +29,13 @@ fn write_line(line: &Line, depth: usize, out: &mut String) {
 
 /// `line` without the fields that name a process.
 fn anonymous(line: &Line) -> String {
-    const KEYS: [&str; 8] = [
+    const KEYS: [&str; 9] = [
         "task",
         "pid",
         "tgid",
         "ancestors",
         "cgroup",
+        "uid",
         "blame",
         "program_stack",
         "program_site",

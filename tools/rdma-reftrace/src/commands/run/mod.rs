@@ -31,7 +31,6 @@ use self::suppressions::Suppressions;
 use self::verdict::Ending;
 use self::watcher::Watcher;
 use super::diff::{Filtered, Report};
-use super::findings::write_all;
 use super::Outcome;
 use crate::agent::module::BirthTracepoint;
 use crate::agent::Sizes;
@@ -145,14 +144,16 @@ impl Gate<'_> {
             self.filter.accepts_finding(finding, capture.now())
                 && self.findings.printed.insert(finding.number)
         });
-        let output = &self.args.report.output;
-        if output.format.json {
+        let report = &self.args.report;
+        if report.output.format.json {
             // Standard output is for the report alone. Nobody may be reading standard error.
-            write_all(&View::plain(output, &capture)?, &mut io::stderr(), &new).ok();
+            let view = View::plain(&report.output, &capture)?;
+            let prose = report.prose(&view, &capture, None);
+            prose.write_all(&mut io::stderr(), &new).ok();
             return Ok(());
         }
-        let view = View::new(output, &capture)?;
-        print(|out| write_all(&view, out, &new))
+        let view = View::new(&report.output, &capture)?;
+        print(|out| report.prose(&view, &capture, None).write_all(out, &new))
     }
 
     fn patience_for_stacks(&self) -> Duration {

@@ -41,13 +41,7 @@ fn sentence(coverage: &Coverage) -> String {
 impl Gate<'_> {
     pub(super) fn report(&self, ending: &Ending) -> Result<Outcome> {
         let (options, status) = (&self.args.report, self.processes.status);
-        let mut verdict = self.judge(ending);
-        for finding in &mut verdict.growth.findings {
-            // Its evidence is above. The first line tells how it has ended.
-            if !options.output.format.json && self.findings.printed.contains(&finding.number) {
-                finding.block.under.clear();
-            }
-        }
+        let verdict = self.judge(ending);
         if let Some(names) = verdict.lingering.chunks(NAMED_PROCESSES).next() {
             note(format_args!("still running: {}", names.join(", ")));
         }
@@ -86,6 +80,8 @@ impl Gate<'_> {
                 true => "nothing was left behind or refused",
                 false => "nothing else was left behind or refused",
             },
+            snapshot: None,
+            printed: &self.findings.printed,
         };
         reclaimed.write(&view, &mut extra.preface, options.stacks)?;
         options.print(&view, &verdict.growth, &ending.after, extra)?;

@@ -8,6 +8,6 @@
 mod release_0_1;
 
 pub use release_0_1::{
-    blame_site_in_release_0_1, has_ended_in_release_0_1, is_optional_in_release_0_1,
-    with_finding_counts,
+    basis_in_release_0_1, blame_site_in_release_0_1, has_ended_in_release_0_1,
+    is_optional_in_release_0_1, with_finding_counts,
 };

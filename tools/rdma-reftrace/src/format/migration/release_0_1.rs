@@ -74,3 +74,23 @@ pub fn blame_site_in_release_0_1<'a>(finding: &Block<'a>) -> Option<&'a str> {
     // A site whose gets all have their puts is listed, but is not at fault.
     last.site.filter(|_| last.get("unpaired") != Some("0"))
 }
+
+/// The `basis` of a finding from release 0.1.0, which did not print that field.
+pub fn basis_in_release_0_1(finding: &Finding) -> &'static str {
+    let is_blamed = |line: &Line| line.site == Some(&finding.blame_site);
+    let lines = finding.block.lines();
+    let blamed = lines
+        .iter()
+        .find(|line| !line.head.is_empty() && is_blamed(line));
+    match (
+        finding.kind,
+        blamed.map(|line| (line.word(0), line.get("claim"))),
+    ) {
+        ("over-put" | "use-after-destroy", _) => "caller",
+        (_, Some(("held-by", _))) => "child",
+        (_, Some(("held-at", Some("exact")))) => "exact",
+        (_, Some(("held-at", _))) => "order",
+        ("stuck", _) | (_, None) => "none",
+        (_, Some(_)) => "maker",
+    }
+}
