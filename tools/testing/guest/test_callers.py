@@ -185,4 +185,5 @@ def test_a_rust_drivers_plain_pairs_are_corrected_as_a_c_drivers_are(rig, fixed)
         return
     holder = one(one(rig.findings(), "leak").children, "held-at")
     assert (where(holder), holder["count"]) == (mark("rust.rs", "timer"), "3")
-    assert "blame_function=rust::start_timer " in rig.tool("findings").stdout
+    assert "blame_function=rust::start_timer " in rig.tool("findings --raw").stdout
+    assert "after rust::start_timer() " in rig.tool("findings").stdout

@@ -111,6 +111,7 @@ def test_a_pd_freed_under_its_mr(rig):
     assert "make_mr" in functions(finding.children[0])
     assert "free_pd_in_use" in functions(one(finding.children, "noticed"))
     assert_why(rig.guest, f"serial={finding['serial']}", "make_mr")
+    assert rig.check() == (1, {"other_faults": "fault"})
 
 
 @pytest.mark.parametrize("kind", ["pd", "cq"])

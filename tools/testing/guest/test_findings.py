@@ -33,6 +33,7 @@ def test_ended_waits_make_room_and_a_hang_is_counted_for_as_long_as_it_lasts(rig
         assert metric(rig, 'findings_total{type="stuck"}') == 131
         rig.sh("rdma-reftrace clear --all")
         assert metric(rig, "stuck_teardowns") == 1
+        assert rig.check()[1]["stuck"] == "fault"
     assert metric(rig, "stuck_teardowns") == 0
 
 
@@ -113,6 +114,7 @@ def test_a_full_store_keeps_the_open_findings_and_counts_the_rest(rig):
     findings = rig.findings()
     assert [it["status"] for it in findings] == ["resolved", *["open"] * 4]
     assert set(rig.drops()) == {"findings"}
+    assert rig.check()[1]["leaks"] == "fault"
     assert "had no room for" in rig.tool("findings").stderr
     assert "rdma resource show" in one(one(findings, "leak", "mr").children, "warning")["msg"]
 

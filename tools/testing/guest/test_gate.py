@@ -3,6 +3,7 @@
 
 import json
 import random
+import re
 from shlex import quote
 
 import pytest
@@ -179,9 +180,10 @@ def test_a_finding_is_printed_at_once_and_sigterm_gives_the_report_so_far(gate):
         gate.guest.wait_until("! pgrep -x 'leaky|healthy'")
         return output.stdout
 
-    report = stopped("leaky mr --hold", "^finding 1: busy pd")
+    report = stopped("leaky mr --hold", "^Finding 1 (busy, open): leaky.* could not destroy PD")
     assert report.startswith("status 1")
-    assert report.count("held-by mr") == 1
+    assert len(re.findall(r"^MR \d+ .*was made", report, re.M)) == 1
+    assert re.search(r"^ +forget_mr +leaky.c:\d+$", report, re.M)
     report = stopped("healthy hoard mr 2", "ready")
     assert report.startswith("status 2")
     assert "this is the report so far" in report

@@ -25,8 +25,11 @@ def hung_before_loading(rig, command, waits_in, rescue=""):
         rig.record()
         undecided = rig.tool("findings")
         assert (undecided.returncode, "under way" in undecided.stderr) == (2, True)
+        assert rig.check() == (2, {"stuck": "unknown"})
         rig.guest.set_parameter("stuck_secs", 1)
-        yield pid, rig.await_findings("stuck")
+        findings = rig.await_findings("stuck")
+        assert rig.check() == (1, {"stuck": "fault"})
+        yield pid, findings
     finally:
         rig.sh(rescue or rig.scenario("rescue"))
         rig.join(pid)
@@ -47,6 +50,26 @@ def test_a_removal_that_already_hangs_is_stuck_with_what_is_on_the_device(rig):
         )
         assert "faulty_ulp" in rig.sh(f"rdma-reftrace why {rig.dev}").stdout
     rig.await_findings("stuck", state="ended")
+    assert rig.check() == (0, {})
+
+
+def test_check_follows_a_host_from_no_module_to_a_fault(rig):
+    def says(command):
+        ran = rig.sh(command, check=False)
+        return ran.returncode, ran.stdout.splitlines()[-1].strip()
+
+    assert says("rdma-reftrace check") == (2, "Next: modprobe rdma_reftrace")
+    rig.record("debug_mask=none")
+    assert says(f"{NOBODY} rdma-reftrace check") == (2, "Next: sudo rdma-reftrace check")
+    unmounted = "unshare --mount sh -c 'umount -l /sys/kernel/debug; rdma-reftrace check'"
+    assert says(unmounted) == (2, "Next: mount -t debugfs none /sys/kernel/debug")
+    assert rig.check()[0] == 2
+    # The command that it offers does switch the recording on.
+    rig.sh(rig.json("check")["answers"][1]["next"])
+    assert rig.check() == (0, {})
+    pid = rig.hold("leaky mr --hold")
+    assert rig.check() == (1, {"other_faults": "fault"})
+    assert f"leaky[{pid}] could not destroy PD" in rig.tool("check").stdout
 
 
 def test_a_providers_destroy_that_already_hangs_is_stuck(rig):

@@ -7,7 +7,7 @@ import shlex
 from harness.guest import Guest
 
 # The object of these may be dead or overdrawn, so that only the finding has the culprit.
-NOT_HELD = re.compile(r"^finding \d+: (over-put|use-after-destroy|freed-in-use|miscount) ", re.M)
+NOT_HELD = re.compile(r"^Finding \d+ \((over-put|use-after-destroy|freed-in-use|miscount),", re.M)
 GONE = re.compile(r"has been destroyed|gone, or not recorded")
 SNAPSHOT_BEGINS = "-- from the snapshot --"
 
@@ -22,7 +22,7 @@ def assert_why(guest: Guest, name: str, *culprit: str) -> None:
     live, saved = guest.sh(script).stdout.split(SNAPSHOT_BEGINS + "\n")
     for answer in (live, saved):
         is_held = not NOT_HELD.search(answer) and not GONE.search(answer)
-        searched = answer.partition("\nfinding ")[0] if is_held else answer
+        searched = answer.partition("\nFinding ")[0] if is_held else answer
         # In the tree, the site is on the line after its holder.
         lines = re.sub(r"\n[│ ]*(?=(born|taken) at )", " ", searched).splitlines()
         if not any(all(text in line for text in culprit) for line in lines):

@@ -21,6 +21,8 @@ PATIENT_SECS = 120
 # One missed call can lead to one of each of these.
 AFTER_A_MISS = {"missed_death", "undecided", "unknown_object"}
 
+NOT_ALL_RIGHT = {"fault", "unknown"}
+
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 DATA_PATH_RETURNS = {"post_send", "post_recv", "post_srq_recv", "poll_cq"}
 
@@ -248,6 +250,14 @@ class Rig:
     def tool(self, arguments: str) -> Result:
         """Runs rdma-reftrace, whatever its exit status."""
         return self.sh(f"rdma-reftrace {arguments}", check=False)
+
+    def check(self) -> tuple[int, dict[str, str]]:
+        """The exit status of `rdma-reftrace check`, and the topics that keep it from being 0."""
+        ran = self.tool("check --json")
+        levels = (
+            (answer["topic"], answer["level"]) for answer in json.loads(ran.stdout)["answers"]
+        )
+        return ran.returncode, {topic: level for topic, level in levels if level in NOT_ALL_RIGHT}
 
     def drops(self) -> dict[str, int]:
         lines = select(self.guest.read("status"), "drop")

@@ -59,7 +59,7 @@ fn a_space_in_a_blamed_files_name_is_escaped_twice() {
 fn a_blamed_rust_function_is_demangled() {
     let scratch = with_verdict(r"_RNvCs1234_7my_rust4done+0x10/0x20\x20[my_rust]");
     assert_blames(&scratch, "my_rust::done+0x10/0x20 [my_rust]");
-    let text = scratch.run("findings -c netdev --from a.snap").out;
+    let text = scratch.run("findings --raw -c netdev --from a.snap").out;
     let field = " blame_site=my_rust::done+0x10/0x20\\x20[my_rust]\n";
     assert!(text.contains(field), "{text}");
 }

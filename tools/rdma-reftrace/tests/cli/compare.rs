@@ -262,13 +262,15 @@ fn a_finding_of_the_kernel_is_shown_without_the_objects_of_strangers() {
             append(capture, Part::Findings, &text);
         })
     };
-    let report = run(&finding("blame=my_ulp"), "", "true").exits(1).out;
+    let report = run(&finding("blame=my_ulp"), "--verbose", "true")
+        .exits(1)
+        .out;
     assert!(
-        report.contains("held-by qp") && report.contains("event 99.0 get"),
+        report.contains("A QP (serial 61) was made") && report.contains("    get earlier"),
         "{report}"
     );
     assert!(
-        !report.contains("their") && !report.contains("0x77"),
+        !report.contains("their") && !report.contains("MR"),
         "{report}"
     );
     run(&finding("blame=theirs pid=9"), "", "true").exits(0);

@@ -5,6 +5,7 @@
 mod alerts;
 mod blame_site;
 mod blind;
+mod check;
 mod clear;
 mod compare;
 mod debuginfo;
@@ -17,6 +18,8 @@ mod manual;
 mod ports;
 mod programs;
 mod properties;
+mod prose;
+mod prose_of_faults;
 mod readers;
 mod redact;
 mod saved;

@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::support::{Ran, Scratch};
 
 const COMMANDS: &str =
-    "status objects why graph history findings clear counters ports top snapshot diff run metrics";
+    "check status objects why graph history findings clear counters ports top snapshot diff run metrics";
 
 #[test]
 fn every_command_has_examples_and_a_man_page_without_warnings() {

@@ -114,7 +114,7 @@ fn history_is_filtered_but_never_hides_a_gap() {
 #[test]
 fn findings_set_the_exit_status_after_filtering() {
     assert_eq!(
-        ask("findings").exits(1).out.replace("\n\n", "\n"),
+        ask("findings --raw").exits(1).out.replace("\n\n", "\n"),
         made_up().text(Part::Findings)
     );
     assert_eq!(ask("findings --device rxe1").exits(0).out, "");

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rdma_reftrace::format::snapshot::{Capture, Part};
 use serde_json::Value;
 use tempfile::TempDir;
+use unicode_width::UnicodeWidthStr;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_rdma-reftrace");
 
@@ -172,5 +173,62 @@ pub fn wait_for(mut condition: impl FnMut() -> bool) {
     while !condition() {
         assert!(start.elapsed() < Duration::from_secs(120));
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+const REAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/findings");
+
+/// The names of the snapshots that tools/testing/capture_findings.py has made in a guest.
+pub fn real_names() -> Vec<String> {
+    let paths = fs::read_dir(REAL)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut names =
+        Vec::from_iter(paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()));
+    names.sort();
+    names
+}
+
+/// One of those snapshots.
+pub fn real(name: &str) -> Capture {
+    let file = fs::File::open(format!("{REAL}/{name}.snap")).unwrap();
+    Capture::read(file, &Part::ALL).unwrap()
+}
+
+/// Runs a reader on `capture`, as the snapshot `a.snap`.
+pub fn ask_of(capture: &Capture, words: &str) -> Ran {
+    let scratch = Scratch::new();
+    scratch.save("a.snap", capture);
+    scratch.run(&format!("{words} --from a.snap"))
+}
+
+/// `text` has `parts` in this order, however it is wrapped. In a part, `#` stands for a number.
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    let flat = Vec::from_iter(text.split_whitespace()).join(" ");
+    let length = |start: &str, part: &str| {
+        let mut pieces = part.split('#');
+        let mut rest = start.strip_prefix(pieces.next()?)?;
+        for piece in pieces {
+            let after = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+            rest = after
+                .strip_prefix(piece)
+                .filter(|_| after.len() < rest.len())?;
+        }
+        Some(start.len() - rest.len())
+    };
+    let mut rest = flat.as_str();
+    for part in parts {
+        let end = (rest.char_indices()).find_map(|(at, _)| Some(at + length(&rest[at..], part)?));
+        rest = &rest[end.unwrap_or_else(|| panic!("{part:?} is missing from\n{text}"))..];
+    }
+}
+
+/// No line is wider than 120 columns, and nothing can steer a terminal.
+#[track_caller]
+pub fn assert_fits(text: &str) {
+    for line in text.lines() {
+        assert!(line.width() <= 120, "{line}");
+        assert!(!line.contains(char::is_control), "{line:?}");
     }
 }

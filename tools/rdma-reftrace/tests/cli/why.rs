@@ -21,7 +21,7 @@ pd rxe0/pd/3: owner leaky[212], age 1m31s
        at ib_uverbs_reg_mr+0x1c4/0x2d0 [ib_uverbs]
        at do_syscall_64+0x80/0x200
 
-finding 1: busy pd dev=rxe0 id=3 ";
+Finding 1 (busy): leaky[212] could not destroy PD 3 on rxe0, ";
     let out = ask("why rxe0/pd/3 --stacks").exits(0).out;
     assert!(out.starts_with(expected), "{out}");
 }

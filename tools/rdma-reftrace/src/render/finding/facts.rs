@@ -70,13 +70,21 @@ fn blamed_chain<'f, 'a>(finding: &'f Block<'a>, basis: Option<Basis>) -> Vec<&'f
     let chain = successors(first_holder(finding), |block| first_holder(block));
     let children = chain.clone().take_while(|block| is_child(block));
     let has_failed = |block: &Block| block.line.get("errno").is_some();
+    // `run` leaves out other tenants' objects, so the first child need not be the blamed one.
+    let is_culprits = |child: &Block| {
+        let (head, line) = (&finding.line, &child.line);
+        let is_kept_by_caller = line.get("pid").is_none() && head.get("blame_function").is_some();
+        line.get("owner") == head.get("blame") || is_kept_by_caller
+    };
     match basis {
         Some(Basis::Exact | Basis::Totals | Basis::Order | Basis::Rarity) => chain.collect(),
-        Some(Basis::Child) => children.collect(),
+        Some(Basis::Child) if children.clone().last().is_some_and(is_culprits) => {
+            children.collect()
+        }
         Some(Basis::Provider) if children.clone().last().is_some_and(has_failed) => {
             children.collect()
         }
-        Some(Basis::Provider | Basis::Client | Basis::Events) => Vec::new(),
+        Some(Basis::Child | Basis::Provider | Basis::Client | Basis::Events) => Vec::new(),
         Some(Basis::None | Basis::Maker | Basis::Caller) | None => Vec::new(),
     }
 }
