@@ -16,7 +16,7 @@ CLI_DIR := tools/rdma-reftrace
 CLI_TARGET := $(if $(REFTRACE_CARGO_DIR),$(REFTRACE_CARGO_DIR)/cli,$(OUT)/$(CLI_DIR)/target)
 CLI := $(CLI_TARGET)/$(addsuffix /,$(CARGO_TARGET))static/rdma-reftrace
 CLI_SOURCES := $(addprefix $(CLI_DIR)/,Cargo.toml Cargo.lock rules.mk) \
-	$(shell find $(CLI_DIR)/src rust/shared -name '*.rs')
+	$(shell find $(CLI_DIR)/src rust/shared -name '*.rs' -o -name '*.js')
 CLI_OPTIONS := --locked --manifest-path $(CLI_DIR)/Cargo.toml --target-dir $(CLI_TARGET)
 CLI_SHARE := $(DESTDIR)$(PREFIX)/share
 

@@ -52,6 +52,7 @@ Examples:
 Examples:
   rdma-reftrace objects --category mr --older-than 1h
   rdma-reftrace objects --device rxe0 --group-by owner
+  rdma-reftrace objects --cgroup 4411    a Slurm job, a pod or a container, by its id
   rdma-reftrace objects --cgroup training --group-by stack --sort bytes")]
     Objects(objects::Args),
 
@@ -84,7 +85,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   rdma-reftrace history --object rxe0/pd/3
-  rdma-reftrace history --category qp,cm --follow --output events.log")]
+  rdma-reftrace history --category qp,cm --follow --output events.log
+  rdma-reftrace history --format perfetto --output host1.json")]
     History(history::Args),
 
     /// Show the faults that the module has caught; exit 1 if there are any
@@ -123,7 +125,7 @@ Examples:
 
     /// Watch objects and their growth by owner, port rates and findings
     #[command(after_help = "\
-Keys: q quits; s sorts by growth, number or pinned bytes; g groups by owner, process or cgroup;
+Keys: q quits; s sorts by growth, number or pinned bytes; g groups by owner, process, cgroup or job;
 z counts growth from now; Up and Down scroll.
 
 Examples:

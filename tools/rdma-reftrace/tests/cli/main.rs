@@ -15,6 +15,7 @@ mod jobs;
 mod kernel_log;
 mod live;
 mod manual;
+mod pictures;
 mod ports;
 mod programs;
 mod properties;

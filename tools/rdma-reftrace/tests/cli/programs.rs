@@ -172,20 +172,6 @@ fn a_flame_graph_of_a_difference_has_only_the_growth() {
 }
 
 #[test]
-fn names_stay_text_in_a_flame_graph() {
-    let mut capture = host();
-    let name = escape("<script>&\u{1b}\u{ffff}");
-    let stack = format!("stack id=903\n  at a.c:1 {name} [/{name}]");
-    append(&mut capture, Part::Stacks, &stack);
-    add_mr(&mut capture, 500, Some(903), MIB, "/");
-    let image = saved(&capture, &capture)
-        .run("flame --bytes --from a.snap")
-        .out;
-    assert!(image.contains("&lt;script&gt;&amp;\\x1b?"), "{image}");
-    assert!(!image.contains("<script") && !image.contains(['\u{1b}', '\u{ffff}']));
-}
-
-#[test]
 fn redaction_leaves_nothing_of_a_program() {
     let scratch = Scratch::new();
     scratch.mount(&with_mrs(&[(500, Some(902), 9)]));

@@ -13,6 +13,7 @@ use clap::ValueHint;
 
 use crate::analysis::filter::Filter;
 use crate::analysis::pinned::Pinned;
+use crate::format::library::{file_name, is_c_library, is_rdma_library};
 use crate::format::site::Site;
 use crate::format::snapshot::{Capture, Part};
 use crate::format::text::shown;
@@ -51,7 +52,9 @@ type Path<'a> = (&'a str, Vec<&'a str>, &'a str);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Layer {
     Owner,
-    Program,
+    /// A frame of the owner: of its program and the libraries that came with it, or of its module.
+    Own,
+    Library,
     Kernel,
     Category,
 }
@@ -92,17 +95,35 @@ fn word_label(word: &str, layer: Layer) -> Label {
     Label { short, long, layer }
 }
 
-fn frame_label(view: &View, frame: &str) -> Label {
+/// The C library, the RDMA libraries, and any other that the distribution has installed.
+fn is_system_library(path: &str) -> bool {
+    let is_installed =
+        ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"].map(|dir| path.starts_with(dir));
+    is_c_library(path)
+        || is_rdma_library(path)
+        || (is_installed.contains(&true) && file_name(path).contains(".so"))
+}
+
+fn frame_label(view: &View, owner: &str, frame: &str) -> Label {
     let site: Site = view.resolve(frame);
+    // The C library links this into every program.
+    let is_start = site.symbol == Some("_start");
     let long = view.site(frame);
     let short = match (site.function(), &site.source) {
         (Some(function), Some((_, line))) => format!("{function}:{line}"),
         (Some(function), None) => function,
-        (None, _) => view.brief(frame),
+        (None, _) => {
+            let mut site = site.clone().briefly();
+            site.build_id = None;
+            site.to_string()
+        }
     };
-    let layer = match site.is_in_program() {
-        true => Layer::Program,
-        false => Layer::Kernel,
+    let layer = match site.module {
+        Some(path) if site.is_in_program() && (is_start || is_system_library(path)) => {
+            Layer::Library
+        }
+        Some(module) if site.is_in_program() || module == owner => Layer::Own,
+        _ => Layer::Kernel,
     };
     Label { short, long, layer }
 }
@@ -154,7 +175,7 @@ pub fn run(args: &Args) -> Result<()> {
         let frames = frames.iter().take(MAX_DEPTH).rev();
         let labels = [word_label(owner, Layer::Owner)]
             .into_iter()
-            .chain(frames.map(|frame| frame_label(&view, frame)))
+            .chain(frames.map(|frame| frame_label(&view, owner, frame)))
             .chain([word_label(category, Layer::Category)]);
         if growth > 0 {
             root.add(labels, growth);

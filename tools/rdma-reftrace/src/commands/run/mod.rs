@@ -57,8 +57,8 @@ const STACKS_HURRY: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args, Debug)]
 #[command(mut_arg("cgroup", |arg| arg.help(
-    "Also check the processes of this cgroup and those below it, whoever started them: its path, \
-     or a part of a name such as a container's id"
+    "Also check the processes of this cgroup and those below it, whoever started them: a Slurm \
+     job's id, a pod's UID, a container's id, a cgroup's path or a part of one"
 )))]
 pub struct Args {
     /// How long to wait for teardown that goes on after the command has ended

@@ -2,6 +2,9 @@
 
 //! `history`.
 
+mod perfetto;
+mod spans;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,10 +12,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use clap::ValueHint;
+use anyhow::{ensure, Context, Result};
+use clap::{ValueEnum, ValueHint};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
+use self::spans::Spans;
 use super::group::{Groups, Key};
 use crate::analysis::filter::{self, Filter};
 use crate::analysis::follow::Cursor;
@@ -23,13 +27,26 @@ use crate::render::{note, print, print_json_list, SiteFormat, View, ALARM};
 use crate::source::file;
 use crate::source::Source;
 
+/// Each object that is alive at one time takes a row of its own in Perfetto.
+const MANY_SPANS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Export {
+    /// A timeline in Chrome's JSON trace format, for ui.perfetto.dev
+    #[value(alias = "chrome")]
+    Perfetto,
+}
+
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// Go on printing events as they come; with --json, one JSON object a line
     #[arg(short, long, conflicts_with_all = ["from", "group_by"])]
     follow: bool,
-    /// With --follow, append to this file
-    #[arg(short, long, value_name = "FILE", requires = "follow", value_hint = ValueHint::FilePath)]
+    /// Export them, with a span for each object's life and each wait
+    #[arg(long, ignore_case = true, conflicts_with_all = ["follow", "group_by"])]
+    format: Option<Export>,
+    /// With --follow, append to this file; with --format, replace it
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
     /// With --follow, the time between reads
     #[arg(short, long, value_name = "TIME", default_value = "1s", value_parser = filter::period)]
@@ -87,7 +104,39 @@ fn text(view: &View, line: &Line) -> String {
     }
 }
 
+fn export_timeline(args: &Args) -> Result<()> {
+    let parts = [
+        Part::History,
+        Part::Objects,
+        Part::Graveyard,
+        Part::Findings,
+    ];
+    let capture = args.source.capture(&parts)?;
+    let view = View::plain(&args.style, &capture)?;
+    let spans = Spans::new(&capture, &args.filter);
+    if spans.lives.len() > MANY_SPANS {
+        note(format_args!(
+            "the timeline has {} objects, and Perfetto is slow with so many; a filter such as \
+             --cgroup, --category or --newer-than leaves fewer",
+            spans.lives.len()
+        ));
+    }
+    match args.output.as_deref().and_then(file::named) {
+        Some(path) => file::replace(path, 0o600, |out| {
+            perfetto::write(out, &spans, &view, &capture)
+        }),
+        None => print(|out| perfetto::write(out, &spans, &view, &capture)),
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
+    if let Some(Export::Perfetto) = args.format {
+        return export_timeline(args);
+    }
+    ensure!(
+        args.follow || args.output.is_none(),
+        "--output goes with --follow or --format; otherwise redirect with >FILE"
+    );
     let capture = args.capture()?;
     if args.follow {
         return follow(args, capture);
