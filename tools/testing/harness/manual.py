@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The manual's pages, and the examples in them. Documentation/testing.rst explains the markers."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from textwrap import dedent
 from . import PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("Documentation/*.rst"))]
+SNAPSHOTS = PROJECT / "tools/rdma-reftrace/tests/data"
+REWRITE = os.environ.get("REWRITE_EXAMPLES") == "1"
 PROMPT = re.compile(r"[#$] (?=\S)")
 ELLIPSIS = "…"
 
@@ -68,6 +71,13 @@ def blocks(page: Path) -> Iterator[Block]:
         yield Block(where, found.span("body"), found["indent"], dedent(found["body"]), marker)
         end = found.end()
     assert not MARKER.search(text, end), f"{page.name}: no block follows the last marker"
+
+
+def files_of(snapshot: Path) -> dict[str, str]:
+    """The text of each file in a snapshot, by its name."""
+    heading = r"^(?:file name=(\S+) .*|end files=\d+)\n"
+    parts = re.split(heading, snapshot.read_text(), flags=re.MULTILINE)
+    return dict(zip(parts[1:-2:2], parts[2:-2:2], strict=True))
 
 
 def shape(line: str) -> str:

@@ -1,24 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
 """The tests' own parser, on which every guest test leans."""
 
-import re
-from textwrap import dedent
-
 import pytest
 
 from harness import PROJECT
 from harness.lines import one, parse, parse_line
+from harness.manual import ELLIPSIS, blocks
 
 
 def test_reads_every_example_in_the_manual():
-    manual = (PROJECT / "Documentation/files.rst").read_text()
-    lines = parse("".join(map(dedent, re.findall(r"::\n\n((?:    .*\n)+)", manual))))
+    steps = [
+        step for block in blocks(PROJECT / "Documentation/files.rst") for step in block.steps()
+    ]
+    lines = parse("\n".join(line for _, shown in steps for line in shown if line != ELLIPSIS))
     holder = one(lines, "finding", "busy").children[0]
     assert (holder.words, holder["owner"]) == (["held-by", "mr"], "leaky")
-    assert (holder.frames[0].function, holder.frames[0].module) == ("ib_uverbs_reg_mr", "ib_uverbs")
-    assert one(lines, "message")["msg"] == "no route: -113"
-    assert one(lines, "message").function == "conn_resolve"
-    assert one(lines, "get+put").function == "arm_timer"
+    assert (holder.function, holder.module) == ("ib_uverbs_reg_mr", "ib_uverbs")
+    assert one(lines, "stack").frames[0].function
+    assert one(lines, "message")["msg"] == "no GID in slot 2: -ENODATA"
+    assert one(lines, "message").function == "sample_add"
+    assert one(lines, "gid", "get").function == "request_start"
+
+
+def test_reads_a_folded_pair_of_a_wrapper():
+    line = parse_line("9.4 driver get+put put_site=conn.c:88 repeat=5 at conn.c:61 arm_timer [ulp]")
+    assert (line.words[2], line["put_site"], line.function) == ("get+put", "conn.c:88", "arm_timer")
 
 
 def test_undoes_escapes():

@@ -16,12 +16,9 @@ import pytest
 
 from harness import PROJECT, manual
 from harness.guest import DEBUGFS
-from harness.manual import ELLIPSIS, PAGES, blocks
-from harness.sources import TOOL
+from harness.manual import ELLIPSIS, PAGES, REWRITE, SNAPSHOTS, blocks, files_of
 from vmlib.kernels import kernel
 from vmlib.products import staged
-
-SNAPSHOTS = PROJECT / TOOL / "tests/data"
 
 # An example's other commands, such as modprobe, are shown to the reader but are never run.
 READERS = ("rdma-reftrace", "cat", "cut", "grep", "head", "tail")
@@ -63,16 +60,24 @@ class Host:
             elif name:
                 (folder / name).write_bytes((SNAPSHOTS / value).read_bytes())
             else:
-                self.snapshot = SNAPSHOTS / value
+                # The tool repeats this name in the commands that it suggests.
+                self.snapshot = folder / "host.snap"
+                self.snapshot.write_bytes((SNAPSHOTS / value).read_bytes())
                 self.unpack_debugfs()
 
     def unpack_debugfs(self):
-        text = self.snapshot.read_text()
-        _, *parts = re.split(r"^(?:file name=(\S+) .*|end files=\d+)\n", text, flags=re.MULTILINE)
-        for name, lines in zip(parts[:-2:2], parts[1:-2:2], strict=True):
+        for name, lines in files_of(self.snapshot).items():
             path = self.folder / "debugfs" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(lines)
+        self.split_history()
+
+    def split_history(self):
+        """A snapshot has only history/all. The second word of each line is its category."""
+        history = self.folder / "debugfs/history/all"
+        for line in history.read_text().splitlines(keepends=True) if history.exists() else []:
+            with history.with_name(line.split()[1]).open("a") as file:
+                file.write(line)
 
     def arguments(self, stage):
         """One stage of a pipeline, made to read the snapshot in place of the live module."""
@@ -81,7 +86,7 @@ class Host:
         if program != "rdma-reftrace":
             return [program, *words]
         if self.snapshot and "--from" not in words:
-            words += ["--from", self.snapshot]
+            words += ["--from", self.snapshot.name]
         return [self.tool, *words]
 
     def output(self, command):
@@ -147,7 +152,7 @@ def unmarked_output(page):
 @every_page
 def test_the_examples_are_current(page, tool, tmp_path):
     real = with_real_output(page, tool, tmp_path)
-    if os.environ.get("REWRITE_EXAMPLES") == "1" and real != page.read_text():
+    if REWRITE and real != page.read_text():
         page.write_text(real)
     assert page.read_text() == real, "REWRITE_EXAMPLES=1 brings the examples up to date"
 
