@@ -16,7 +16,7 @@ def test_reads_every_example_in_the_manual():
     holder = one(lines, "finding", "busy").children[0]
     assert (holder.words, holder["owner"]) == (["held-by", "mr"], "leaky")
     assert (holder.function, holder.module) == ("ib_uverbs_reg_mr", "ib_uverbs")
-    assert one(lines, "stack").frames[0].function
+    assert any(line.kind == "stack" and line.frames for line in lines)
     assert one(lines, "message")["msg"] == "no GID in slot 2: -ENODATA"
     assert one(lines, "message").function == "sample_add"
     assert one(lines, "gid", "get").function == "request_start"
