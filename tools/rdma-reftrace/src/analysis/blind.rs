@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::analysis::growth::dropped;
 use crate::format::block::Finding;
 use crate::format::line::Line;
-use crate::format::migration::is_optional_in_release_0_1;
+use crate::format::migration::is_optional_in_release_0_2;
 use crate::format::snapshot::{Capture, Part};
 
 /// The reasons whose sentence is about one run, and so needs no list of categories.
@@ -77,7 +77,7 @@ pub fn by_category<'a>(
         }
     }
     let is_default = |name| {
-        let was_optional = |capture: &&Capture| is_optional_in_release_0_1(capture, name);
+        let was_optional = |capture: &&Capture| is_optional_in_release_0_2(capture, name);
         !captures.iter().any(was_optional)
             && lines_for(name).all(|line| line.get("optional").is_none())
     };

@@ -9,12 +9,6 @@ use crate::format::block::Block;
 use crate::format::line::{known, lines, Line};
 use crate::format::text::{decode, shown};
 
-/// The categories, in the order of their bits.
-pub const CATEGORIES: [&str; 20] = [
-    "device", "context", "pd", "cq", "qp", "srq", "mr", "mw", "ah", "xrcd", "wq", "cm", "gid",
-    "netdev", "rxe", "driver", "counters", "mad", "mcast", "vendor",
-];
-
 /// The fields of a line that are used in bulk. Text is still escaped.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Object<'a> {

@@ -168,3 +168,11 @@ fn another_tenants_loss_does_not_blind_a_run() {
     let ran = run(&later, "", &journal("missed=1", "")).exits(2);
     assert!(ran.err.contains("raise max_objects"), "{ran:?}");
 }
+
+#[test]
+fn a_category_that_was_off_by_default_in_an_earlier_release_is_not_missed() {
+    let scratch = Scratch::new();
+    scratch.write("b.snap", include_str!("../data/release-0.2.0.snap"));
+    let ran = scratch.run("findings --from b.snap --owner nobody --json");
+    assert_eq!(ran.exits(0).json()["blind"], json!([]));
+}

@@ -66,7 +66,7 @@ fn no_name_or_address_is_left_and_stand_ins_are_stable() {
 /// Blanks the values that have stand-ins.
 fn blanked(value: Value) -> Value {
     let has_stand_in = |key: &str| {
-        "blame cgroup label msg name owner task"
+        "blame cgroup culprit label msg name owner task workload"
             .split(' ')
             .any(|it| it == key)
     };

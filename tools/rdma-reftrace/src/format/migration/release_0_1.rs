@@ -12,12 +12,6 @@ use crate::format::snapshot::{Capture, Part};
 const TYPES_IN_RELEASE_0_1: &str =
     "busy freed-in-use leak over-put use-after-destroy miscount stuck";
 
-/// Whether the capture is of release 0.1.0, and this category was off by default in it. That
-/// release did not print `optional=1`.
-pub fn is_optional_in_release_0_1(capture: &Capture, category: &str) -> bool {
-    matches!(category, "rxe" | "counters") && capture.module_version() == Some("0.1.0")
-}
-
 /// Whether a finding's first line tells of a wait that has ended. Release 0.1.0 did not print
 /// `status=`, so no other finding of it can be known to be resolved.
 pub fn has_ended_in_release_0_1(finding: &Line) -> bool {
