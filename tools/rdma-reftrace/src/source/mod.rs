@@ -21,8 +21,10 @@ use crate::format::text::escape;
 const MODULE: &str = "rdma_reftrace";
 const DEBUGFS: &str = "/sys/kernel/debug";
 
-pub const TOO_OLD: &str = "the loaded rdma_reftrace is older than this tool; save a snapshot, and \
-    reload it with `rmmod rdma_reftrace && modprobe rdma_reftrace`";
+/// After an upgrade of the packages, the old module stays loaded.
+pub const TOO_OLD: &str = "the loaded rdma_reftrace is older than this tool; reload it with \
+    `rmmod rdma_reftrace && modprobe rdma_reftrace`, which forgets its findings, or use the tool \
+    of its own version";
 
 /// The running kernel.
 #[derive(Args, Clone, Debug)]
@@ -106,8 +108,6 @@ impl Live {
             let text = match part {
                 Part::Host => host_facts(),
                 Part::Ports | Part::Log => continue,
-                // The loaded module can be older than this tool.
-                Part::Openers if !self.path(part.name()).exists() => continue,
                 _ => self.read(part.name())?,
             };
             capture.0.insert(part, text);
@@ -155,6 +155,7 @@ impl Live {
                 "the {MODULE} module is not loaded; run `modprobe {MODULE}`, \
                  or read a snapshot with --from FILE"
             ),
+            ErrorKind::NotFound => anyhow!("{} is missing, so {TOO_OLD}", path.display()),
             _ => anyhow!("cannot read {}: {error}", path.display()),
         }
     }

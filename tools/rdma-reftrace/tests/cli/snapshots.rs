@@ -271,3 +271,12 @@ fn status_names_a_live_module_of_another_version_but_not_a_snapshots() {
     scratch.mount(&capture);
     assert_eq!(scratch.run("status --debugfs debug").err, "");
 }
+
+#[test]
+fn a_live_module_that_lacks_a_file_is_said_to_be_too_old() {
+    let scratch = Scratch::new();
+    scratch.mount(&made_up());
+    fs::remove_file(scratch.path().join("debug/rdma_reftrace/openers")).unwrap();
+    let ran = scratch.run("snapshot --debugfs debug -");
+    ran.fails_with(&["openers is missing", "older than this tool", "rmmod"]);
+}

@@ -99,6 +99,7 @@ impl Scratch {
 
     /// Lays `capture` out for `--debugfs debug`.
     pub fn mount(&self, capture: &Capture) {
+        self.write("debug/rdma_reftrace/openers", "");
         for (part, text) in &capture.0 {
             self.write(&format!("debug/rdma_reftrace/{}", part.name()), text);
         }
