@@ -13,6 +13,3 @@ guest-samples: guest-module
 
 # The modules that test the same APIs.
 include tools/testing/driver-modules/rules.mk
-
-# The samples as they were released.
-include tools/testing/released/rules.mk

@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from harness import PROJECT
+from harness import PROJECT, release
 from harness.clean_root import clean_root, packages
 from harness.lines import one, parse
 from harness.sources import in_build_root, sources
@@ -156,19 +156,19 @@ def test_dracut_takes_the_module_in_only_when_asked(debian_13):
 @pytest.fixture(scope="module")
 def upgraded():
     """Debian 13 with the backports kernel, on which the last release was installed and set up."""
-    with clean_root("trixie", as_released=True) as root:
+    with clean_root("trixie", for_rust_drivers=True) as root:
         shutil.copytree(packages("deb", released=True), root.path / "root/old")
         shutil.copytree(packages("deb"), root.path / "root/dist")
         root.sh("apt-get update --error-on=any", online=True)
         root.install("dpkg --install old/*.deb")
-        assert "0.1.0" in root.sh("dkms status")
+        assert release.VERSION in root.sh("dkms status")
         root.sh("sed -i 's/^#softdep/softdep/; s/^#options/options/' /etc/modprobe.d/rdma-ref*")
         root.install("dpkg --install dist/*.deb")
         yield root
 
 
 def test_an_upgrade_keeps_the_settings_and_the_way_to_build_a_driver(upgraded):
-    assert "0.1.0" not in upgraded.sh("dkms status")
+    assert release.VERSION not in upgraded.sh("dkms status")
     upgraded.build_samples()
     files = upgraded.diagnose("")
     assert files["stuck_secs"] == "30\n"

@@ -1,113 +1,88 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Drivers and scripts that were written against release 0.1.0 still work with today's module."""
+"""Drivers and scripts that were written against the last release still work with today's module."""
 
+import re
 from contextlib import closing
 
 import pytest
 
-from driver_faults import module, recording, where
+from driver_faults import place, recording, where
+from harness import release
 from harness.features import REMOVAL_WITH_LEAKS, RUST, needs
-from harness.lines import one, parse, select
+from harness.lines import one, select
+from harness.release.names import assert_still_there
 from harness.rig import Rig
-from released.guest_names import SECTIONS, Survey
-from released.inventory import assert_still_there
+from survey import Survey, names_in_snapshot
+from vmlib.root import inner
 
-# What the release printed, without stacks and without the fields that differ between guests.
-C_FINDINGS = {
-    "none": "",
-    "leak": """
-finding 1: leak driver dev=- id=- name=session blame=released_sample_c when=unload repeats=0
-  held-at count=1 claim=exact tag=route at sample_c.c:67 route_open [released_sample_c]
-  object driver balance=exact at sample_c.c:103 sample_add [released_sample_c]
-  noticed task=rmmod
-  event put at sample_c.c:140 sample_remove [released_sample_c]
-  event put at sample_c.c:92 route_close [released_sample_c]
-  event get tag=route at sample_c.c:67 route_open [released_sample_c]
-  event get total=1 before=0 at sample_c.c:103 sample_add [released_sample_c]
-""",
-    "over-put": """
-finding 1: over-put driver dev=- id=- name=lookups blame=released_sample_c repeats=0
-  noticed task=modprobe tag=lookup at sample_c.c:78 route_open [released_sample_c]
-  event put total=1 before=0 tag=lookup at sample_c.c:78 route_open [released_sample_c]
-  event put before=1 tag=lookup at sample_c.c:71 route_open [released_sample_c]
-  event get before=0 tag=lookup at sample_c.c:69 route_open [released_sample_c]
-  object driver balance=exact refs=0 at sample_c.c:104 sample_add [released_sample_c]
-""",
-}
-RUST_FINDINGS = {
-    "none": "",
-    "leak": """
-finding 1: leak driver name=sample_rust::Session blame=released_sample_rust when=unload repeats=0
-  held-at count=1 claim=exact tag=route at sample_rust.rs:70 [released_sample_rust]
-  object driver balance=exact at sample_rust.rs:110 [released_sample_rust]
-  noticed task=rmmod
-  event put at sample_rust.rs:110 [released_sample_rust]
-  event put tag=route at sample_rust.rs:70 [released_sample_rust]
-  event get tag=route at sample_rust.rs:70 [released_sample_rust]
-  event get total=1 before=0 at sample_rust.rs:110 [released_sample_rust]
-""",
-    "over-put": """
-finding 1: over-put driver dev=- id=- name=lookups blame=released_sample_rust repeats=0
-  noticed task=modprobe tag=lookup at sample_rust.rs:90 [released_sample_rust]
-  event put total=1 before=0 tag=lookup at sample_rust.rs:90 [released_sample_rust]
-  event put before=1 tag=lookup at sample_rust.rs:74 [released_sample_rust]
-  event get before=0 tag=lookup at sample_rust.rs:72 [released_sample_rust]
-  object driver balance=exact refs=0 at sample_rust.rs:109 [released_sample_rust]
-""",
+LANGUAGES = ["c", pytest.param("rust", marks=needs(RUST))]
+
+# For each sample: its file, and text that only the line of each planted fault has.
+SAMPLES = {
+    "c": ("sample_c.c", {"leak": "reftrace_kref_get(", "over-put": "\t\t\treftrace_atomic_dec("}),
+    "rust": ("sample_rust.rs", {"leak": "Arc::clone_tagged(", "over-put": "Fault::OverPut => "}),
 }
 
 
-def assert_says_the_same(line, released):
-    """Today's line may have more fields than the released one."""
-    words = [word for word in line.words if "." not in word]  # An event's time is a word.
-    assert words == released.words
-    assert released.fields.items() <= line.fields.items()
-    if released.site:
-        assert (where(line), line.module) == (where(released), released.module)
-        assert released.function in (None, line.function)
+@pytest.fixture(scope="module")
+def samples(guest):
+    """The folder of the release's samples, built against today's API."""
+    return inner(release.build_drivers("tools/samples", guest.kernel))
 
 
-def check_sample(guest, language, fault, released_text):
-    name = f"released_sample_{language}"
+@pytest.mark.parametrize("fault", ["none", "leak", "over-put"])
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_releases_samples_are_blamed_for_their_faults_alone(guest, samples, language, fault):
+    name = f"reftrace_sample_{language}"
     with recording(guest):
-        with module(guest, name, f"fault={fault}"):
-            counters = select(guest.read("counters"), group=f"sample_{language}")
-            message = one(guest.read("history/driver"), "message", level="error")
+        guest.sh(f"insmod {samples}/{name}.ko fault={fault}")
+        counters = select(guest.read("counters"), group=f"sample_{language}")
+        history = guest.read("history/driver")
+        guest.sh(f"rmmod {name}")
         findings = guest.read("findings")
-    print(*findings, sep="\n")
 
     values = {line["name"]: int(line["value"]) for line in counters}
     assert values.pop("routes") >= 2
     assert values == {"sessions": 1, "failed_lookups": 1}
+    message = one(history, "message", level="error")
     assert (message["msg"][:14], message.module) == ("no GID in slot", name)
-    for finding, released in zip(findings, parse(released_text.strip()), strict=True):
-        assert_says_the_same(finding, released)
-        kinds = {line.kind for line in released.children} | {"held-by", "unexplained", "omitted"}
-        lines = [line for line in finding.children if line.kind in kinds]
-        for line, released_line in zip(lines, released.children, strict=True):
-            assert_says_the_same(line, released_line)
+    if fault == "none":
+        assert findings == []
+        return
+    (finding,) = findings
+    one([finding], fault, "driver", blame=name, repeats=0)
+    kind, tag = {"leak": ("held-at", "route"), "over-put": ("noticed", "lookup")}[fault]
+    file, marks = SAMPLES[language]
+    planted = place(str(release.source() / "tools/samples" / file), marks[fault])
+    assert where(one(finding.children[:1], kind, tag=tag)) == planted
 
 
-@pytest.mark.parametrize("fault", C_FINDINGS)
-def test_the_released_c_sample_gives_the_same_findings(guest, fault):
-    check_sample(guest, "c", fault, C_FINDINGS[fault])
-
-
-@pytest.mark.parametrize("fault", RUST_FINDINGS)
-@needs(RUST)
-def test_the_released_rust_sample_gives_the_same_findings(guest, fault):
-    check_sample(guest, "rust", fault, RUST_FINDINGS[fault])
+def test_the_parameters_and_files_of_the_releases_manual_are_there(guest):
+    pages = (release.source() / "Documentation/ABI/testing").iterdir()
+    text = "".join(page.read_text() for page in pages)
+    # The parameters for our own tests are promised to nobody.
+    documented = {
+        path for path in re.findall(r"^What:\s+(\S+)", text, re.M) if "/test_" not in path
+    }
+    with recording(guest):
+        listing = guest.sh("find /sys/module/rdma_reftrace /sys/kernel/debug/rdma_reftrace").stdout
+    assert_still_there(documented, set(listing.split()))
 
 
 @pytest.fixture(scope="module")
-def names(guest):
+def survey(guest):
     with closing(Rig(guest)) as rig:
-        survey = Survey(rig)
-        survey.provoke_every_line()
-    return survey.names
+        result = Survey(rig, release.program())
+        result.provoke_every_line()
+    return result
 
 
 @needs(REMOVAL_WITH_LEAKS)
-@pytest.mark.parametrize("section", SECTIONS)
-def test_the_released_names_are_still_there(names, section):
-    assert_still_there(section, names[section])
+@pytest.mark.parametrize("snapshot", release.SNAPSHOTS, ids=lambda path: path.stem)
+def test_the_fields_and_words_of_the_releases_snapshots_are_still_printed(survey, snapshot):
+    assert_still_there(names_in_snapshot(snapshot), survey.names)
+
+
+@needs(REMOVAL_WITH_LEAKS)
+def test_live_commands_have_the_json_keys_of_the_releases_tool(survey):
+    assert_still_there(survey.released_json_keys, survey.json_keys)

@@ -18,18 +18,17 @@ from vmlib.kernels import kernel
 from vmlib.products import checkout_dir
 from vmlib.root import SUITES, bootstrap, host_network, inner, sandboxed
 
-from . import PROJECT
+from . import PROJECT, release
 from .lines import one, parse
 from .sources import succeed
 
-RELEASED = "c6d157e"
 PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 KERNEL = ("linux-image-amd64", "linux-headers-amd64")
 SYSTEM = """
     dkms ibverbs-providers initramfs-tools iproute2 libc6-dev libibverbs-dev librdmacm-dev zstd
 """
-RELEASE_NEEDED = """
+RUST_DRIVERS_NEED = """
     bc bindgen bison flex gcc libdw-dev libelf-dev libssl-dev make pahole python3 rust-src rustc
     rustfmt xz-utils
 """
@@ -77,7 +76,9 @@ ExecStart=bash -c 'bash /root/job >/root/job.out 2>/root/job.err; sync; echo c >
 def packages(kind: str, *, released: bool = False) -> Path:
     """The folder of what make deb, rpm or dist makes: now, or at the last release."""
     if released:
-        return cached(f"released-{RELEASED}-{kind}", lambda it: build_released(kind, it)) / "dist"
+        return cached(
+            f"release-{release.COMMIT[:7]}-{kind}", lambda target: build_released(kind, target)
+        )
     output = checkout_dir() / f"packages-{kind}"
     shutil.rmtree(output, ignore_errors=True)
     succeed("make", f"O={output}", kind)
@@ -86,12 +87,12 @@ def packages(kind: str, *, released: bool = False) -> Path:
 
 def build_released(kind: str, target: Path) -> None:
     """Its own tools/vm would make another build root, so ours runs its script."""
-    assert kind == "deb"
-    (target / "dist").mkdir()
-    succeed("git", "archive", "--prefix=source/", f"--output={target}/source.tar", RELEASED)
-    script = "tar -xf ../source.tar -C /tmp; /tmp/source/tools/packaging/build-debs 0.1.0"
-    script = f"cd {inner(target)}/dist; {script}"
-    succeed(PROJECT / "tools/vm/build", "--", "sh", "-ec", script)
+    script = f"""
+        cp -R {inner(release.source())} /tmp/source
+        cd {inner(target)}
+        /tmp/source/tools/packaging/build-{kind} {release.VERSION}
+    """
+    succeed(PROJECT / "tools/vm/build", "--kernel", "6.12", "--", "sh", "-ec", script)
 
 
 class CleanRoot:
@@ -192,11 +193,15 @@ class CleanRoot:
 
 
 @contextmanager
-def clean_root(suite: str, *, as_released: bool = False) -> Iterator[CleanRoot]:
-    """The release needed the backports kernel, and much else."""
+def clean_root(suite: str, *, for_rust_drivers: bool = False) -> Iterator[CleanRoot]:
+    """A driver in Rust needs the backports kernel, and all that builds its Rust metadata."""
     names, suites = [*KERNEL, *SYSTEM.split()], [suite]
-    if as_released:
-        names = [*(f"{it}/{SUITES[1]}" for it in KERNEL), *SYSTEM.split(), *RELEASE_NEEDED.split()]
+    if for_rust_drivers:
+        names = [
+            *(f"{it}/{SUITES[1]}" for it in KERNEL),
+            *SYSTEM.split(),
+            *RUST_DRIVERS_NEED.split(),
+        ]
         suites = list(SUITES)
     pristine = cached(
         f"clean-{key(suite, *names)}", lambda target: bootstrap(target, names, suites=suites)

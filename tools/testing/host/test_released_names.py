@@ -1,52 +1,64 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The names of release 0.1.0 are still there. guest/test_released.py checks the module's."""
+"""What the last release offered is still there. guest/test_released.py checks the module's part."""
 
 import hashlib
 import re
 
 import pytest
 
-from harness import PROJECT
-from released import (
-    FOLDER,
-    LATEST_SNAPSHOT,
-    OLDEST_SNAPSHOT,
-    RELEASE_SNAPSHOT,
-    guest_names,
-    host_names,
+from harness import PROJECT, release
+from harness.release import names
+from harness.release.names import assert_still_there
+from harness.release.tool import todays
+from harness.sources import succeed
+
+
+@pytest.mark.parametrize(
+    "names_of", [names.commands_and_flags, names.json_keys_from_snapshots, names.metrics]
 )
-from released.inventory import assert_still_there
-
-FROZEN = {
-    FOLDER / "sample_c.c": "2c7c3411584149ea",
-    FOLDER / "sample_rust.rs": "3f9f9625041bfff4",
-    FOLDER / "sample_rust_fault.c": "f81fda976f498a40",
-    OLDEST_SNAPSHOT: "63d4e608cafdc4e9",
-    RELEASE_SNAPSHOT: "04d65c386c5c14aa",
-    LATEST_SNAPSHOT: "51dc947e6cb3066b",
-}
+def test_the_tool_has_the_names_of_the_releases_tool(names_of):
+    assert_still_there(names_of(release.program()), names_of(todays()))
 
 
-def digest(path):
-    """The start of the file's SHA-256."""
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+@pytest.mark.parametrize("names_of", [names.c_names, names.make_targets, names.tracepoints])
+def test_the_source_has_the_names_of_the_releases_source(names_of):
+    assert_still_there(names_of(release.source()), names_of(PROJECT))
 
 
-@pytest.mark.parametrize("section", host_names.SECTIONS)
-def test_the_released_names_are_still_there(section):
-    assert_still_there(section, host_names.SECTIONS[section]())
+def test_the_table_of_fields_has_each_field_of_the_releases_manual():
+    documented = re.findall(r"(?<=[ `])([a-z_]+)=", release.text("Documentation/files.rst"))
+    table = re.findall(r'= "(\w+)",  +\w', (PROJECT / "rust/shared/fields.rs").read_text())
+    assert_still_there(set(documented), set(table))
 
 
-def test_every_section_of_the_inventory_is_checked():
-    sections = re.findall(r"^\[(.*)\]$", (FOLDER / "inventory.txt").read_text(), re.MULTILINE)
-    assert sections == [*host_names.SECTIONS, *guest_names.SECTIONS]
+@pytest.mark.parametrize("folder", ["tools/testing/driver-modules", "tools/testing/released"])
+def test_the_releases_drivers_still_build(folder):
+    """Between them they use every macro of the C API and every item of the Rust crate."""
+    built = {path.stem for path in release.build_drivers(folder, "stock").glob("*.ko")}
+    assert len(built) == 2, built
+    assert any(name.endswith("_rust") for name in built)
 
 
-def test_the_frozen_files_are_unchanged():
+def test_the_snapshots_are_unchanged():
     """A search and replace over the whole tree would otherwise hide a broken promise."""
-    assert {path: digest(path) for path in FROZEN} == FROZEN
+    digests = [hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in release.SNAPSHOTS]
+    assert digests == ["63d4e608cafdc4e9", "04d65c386c5c14aa", "51dc947e6cb3066b"]
 
 
 def test_the_file_that_users_edit_is_as_it_was_released():
     """If both they and we have changed it, dpkg asks which to keep. An unattended upgrade fails."""
-    assert digest(PROJECT / "tools/packaging/modprobe.conf") == "9788e5ae84e9fdee"
+    name = "tools/packaging/modprobe.conf"
+    assert (PROJECT / name).read_text() == release.text(name)
+
+
+def test_a_name_that_has_gone_is_reported():
+    with pytest.raises(AssertionError, match="are gone:\nwhy: --all"):
+        assert_still_there({"why: --all", "why: --json"}, {"why: --json", "why: --new"})
+
+
+@pytest.mark.parametrize("is_repository", [False, True], ids=["archive", "without-history"])
+def test_a_checkout_that_lacks_the_release_is_told_what_to_do(tmp_path, is_repository):
+    if is_repository:
+        succeed("git", "init", tmp_path)
+    with pytest.raises(AssertionError, match="git fetch --unshallow"):
+        release.export(tmp_path, tmp_path)

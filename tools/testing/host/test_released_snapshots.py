@@ -10,15 +10,14 @@ from shlex import quote
 import pytest
 
 from harness.lines import one, parse, select
-from released import LATEST_SNAPSHOT, OLDEST_SNAPSHOT, RELEASE_SNAPSHOT
-from released.tool import answers
+from harness.release import SNAPSHOTS, files_of
+from harness.release.tool import answers, todays
 
 
 class Snapshot:
     def __init__(self, path):
         self.path = path
-        parts = re.split(r"^(?:file name=(\S+) .*|end files=\d+)\n", path.read_text(), flags=re.M)
-        self.texts = dict(zip(parts[1:-2:2], parts[2:-2:2], strict=True))
+        self.texts = files_of(path)
 
     def read(self, name):
         lines = parse(self.texts[name])
@@ -26,7 +25,7 @@ class Snapshot:
         return lines
 
     def ask(self, *commands):
-        return answers(*(f"{words} --from {quote(str(self.path))}" for words in commands))
+        return answers(todays(), *(f"{words} --from {quote(str(self.path))}" for words in commands))
 
     def stack_of(self, line):
         """The kernel's frames, and then the program's."""
@@ -34,9 +33,7 @@ class Snapshot:
         return [frame for number in ids for frame in one(self.read("stacks"), id=number).frames]
 
 
-@pytest.fixture(
-    params=[OLDEST_SNAPSHOT, RELEASE_SNAPSHOT, LATEST_SNAPSHOT], ids=lambda path: path.stem
-)
+@pytest.fixture(params=SNAPSHOTS, ids=lambda path: path.stem)
 def snapshot(request):
     return Snapshot(request.param)
 

@@ -1,26 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Lists today's names for the sections of the inventory that need the module loaded."""
+"""Makes the module print every kind of line, and lists the fields and words that those have."""
 
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from driver_faults import CONTROLS, run
-from harness.guest import DEBUGFS, PARAMETERS
-from harness.lines import Line, select
+from harness.lines import Line, parse, select
+from harness.release import files_of
+from harness.release.json_keys import json_keys
 from harness.rig import PATIENT_SECS, Rig
-
-from .json_keys import json_keys
-
-SECTIONS = (
-    "parameters",
-    "debugfs files",
-    "debugfs fields",
-    "debugfs words",
-    "tracepoints",
-    "JSON keys of live commands",
-)
 
 # The lines of these files start with a category, and all categories have the same fields.
 OBJECT_FILES = ("objects", "holders", "graveyard")
@@ -49,46 +38,46 @@ def kinds_of_line(name: str, lines: list[Line]) -> Iterator[tuple[str, Line]]:
             yield from ((f"{name} {line.kind}", line) for line in child.walk())
 
 
-class Survey:
-    """Gathers names, by section, while `provoke_every_line` makes the module print them."""
+def names_in(name: str, lines: list[Line]) -> Iterator[str]:
+    """Entries such as `findings held-at: count`, and `status drop reason: object_pool`."""
+    for kind, line in kinds_of_line(name, lines):
+        yield from (f"{kind}: {key}" for key in line.fields)
+        if line.site:
+            yield f"{kind}: at"
+        if kind == "findings finding":
+            yield f"{kind} type: {line.words[2]}"
+        yield from (
+            f"{kind} {key}: {line[key]}" for key in NAMING_FIELDS.get(kind, ()) if key in line
+        )
 
-    def __init__(self, rig: Rig) -> None:
+
+def names_in_snapshot(path: Path) -> set[str]:
+    texts = files_of(path)
+    files = (*OBJECT_FILES, *OTHER_FILES)
+    return {entry for name in files for entry in names_in(name, parse(texts[name]))}
+
+
+class Survey:
+    """Gathers names while `provoke_every_line` makes the module and the tool print them."""
+
+    def __init__(self, rig: Rig, released_tool: Path) -> None:
         self.rig = rig
-        self.names: dict[str, set[str]] = defaultdict(set)
+        self.released_tool = released_tool
+        self.names: set[str] = set()
+        self.json_keys: set[str] = set()
+        self.released_json_keys: set[str] = set()
 
     def read_files(self) -> None:
         """Called after each step, because the rings are small and some lines do not last."""
-        fields, words = self.names["debugfs fields"], self.names["debugfs words"]
         for name in (*OBJECT_FILES, *OTHER_FILES):
-            for kind, line in kinds_of_line(name, self.rig.guest.read(name)):
-                fields.update(f"{kind}: {key}" for key in line.fields)
-                if line.site:
-                    fields.add(f"{kind}: at")
-                if kind == "findings finding":
-                    words.add(f"{kind} type: {line.words[2]}")
-                for key in NAMING_FIELDS.get(kind, ()):
-                    if key in line:
-                        words.add(f"{kind} {key}: {line[key]}")
+            self.names.update(names_in(name, self.rig.guest.read(name)))
 
-    def list_files(self) -> None:
-        def files(folder: str) -> set[str]:
-            listing = self.rig.sh(f"find {folder} -type f -printf '%P: %m\\n'").stdout
-            return set(listing.splitlines())
-
-        self.names["parameters"] = files(PARAMETERS)
-        self.names["debugfs files"] = files(DEBUGFS)
-        formats = self.rig.sh("cat /sys/kernel/tracing/events/rdma_reftrace/*/format").stdout
-        for text in re.split(r"^name: ", formats, flags=re.M)[1:]:
-            fields = re.findall(r"field:.* (?!common_)(\w+);\toffset", text)
-            self.names["tracepoints"].update(f"{text.split()[0]}: {key}" for key in fields)
-
-    def run_live_commands(self, faults: str) -> None:
+    def keys_of_live_commands(self, program: str | Path, faults: str) -> set[str]:
         """The commands that cannot read a snapshot. `run` is given the script `faults`."""
-        found = self.names["JSON keys of live commands"]
-        script = f"rdma-reftrace run --settle 0 --json -- sh -c '{faults}' || [ $? = 1 ]"
-        found |= json_keys("run", json.loads(self.rig.sh(script).stdout))
-        event = self.rig.sh("rdma-reftrace history --follow --json -c mr | head -n 1").stdout
-        found |= json_keys("history --follow", json.loads(event))
+        script = f"{program} run --settle 0 --json -- sh -c '{faults}' || [ $? = 1 ]"
+        found = json_keys("run", json.loads(self.rig.sh(script).stdout))
+        event = self.rig.sh(f"{program} history --follow --json -c mr | head -n 1").stdout
+        return found | json_keys("history --follow", json.loads(event))
 
     def provoke_faults_on_fake_device(self) -> None:
         rig = self.rig
@@ -118,7 +107,11 @@ class Survey:
         rig.run("complete_request", times=5)
         self.read_files()
         faults = "; ".join(map(rig.scenario, ("cancel_request", "leak_pd")))
-        self.run_live_commands(f"{faults}; leaky mr; true")
+        faults += "; leaky mr; true"
+        self.json_keys = self.keys_of_live_commands("rdma-reftrace", faults)
+        self.read_files()
+        rig.guest.set_parameter("clear_findings", "all")
+        self.released_json_keys = self.keys_of_live_commands(self.released_tool, faults)
         rig.hold("leaky mr --hold")
         self.read_files()
 
@@ -151,7 +144,6 @@ class Survey:
 
     def provoke_every_line(self) -> None:
         self.rig.record("debug_mask=default,counters stack_mask=gid ring_kb=4")
-        self.list_files()
         self.read_files()
         self.provoke_faults_on_fake_device()
         self.provoke_hung_removal()
