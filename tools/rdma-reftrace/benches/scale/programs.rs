@@ -118,7 +118,7 @@ pub fn measure(bench: &Bench, path: &Path) {
     );
     bench.row(&subject, "--lines, as the kernel", words, "");
 
-    if let Some(id) = elf.build_id().unwrap() {
+    if let Ok(Some(id)) = elf.build_id() {
         let id = Vec::from_iter(id.iter().map(|byte| format!("{byte:02x}"))).concat();
         let site = |function: &Function| {
             let name = escape(&demangled_name(&function.symbol));

@@ -2,13 +2,13 @@
 
 //! One `vmlinux` or module: which function a frame is in, and which line of it.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
+use object::read::elf::{FileHeader, Sym};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 
 use super::dwarf::{self, Layout, Lines};
 use super::Place;
@@ -19,16 +19,22 @@ const DEBUG_DIR: &str = "/usr/lib/debug";
 /// The kernel's size of a function runs to the next symbol, so it includes up to this much padding.
 const MAX_PADDING: u64 = 63;
 
-pub type Elf = object::File<'static, &'static ReadCache<File>>;
+/// A longer symbol is passed over. This bounds the search for its end in a damaged file.
+const MAX_SYMBOL: usize = 4096;
 
-struct Function {
-    address: u64,
-    size: u64,
+type Reader = &'static ReadCache<File>;
+pub type Elf = object::File<'static, Reader>;
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub symbol: &'static str,
+    pub address: u64,
+    pub size: u64,
 }
 
 pub struct ElfFile {
-    /// Static functions of different source files can share a name.
-    functions: HashMap<&'static str, Vec<Function>>,
+    /// Sorted by symbol. Static functions of different source files can share one.
+    functions: Vec<Function>,
     lines: Lines,
 }
 
@@ -40,12 +46,47 @@ pub fn parse(file: File) -> Option<Elf> {
     Elf::parse(cache).ok()
 }
 
+fn functions_of_class<Header: FileHeader>(
+    elf: &object::read::elf::ElfFile<'static, Header, Reader>,
+    layout: &Layout,
+) -> Vec<Function> {
+    let mut functions = Vec::new();
+    for (symbols, table) in [
+        (elf.dynamic_symbols(), elf.elf_dynamic_symbol_table()),
+        (elf.symbols(), elf.elf_symbol_table()),
+    ] {
+        // The names are read at once. `ObjectSymbol::name` would make two system calls for each.
+        let section = elf.section_by_index(table.string_section());
+        let names = section.and_then(|section| section.data()).unwrap_or(&[]);
+        let code = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text);
+        functions.extend(code.filter_map(|symbol| {
+            let name = names.get(symbol.elf_symbol().st_name(elf.endian()) as usize..)?;
+            let name = CStr::from_bytes_until_nul(&name[..name.len().min(MAX_SYMBOL)]).ok()?;
+            Some(Function {
+                symbol: name.to_str().ok()?,
+                address: layout.address(&symbol),
+                size: symbol.size(),
+            })
+        }));
+    }
+    functions
+}
+
+/// Those of the dynamic symbol table come first.
+pub fn functions(elf: &Elf, layout: &Layout) -> Vec<Function> {
+    match elf {
+        Elf::Elf32(elf) => functions_of_class(elf, layout),
+        Elf::Elf64(elf) => functions_of_class(elf, layout),
+        _ => Vec::new(),
+    }
+}
+
 /// In hexadecimal. `None` also for one of a length that no linker's hash has.
 pub fn build_id<'data>(elf: &impl Object<'data>) -> Option<String> {
     let bytes = elf
         .build_id()
         .ok()?
-        .filter(|it| (2..=32).contains(&it.len()))?;
+        .filter(|bytes| (2..=32).contains(&bytes.len()))?;
     let digits = bytes.iter().map(|byte| format!("{byte:02x}"));
     Some(digits.collect::<Vec<_>>().concat())
 }
@@ -91,15 +132,9 @@ impl ElfFile {
     pub fn open(path: &Path) -> Option<Self> {
         let elf = with_debug_info(path)?;
         let layout = Layout::of(&elf);
-        let mut functions: HashMap<_, Vec<_>> = HashMap::new();
-        for symbol in elf.symbols() {
-            if let (SymbolKind::Text, Ok(name)) = (symbol.kind(), symbol.name()) {
-                functions.entry(name).or_default().push(Function {
-                    address: layout.address(&symbol),
-                    size: symbol.size(),
-                });
-            }
-        }
+        let mut functions = functions(&elf, &layout);
+        functions.sort_unstable_by_key(|function| (function.symbol, function.address));
+        functions.dedup_by_key(|function| (function.symbol, function.address));
         let lines = dwarf::load(&elf, &layout)?;
         Some(ElfFile { functions, lines })
     }
@@ -111,7 +146,11 @@ impl ElfFile {
             let padding = size.checked_sub(function.size);
             padding.is_some_and(|padding| padding <= MAX_PADDING)
         };
-        let mut candidates = self.functions.get(symbol)?.iter().filter(fits);
+        let first = (self.functions).partition_point(|function| function.symbol < symbol);
+        let rest = self.functions[first..].iter();
+        let mut candidates = rest
+            .take_while(|function| function.symbol == symbol)
+            .filter(fits);
         let (Some(function), None) = (candidates.next(), candidates.next()) else {
             return None;
         };

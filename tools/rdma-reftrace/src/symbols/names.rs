@@ -2,13 +2,12 @@
 
 //! Names a place in a program: by its line, or else by its function, or else by its address.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
-use object::{Object, ObjectSymbol, SymbolKind};
 use serde::{Deserialize, Serialize};
 
 use super::dwarf::{self, Layout, Lines};
-use super::elf::Elf;
+use super::elf::{self, Elf, Function};
 use crate::format::site::{demangled_name, Inlined};
 
 /// Offsets and addresses are those of the return address, as in the kernel's stacks.
@@ -45,8 +44,8 @@ impl Name {
 
 #[derive(Default)]
 pub struct Names {
-    /// The size and symbol of each function, by its address.
-    functions: BTreeMap<u64, (u64, &'static str)>,
+    /// Sorted by address, with one for each.
+    functions: Vec<Function>,
     lines: Option<Lines>,
 }
 
@@ -59,25 +58,30 @@ impl Names {
 
     /// Of several symbols for one function, an exported one is the one that people know.
     pub fn add_symbols(&mut self, elf: &Elf) {
-        for symbol in elf.dynamic_symbols().chain(elf.symbols()) {
-            if let (SymbolKind::Text, 1.., Ok(name)) = (symbol.kind(), symbol.size(), symbol.name())
-            {
-                let function = (symbol.size(), name);
-                self.functions.entry(symbol.address()).or_insert(function);
-            }
-        }
+        let functions = elf::functions(elf, &Layout::of(elf)).into_iter();
+        (self.functions).extend(functions.filter(|function| function.size > 0));
+        self.functions.sort_by_key(|function| function.address);
+        self.functions.dedup_by_key(|function| function.address);
     }
 
     pub fn add_lines(&mut self, elf: &Elf) {
         self.lines = dwarf::load(elf, &Layout::of(elf));
     }
 
-    /// The address of `function+offset/size`, unless two functions fit.
-    pub fn address_of(&self, function: &str, (offset, size): (u64, u64)) -> Option<u64> {
-        let all = self.functions.iter();
-        let mut fitting = all.filter(|(_, it)| it.0 == size && demangled_name(it.1) == function);
-        let (start, _) = fitting.next().filter(|_| fitting.next().is_none())?;
-        start.checked_add(offset)
+    /// The address of each function of this size, by its name. A name that two share has `None`.
+    pub fn of_size(&self, size: u64) -> HashMap<String, Option<u64>> {
+        let mut addresses = HashMap::new();
+        for function in self
+            .functions
+            .iter()
+            .filter(|function| function.size == size)
+        {
+            let entry = addresses.entry(demangled_name(function.symbol));
+            entry
+                .and_modify(|address| *address = None)
+                .or_insert(Some(function.address));
+        }
+        addresses
     }
 
     pub fn lines_at(&self, call: u64) -> Option<Vec<Inlined>> {
@@ -85,8 +89,13 @@ impl Names {
     }
 
     pub fn by_symbol(&self, call: u64) -> Option<Name> {
-        let (start, &(size, symbol)) = self.functions.range(..=call).next_back()?;
-        let offset = (call - start).checked_add(1)?;
+        let next = (self.functions).partition_point(|function| function.address <= call);
+        let Function {
+            symbol,
+            address,
+            size,
+        } = self.functions[next.checked_sub(1)?];
+        let offset = (call - address).checked_add(1)?;
         (offset <= size && !symbol.is_empty()).then(|| Name {
             function: demangled_name(symbol),
             place: Place::Offset { offset, size },
@@ -99,15 +108,15 @@ impl Names {
         let Some(place) = self.lines_at(call) else {
             return vec![symbol.unwrap_or(Name::bare(call.wrapping_add(1)))];
         };
-        let names = place.into_iter().map(|it| Name {
+        let names = place.into_iter().map(|line| Name {
             // With split DWARF, the program itself has the lines but not the functions.
-            function: match (it.function.as_str(), &symbol) {
+            function: match (line.function.as_str(), &symbol) {
                 ("?", Some(symbol)) => symbol.function.clone(),
-                _ => it.function,
+                _ => line.function,
             },
             place: Place::Line {
-                file: it.file,
-                line: it.line,
+                file: line.file,
+                line: line.line,
             },
         });
         names.collect()
