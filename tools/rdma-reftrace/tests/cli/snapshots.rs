@@ -36,10 +36,13 @@ fn every_reader_gives_the_same_answer_from_a_snapshot() {
         for format in ["", "--json"] {
             let answer = |source| {
                 let ran = scratch.run(&format!("{reader} {format} {source}"));
-                let timeless = ran
-                    .out
-                    .lines()
-                    .filter(|l| !l.contains("\"taken\"") && !l.starts_with("host "));
+                // A finding's time is told as "3 minutes ago" or as "before the snapshot".
+                let has_time = |line: &str| {
+                    line.contains("\"taken\"")
+                        || line.starts_with("host ")
+                        || line.starts_with("At ")
+                };
+                let timeless = ran.out.lines().filter(|line| !has_time(line));
                 (ran.code, timeless.collect::<String>())
             };
             let live = answer("--debugfs debug");
@@ -146,7 +149,8 @@ fn a_version_1_snapshot_gives_the_answers_it_always_gave() {
             0,
             "mr rxe0/mr/1: owner leaky[166], age 3.3s",
         ),
-        ("findings -c driver", 1, "at sample_c.c:78 route_open"),
+        ("findings -c driver", 1, "route_open  sample_c.c:78"),
+        ("findings -c driver --raw", 1, "at sample_c.c:78 route_open"),
         ("history --object rxe0/mr/1", 0, "mr create"),
         ("metrics", 0, "owner=\"faulty_ulp\"} 6"),
         ("ports", 0, "rxe0/1  ACTIVE  Ethernet"),
