@@ -9,7 +9,7 @@ import pytest
 from harness import PROJECT, release
 from harness.release import names
 from harness.release.names import assert_still_there
-from harness.release.tool import todays
+from harness.release.tool import answers, todays
 from harness.sources import succeed
 
 
@@ -18,6 +18,25 @@ from harness.sources import succeed
 )
 def test_the_tool_has_the_names_of_the_releases_tool(names_of):
     assert_still_there(names_of(release.program()), names_of(todays()))
+
+
+def only_as_much(today, released):
+    """Today's answer, without the keys that have been added since the release."""
+    if isinstance(today, dict) and isinstance(released, dict):
+        return {key: only_as_much(today.get(key), value) for key, value in released.items()}
+    if isinstance(today, list) and isinstance(released, list) and len(today) == len(released):
+        return list(map(only_as_much, today, released))
+    return today
+
+
+def test_snapshots_give_the_answers_that_the_releases_tool_gives():
+    # metrics has gained items, and one type in status has changed. Their names are compared above.
+    questions = [
+        words for words in names.questions() if not words.startswith(("metrics", "status"))
+    ]
+    pairs = zip(answers(todays(), *questions), answers(release.program(), *questions), strict=True)
+    for words, (today, released) in zip(questions, pairs, strict=True):
+        assert only_as_much(today, released) == released, words
 
 
 @pytest.mark.parametrize("names_of", [names.c_names, names.make_targets, names.tracepoints])

@@ -47,7 +47,8 @@ def commands_and_flags(program: Path) -> set[str]:
     return found
 
 
-def json_keys_from_snapshots(program: Path) -> set[str]:
+def questions() -> list[str]:
+    """Each command that reads a snapshot, on the releases' snapshots."""
     readers = ["status", "objects", "history", "findings", "counters", "ports", "metrics"]
     readers += ["graph --all", "top --once", "counters --group-by owner"]
     for command in ("objects", "history", "findings"):
@@ -59,7 +60,11 @@ def json_keys_from_snapshots(program: Path) -> set[str]:
     # A device's tree has every kind of holder, and the driver's type "domain" is dead.
     commands += [f"why rxe1 --all --stacks --from {paths[1]}", f"why domain --from {paths[1]}"]
     commands.append(f"why rxe0 --all --stacks --from {paths[2]}")
-    found = set()
+    return commands
+
+
+def json_keys_from_snapshots(program: Path) -> set[str]:
+    commands, found = questions(), set()
     for words, answer in zip(commands, answers(program, *commands), strict=True):
         found |= json_keys(words.split()[0], answer)
     return found
