@@ -29,8 +29,8 @@ tests:
     input_series:
       - series: 'rdma_reftrace_culprit_findings_open{instance="a", type="leak", severity="critical", category="pd", device="mlx5_0", culprit="ulp"}'
         values: 1x20
-      - series: 'rdma_reftrace_culprit_finding_age_seconds{instance="a", type="over-put", severity="critical", category="driver"}'
-        values: 0+300x20
+      - series: 'rdma_reftrace_culprit_findings_recent{instance="a", type="over-put", severity="critical", category="driver"}'
+        values: 1x5 0x14
     alert_rule_test:
       - eval_time: 10m
         alertname: RdmaReftraceKernelFault
@@ -63,8 +63,8 @@ tests:
     input_series:
       - series: 'rdma_reftrace_culprit_findings_open{instance="a", type="busy", severity="info", category="cq", device="mlx5_0", culprit="server", workload="Slurm job 4411"}'
         values: 1x12 0x6
-      - series: 'rdma_reftrace_culprit_finding_age_seconds{instance="a", type="busy", severity="info", category="cq", device="mlx5_0", culprit="server", workload="Slurm job 4411"}'
-        values: 0+300x19
+      - series: 'rdma_reftrace_culprit_findings_recent{instance="a", type="busy", severity="info", category="cq", device="mlx5_0", culprit="server", workload="Slurm job 4411"}'
+        values: 1x5 0x13
     alert_rule_test:
       - eval_time: 10m
         alertname: RdmaReftraceNewFinding
@@ -89,7 +89,7 @@ tests:
     input_series:
       - {series: 'rdma_reftrace_findings_total{instance="a", type="leak"}', values: 0x2 1x20}
       - {series: 'rdma_reftrace_findings_total{instance="a", type="miscount"}', values: 0x2 1x20}
-      - {series: 'rdma_reftrace_culprit_finding_age_seconds{instance="a", type="miscount"}', values: _x3 0+300x20}
+      - {series: 'rdma_reftrace_culprit_findings_recent{instance="a", type="miscount"}', values: _x3 1x5 0x14}
       - {series: 'rdma_reftrace_stuck_teardowns{instance="a"}', values: 0x15 1x7}
     alert_rule_test:
       - eval_time: 20m

@@ -29,7 +29,7 @@ groups:
           (
             rdma_reftrace_culprit_findings_open{type!="stuck", severity="critical"} > 0
             or
-            rdma_reftrace_culprit_finding_age_seconds{type!="stuck", severity="critical"} < 1800
+            rdma_reftrace_culprit_findings_recent{type!="stuck", severity="critical"} > 0
           )
           unless on (instance) instance:rdma_reftrace_outdated:bool == 1
         labels:
@@ -42,7 +42,7 @@ groups:
 
       # These two take their severity from the metric: warning for the kernel, info for a program.
       - alert: RdmaReftraceNewFinding
-        expr: rdma_reftrace_culprit_finding_age_seconds{severity!="critical"} < 1800
+        expr: rdma_reftrace_culprit_findings_recent{severity!="critical"} > 0
         annotations:
           summary: *finding
           description: Run `rdma-reftrace findings` there.
@@ -59,7 +59,7 @@ groups:
         expr: |
           (
             increase(rdma_reftrace_findings_total{type!="busy"}[30m]) > 0
-            unless on (instance, type) min_over_time(rdma_reftrace_culprit_finding_age_seconds[35m]) < 1800
+            unless on (instance, type) max_over_time(rdma_reftrace_culprit_findings_recent[35m]) > 0
           )
           or on (instance, type)
           (

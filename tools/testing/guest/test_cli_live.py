@@ -91,12 +91,13 @@ def test_diff_shows_the_queues_that_rejected_connects_abandon(recording, fixed):
 
 
 def test_why_and_the_other_readers_agree_with_a_snapshot(guest):
-    readers = ["why rxe0 --stacks", "why d0", "graph", "objects", "history", "findings"]
+    readers = ["why rxe0 --stacks", "why d0", "graph", "objects", "history", "findings --raw"]
     readers += ["counters", "metrics"]
 
     def answers(prefix, option):
         script = (f"{prefix} rdma-reftrace {words} {option} || [ $? = 1 ]" for words in readers)
-        return re.sub(r" *>?\b[\d.m]+s\b| +(?=AGE)", "", guest.sh("\n".join(script)).stdout)
+        times = r"(?ms)^At .*?\n\n| *>?\b[\d.m]+s\b| +(?=AGE)"
+        return re.sub(times, "", guest.sh("\n".join(script)).stdout)
 
     with guest.loaded(), running(guest, "leaky mr --hold") as pid:
         (finding,) = json.loads(tool(guest, "findings --json", status=1))["findings"]
@@ -104,6 +105,8 @@ def test_why_and_the_other_readers_agree_with_a_snapshot(guest):
         live = answers("", "")
         guest.sh("rdma-reftrace snapshot /tmp/a; chmod a+r /tmp/a")
     assert answers(NOBODY, "--from /tmp/a") == live
+    log = guest.sh("grep '^log ' /tmp/a").stdout
+    assert re.search(rf'module=rdma_reftrace msg=".*leaky\[{pid}\]', log)
 
 
 def test_why_a_netdev_leads_to_the_process_that_pins_it(recording):

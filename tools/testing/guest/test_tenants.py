@@ -68,6 +68,21 @@ def test_a_job_with_a_cgroup_for_each_task_has_one_share_of_the_findings(rig):
     assert rig.drops().keys() == {"user_findings"}
 
 
+def test_a_job_is_known_by_its_id_and_is_not_taken_for_one_with_a_longer_id(rig):
+    rig.record()
+    for job in (12, 123):
+        rig.hold(in_job(f"job_{job}/task_12", f"{NOBODY} healthy hoard mr 1"))
+    (row,) = rig.tool("objects --category mr --cgroup 12").stdout.splitlines()[1:]
+    assert " 65534  Slurm job 12 " in row
+
+    for job, status in ((123, 2), (12, 1)):
+        rig.sh("rm -f /tmp/go /tmp/done; mkfifo /tmp/go /tmp/done")
+        leak = in_job(f"job_{job}/task_12", "leaky mr")
+        rig.sh(f"(read </tmp/go; {leak} || :; echo >/tmp/done) >/dev/null 2>&1 &")
+        asks = "sh -c 'echo >/tmp/go; read line </tmp/done'"
+        assert rig.tool(f"run --strict --cgroup job_12 -- {asks}").returncode == status
+
+
 def test_a_user_who_fills_the_ledger_takes_no_other_users_objects_or_verdict(rig):
     rig.record("max_objects=1024")
     greedy = rig.hold(f"{NOBODY} healthy hoard pd 1200")

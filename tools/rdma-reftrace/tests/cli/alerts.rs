@@ -116,8 +116,11 @@ fn only_a_hang_or_damage_in_the_kernel_pages() {
         queries.push((format!("({any}) > bool 0"), 1));
         queries.push(firing(&format!("{labels}, severity!=\"{severity}\""), 0));
     }
-    let findings = Vec::from_iter(findings.iter().map(String::as_str));
-    expect(&host_with(&findings), &queries);
+    findings.push("over-put driver status=resolved blame=long_ago time=10.0".into());
+    queries.push(firing("culprit=\"long_ago\"", 0));
+    let mut capture = host_with(&Vec::from_iter(findings.iter().map(String::as_str)));
+    edit(&mut capture, Part::Status, "now=100.", "now=1850.");
+    expect(&capture, &queries);
 }
 
 #[test]

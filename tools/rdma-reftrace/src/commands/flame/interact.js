@@ -68,7 +68,7 @@ function search() {
     }
   }
   const percent = share < 0.001 ? "under 0.1" : (100 * share).toFixed(1);
-  const result = share > 0 ? `${percent}% matches` : "no match";
+  const result = share > 0 ? `${percent}% of the whole` : "no match";
   matched.textContent = words === "" ? "" : result;
 }
 

@@ -11,6 +11,8 @@ use crate::format::site::demangled;
 use crate::format::snapshot::{Capture, Part};
 use crate::shared::finding::{Basis, Status, Type};
 
+const RECENT_SECONDS: f64 = 30.0 * 60.0;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Severity {
     /// The host is hung or damaged, or will hang at its next teardown. This pages.
@@ -89,13 +91,9 @@ fn add_culprits(metrics: &mut Metrics, findings: &[Finding], now: f64) {
         let help = "Findings whose fault goes on, by device and culprit.";
         metrics.add("culprit_findings_open", help, &labels, is_open.into());
         let last = line.number("last").or(line.number("time")).unwrap_or(now);
-        let help = "The time since a finding was last made or repeated, by device and culprit.";
-        metrics.add_least(
-            "culprit_finding_age_seconds",
-            help,
-            &labels,
-            (now - last).max(0.0),
-        );
+        let is_recent = now - last < RECENT_SECONDS;
+        let help = "Findings made or repeated in the last 30 minutes, by device and culprit.";
+        metrics.add("culprit_findings_recent", help, &labels, is_recent.into());
         if let Some(rate) = line.number("per_hour").filter(|_| is_open) {
             let help = "The rate of open growth findings, by device and culprit.";
             metrics.add("culprit_growth_per_hour", help, &labels, rate);

@@ -2,7 +2,6 @@
 
 //! Gathers samples, and keeps the number of series within bounds whatever tenants name their programs.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -60,21 +59,6 @@ impl Metrics {
 
     /// Samples that have the same labels are added up.
     pub fn add(&mut self, name: &str, help: &'static str, labels: &Labels, value: f64) {
-        *self.series(name, help, labels).or_default() += value;
-    }
-
-    /// Of samples that have the same labels, the least is kept.
-    pub fn add_least(&mut self, name: &str, help: &'static str, labels: &Labels, value: f64) {
-        let least = self.series(name, help, labels).or_insert(value);
-        *least = least.min(value);
-    }
-
-    fn series(
-        &mut self,
-        name: &str,
-        help: &'static str,
-        labels: &Labels,
-    ) -> Entry<'_, Vec<String>, f64> {
         let is_bounded = |label: &str| match label {
             DEVICE => !self.devices_are_live,
             SEVERITY | TYPE => false,
@@ -108,7 +92,7 @@ impl Metrics {
                 *value = OTHER.into();
             }
         }
-        metric.series.entry(values)
+        *metric.series.entry(values).or_default() += value;
     }
 
     pub fn samples(&self) -> impl Iterator<Item = Value> + '_ {
