@@ -223,7 +223,7 @@ impl<N: Display> Sentence<'_, N> {
 
     /// Whether a growth is of references to one object, and not of objects.
     pub(crate) fn is_of_references(&self) -> bool {
-        self.basis.is_of_a_get() && self.child.is_none()
+        self.basis.is_from_pairing() && self.child.is_none()
     }
 
     /// Writes what happened. Returns the words that lead from there to a holder.
@@ -295,6 +295,9 @@ impl<N: Display> Sentence<'_, N> {
         let has_not = self.tense("has not", "had not");
         match self.basis {
             Basis::None => f.write_str("; the cause is not known"),
+            basis if basis.is_from_pairing() && self.kind.is_of_a_call() => {
+                write!(f, "; the extra put probably came from {culprit}")
+            }
             Basis::Exact | Basis::Totals => self.write_references(f, link, ""),
             Basis::Order => self.write_references(f, link, "probably "),
             Basis::Rarity => self.write_references(f, "; ", "possibly "),
@@ -383,9 +386,16 @@ impl<N: Display> Display for Sentence<'_, N> {
     }
 }
 
+impl Type {
+    /// Whether a get or a put is at fault, so that whoever holds the object is only a bystander.
+    pub(crate) fn is_of_a_call(self) -> bool {
+        matches!(self, Self::OverPut | Self::UseAfterDestroy)
+    }
+}
+
 impl Basis {
-    /// Whether the blame is on code that took a reference and has not dropped it.
-    pub(crate) fn is_of_a_get(self) -> bool {
+    /// Whether the blame comes from matching gets with puts.
+    pub(crate) fn is_from_pairing(self) -> bool {
         matches!(
             self,
             Self::Exact | Self::Totals | Self::Order | Self::Rarity

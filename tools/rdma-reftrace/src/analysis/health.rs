@@ -132,7 +132,7 @@ impl<'a> Health<'a> {
             (Topic::Growth, &health.nothing_grows()),
             (
                 Topic::OtherFaults,
-                "No destroy was refused, and no count went wrong.",
+                "No refused destroy and no wrong count is on record.",
             ),
         ] {
             let mut found = health.faults(topic);
@@ -251,7 +251,7 @@ impl<'a> Health<'a> {
         // Values hold no space, so this matches nothing but the field.
         if let found @ 1.. = self.capture.text(Part::Objects).matches(" found=1").count() {
             let text = format!(
-                "The module was loaded after {}, whose making and first references it missed. To \
+                "The module came late: it did not see the making or the first holders of {}. To \
                  record from boot, run this and update the initramfs.",
                 counted(found as u64, "live object")
             );

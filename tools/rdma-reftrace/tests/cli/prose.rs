@@ -80,6 +80,11 @@ fn each_doubt_and_each_thing_left_out_is_told() {
     for (old, new, said) in [
         (
             "basis=exact",
+            "basis=totals",
+            "How sure: very likely. This call path is short of puts",
+        ),
+        (
+            "basis=exact",
             "basis=order",
             "connect() in my_ulp probably still holds 3 references.",
         ),
@@ -137,6 +142,26 @@ fn each_doubt_and_each_thing_left_out_is_told() {
         assert!(LEAK.contains(old) && !prose(LEAK).contains(said));
         assert_says(&prose(&LEAK.replacen(old, new, 1)), &[said]);
     }
+}
+
+#[test]
+fn an_earlier_put_can_be_blamed_for_an_over_put_and_no_holder_is() {
+    let text = prose(
+        r"finding 1: over-put driver name=conn blame=my_ulp blame_function=abort time=9.0 basis=order runner_up=close blame_site=conn.c:7\x20abort\x20[my_ulp]
+  noticed task=kworker pid=11 at conn.c:9 close [my_ulp]
+  event 7.0 put total=4 at conn.c:7 abort [my_ulp]
+  held-at count=1 gets=1 at conn.c:2 open [my_ulp]
+",
+    );
+    let parts = [
+        "was put once too often; the extra put probably came from abort() in my_ulp.",
+        "put (4 in all) 2 s earlier at abort conn.c:7 [my_ulp] <- blamed",
+        "Also recorded, but not blamed: 1 reference out, at open",
+        "How sure: likely.",
+        "The call that ran into the fault, in close(), came later.",
+        "What to do: find the path on which abort() drops a reference that it does not hold.",
+    ];
+    assert_says(&text, &parts);
 }
 
 #[test]

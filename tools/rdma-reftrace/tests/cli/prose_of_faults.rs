@@ -82,7 +82,8 @@ says! {
         "take_1+",
         "[faulty_ulp] keep_on_error+",
         "[faulty_ulp] <- blamed",
-        "How sure: very likely. The gets and puts of every other call path add up.",
+        "likely.",
+        "What to do: find the path after keep_on_error() that skips the put",
     ],
     leak_by_provider: [
         "was freed while in use, because the adapter's driver, mlx5_ib_dereg_mr() in mlx5_ib, failed to destroy MR #.",

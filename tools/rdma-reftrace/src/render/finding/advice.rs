@@ -34,11 +34,16 @@ fn certainty(facts: &Facts, kind: Type, basis: Basis) -> (&'static str, String) 
             "Load comes and goes, but here the least count has risen in six windows running. A load \
              that truly keeps rising looks the same.",
         ),
+        _ if kind.is_of_a_call() && basis.is_from_pairing() => (
+            "likely",
+            "The totals add up if that put ran once too often.",
+        ),
         Basis::Exact => ("certain", "No other get can be the one without a put."),
-        Basis::Totals => ("very likely", "The gets and puts of every other call path add up."),
+        Basis::Totals => ("very likely", "This call path is short of puts, whichever gets the puts of other functions were for."),
         Basis::Order => (
             "likely",
-            "Several gets share a put, so each put was paired with the latest related get.",
+            "Puts in other functions could have been for this get. This is the best fit to the \
+             totals and the order of events.",
         ),
         Basis::Rarity => (
             "a guess",
@@ -90,6 +95,7 @@ pub fn how_sure(facts: &Facts) -> String {
             let (child, parent) = child_and_parent(facts);
             format!(" Either the {child} was kept too long, or {other}() freed the {parent} too early.")
         }
+_ if kind.is_of_a_call() => format!(" The call that ran into the fault, in {other}(), came later."),
 _ => format!(" The next suspect, {other}(), comes close."),
         }),
     );
@@ -107,10 +113,14 @@ fn for_events(facts: &Facts) -> String {
     format!("acknowledge each event of the object{call} before destroying it.")
 }
 
+fn keeper(facts: &Facts) -> String {
+    let function = function_of(&facts.head, "blame_function");
+    function.map_or("the code above".into(), |function| function + "()")
+}
+
 /// For a fault of any type that the blamed holder or maker has caused.
 fn for_holder(facts: &Facts, basis: Basis) -> String {
-    let keeper = function_of(&facts.head, "blame_function");
-    let keeper = keeper.map_or("the code above".into(), |function| function + "()");
+    let keeper = keeper(facts);
     let (child, parent) = child_and_parent(facts);
     let object = shown(noun(facts.finding.category));
     let is_of_process = facts
@@ -160,6 +170,12 @@ pub fn what_to_do(facts: &Facts) -> String {
         return NEWER.into();
     };
     match kind {
+        Type::OverPut | Type::UseAfterDestroy if basis.is_from_pairing() => {
+            format!(
+                "find the path on which {} drops a reference that it does not hold.",
+                keeper(facts)
+            )
+        }
         Type::OverPut => {
             "pair each put above with its get, and remove the put that has none.".into()
         }

@@ -224,7 +224,7 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
         let is_beside_the_point = match basis {
             Some(Basis::Maker) => false,
             Some(Basis::Child) if kind == Some(Type::Busy) => true,
-            Some(basis) if basis.is_of_a_get() => true,
+            Some(basis) if basis.is_from_pairing() => true,
             _ => matches!(self.facts.finding.category, "device" | "netdev"),
         };
         for block in self.facts.all("object") {
@@ -326,7 +326,7 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
 
     /// The last get or put at each site. Only a wrong count cannot be understood without them.
     fn write_events(&mut self) -> io::Result<()> {
-        let is_wrong_count = self.facts.basis == Some(Basis::Caller);
+        let is_wrong_count = self.facts.kind.is_some_and(Type::is_of_a_call);
         let mut events = self.facts.all("event").peekable();
         if !(self.verbose || is_wrong_count) || events.peek().is_none() {
             return Ok(());
@@ -343,7 +343,16 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
                 tag(line),
             ]);
             let (event, when) = (shown(line.word(2)), self.earlier(line.word(1).parse().ok()));
-            self.write_item(0, &format!("{event}{details} {when}{}", self.place(line)))?;
+            let is_blamed = is_wrong_count && line.site == Some(&self.facts.finding.blame_site);
+            let mark = if is_blamed && self.facts.basis != Some(Basis::Caller) {
+                frames::BLAMED
+            } else {
+                ""
+            };
+            self.write_item(
+                0,
+                &format!("{event}{details} {when}{}{mark}", self.place(line)),
+            )?;
         }
         Ok(())
     }

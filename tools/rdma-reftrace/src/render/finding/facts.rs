@@ -95,12 +95,17 @@ impl<'f, 'a> Facts<'f, 'a> {
         let basis = head.get("basis");
         let basis = basis.unwrap_or_else(|| basis_in_release_0_1(finding));
         let basis = Basis::from_name(basis.as_bytes());
+        let kind = Type::from_name(finding.kind.as_bytes());
+        let chain = match kind.is_some_and(Type::is_of_a_call) {
+            true => Vec::new(),
+            false => blamed_chain(&finding.block, basis),
+        };
         Facts {
             finding,
             head,
-            kind: Type::from_name(finding.kind.as_bytes()),
+            kind,
             basis,
-            chain: blamed_chain(&finding.block, basis),
+            chain,
         }
     }
 

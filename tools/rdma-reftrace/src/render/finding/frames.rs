@@ -34,6 +34,8 @@ const PROGRAM_ENTRIES: [&str; 6] = [
 /// A longer function does not push the other rows' second column to the right.
 const FUNCTION_COLUMN: usize = 56;
 
+pub const BLAMED: &str = "  <- blamed";
+
 const INDENT: &str = "    ";
 
 fn is_entry(frame: &Site) -> bool {
@@ -152,11 +154,7 @@ pub fn write(page: &mut Page, rows: &[Row], blamed: Option<&str>) -> io::Result<
     let blamed = blamed.and_then(|function| rows.iter().position(|row| row.is_in(function)));
     for (index, row) in rows.iter().enumerate() {
         let gap = " ".repeat(column.unwrap_or(0).saturating_sub(row.function.width()));
-        let mark = if blamed == Some(index) {
-            "  <- blamed"
-        } else {
-            ""
-        };
+        let mark = if blamed == Some(index) { BLAMED } else { "" };
         let text = format!("{}{gap}  {}{mark}", row.function, row.place);
         page.hanging(PLACE, INDENT, 2 * INDENT.len(), text.trim_end())?;
     }
