@@ -41,6 +41,13 @@ def record(rig: Rig, parameters: str = "") -> None:
     rig.record(f"ring_kb=4 {parameters}")
 
 
+def save(rig: Rig, name: str) -> None:
+    rig.sh(f"rdma-reftrace snapshot {name}.snap; chmod a+r {name}.snap")
+    # A module's __FILE__ can name the folder that it was built in.
+    text = (rig.guest.dir / f"{name}.snap").read_text().replace(f"{PROJECT}/", "")
+    (FOLDER / f"{name}.snap").write_text(text)
+
+
 def with_faulty_client(rig: Rig) -> None:
     record(rig)
     rig.add_link()
@@ -287,13 +294,23 @@ def growth_in_program(rig: Rig) -> Iterator[None]:
     yield
 
 
+@case
+def pinned_after(rig: Rig) -> Iterator[None]:
+    """A program and a module that hold more than they did in pinned-before.snap. No finding."""
+    record(rig)
+    rig.start_agent()
+    rig.load_faults()
+    save(rig, "pinned-before")
+    rig.hold("hoarder staging")
+    rig.run("cancel_request", times=3)
+    rig.await_stacks("--owner hoarder")
+    yield
+    rig.run("rescue")
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_capture(rig: Rig, name: str) -> None:
     # Only the cases that ask for the model adapter have its devices and counters.
     rig.sh("hostname node1; [ ! -e /sys/module/mlx5_ib ] || rmmod mlx5_ib")
     with CASES[name](rig):
-        rig.sh(f"rdma-reftrace snapshot {name}.snap; chmod a+r {name}.snap")
-    # A module's __FILE__ can name the folder that it was built in.
-    text = (rig.guest.dir / f"{name}.snap").read_text().replace(f"{PROJECT}/", "")
-    FOLDER.mkdir(exist_ok=True)
-    (FOLDER / f"{name}.snap").write_text(text)
+        save(rig, name)

@@ -5,6 +5,7 @@ import pytest
 
 from harness.guest import PARAMETERS
 from harness.lines import one, select
+from harness.manual import assert_as_in_manual
 
 MASK = f"{PARAMETERS}/debug_mask"
 
@@ -17,7 +18,9 @@ MASK = f"{PARAMETERS}/debug_mask"
 def test_a_category_that_was_off_gives_no_verdict(rig, mask, command):
     rig.record(f"debug_mask={mask}")
     rig.sh("rdma-reftrace snapshot before.snap")
-    for ran in (rig.tool(f"run -- sh -c '{command}'"), rig.tool("diff before.snap")):
+    run = rig.tool(f"run -- sh -c '{command}'")
+    assert_as_in_manual("test_a_category_that_was_off_gives_no_verdict", run.stderr + run.stdout)
+    for ran in (run, rig.tool("diff before.snap")):
         assert (ran.returncode, "could not see mr: recording was off" in ran.stderr) == (2, True)
         assert "nothing was left" not in ran.stdout
     assert rig.tool("diff before.snap --category cq").returncode == 0

@@ -10,6 +10,7 @@ import pytest
 
 from harness.features import RXE_WINDOWS, needs
 from harness.lines import one, select
+from harness.manual import assert_as_in_manual
 from harness.marks import marked, place
 
 MIB = 1 << 20
@@ -58,6 +59,8 @@ def test_what_the_kernel_cleans_up_is_listed_without_an_agent(rig, mode, fixed):
 def test_only_strict_fails_and_suppressions_pass(rig):
     rig.record()
     assert rig.tool("run -- hoarder exit").returncode == 0
+    strict = rig.tool("run --strict -- hoarder exit")
+    assert_as_in_manual("test_only_strict_fails_and_suppressions_pass", strict.stdout)
     file = rig.guest.dir / "known"
     file.write_bytes(b"\xef\xbb\xbf# The pool\r\n  Function : fill_*  # on purpose\r\n")
     report = rig.json("run --suppressions known -- hoarder exit")

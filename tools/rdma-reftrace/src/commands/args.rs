@@ -196,6 +196,9 @@ Examples:
     Man {
         #[arg(value_hint = ValueHint::DirPath)]
         dir: PathBuf,
+        /// Write only rdma-reftrace-reports(7), from this copy of Documentation/findings.rst
+        #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        reports: Option<PathBuf>,
     },
 
     #[command(name = crate::source::sysfs::HELPER, hide = true)]

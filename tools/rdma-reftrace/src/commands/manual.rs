@@ -13,7 +13,10 @@ use clap_mangen::roff::{roman, Roff};
 use clap_mangen::Man;
 
 use crate::commands::args::Cli;
-use crate::render::print;
+use crate::render::{man, print};
+
+const SOURCE: &str = concat!("rdma_reftrace ", env!("CARGO_PKG_VERSION"));
+const REPORTS: &str = "rdma-reftrace-reports";
 
 /// The commands that are for users.
 fn public() -> Command {
@@ -38,10 +41,9 @@ pub fn completions(shell: Shell) -> Result<()> {
 }
 
 fn write_page(command: &Command, dir: &Path) -> io::Result<()> {
-    let source = concat!("rdma_reftrace ", env!("CARGO_PKG_VERSION"));
     let man = Man::new(command.clone().after_help(None))
         .section("8")
-        .source(source);
+        .source(SOURCE);
     let mut page = Vec::new();
     man.render(&mut page)?;
 
@@ -69,9 +71,32 @@ fn write_page(command: &Command, dir: &Path) -> io::Result<()> {
         .try_for_each(|command| write_page(command, dir))
 }
 
-pub fn man_pages(dir: &Path) -> Result<()> {
+/// Writes the page on reading a finding, from the `text` of Documentation/findings.rst.
+fn write_reports_page(text: &str, dir: &Path) -> io::Result<()> {
+    let mut page = Roff::new();
+    page.control("TH", [&REPORTS.to_uppercase(), "7", "", SOURCE]);
+    page.control("SH", ["NAME"]);
+    page.text([roman(format!(
+        "{REPORTS} - how to read a finding of rdma_reftrace"
+    ))]);
+    page.control("SH", ["DESCRIPTION"]);
+    man::append(&mut page, text);
+    page.control("SH", ["SEE ALSO"]);
+    page.text([roman(
+        "rdma-reftrace(8), rdma-reftrace-check(8), rdma-reftrace-findings(8), rdma-reftrace-why(8)",
+    )]);
+    fs::write(dir.join(format!("{REPORTS}.7")), page.render())
+}
+
+/// Writes a page for each command, or with `reports`, the one page that is made from that file.
+pub fn man_pages(dir: &Path, reports: Option<&Path>) -> Result<()> {
+    let read = |path| fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"));
+    let reports = reports.map(read).transpose()?;
     let mut command = public();
     command.build();
-    let written = fs::create_dir_all(dir).and_then(|()| write_page(&command, dir));
+    let written = fs::create_dir_all(dir).and_then(|()| match reports {
+        Some(text) => write_reports_page(&text, dir),
+        None => write_page(&command, dir),
+    });
     written.with_context(|| format!("cannot write to {}", dir.display()))
 }

@@ -82,7 +82,7 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::SaveEvidence { folder, live } => saved::save(&folder, &live)?,
         Command::Metrics(args) => metrics::run(&args)?,
         Command::Completions { shell } => manual::completions(shell)?,
-        Command::Man { dir } => manual::man_pages(&dir)?,
+        Command::Man { dir, reports } => manual::man_pages(&dir, reports.as_deref())?,
         Command::ReadPorts { root } => print(|out| sysfs::write(&root, out))?,
     }
     Ok(Outcome::Clean)

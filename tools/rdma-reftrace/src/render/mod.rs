@@ -5,6 +5,7 @@
 pub mod finding;
 mod json;
 mod lines;
+pub mod man;
 pub mod moment;
 pub mod page;
 pub mod units;

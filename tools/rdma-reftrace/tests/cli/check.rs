@@ -47,7 +47,7 @@ fn changed(name: &str, part: Part, old: &str, new: &str) -> Capture {
 fn each_real_host_has_its_verdict() {
     for name in real_names() {
         let (code, answers) = match name.as_str() {
-            "healthy" => (0, ""),
+            "healthy" | "pinned-before" | "pinned-after" => (0, ""),
             "recording-off" => (2, "recording=unknown"),
             "just-loaded-on-hung-host" => (2, "stuck=unknown"),
             "busy" | "freed-in-use" => (1, "other_faults=fault"),
@@ -94,7 +94,8 @@ fn each_no_has_its_sentence_and_its_next_command() {
     ];
     assert_says(&text("recording-off"), &off);
     let hung = [
-        "note on time The module was loaded after # live objects",
+        "note on time The module came late:",
+        "of # live objects",
         "FAULT stuck Finding 1",
     ];
     assert_says(&text("stuck-before-loading"), &hung);
