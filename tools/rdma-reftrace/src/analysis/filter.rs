@@ -194,13 +194,10 @@ impl Filter {
 
     fn accepts_cgroup(&self, cgroup: Option<&str>) -> bool {
         self.cgroup.as_ref().is_none_or(|words| {
-            let words = match words.strip_prefix("/sys/fs/cgroup") {
-                Some("") => "/",
-                below => below.unwrap_or(words),
-            };
+            let (is_part, words) = (!words.starts_with('/'), job::below_mount(words));
             cgroup.map(decode).is_some_and(|path| {
                 // The module ends a path that it has cut short with `/...`. What it cut may fit.
-                let may_fit = |kept| !words.starts_with('/') || job::is_named_by(words, kept);
+                let may_fit = |kept| is_part || job::is_named_by(words, kept);
                 job::is_named_by(&path, words) || path.strip_suffix("/...").is_some_and(may_fit)
             })
         })

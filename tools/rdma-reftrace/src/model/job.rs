@@ -164,6 +164,25 @@ pub fn cgroup_words(typed: &str) -> Result<String, String> {
     }
 }
 
+/// The controllers and named hierarchies that systemd mounts under `/sys/fs/cgroup` for cgroup v1.
+const HIERARCHIES: &str = "blkio cpu cpuacct cpuset devices freezer hugetlb memory misc net_cls \
+    net_prio perf_event pids rdma systemd unified";
+
+/// The path of the cgroup whose directory is `words`. Other words are returned as they are.
+///
+/// This goes by the usual mount points, since a snapshot does not have those of its host.
+pub fn below_mount(words: &str) -> &str {
+    let Some(path) = words.strip_prefix("/sys/fs/cgroup") else {
+        return words;
+    };
+    let first = path.split('/').nth(1).unwrap_or("");
+    let is_hierarchy = |name| HIERARCHIES.split(' ').any(|known| known == name);
+    match first.split(',').all(is_hierarchy) {
+        true => &path[1 + first.len()..],
+        false => path,
+    }
+}
+
 /// Whether the words of `--cgroup` name the cgroup with this path, or one above it.
 pub fn is_named_by(path: &str, words: &str) -> bool {
     let names = Vec::from_iter(path.split('/').filter(|name| !name.is_empty()));

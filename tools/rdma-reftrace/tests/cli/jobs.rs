@@ -94,7 +94,13 @@ fn an_id_is_taken_as_it_is_typed_or_pasted_and_is_matched_whole() {
             &["4411.0", "0::/slurm/uid_1000/job_4411/step_0"],
             json!([1]),
         ),
-        (&["4411.batch"], json!([2])),
+        (
+            &[
+                "4411.batch",
+                "/sys/fs/cgroup/cpu,cpuacct/slurm/uid_1000/job_4411/step_batch/",
+            ],
+            json!([2]),
+        ),
         (
             &[
                 "<UID>",
