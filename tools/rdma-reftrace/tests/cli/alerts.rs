@@ -100,6 +100,7 @@ fn only_a_hang_or_damage_in_the_kernel_pages() {
         ("critical", "over-put driver status=resolved"),
         ("critical", "use-after-destroy driver status=resolved"),
         ("warning", "stuck device status=resolved"),
+        ("warning", "stuck device status=unknown"),
         ("warning", "leak pd status=resolved"),
         ("warning", "busy pd status=open"),
         ("warning", "miscount pd status=open"),

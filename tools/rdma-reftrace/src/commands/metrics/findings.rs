@@ -33,7 +33,7 @@ impl Severity {
         let is_of_process = culprit_process(finding).is_some();
         match kind {
             Type::Stuck if waits_for_events => Severity::Info,
-            Type::Stuck | Type::Leak if finding.is_resolved() => Severity::Warning,
+            Type::Stuck | Type::Leak if !is_open(finding) => Severity::Warning,
             Type::Stuck | Type::Leak => Severity::Critical,
             // Freed memory may have been used, and the end of the object does not undo that.
             Type::FreedInUse | Type::OverPut | Type::UseAfterDestroy => Severity::Critical,
@@ -49,6 +49,10 @@ impl Severity {
             Severity::Info => "info",
         }
     }
+}
+
+fn is_open(finding: &Finding) -> bool {
+    !finding.is_resolved() && finding.block.line.get("status") != Some(Status::Unknown.name())
 }
 
 /// The line that has the pid and the cgroup of the culprit, if that is a process.
@@ -87,7 +91,7 @@ fn add_culprits(metrics: &mut Metrics, findings: &[Finding], now: f64) {
             ("function", function.as_deref()),
             ("workload", workload.as_deref()),
         ];
-        let is_open = !finding.is_resolved() && line.get("status") != Some(Status::Unknown.name());
+        let is_open = is_open(finding);
         let help = "Findings whose fault goes on, by device and culprit.";
         metrics.add("culprit_findings_open", help, &labels, is_open.into());
         let last = line.number("last").or(line.number("time")).unwrap_or(now);
