@@ -38,7 +38,10 @@ pub(crate) use self::{
             Scope, //
         },
         event,
-        kinds::Category,
+        kinds::{
+            Category,
+            Trait, //
+        },
         level::Level,
         mask::{
             Mask,
@@ -69,6 +72,7 @@ pub(crate) use self::{
     recorder::Recorder,
     verdict::{
         blame,
+        cause,
         checks::Ending,
         finding,
         inspect,

@@ -26,7 +26,7 @@ use super::{
         Ledger, //
     },
     verdict::{
-        finding::Type,
+        cause::Cause,
         growth::Growth,
         leaks::DeviceCounts,
         library_waits::LibraryWaits,
@@ -66,6 +66,8 @@ pub(crate) struct Recorder {
     pub(crate) waits: Boxed<Waits>,
     pub(crate) library_waits: Boxed<LibraryWaits>,
     growth: Boxed<Growth>,
+    /// When the watchdog last looked at the waits, or zero. A reader can tell from it that hangs would be seen.
+    pub(crate) watched: AtomicU64,
     /// When the next collection of symbols may begin.
     rested: AtomicU64,
 }
@@ -93,6 +95,7 @@ impl Recorder {
             waits: Boxed::new(Waits::new)?,
             library_waits: Boxed::new(LibraryWaits::new)?,
             growth: Boxed::new(Growth::new)?,
+            watched: AtomicU64::new(0),
             rested: AtomicU64::new(0),
         };
         recorder.refill()?;
@@ -158,11 +161,11 @@ impl Recorder {
     #[inline(always)]
     fn report(&self, outcome: Outcome, site: SiteId, before: i32) -> bool {
         if let Outcome::Fault(fault, subject) = outcome {
-            let kind = match fault {
-                Fault::OverPut => Type::OverPut,
-                Fault::UseAfterDestroy => Type::UseAfterDestroy,
+            let cause = match fault {
+                Fault::OverPut => Cause::OverPut,
+                Fault::UseAfterDestroy => Cause::UseAfterDestroy,
             };
-            self.checks().wrong_count(subject, kind, site, before);
+            self.checks().wrong_count(subject, cause, site, before);
         }
         !matches!(outcome, Outcome::UnknownObject)
     }

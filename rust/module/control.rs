@@ -94,7 +94,11 @@ pub(super) fn apply(lock: &Locked) -> Result {
 
 /// Has the categories in `mask` record messages down to `level`, and the others nothing.
 fn set_levels(mask: Mask, level: Level) {
-    let by_category = Category::ALL.map(|it| if mask.has(it) { level } else { Level::Off } as u8);
+    // Drivers' messages can name only the categories of the C header, which are the table's first rows.
+    let by_category = core::array::from_fn(|number| match Category::from_number(number) {
+        Some(category) if mask.has(category) => level as u8,
+        _ => Level::Off as u8,
+    });
     keys::set_levels(
         by_category,
         Level::ALL.map(|it| mask != Mask::NONE && it <= level),
@@ -241,6 +245,7 @@ impl State {
             if self.observer.follow_provider_calls(patience) {
                 self.recorder.watchdog().watch(patience, awaited_count);
             }
+            self.recorder.watched.store(clock::now(), Relaxed);
             self.recorder
                 .watch_growth(clock::seconds(settings::current().growth_secs));
         }

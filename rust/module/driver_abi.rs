@@ -213,7 +213,7 @@ extern "C" fn __reftrace_end(key: usize, site: u32, value: i32, why: c::reftrace
         c::REFTRACE_END_DESTROY => Ending::Destroy,
         _ => Ending::Discard,
     };
-    recorder().and_then(|it| it.checks().end(key, SiteId(site), value, ending));
+    recorder().inspect(|recorder| recorder.checks().end(key, SiteId(site), value, ending));
 }
 
 #[no_mangle]

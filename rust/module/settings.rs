@@ -7,6 +7,7 @@ use super::{
     device_names::SharedNames,
     state::state, //
 };
+use crate::shared::fields::Field;
 use crate::{
     engine::{
         coverage::SharedMask,
@@ -247,7 +248,8 @@ fn agent_news(out: &mut dyn fmt::Write) -> fmt::Result {
         recorder.agent.births.load(Relaxed),
         recorder.findings.made_by_kernel(),
     );
-    writeln!(out, "births={births} kernel_findings={findings}")
+    let keys = (Field::Births, Field::KernelFindings);
+    writeln!(out, "{}={births} {}={findings}", keys.0, keys.1)
 }
 
 pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     engine::{
-        finding::Type,
+        cause::Cause,
         object::{
             Count,
             Handle,
@@ -192,7 +192,7 @@ fn put(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {
         let handle = call.recorder.handle(gid.key())?;
         call.recorder
             .checks()
-            .wrong_count(handle, Type::OverPut, site, before);
+            .wrong_count(handle, Cause::OverPut, site, before);
     }
     Some(())
 }

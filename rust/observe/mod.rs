@@ -134,7 +134,7 @@ impl Hook {
     }
 }
 
-static FAMILIES: [&[Hook]; 20] = [
+static FAMILIES: &[&[Hook]] = &[
     self_test::HOOKS,
     device::HOOKS,
     netdev::HOOKS,

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     engine::{
-        finding::Blocker,
+        cause::Blocker,
         object::Identity,
         symbols::{
             Name,

@@ -71,6 +71,7 @@ pub(crate) fn describe(recorder: &Recorder, thread: Thread<'_>) -> Process {
     let (cgroup, tenant) = known.unwrap_or_else(|| add_cgroup(recorder, &facts));
     Process {
         pid: facts.pid,
+        uid: facts.uid,
         netns: facts.netns,
         start: facts.start,
         comm: facts.comm,

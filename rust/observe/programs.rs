@@ -15,7 +15,7 @@ use crate::{
         details::Details,
         finding::{
             EventKind,
-            Unacknowledged, //
+            Events, //
         },
         object::{
             Handle,
@@ -107,7 +107,7 @@ impl Observer {
         let wait = LibraryWait {
             function: pending.function,
             condition: pending.condition,
-            events: Unacknowledged {
+            events: Events {
                 kind,
                 delivered: events.delivered,
                 acknowledged: events.acknowledged,

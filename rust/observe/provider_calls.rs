@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     engine::{
-        finding::Blocker,
+        cause::Blocker,
         object::{
             Handle,
             Identity, //

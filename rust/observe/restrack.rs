@@ -232,7 +232,7 @@ fn closing(call: &Call<'_>, (device,): (&ClosingDevice,)) -> Option<()> {
     call.notice_misses();
     call.recorder.checks().check_removal(
         device.key(),
-        Mask::VERBS.with(Mad.into()),
+        Mask::CLIENT_MADE,
         call.site(),
         |identity, key| {
             let list = LISTS.iter().find(|it| it.0 == identity.category);
@@ -243,5 +243,6 @@ fn closing(call: &Call<'_>, (device,): (&ClosingDevice,)) -> Option<()> {
             let object = device.leftover(*list, id, key);
             object.map_or(Presence::Gone, |it| Presence::Listed(it.usecnt()))
         },
-    )
+    );
+    Some(())
 }

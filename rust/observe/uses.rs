@@ -104,7 +104,7 @@ pub(super) fn check_unused(call: &Call<'_>, object: Verb<'_>, udata: usize) -> O
         call.recorder
             .checks()
             .check_uses(subject, site, || object.usecnt().unwrap_or(usecnt))
-    })?
+    })
 }
 
 fn shared(call: &Call<'_>, (): (), cq: &rdma::Cq) -> Option<()> {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{
-        finding::Blocker,
+        cause::Blocker,
         object::{
             Handle,
             Identity, //
@@ -209,7 +209,8 @@ fn removing(call: &Call<'_>, (device, client): (&rdma::Device, u32)) -> Option<(
     call.recorder.watchdog().advance_wait(|wait| {
         wait.handle = handle;
         wait.blocker = Blocker::Client(remove.unwrap_or(wait.blocker.site()));
-    })
+    });
+    Some(())
 }
 
 fn removed(call: &Call<'_>, (): (), (): (), (): ()) -> Option<()> {
@@ -219,7 +220,8 @@ fn removed(call: &Call<'_>, (): (), (): (), (): ()) -> Option<()> {
             // It is the client that is going, and it goes on to the next device.
             0 => wait.handle = None,
             _ => wait.blocker = Blocker::Holders,
-        })
+        });
+    Some(())
 }
 
 fn cache_leaving(call: &Call<'_>, (device,): (&rdma::Device,)) -> Option<WaitId> {

@@ -3,6 +3,7 @@
 //! What is counted on the data path: each metric's number, and its name.
 
 use super::work_request::OPCODES;
+use crate::shared::fields::Field;
 
 /// In the order of `enum ib_wc_status`, which is part of the user ABI.
 const STATUSES: &str =
@@ -43,17 +44,15 @@ pub(crate) fn within(range: usize, index: usize) -> usize {
 }
 
 /// A metric's name, and the field that tells it from the others of its range.
-pub(crate) fn describe(
-    metric: usize,
-) -> Option<(&'static str, Option<(&'static str, &'static str)>)> {
+pub(crate) fn describe(metric: usize) -> Option<(&'static str, Option<(Field, &'static str)>)> {
     let index = metric % RANGE;
     let word = |list: &'static str| list.split(' ').nth(index);
     let named = |name, key, value: Option<_>| Some((name, Some((key, value.unwrap_or("other")))));
     match metric.saturating_sub(index) {
-        SEND_WRS => named("send_wrs", "opcode", OPCODES.get(index).copied()),
-        SEND_BYTES => named("send_bytes", "opcode", OPCODES.get(index).copied()),
-        COMPLETION_ERRORS => named("completion_errors", "status", word(STATUSES)),
-        CM_EVENT_COUNTS => named("cm_events", "event", word(CM_EVENTS)),
+        SEND_WRS => named("send_wrs", Field::Opcode, OPCODES.get(index).copied()),
+        SEND_BYTES => named("send_bytes", Field::Opcode, OPCODES.get(index).copied()),
+        COMPLETION_ERRORS => named("completion_errors", Field::Status, word(STATUSES)),
+        CM_EVENT_COUNTS => named("cm_events", Field::Event, word(CM_EVENTS)),
         0 => Some((word(SINGLES)?, None)),
         _ => None,
     }

@@ -3,16 +3,14 @@
 //! The file `counters`.
 
 use super::{
-    fields::{
-        Out,
-        Text,
-        With, //
-    },
+    fields::Text,
+    line::*,
     Records,
     Sources, //
 };
 use crate::{
     engine::{
+        object::Owner,
         symbols::Name,
         text::Escaped,
         Category,
@@ -35,7 +33,9 @@ pub(crate) struct DriverCounter<'a> {
 impl fmt::Display for DriverCounter<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (group, name) = (Escaped(self.group), Escaped(self.name));
-        write!(f, "driver group={group} name={name} value={}", self.value)
+        f.write_str(LineKind::Driver.name())?;
+        fields!(f, Group = group, Name = name, Value = self.value);
+        Ok(())
     }
 }
 
@@ -73,14 +73,16 @@ impl<'a> Counters<'a> {
         result
     }
 
-    fn process(&self, out: Out<'_>, it: &Pinned) -> fmt::Result {
-        write!(out, "process owner={}", Escaped(it.process.comm.text()))?;
-        self.text.process(out, &it.process)?;
-        writeln!(
+    fn process(&self, out: Out<'_>, pinned: &Pinned) -> fmt::Result {
+        out.write_str(LineKind::Process.name())?;
+        self.text.owner(out, &Owner::Process(pinned.process))?;
+        fields!(
             out,
-            " name=pinned_bytes value={} unknown={}",
-            it.bytes, it.unknown
-        )
+            Name = "pinned_bytes",
+            Value = pinned.bytes,
+            Unknown = pinned.unknown
+        );
+        writeln!(out)
     }
 
     fn account(&self, out: Out<'_>, number: u16) -> fmt::Result {
@@ -89,32 +91,35 @@ impl<'a> Counters<'a> {
             return Ok(());
         };
         let (dev, owner) = (account.dev(), account.owner());
-        let lead = With(|out| match owner {
-            Name::NONE => write!(out, "stack dev={} owner=user name=", self.text.name(dev)),
-            _ => write!(
-                out,
-                "stack dev={} owner={} name=",
-                self.text.name(dev),
-                self.text.name(owner)
-            ),
-        });
-        let end = With(|out| self.text.device_index(out, dev));
+        let mut line =
+            |name: fmt::Arguments<'_>, detail: Option<(Field, &str)>, value: &dyn fmt::Display| {
+                out.write_str(LineKind::Stack.name())?;
+                match owner {
+                    Name::NONE => fields!(out, Dev = self.text.name(dev), Owner = "user"),
+                    _ => fields!(
+                        out,
+                        Dev = self.text.name(dev),
+                        Owner = self.text.name(owner)
+                    ),
+                }
+                fields!(out, Name = name);
+                detail.map_or(Ok(()), |(key, word)| field(out, key, &word))?;
+                fields!(out, Value = value);
+                self.text.device_index(out, dev)?;
+                writeln!(out)
+            };
 
         for category in Category::ALL {
-            let counts = account.counts(category).filter(|it| it.is_used());
-            for (what, value) in counts.iter().flat_map(|it| it.values()) {
-                writeln!(out, "{lead}{}_{what} value={value}{end}", category.name())?;
+            let counts = account.counts(category).filter(|counts| counts.is_used());
+            for (what, value) in counts.iter().flat_map(|counts| counts.values()) {
+                line(format_args!("{}_{what}", category.name()), None, &value)?;
             }
         }
         let traffic = recorder.traffic.get();
-        let sums = (0..metrics::COUNT).filter_map(|it| Some((it, traffic?.sum(number, it)?)));
-        for (metric, value) in sums.filter(|(_, value)| *value != 0) {
-            match describe(metric) {
-                Some((name, Some((key, kind)))) => {
-                    writeln!(out, "{lead}{name} {key}={kind} value={value}{end}")?
-                }
-                Some((name, None)) => writeln!(out, "{lead}{name} value={value}{end}")?,
-                None => {}
+        for metric in 0..metrics::COUNT {
+            let sum = traffic.and_then(|traffic| traffic.sum(number, metric));
+            if let (Some(value @ 1..), Some((name, detail))) = (sum, describe(metric)) {
+                line(format_args!("{name}"), detail, &value)?;
             }
         }
         Ok(())

@@ -2,10 +2,9 @@
 
 //! The fields that tell of an object's memory, state and program. Each writes a space first.
 
-use super::fields::{
-    Maybe,
-    Out,
-    Text, //
+use super::{
+    fields::Text,
+    line::*, //
 };
 use crate::{
     engine::{
@@ -19,11 +18,8 @@ use crate::{
         },
         object::Summary,
         symbols::SiteId,
-        text::{
-            Escaped,
-            Escaping, //
-        },
-        Category, //
+        Category,
+        Trait, //
     },
     rdma::events::{
         access_names,
@@ -33,64 +29,70 @@ use crate::{
         qp_state_name, //
     }, //
 };
-use core::fmt::Result;
+use core::{
+    fmt::Result,
+    num::NonZero, //
+};
 
-fn region(out: Out<'_>, it: &Region, has_keys: bool) -> Result {
-    let length = Maybe(Some(it.length).filter(|it| *it != 0));
-    let (address, pinned) = (it.address, Maybe(it.pinned));
-    write!(out, " address={address:#x} length={length} pinned={pinned}")?;
-    match it.access.map(access_names) {
+fn region(out: Out<'_>, region: &Region, has_keys: bool) -> Result {
+    fields!(out, Address = format_args!("{:#x}", region.address));
+    fields!(
+        out,
+        Length = Maybe(NonZero::new(region.length)),
+        Pinned = Maybe(region.pinned)
+    );
+    match region.access.map(access_names) {
         Some(mut names) => {
-            write!(out, " access={}", names.next().unwrap_or("none"))?;
-            names.try_for_each(|it| write!(out, ",{it}"))?;
+            let first = names.next().unwrap_or("none");
+            list(out, Field::Access, [first].into_iter().chain(names))?;
         }
-        None => out.write_str(" access=-")?,
+        None => fields!(out, Access = "-"),
     }
-    match has_keys {
-        true => write!(out, " lkey={:#x} rkey={:#x}", it.lkey, it.rkey),
-        false => Ok(()),
+    if has_keys {
+        fields!(out, Lkey = format_args!("{:#x}", region.lkey));
+        fields!(out, Rkey = format_args!("{:#x}", region.rkey));
     }
+    Ok(())
 }
 
-fn cm_event(out: Out<'_>, key: &str, it: Notice) -> Result {
-    write!(
-        out,
-        " {key}={} event_status={}",
-        cm_event_name(it.kind),
-        it.number
-    )
+fn cm_event(out: Out<'_>, key: Field, event: Notice) -> Result {
+    field(out, key, &cm_event_name(event.kind))?;
+    field(out, Field::EventStatus, &event.number)
 }
 
 /// The fields of a `fail`, `state` or `event` in history.
-pub(super) fn notice(out: Out<'_>, category: Category, op: Op, it: Notice) -> Result {
-    let errno = it.number;
-    match (op, it.kind, category) {
-        (Op::Fail, attempt::CREATE, _) => write!(out, " what=create errno={errno}"),
-        (Op::Fail, attempt::MODIFY, _) => write!(out, " what=modify errno={errno}"),
-        (Op::Fail, attempt::DESTROY, _) => write!(out, " what=destroy errno={errno}"),
-        (Op::Fail, state, _) => write!(
+pub(super) fn notice(out: Out<'_>, category: Category, op: Op, notice: Notice) -> Result {
+    let number = notice.number;
+    match (op, notice.kind) {
+        (Op::Fail, attempt::CREATE) => fields!(out, What = "create", Errno = number),
+        (Op::Fail, attempt::MODIFY) => fields!(out, What = "modify", Errno = number),
+        (Op::Fail, attempt::DESTROY) => fields!(out, What = "destroy", Errno = number),
+        (Op::Fail, state) => fields!(
             out,
-            " what=modify state={} errno={errno}",
-            qp_state_name(state)
+            What = "modify",
+            State = qp_state_name(state),
+            Errno = number
         ),
-        (Op::State, state, _) => write!(out, " state={}", qp_state_name(state)),
-        (_, _, Category::Cm) => cm_event(out, "type", it),
-        (_, kind, _) if it.number == 0 => write!(out, " type={}", async_event_name(kind)),
-        (_, kind, _) => write!(out, " type={} port={}", async_event_name(kind), it.number),
+        (Op::State, state) => fields!(out, State = qp_state_name(state)),
+        _ if category.is(Trait::Connection) => cm_event(out, Field::Type, notice)?,
+        (_, event) if number == 0 => fields!(out, Type = async_event_name(event)),
+        (_, event) => fields!(out, Type = async_event_name(event), Port = number),
     }
+    Ok(())
 }
 
 impl Text<'_> {
     pub(super) fn details(&self, out: Out<'_>, object: &Summary) -> Result {
-        match (&object.details, object.identity.category) {
-            (Details::None, _) => {}
-            (Details::Region(it), category) => region(out, it, category == Category::Mr)?,
-            (Details::Last(it), Category::Cm) => cm_event(out, "state", *it)?,
-            (Details::Last(it), _) => write!(out, " state={}", qp_state_name(it.kind))?,
+        let category = object.identity.category;
+        match &object.details {
+            Details::None => {}
+            Details::Region(memory) => region(out, memory, category.is(Trait::Keys))?,
+            Details::Last(event) if category.is(Trait::Connection) => {
+                cm_event(out, Field::State, *event)?
+            }
+            Details::Last(state) => fields!(out, State = qp_state_name(state.kind)),
         }
-        if object.reclaimed {
-            out.write_str(" reclaimed=1")?;
-        }
+        flag(out, Field::Reclaimed, object.reclaimed)?;
         self.program(out, object.program)
     }
 
@@ -98,22 +100,21 @@ impl Text<'_> {
     pub(super) fn reclaimed(&self, out: Out<'_>, object: &Summary) -> Result {
         out.write_str(object.identity.category.name())?;
         self.identity(out, &object.identity)?;
-        write!(out, " age={}", self.span(object.born, self.now))?;
-        if let Details::Region(it) = &object.details {
-            write!(out, " pinned={}", Maybe(it.pinned))?;
+        fields!(out, Age = self.span(object.born, self.now));
+        if let Details::Region(region) = &object.details {
+            fields!(out, Pinned = Maybe(region.pinned));
         }
-        object.owner.process().map_or(Ok(()), |process| {
-            write!(out, " owner={}", Escaped(process.comm.text()))?;
-            self.process(out, process)
-        })
+        match object.owner.process() {
+            Some(_) => self.owner(out, &object.owner),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn program(&self, out: Out<'_>, site: SiteId) -> Result {
         if site == SiteId::NONE {
             return Ok(());
         }
-        let stack = self.symbols.site(site).stack;
-        write!(out, " program_stack={} program_site=", stack.0)?;
-        self.bare_site(&mut Escaping(out), site)
+        fields!(out, ProgramStack = self.symbols.site(site).stack.0);
+        self.site_field(out, Field::ProgramSite, site)
     }
 }

@@ -2,6 +2,7 @@
 
 //! The pieces that lines are made of. Each function writes a space and then its fields.
 
+use super::line::*;
 use crate::{
     engine::{
         blame::Claim,
@@ -25,7 +26,8 @@ use crate::{
         text::{
             Escaped,
             EscapedCgroup,
-            EscapedName, //
+            EscapedName,
+            Escaping, //
         }, //
     },
     os::{
@@ -37,36 +39,13 @@ use crate::{
         task, //
     }, //
 };
-use core::fmt::{
-    self,
-    Display,
-    Formatter,
-    Result,
-    Write, //
+use core::{
+    fmt::{
+        Display,
+        Result, //
+    },
+    num::NonZero, //
 };
-
-pub(super) type Out<'a> = &'a mut dyn Write;
-
-/// A value, or `-`.
-pub(super) struct Maybe<T>(pub(super) Option<T>);
-
-impl<T: Display> Display for Maybe<T> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        match &self.0 {
-            Some(value) => value.fmt(f),
-            None => f.write_str("-"),
-        }
-    }
-}
-
-/// Whatever a closure writes.
-pub(super) struct With<F: Fn(Out<'_>) -> Result>(pub(super) F);
-
-impl<F: Fn(Out<'_>) -> Result> Display for With<F> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0(f)
-    }
-}
 
 const NANOS: u64 = 1_000_000_000;
 
@@ -90,21 +69,33 @@ impl<'a> Text<'a> {
 
     /// What tells a device from another of its name.
     pub(super) fn device_index(&self, out: Out<'_>, dev: Name) -> Result {
-        let index = self.symbols.device_index(dev);
-        index.map_or(Ok(()), |it| write!(out, " dev_index={it}"))
+        optional(out, Field::DevIndex, self.symbols.device_index(dev))
     }
 
     pub(super) fn process(&self, out: Out<'_>, process: &Process) -> Result {
         let cgroup = EscapedCgroup(self.symbols, process.cgroup);
-        write!(out, " pid={} cgroup={cgroup}", process.pid)
+        fields!(out, Pid = process.pid, Uid = process.uid, Cgroup = cgroup);
+        Ok(())
+    }
+
+    /// A module, or a process with its ids and its cgroup.
+    pub(super) fn owner(&self, out: Out<'_>, owner: &Owner) -> Result {
+        self.owner_name(out, Field::Owner, owner)?;
+        owner
+            .process()
+            .map_or(Ok(()), |process| self.process(out, process))
+    }
+
+    pub(super) fn owner_name(&self, out: Out<'_>, key: Field, owner: &Owner) -> Result {
+        match owner {
+            Owner::Module(module) => field(out, key, &self.name(*module)),
+            Owner::Process(process) => field(out, key, &Escaped(process.comm.text())),
+        }
     }
 
     /// The numbers of some runs, if there are any.
     pub(super) fn runs(&self, out: Out<'_>, runs: RunSet) -> Result {
-        let leads = core::iter::once(" runs=").chain(core::iter::repeat(","));
-        leads
-            .zip(runs.numbers())
-            .try_for_each(|(lead, number)| write!(out, "{lead}{number}"))
+        list(out, Field::Runs, runs.numbers())
     }
 
     pub(super) fn time(&self, time: Ticks) -> impl Display {
@@ -141,7 +132,16 @@ impl<'a> Text<'a> {
         self.bare_site(out, id)
     }
 
-    pub(super) fn bare_site(&self, out: Out<'_>, id: SiteId) -> Result {
+    /// A whole site as the value of a field, with its spaces escaped.
+    pub(super) fn site_field(&self, out: Out<'_>, key: Field, id: SiteId) -> Result {
+        field(
+            out,
+            key,
+            &With(|out| self.bare_site(&mut Escaping(out), id)),
+        )
+    }
+
+    fn bare_site(&self, out: Out<'_>, id: SiteId) -> Result {
         let site = self.symbols.site(id);
         write!(out, "{}", self.place(id))?;
         if site.is_source() && site.function != Name::NONE {
@@ -171,143 +171,133 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn stack(&self, out: Out<'_>, stack: StackId) -> Result {
-        match stack {
-            StackId::NONE => Ok(()),
-            StackId(id) => write!(out, " stack={id}"),
-        }
-    }
-
-    /// The function that a site is in, if that is known.
-    pub(super) fn function(&self, out: Out<'_>, key: &str, site: SiteId) -> Result {
-        match self.symbols.site(site).stem {
-            Name::NONE => Ok(()),
-            function => write!(out, " {key}={}", self.name(function)),
-        }
-    }
-
-    pub(super) fn tag(&self, out: Out<'_>, site: SiteId) -> Result {
-        match self.symbols.site(site).tag {
-            Name::NONE => Ok(()),
-            tag => write!(out, " tag={}", self.name(tag)),
-        }
-    }
-
-    pub(super) fn before(&self, out: Out<'_>, before: i32) -> Result {
-        match before {
-            UNKNOWN => Ok(()),
-            before => write!(out, " before={before}"),
-        }
-    }
-
-    pub(super) fn task(&self, out: Out<'_>, stamp: &Stamp) -> Result {
-        let (comm, pid) = (Escaped(stamp.comm.text()), stamp.task.pid());
-        write!(out, " cpu={} task={comm} pid={pid}", stamp.cpu)?;
-        if ![0, pid].contains(&stamp.process) {
-            write!(out, " tgid={}", stamp.process)?;
-        }
-        stamp
-            .task
-            .interrupt()
-            .map_or(Ok(()), |it| write!(out, " ctx={it}"))
-    }
-
-    pub(super) fn identity(&self, out: Out<'_>, it: &Identity) -> Result {
-        write!(out, " dev={} id={}", self.name(it.dev), Maybe(it.id))?;
-        if it.name != Name::NONE {
-            write!(out, " name={}", self.name(it.name))?;
-        }
-        write!(
+        optional(
             out,
-            " serial={}",
-            Maybe(Some(it.serial).filter(|it| *it != 0))
+            Field::Stack,
+            (stack != StackId::NONE).then_some(stack.0),
         )
     }
 
-    /// Its category, name, owner and age, with no space in front.
-    pub(super) fn object(&self, out: Out<'_>, it: &Summary) -> Result {
-        out.write_str(it.identity.category.name())?;
-        self.identity(out, &it.identity)?;
-        match &it.owner {
-            Owner::Module(module) => write!(out, " owner={}", self.name(*module))?,
-            Owner::Process(process) => {
-                write!(out, " owner={}", Escaped(process.comm.text()))?;
-                self.process(out, process)?;
-                write!(
-                    out,
-                    " netns={}",
-                    Maybe(Some(process.netns).filter(|it| *it != 0))
-                )?;
-                if task::has_ended(process.pid, process.start) {
-                    out.write_str(" exited=1")?;
-                }
-            }
+    /// Writes the field only if there is a name.
+    fn optional_name(&self, out: Out<'_>, key: Field, name: Name) -> Result {
+        optional(out, key, (name != Name::NONE).then(|| self.name(name)))
+    }
+
+    /// The function that a site is in, if that is known.
+    pub(super) fn function(&self, out: Out<'_>, key: Field, site: SiteId) -> Result {
+        self.optional_name(out, key, self.symbols.site(site).stem)
+    }
+
+    pub(super) fn tag(&self, out: Out<'_>, site: SiteId) -> Result {
+        self.optional_name(out, Field::Tag, self.symbols.site(site).tag)
+    }
+
+    pub(super) fn before(&self, out: Out<'_>, before: i32) -> Result {
+        optional(out, Field::Before, (before != UNKNOWN).then_some(before))
+    }
+
+    pub(super) fn task(&self, out: Out<'_>, stamp: &Stamp) -> Result {
+        let (task, pid, process) = (Escaped(stamp.comm.text()), stamp.task.pid(), stamp.process);
+        fields!(out, Cpu = stamp.cpu, Task = task, Pid = pid);
+        optional(
+            out,
+            Field::Tgid,
+            (![0, pid].contains(&process)).then_some(process),
+        )?;
+        optional(out, Field::Ctx, stamp.task.interrupt())
+    }
+
+    pub(super) fn identity(&self, out: Out<'_>, identity: &Identity) -> Result {
+        fields!(out, Dev = self.name(identity.dev), Id = Maybe(identity.id));
+        self.optional_name(out, Field::Name, identity.name)?;
+        field(out, Field::Serial, &Maybe(NonZero::new(identity.serial)))
+    }
+
+    /// An object's category, name, owner and age, with no space in front.
+    pub(super) fn object(&self, out: Out<'_>, object: &Summary) -> Result {
+        out.write_str(object.identity.category.name())?;
+        self.identity(out, &object.identity)?;
+        self.owner(out, &object.owner)?;
+        if let Owner::Process(process) = &object.owner {
+            fields!(out, Netns = Maybe(NonZero::new(process.netns)));
+            flag(
+                out,
+                Field::Exited,
+                task::has_ended(process.pid, process.start),
+            )?;
         }
-        match (it.runs, &it.owner) {
-            (Some(RunSet::NONE), Owner::Module(_)) => out.write_str(" runs=-")?,
+        match (object.runs, &object.owner) {
+            (Some(RunSet::NONE), Owner::Module(_)) => fields!(out, Runs = "-"),
             (runs, _) => self.runs(out, runs.unwrap_or_default())?,
         }
-        self.device_index(out, it.identity.dev)?;
-        if it.balance.is_none() {
+        self.device_index(out, object.identity.dev)?;
+        // The rest is known only of an object that the ledger has.
+        if object.balance.is_none() {
             return Ok(());
         }
-        write!(out, " born={}", self.time(it.born))?;
-        if it.found {
-            out.write_str(" found=1")?;
-        }
-        it.failure
-            .map_or(Ok(()), |it| write!(out, " errno={}", it.errno))?;
-        write!(
+        fields!(out, Born = self.time(object.born));
+        flag(out, Field::Found, object.found)?;
+        optional(
             out,
-            " age={}",
-            self.span(it.born, it.died.unwrap_or(self.now))
+            Field::Errno,
+            object.failure.map(|failure| failure.errno),
         )?;
-        it.died
-            .map_or(Ok(()), |died| write!(out, " died={}", self.time(died)))?;
-        self.details(out, it)
+        fields!(
+            out,
+            Age = self.span(object.born, object.died.unwrap_or(self.now))
+        );
+        optional(out, Field::Died, object.died.map(|died| self.time(died)))?;
+        self.details(out, object)
     }
 
-    pub(super) fn balance(&self, out: Out<'_>, it: &Summary) -> Result {
-        it.balance
-            .map_or(Ok(()), |it| write!(out, " balance={}", it.name()))
+    pub(super) fn balance(&self, out: Out<'_>, object: &Summary) -> Result {
+        optional(
+            out,
+            Field::Balance,
+            object.balance.map(|balance| balance.name()),
+        )
     }
 
-    /// It ends the line.
+    /// What one call path holds. It ends the line.
     pub(super) fn claim(&self, out: Out<'_>, claim: &Claim) -> Result {
-        let certainty = if claim.basis == Basis::Exact {
-            "exact"
-        } else {
-            "inferred"
+        let certainty = match claim.basis {
+            Basis::Exact => "exact",
+            _ => "inferred",
         };
-        let age = self.span(claim.since, self.now);
-        write!(
+        let (count, age) = (Maybe(claim.count), self.span(claim.since, self.now));
+        fields!(
             out,
-            " count={} claim={certainty} age={age} gets={}",
-            Maybe(claim.count),
-            claim.gets
+            Count = count,
+            Claim = certainty,
+            Age = age,
+            Gets = claim.gets
+        );
+        optional(
+            out,
+            Field::Unpaired,
+            claim.count.is_none().then_some(claim.unpaired),
         )?;
-        if claim.count.is_none() {
-            write!(out, " unpaired={}", claim.unpaired)?;
-        }
         self.tag(out, claim.site)?;
         if claim.stack != StackId::NONE {
-            self.function(out, "kept_by", claim.keeper)?;
+            self.function(out, Field::KeptBy, claim.keeper)?;
         }
         self.stack(out, claim.stack)?;
         self.end_at(out, claim.site)
     }
 
-    /// A whole line.
+    /// A whole line, for the last get or put at one site.
     pub(super) fn last_event(&self, out: Out<'_>, tally: &Tally) -> Result {
         let event = if tally.key.is_get() { "get" } else { "put" };
         write!(
             out,
-            "  event {} {event} total={}",
-            self.time(tally.last),
-            tally.total
+            "  {} {} {event}",
+            LineKind::Event.name(),
+            self.time(tally.last)
         )?;
+        fields!(out, Total = tally.total);
         self.before(out, tally.before())?;
         self.tag(out, tally.key.site())?;
-        write!(out, " cpu={} pid={}", tally.cpu, tally.task.pid())?;
+        fields!(out, Cpu = tally.cpu, Pid = tally.task.pid());
         self.end_at(out, tally.key.site())
     }
 }

@@ -3,37 +3,30 @@
 //! The file `findings`.
 
 use super::{
-    fields::{
-        Out,
-        Text, //
-    },
+    fields::Text,
+    line::*,
+    sentence::warnings,
     Records, //
 };
 use crate::{
     engine::{
+        cause::{
+            Cause,
+            Rise, //
+        },
         finding::{
             Basis,
-            Blocker,
             Facts,
             Finding,
-            Headline,
             Holder,
             Holding,
-            Rise,
             Status,
             Type, //
         },
-        object::{
-            Owner,
-            Summary, //
-        },
+        object::Summary,
         runs::RunSet,
         symbols::StackId,
-        text::{
-            Escaped,
-            Escaping, //
-        },
-        Mask,
+        text::Quoted,
         Recorder, //
     },
     os::{
@@ -47,72 +40,82 @@ use core::fmt;
 /// Enough for the frames of the deepest holder.
 const SPACES: &str = "            ";
 
-/// The core keeps a pointer to the name of an object's module, which lies in that module.
-const DANGLING_NAME: &str = "do not run `rdma resource show` until this device is removed: \
-    it can read the unloaded module's memory, and crash the kernel";
-
-const NO_CULPRIT: &str = "nothing that we have seen explains this, so nobody is blamed";
-
-const PROVIDER_REFUSED: &str = "the adapter's driver refused the destroy, with the errno above; the \
-    process may still use the object through a DEVX object or a bound memory window, which we cannot see";
-
-const OLDER_WAIT: &str =
-    "this teardown began before rdma_reftrace was recording, so its holder is \
-    older than the recording; to see who that is, load the module at boot";
-
-const NO_CULPRIT_OF_OLDER: &str = "nothing that we have seen explains this, so nobody is blamed; \
-    the object is older than the recording, and its holder may be too";
-
 fn indent(depth: u8, extra: usize) -> &'static str {
     let len = usize::from(depth).saturating_mul(2).saturating_add(extra);
     SPACES.get(..len).unwrap_or(SPACES)
+}
+
+/// Begins a line that is indented under a finding.
+fn begin(out: Out<'_>, depth: u8, kind: LineKind) -> fmt::Result {
+    write!(out, "{}{}", indent(depth, 2), kind.name())
+}
+
+/// A whole line with a count, unless the count is zero.
+fn count_line(out: Out<'_>, kind: LineKind, count: i64) -> fmt::Result {
+    if count == 0 {
+        return Ok(());
+    }
+    begin(out, 0, kind)?;
+    fields!(out, Count = count);
+    writeln!(out)
 }
 
 fn rise(out: Out<'_>, rise: &Rise) -> fmt::Result {
     let millis = clock::span(0, rise.span) / 1_000_000;
     let rate = u64::from(rise.by).saturating_mul(3_600_000 * 1000);
     let rate = rate.checked_div(millis).unwrap_or(0);
-    write!(
+    fields!(
         out,
-        " count={} per_hour={}.{:03}",
-        rise.count,
-        rate / 1000,
-        rate % 1000
-    )
+        Count = rise.count,
+        PerHour = format_args!("{}.{:03}", rate / 1000, rate % 1000)
+    );
+    Ok(())
+}
+
+/// The object whose maker is blamed, if the blame is on a maker.
+fn blamed_object(finding: &Finding) -> Option<&Summary> {
+    let children = finding.chain().map_while(|holder| match &holder.holding {
+        Holding::Child { child, .. } => Some(child),
+        Holding::Site(_) => None,
+    });
+    match finding.facts.blame.basis {
+        Basis::Child => children.last(),
+        Basis::Maker | Basis::Events => Some(&finding.facts.subject),
+        _ => None,
+    }
 }
 
 impl Text<'_> {
     /// The fields that a finding's first line shares with its line in the log.
-    pub(super) fn headline(&self, out: Out<'_>, headline: &Headline) -> fmt::Result {
-        self.identity(out, &headline.subject)?;
-        match &headline.culprit {
-            Owner::Module(module) => write!(out, " blame={}", self.name(*module))?,
-            Owner::Process(it) => write!(out, " blame={}", Escaped(it.comm.text()))?,
-        }
-        self.function(out, "blame_function", headline.keeper)?;
-        headline
-            .when
-            .map_or(Ok(()), |it| write!(out, " when={}", it.name()))
+    pub(super) fn headline(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
+        self.identity(out, &facts.subject.identity)?;
+        self.owner_name(out, Field::Blame, &facts.blame.culprit)?;
+        self.function(out, Field::BlameFunction, facts.blame.keeper)?;
+        optional(
+            out,
+            Field::When,
+            facts.cause.class().1.map(|when| when.name()),
+        )
     }
 
     fn holder(&self, out: Out<'_>, holder: &Holder, with_stack: bool) -> fmt::Result {
-        out.write_str(indent(holder.depth, 2))?;
         let stacks = match &holder.holding {
             Holding::Child { child, count } => {
-                out.write_str("held-by ")?;
+                begin(out, holder.depth, LineKind::HeldBy)?;
+                out.write_char(' ')?;
                 self.object(out, child)?;
-                write!(out, " count={count} claim=exact")?;
+                fields!(out, Count = count, Claim = "exact");
                 self.end_at(out, child.site)?;
                 self.birth_stacks(child)
             }
             Holding::Site(claim) => {
-                out.write_str("held-at")?;
+                begin(out, holder.depth, LineKind::HeldAt)?;
                 self.claim(out, claim)?;
                 [claim.stack, StackId::NONE]
             }
         };
         let mut stacks = stacks.into_iter().filter(|_| with_stack);
-        stacks.try_for_each(|it| self.frames(out, indent(holder.depth, 3), it))
+        stacks.try_for_each(|stack| self.frames(out, indent(holder.depth, 3), stack))
     }
 
     /// The kernel's part of an object's birth stack, and the program's.
@@ -121,51 +124,58 @@ impl Text<'_> {
     }
 
     fn noticed(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
-        out.write_str("  noticed")?;
+        begin(out, 0, LineKind::Noticed)?;
         self.task(out, &facts.noticer)?;
-        let mut lead = " ancestors=";
-        for pid in facts.ancestors.iter().take_while(|it| **it != 0) {
-            write!(out, "{lead}{pid}")?;
-            lead = ",";
-        }
-        if !facts.waits_in.is_empty() {
-            write!(out, " in={}", facts.waits_in)?;
-        }
-        if facts.behind.is_none() {
-            self.function(out, "calls", facts.blocker.site())?;
-        }
+        let (ancestors, waits_in, calls) = match &facts.cause {
+            Cause::Refused(Some(ancestors)) => (&ancestors[..], "", None),
+            Cause::Unacknowledged {
+                ancestors,
+                function,
+                ..
+            } => (&ancestors[..], *function, None),
+            // If another task is inside the provider's function, the `behind` line names that function.
+            Cause::Stuck(hang) => (
+                &[][..],
+                hang.function,
+                hang.behind.is_none().then_some(hang.blocker),
+            ),
+            _ => (&[][..], "", None),
+        };
+        list(
+            out,
+            Field::Ancestors,
+            ancestors.iter().take_while(|pid| **pid != 0),
+        )?;
+        optional(
+            out,
+            Field::In,
+            Some(waits_in).filter(|name| !name.is_empty()),
+        )?;
+        self.function(out, Field::Calls, calls.unwrap_or_default().site())?;
         self.tag(out, facts.site)?;
         self.end_at(out, facts.site)?;
         self.frames(out, indent(0, 3), self.symbols.site(facts.site).stack)
     }
 
     fn subject(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
-        out.write_str("  object ")?;
+        begin(out, 0, LineKind::Object)?;
+        out.write_char(' ')?;
         self.object(out, &facts.subject)?;
         self.balance(out, &facts.subject)?;
-        facts
-            .refs
-            .map_or(Ok(()), |refs| write!(out, " refs={refs}"))?;
+        optional(out, Field::Refs, facts.refs)?;
         self.end_at(out, facts.subject.site)?;
         let mut stacks = self.birth_stacks(&facts.subject).into_iter();
-        stacks.try_for_each(|it| self.frames(out, indent(0, 3), it))
+        stacks.try_for_each(|stack| self.frames(out, indent(0, 3), stack))
     }
 
     fn holders(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
         // Only the first chain of holders has stacks, which keeps a report to a screen.
-        let mut on_chain = true;
+        let chain = finding.chain().count();
         for (index, holder) in finding.holders().enumerate() {
-            on_chain &= usize::from(holder.depth) == index;
-            self.holder(out, holder, on_chain)?;
+            self.holder(out, holder, index < chain)?;
         }
-        let facts = &finding.facts;
-        if facts.unexplained != 0 {
-            writeln!(out, "  unexplained count={}", facts.unexplained)?;
-        }
-        match facts.omitted {
-            0 => Ok(()),
-            omitted => writeln!(out, "  omitted count={omitted}"),
-        }
+        count_line(out, LineKind::Unexplained, finding.facts.unexplained)?;
+        count_line(out, LineKind::Omitted, finding.facts.omitted.into())
     }
 
     /// The last events, newest first. The subject's death is among them.
@@ -173,117 +183,124 @@ impl Text<'_> {
         let subject = &finding.facts.subject;
         let mut events = finding.events().peekable();
         if let Some(died) = subject.died {
-            while let Some(event) = events.next_if(|it| it.last > died) {
+            while let Some(event) = events.next_if(|event| event.last > died) {
                 self.last_event(out, event)?;
             }
-            write!(out, "  event {} destroy", self.time(died))?;
+            begin(out, 0, LineKind::Event)?;
+            write!(out, " {} destroy", self.time(died))?;
             self.end_at(out, subject.death_site)?;
         }
-        events.try_for_each(|it| self.last_event(out, it))
+        events.try_for_each(|event| self.last_event(out, event))
     }
 
     fn life(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
         let life = &facts.life;
+        fields!(out, Time = self.time(facts.time), Repeats = life.repeats);
+        match (life.ended, life.status) {
+            _ if facts.kind() != Type::Stuck => {}
+            (Some(end), _) => fields!(
+                out,
+                State = "ended",
+                Waited = self.span(facts.noticer.time, end)
+            ),
+            (None, Status::Open) => fields!(out, State = "waiting"),
+            (None, _) => fields!(out, State = "unwatched"),
+        }
+        let since = (facts.kind() == Type::Stuck).then(|| self.time(facts.noticer.time));
+        fields!(out, Status = life.status.name());
+        optional(out, Field::Since, since)?;
+        optional(
+            out,
+            Field::Last,
+            (life.repeats > 0).then(|| self.time(life.last)),
+        )?;
+        let held = life.watched.map(|watched| watched.serial);
+        let is_other = held != Some(facts.subject.identity.serial);
+        optional(
+            out,
+            Field::Held,
+            held.filter(|_| is_other && life.status == Status::Open),
+        )?;
+        optional(out, Field::Lost, life.lost.map(|lost| self.time(lost)))
+    }
+
+    fn first_line(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
+        let (facts, blame) = (&finding.facts, &finding.facts.blame);
+        write!(out, "{} {}: ", LineKind::Finding.name(), facts.number)?;
         write!(
             out,
-            " time={} repeats={}",
-            self.time(facts.time),
-            life.repeats
+            "{} {}",
+            facts.kind().name(),
+            facts.subject.identity.category.name()
         )?;
-        match (life.ended, life.status) {
-            _ if facts.headline.kind != Type::Stuck => {}
-            (Some(end), _) => {
-                let waited = self.span(facts.noticer.time, end);
-                write!(out, " state=ended waited={waited}")?;
-            }
-            (None, Status::Open) => out.write_str(" state=waiting")?,
-            (None, _) => out.write_str(" state=unwatched")?,
-        }
-        write!(out, " status={}", life.status.name())?;
-        if life.repeats > 0 {
-            write!(out, " last={}", self.time(life.last))?;
-        }
-        let held = life.watched.filter(|_| life.status == Status::Open);
-        if let Some(held) = held.filter(|it| it.serial != facts.subject.identity.serial) {
-            write!(out, " held={}", held.serial)?;
-        }
-        life.lost
-            .map_or(Ok(()), |it| write!(out, " lost={}", self.time(it)))
+        self.headline(out, facts)?;
+        facts
+            .cause
+            .rise()
+            .map_or(Ok(()), |risen| rise(out, &risen))?;
+        self.life(out, facts)?;
+        facts
+            .process()
+            .map_or(Ok(()), |process| self.process(out, process))?;
+        self.device_index(out, facts.subject.identity.dev)?;
+        self.runs(out, facts.life.runs)?;
+        flag(out, Field::Older, facts.cause.is_older())?;
+        flag(out, Field::Partial, facts.partial)?;
+        fields!(out, Basis = blame.basis.name());
+        self.function(out, Field::RunnerUp, blame.runner_up)?;
+        blamed_object(finding).map_or(Ok(()), |object| self.program(out, object.program))?;
+        self.site_field(out, Field::BlameSite, blame.site)?;
+        writeln!(out)
     }
 
     fn finding(&self, out: Out<'_>, finding: &Finding) -> fmt::Result {
-        let (facts, headline) = (&finding.facts, &finding.facts.headline);
-        let (kind, category) = (headline.kind, headline.subject.category);
-        write!(
-            out,
-            "finding {}: {} {}",
-            headline.number,
-            kind.name(),
-            category.name()
-        )?;
-        self.headline(out, headline)?;
-        facts.life.rise.map_or(Ok(()), |it| rise(out, &it))?;
-        self.life(out, facts)?;
-        // A refusal belongs to the process that owns the object, whichever of its kin holds that.
-        let owner = match headline.provoked {
-            true => &facts.subject.owner,
-            false => &headline.culprit,
-        };
-        owner.process().map_or(Ok(()), |it| self.process(out, it))?;
-        self.device_index(out, headline.subject.dev)?;
-        self.runs(out, facts.life.runs)?;
-        if facts.is_older {
-            out.write_str(" older=1")?;
+        let facts = &finding.facts;
+        self.first_line(out, finding)?;
+        // The likeliest culprit comes first.
+        match &facts.cause {
+            Cause::OverPut | Cause::UseAfterDestroy => {
+                self.noticed(out, facts)?;
+                self.story(out, finding)?;
+                self.holders(out, finding)?;
+                return self.subject(out, facts);
+            }
+            Cause::Unacknowledged { events, .. } => {
+                begin(out, 0, LineKind::Events)?;
+                fields!(
+                    out,
+                    Type = events.kind.name(),
+                    Delivered = events.delivered,
+                    Acknowledged = events.acknowledged
+                );
+                writeln!(out)?;
+            }
+            Cause::Stuck(hang) => {
+                if let Some(task) = &hang.behind {
+                    begin(out, 0, LineKind::Behind)?;
+                    self.task(out, task)?;
+                    self.function(out, Field::Calls, hang.blocker.site())?;
+                    writeln!(out)?;
+                }
+            }
+            Cause::Refused(_)
+            | Cause::FreedInUse
+            | Cause::LeakAtDestroy
+            | Cause::LeakAtRemoval
+            | Cause::LeakAtUnload(_)
+            | Cause::Miscount
+            | Cause::GrowingObjects { .. }
+            | Cause::GrowingReferences { .. } => {}
         }
-        if facts.partial {
-            out.write_str(" partial=1")?;
+        self.holders(out, finding)?;
+        self.subject(out, facts)?;
+        self.noticed(out, facts)?;
+        self.story(out, finding)?;
+        for warning in warnings(facts) {
+            begin(out, 0, LineKind::Warning)?;
+            fields!(out, Msg = Quoted(warning.text().as_bytes()));
+            writeln!(out)?;
         }
-        write!(out, " basis={}", headline.basis.name())?;
-        self.function(out, "runner_up", headline.runner_up)?;
-        let blamed = finding.blamed_object();
-        blamed.map_or(Ok(()), |it| self.program(out, it.program))?;
-        out.write_str(" blame_site=")?;
-        self.bare_site(&mut Escaping(out), headline.culprit_site)?;
-        out.write_char('\n')?;
-        if let Blocker::Events(it) = facts.blocker {
-            let (kind, delivered, acknowledged) = (it.kind.name(), it.delivered, it.acknowledged);
-            writeln!(
-                out,
-                "  events type={kind} delivered={delivered} acknowledged={acknowledged}"
-            )?;
-        }
-        if let Some(task) = &facts.behind {
-            out.write_str("  behind")?;
-            self.task(out, task)?;
-            self.function(out, "calls", facts.blocker.site())?;
-            out.write_char('\n')?;
-        }
-
-        if matches!(kind, Type::OverPut | Type::UseAfterDestroy) {
-            self.noticed(out, facts)?;
-            self.story(out, finding)?;
-            self.holders(out, finding)?;
-            self.subject(out, facts)
-        } else {
-            self.holders(out, finding)?;
-            self.subject(out, facts)?;
-            self.noticed(out, facts)?;
-            self.story(out, finding)?;
-            let dangles = facts.is_left_by_its_owner() && Mask::VERBS.has(category);
-            let has_no_culprit = headline.basis == Basis::None;
-            let is_refused = kind == Type::Busy && facts.subject.failure.is_some();
-            let is_unexplained = has_no_culprit && !is_refused;
-            let may_be_older = facts.subject.found && !facts.is_older;
-            let warnings = [
-                (dangles, DANGLING_NAME),
-                (is_unexplained && !may_be_older, NO_CULPRIT),
-                (is_unexplained && may_be_older, NO_CULPRIT_OF_OLDER),
-                (has_no_culprit && is_refused, PROVIDER_REFUSED),
-                (facts.is_older, OLDER_WAIT),
-            ];
-            let mut warnings = warnings.into_iter().filter(|it| it.0);
-            warnings.try_for_each(|(_, text)| writeln!(out, "  warning msg=\"{text}\""))
-        }
+        Ok(())
     }
 }
 

@@ -4,11 +4,8 @@
 
 use super::{
     details,
-    fields::{
-        Maybe,
-        Out,
-        Text, //
-    },
+    fields::Text,
+    line::*,
     Records, //
 };
 use crate::{
@@ -30,6 +27,7 @@ use crate::{
         Category,
         Mask,
         Recorder, //
+        Trait,
     },
     os::error::Result, //
 };
@@ -46,30 +44,28 @@ impl Text<'_> {
     ) -> fmt::Result {
         let label = &record.label;
         if label.serial != 0 {
-            let key = if category.has_own_name() {
-                "name"
-            } else {
-                "dev"
+            let key = match category.is(Trait::OwnName) {
+                true => Field::Name,
+                false => Field::Dev,
             };
-            write!(out, " {key}={}", self.name(label.name()))?;
+            field(out, key, &self.name(label.name()))?;
             if category != Category::Driver || label.id().is_some() {
-                write!(out, " id={}", Maybe(label.id()))?;
+                fields!(out, Id = Maybe(label.id()));
             }
-            write!(out, " serial={}", label.serial)?;
+            fields!(out, Serial = label.serial);
         } else if record.op == Op::Fail {
-            write!(out, " dev={}", self.name(label.name()))?;
+            fields!(out, Dev = self.name(label.name()));
         }
         if record.op == Op::Message {
-            write!(out, " msg={}", Quoted(text))?;
-            let cut = MessageInfo::unpack(record.value).cut;
-            return out.write_str(if cut { " cut=1" } else { "" });
+            fields!(out, Msg = Quoted(text));
+            return flag(out, Field::Cut, MessageInfo::unpack(record.value).cut);
         }
         match (record.op, Notice::unpack(record.value)) {
             (Op::Fail | Op::State | Op::Event, Some(it)) => {
                 details::notice(out, category, record.op, it)?
             }
             (Op::Create | Op::Found | Op::Destroy, _) if record.value != UNKNOWN => {
-                write!(out, " key={:#x}", record.value)?
+                fields!(out, Key = format_args!("{:#x}", record.value))
             }
             _ => self.before(out, record.value)?,
         }
@@ -99,22 +95,16 @@ impl<'a> History<'a> {
         let mut message = None;
         out.write_str(run.put_site.map_or(record.op.name(), |_| "get+put"))?;
         if record.op == Op::Message {
-            write!(
-                out,
-                " level={}",
-                MessageInfo::unpack(record.value).level.name()
-            )?;
+            fields!(out, Level = MessageInfo::unpack(record.value).level.name());
             message = self.merge.text(&mut buffer);
         }
         text.event(out, category, record, message.unwrap_or(&[]))?;
-        if let Some(put) = run.put_site {
-            write!(out, " put_site={}", text.place(put))?;
-        }
+        optional(out, Field::PutSite, run.put_site.map(|put| text.place(put)))?;
         if run.repeat > 1 {
-            write!(out, " repeat={} until={}", run.repeat, text.time(run.until))?;
+            fields!(out, Repeat = run.repeat, Until = text.time(run.until));
         }
         text.task(out, &record.stamp)?;
-        write!(out, " seq={}", run.seq)?;
+        fields!(out, Seq = run.seq);
         text.end_at(out, record.site)
     }
 }
@@ -132,7 +122,11 @@ impl Records for History<'_> {
         write!(out, "{} {} ", self.text.time(line.time()), category.name())?;
         match line {
             Line::Run(run) => self.run(out, category, run),
-            Line::Lost { cpu, events, .. } => writeln!(out, "lost events={events} cpu={cpu}"),
+            Line::Lost { cpu, events, .. } => {
+                out.write_str("lost")?;
+                fields!(out, Events = events, Cpu = cpu);
+                writeln!(out)
+            }
         }
     }
 }

@@ -2,10 +2,13 @@
 
 //! What goes out as it happens: the kernel log, and tracepoints.
 
-use super::fields::{
-    Out,
-    Text,
-    With, //
+use super::{
+    fields::Text,
+    line::*,
+    sentence::{
+        warnings,
+        ChainEnd, //
+    }, //
 };
 use crate::{
     engine::{
@@ -13,9 +16,16 @@ use crate::{
             MessageInfo,
             Record, //
         },
-        finding::Headline,
+        finding::{
+            Facts,
+            Finding, //
+        },
         object::Summary,
         symbols::Symbols,
+        text::{
+            Escaped,
+            EscapedCgroup, //
+        },
         Category,
         EventSink,
         FindingSink,
@@ -35,15 +45,20 @@ use crate::{
     }, //
 };
 use core::{
-    fmt::Display,
+    fmt::{
+        self,
+        Display, //
+    },
     sync::atomic::{
         AtomicU8,
         Ordering::Relaxed, //
     }, //
 };
 
-/// More lines than this would push a panic's own report off the console.
-const LAST_WORDS: usize = 16;
+/// At a panic or an unload, so many open findings are logged, and the first few of them with their
+/// sentences. More would push a panic's own report off the console.
+const LAST_FINDINGS: usize = 16;
+const LAST_SENTENCES: usize = 3;
 
 pub(crate) struct Live {
     /// The least severe message that goes to the log.
@@ -120,66 +135,103 @@ impl EventSink for Live {
     }
 }
 
-/// The fields and the site that follow a finding's type and category in the log.
-fn brief<'a>(symbols: &'a Symbols, headline: &'a Headline) -> impl Display + 'a {
-    let text = Text::now(symbols);
+/// The fields and the site that follow a finding's type and category, in the log and in its tracepoint.
+fn brief<'a>(text: &'a Text<'a>, facts: &'a Facts) -> impl Display + 'a {
     With(move |out: Out<'_>| {
-        text.headline(out, headline)?;
-        text.site(out, headline.culprit_site)
+        text.headline(out, facts)?;
+        optional(
+            out,
+            Field::Errno,
+            facts.subject.failure.map(|failure| failure.errno),
+        )?;
+        text.site(out, facts.blame.site)
     })
+}
+
+/// Never a `WARN`, so that a host with `panic_on_warn` stays up.
+fn warn(line: fmt::Arguments<'_>) {
+    log::print(Severity::Warning, line);
+}
+
+/// Logs a finding's line of fields, which is what scripts look for.
+fn log_fields(text: &Text<'_>, lead: &dyn Display, facts: &Facts) {
+    let (kind, category) = (facts.kind().name(), facts.subject.identity.category.name());
+    warn(format_args!(
+        "{lead}: {kind} {category}{}",
+        brief(text, facts)
+    ));
+}
+
+/// Logs what follows that line for people: the sentence, the process and any warning.
+fn log_words(text: &Text<'_>, facts: &Facts, end: &ChainEnd) {
+    warn(format_args!(
+        "  {}",
+        With(|out| text.sentence(out, facts, end))
+    ));
+    if let Some(process) = facts.process() {
+        let (name, cgroup) = (
+            Escaped(process.comm.text()),
+            EscapedCgroup(text.symbols, process.cgroup),
+        );
+        let (pid, uid) = (process.pid, process.uid);
+        warn(format_args!(
+            "  Process: {name}[{pid}], uid {uid}, cgroup {cgroup}"
+        ));
+    }
+    for warning in warnings(facts) {
+        warn(format_args!("  Warning: {}.", warning.text()));
+    }
 }
 
 /// Logs the open findings, which are about to be lost at this `occasion`. It waits for no lock.
 pub(crate) fn log_open_findings(recorder: &Recorder, occasion: &str) {
-    let mut headlines = recorder.findings.open_headlines();
-    for headline in headlines.by_ref().take(LAST_WORDS) {
-        let Some(headline) = headline else {
-            return log::print(
-                Severity::Warning,
-                format_args!("findings may be open at {occasion}, but they are locked"),
-            );
+    let text = Text::now(&recorder.symbols);
+    let mut open = recorder
+        .findings
+        .open(|finding| (finding.facts, ChainEnd::of(finding)));
+    for (index, copy) in open.by_ref().take(LAST_FINDINGS).enumerate() {
+        let Some((facts, end)) = &copy else {
+            return warn(format_args!(
+                "findings may be open at {occasion}, but they are locked"
+            ));
         };
-        let (kind, category) = (headline.kind.name(), headline.subject.category.name());
-        let (number, line) = (headline.number, brief(&recorder.symbols, &headline));
-        log::print(
-            Severity::Warning,
-            format_args!("open at {occasion}: finding {number}: {kind} {category}{line}"),
+        log_fields(
+            &text,
+            &format_args!("open at {occasion}: finding {}", facts.number),
+            facts,
         );
+        if index < LAST_SENTENCES {
+            log_words(&text, facts, end);
+        }
     }
-    if let more @ 1.. = headlines.flatten().count() {
-        log::print(
-            Severity::Warning,
-            format_args!("open at {occasion}: {more} more findings"),
-        );
+    if let more @ 1.. = open.flatten().count() {
+        warn(format_args!("open at {occasion}: {more} more findings"));
     }
 }
 
 impl FindingSink for Live {
-    /// One line, and never a `WARN`, so that a host with `panic_on_warn` stays up.
-    fn announce(&self, symbols: &Symbols, headline: &Headline) {
-        let (kind, category) = (headline.kind.name(), headline.subject.category.name());
-        let line = brief(symbols, headline);
+    fn announce(&self, symbols: &Symbols, finding: &Finding) {
+        let (text, facts) = (Text::now(symbols), &finding.facts);
+        let (kind, category) = (facts.kind().name(), facts.subject.identity.category.name());
         trace::emit(
             Point::Finding,
             category,
             kind,
-            headline.number,
-            format_args!("{line}"),
+            facts.number,
+            format_args!("{}", brief(&text, facts)),
         );
 
-        let limit = match headline.provoked {
+        let limit = match facts.cause.is_provoked() {
             true => Limit::Provoked,
             false => Limit::Findings,
         };
-        let lead = With(|out: Out<'_>| match headline.number {
+        let lead = With(|out: Out<'_>| match facts.number {
             0 => out.write_str("no room to keep a finding"),
             number => write!(out, "finding {number}"),
         });
         if limit.allows() {
-            log::print(
-                Severity::Warning,
-                format_args!("{lead}: {kind} {category}{line}"),
-            );
+            log_fields(&text, &lead, facts);
+            log_words(&text, facts, &ChainEnd::of(finding));
         }
     }
 }

@@ -7,10 +7,12 @@ mod details;
 mod fields;
 mod findings;
 mod history;
+mod line;
 mod live;
 mod objects;
 mod openers;
 mod run;
+mod sentence;
 mod status;
 
 use crate::{

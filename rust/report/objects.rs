@@ -3,10 +3,8 @@
 //! The files that show the ledger: `objects`, `holders`, `graveyard` and `stacks`.
 
 use super::{
-    fields::{
-        Out,
-        Text, //
-    },
+    fields::Text,
+    line::*,
     Records, //
 };
 use crate::{
@@ -67,22 +65,14 @@ impl Records for Objects<'_> {
         let (text, object) = (&self.text, &self.inspector.summary);
         if let Some(claim) = &self.claim {
             let identity = &object.identity;
-            write!(
-                out,
-                "{} serial={}",
-                identity.category.name(),
-                identity.serial
-            )?;
+            out.write_str(identity.category.name())?;
+            fields!(out, Serial = identity.serial);
             return text.claim(out, claim);
         }
 
         text.object(out, object)?;
         text.balance(out, object)?;
-        let mut lead = " parents=";
-        for parent in self.inspector.parents() {
-            write!(out, "{lead}{parent}")?;
-            lead = ",";
-        }
+        list(out, Field::Parents, self.inspector.parents())?;
         text.stack(out, object.stack)?;
         text.end_at(out, object.site)?;
         for event in self.inspector.worksheet.events().take(LAST_EVENTS) {
@@ -111,7 +101,7 @@ impl Records for Stacks<'_> {
     }
 
     fn show(&self, out: Out<'_>) -> fmt::Result {
-        writeln!(out, "stack id={}", self.stack.0)?;
+        whole_line!(out, Stack, Id = self.stack.0);
         self.text.frames(out, " ", self.stack)
     }
 }

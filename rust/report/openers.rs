@@ -6,10 +6,8 @@
 //! among those of all processes, when somebody asks.
 
 use super::{
-    fields::{
-        Out,
-        Text, //
-    },
+    fields::Text,
+    line::*,
     Records,
     Sources, //
 };
@@ -173,17 +171,10 @@ impl Records for Openers<'_> {
             self.object().ok_or(fmt::Error)?,
             Escaped(self.process.comm.text()),
         );
-        write!(
-            out,
-            "{} serial={} task={task}",
-            object.category.name(),
-            object.serial
-        )?;
+        out.write_str(object.category.name())?;
+        fields!(out, Serial = object.serial, Task = task);
         self.text.process(out, &self.process)?;
-        writeln!(
-            out,
-            " by={}",
-            if self.mapped { "mapping" } else { "descriptor" }
-        )
+        fields!(out, By = if self.mapped { "mapping" } else { "descriptor" });
+        writeln!(out)
     }
 }

@@ -3,26 +3,22 @@
 //! The file `run`. Opening it begins a run, and each pass over it empties the run's journal.
 
 use super::{
-    fields::{
-        Maybe,
-        Out,
-        Text, //
-    },
+    fields::Text,
+    line::*,
     Records, //
 };
 use crate::{
     engine::{
-        object::Owner,
         runs::{
             Entry,
             Total, //
         },
         symbols::CORE_MODULES,
-        text::Escaped,
         Category,
         Reason,
         Recorder,
         Scope, //
+        Trait,
     },
     os::{
         error::{
@@ -60,6 +56,19 @@ impl Drop for Run<'_> {
     }
 }
 
+fn key_of(total: Total) -> Field {
+    match total {
+        Total::Born => Field::Born,
+        Total::Destroyed => Field::Destroyed,
+        Total::Reclaimed => Field::Reclaimed,
+        Total::Forgotten => Field::Forgotten,
+        Total::Missed => Field::Missed,
+        Total::InCgroup => Field::InCgroup,
+        Total::Strangers => Field::Strangers,
+        Total::Findings => Field::Findings,
+    }
+}
+
 enum Record {
     Totals,
     Entry(Entry),
@@ -91,14 +100,12 @@ impl<'a> Journal<'a> {
     }
 
     fn totals(&self, out: Out<'_>, number: u32) -> fmt::Result {
-        write!(out, "run number={number}")?;
+        out.write_str(LineKind::Run.name())?;
+        fields!(out, Number = number);
         for (total, count) in Total::ALL.into_iter().zip(self.totals) {
-            write!(out, " {}={count}", total.name())?;
+            field(out, key_of(total), &count)?;
         }
-        let leads = core::iter::once(" core=").chain(core::iter::repeat(","));
-        leads
-            .zip(CORE_MODULES)
-            .try_for_each(|(lead, name)| write!(out, "{lead}{name}"))?;
+        list(out, Field::Core, CORE_MODULES.iter())?;
         writeln!(out)?;
 
         // A loss that stayed with one tenant counts as `missed`, if it was the run's own.
@@ -108,11 +115,7 @@ impl<'a> Journal<'a> {
                 let gap = self.recorder.coverage.last_gap_in(scope, category);
                 if let Some(gap) = gap.filter(|gap| gap.time >= began) {
                     let (name, reason) = (category.name(), gap.reason.map_or("off", Reason::name));
-                    writeln!(
-                        out,
-                        "gap name={name} reason={reason} scope={}",
-                        scope.name()
-                    )?;
+                    whole_line!(out, Gap, Name = name, Reason = reason, Scope = scope.name());
                 }
             }
         }
@@ -121,25 +124,18 @@ impl<'a> Journal<'a> {
 
     fn entry(&self, out: Out<'_>, entry: &Entry) -> fmt::Result {
         let (text, category) = (&self.text, entry.identity.category);
-        let word = if entry.is_reclaim {
-            "reclaimed"
-        } else {
-            "born"
+        let kind = match entry.is_reclaim {
+            true => LineKind::Reclaimed,
+            false => LineKind::Born,
         };
-        write!(out, "{word} {}", category.name())?;
+        write!(out, "{} {}", kind.name(), category.name())?;
         text.identity(out, &entry.identity)?;
-        match &entry.owner {
-            Owner::Module(module) => write!(out, " owner={}", text.name(*module))?,
-            Owner::Process(process) => {
-                write!(out, " owner={}", Escaped(process.comm.text()))?;
-                text.process(out, process)?;
-            }
-        }
+        text.owner(out, &entry.owner)?;
         if entry.is_reclaim {
-            write!(out, " age={}", text.span(0, entry.age))?;
+            fields!(out, Age = text.span(0, entry.age));
         }
-        if entry.is_reclaim && (category == Category::Mr || entry.pinned.is_some()) {
-            write!(out, " pinned={}", Maybe(entry.pinned))?;
+        if entry.is_reclaim && (category.is(Trait::Keys) || entry.pinned.is_some()) {
+            fields!(out, Pinned = Maybe(entry.pinned));
         }
         text.end_at(out, entry.site)
     }

@@ -3,10 +3,8 @@
 //! The file `status`.
 
 use super::{
-    fields::{
-        Out,
-        Text, //
-    },
+    fields::Text,
+    line::*,
     Records,
     Sources, //
 };
@@ -105,95 +103,121 @@ impl<'a> Status<'a> {
     fn totals(&self, out: Out<'_>) -> fmt::Result {
         let (text, recorder, settings) = (&self.text, self.recorder, &self.settings);
         let version = Escaped(module::our_version());
-        writeln!(out, "version module={version} format={FORMAT}")?;
+        whole_line!(out, Version, Module = version, Format = FORMAT);
         let (now, loaded) = (text.time(text.now), text.time(clock::started()));
-        writeln!(out, "clock now={now} loaded={loaded}")?;
-        writeln!(
+        whole_line!(out, Clock, Now = now, Loaded = loaded);
+        whole_line!(
             out,
-            "settings debug_mask={} stack_mask={} debug_level={} stuck_secs={} ring_kb={} \
-             max_objects={} max_findings={} max_symbols={} callers={} check_walks={} \
-             growth_secs={} watch={}",
-            settings.debug_mask,
-            settings.stack_mask,
-            settings.debug_level.name(),
-            settings.stuck_secs,
-            recorder.history.ring_bytes() / 1024,
-            recorder.config.max_objects,
-            recorder.config.max_findings,
-            recorder.config.max_symbols,
-            settings.callers,
-            u8::from(settings.check_walks),
-            settings.growth_secs,
-            settings.watch,
-        )?;
-        let (bytes, objects) = (recorder.bytes(), recorder.live_objects());
+            Settings,
+            DebugMask = settings.debug_mask,
+            StackMask = settings.stack_mask,
+            DebugLevel = settings.debug_level.name(),
+            StuckSecs = settings.stuck_secs,
+            RingKb = recorder.history.ring_bytes() / 1024,
+            MaxObjects = recorder.config.max_objects,
+            MaxFindings = recorder.config.max_findings,
+            MaxSymbols = recorder.config.max_symbols,
+            Callers = settings.callers,
+            CheckWalks = u8::from(settings.check_walks),
+            GrowthSecs = settings.growth_secs,
+            Watch = settings.watch
+        );
         let [names, sites, stacks] = recorder.symbols.used();
-        writeln!(
+        whole_line!(
             out,
-            "memory bytes={bytes} objects={objects} names={names} sites={sites} stacks={stacks}"
-        )?;
+            Memory,
+            Bytes = recorder.bytes(),
+            Objects = recorder.live_objects(),
+            Names = names,
+            Sites = sites,
+            Stacks = stacks
+        );
         self.findings(out)?;
         let walks = &recorder.unwinder.counts;
         let [checked, cached, differed] =
-            [&walks.checked, &walks.cached, &walks.differed].map(|it| it.load(Relaxed));
-        writeln!(
+            [&walks.checked, &walks.cached, &walks.differed].map(|count| count.load(Relaxed));
+        whole_line!(
             out,
-            "walks checked={checked} cached={cached} differed={differed}"
-        )?;
-        let code = if cfg!(CONFIG_RUST) {
-            "rust-for-linux"
-        } else {
-            "freestanding"
+            Walks,
+            Checked = checked,
+            Cached = cached,
+            Differed = differed
+        );
+        let code = match cfg!(CONFIG_RUST) {
+            true => "rust-for-linux",
+            false => "freestanding",
         };
-        let hooks = if hook::uses_fprobe() {
-            "fprobe"
-        } else {
-            "kprobes"
+        let hooks = match hook::uses_fprobe() {
+            true => "fprobe",
+            false => "kprobes",
         };
-        writeln!(out, "build code={code} hooks={hooks}")
+        whole_line!(out, Build, Code = code, Hooks = hooks);
+        Ok(())
     }
 
     fn agent(&self, out: Out<'_>) -> fmt::Result {
-        let it = &self.recorder.agent;
-        let [stacks, lost, unreadable, no_room] =
-            [&it.stacks, &it.lost, &it.unreadable, &it.no_room].map(|it| it.load(Relaxed));
-        writeln!(
+        let agent = &self.recorder.agent;
+        let counts = [
+            &agent.stacks,
+            &agent.lost,
+            &agent.unreadable,
+            &agent.no_room,
+        ];
+        let [stacks, lost, unreadable, no_room] = counts.map(|count| count.load(Relaxed));
+        whole_line!(
             out,
-            "agent stacks={stacks} lost={lost} unreadable={unreadable} no_room={no_room}"
-        )?;
-        trace::agent_points().try_for_each(|(name, id, offset)| {
-            writeln!(out, "tracepoint name={name} id={id} offset={offset}")
-        })
+            Agent,
+            Stacks = stacks,
+            Lost = lost,
+            Unreadable = unreadable,
+            NoRoom = no_room
+        );
+        for (name, id, offset) in trace::agent_points() {
+            whole_line!(out, Tracepoint, Name = name, Id = id, Offset = offset);
+        }
+        Ok(())
     }
 
     fn findings(&self, out: Out<'_>) -> fmt::Result {
-        let counts = self.recorder.findings.counts();
+        let (counts, waits) = (self.recorder.findings.counts(), &self.recorder.waits);
         let (total, stored, refusals) = (counts.made, counts.stored, counts.of(Type::Busy).total);
-        write!(
+        out.write_str(LineKind::Findings.name())?;
+        fields!(out, Total = total, Stored = stored, Refusals = refusals);
+        optional(
             out,
-            "findings total={total} stored={stored} refusals={refusals}"
+            Field::Lost,
+            counts.lost.map(|lost| self.text.time(lost)),
         )?;
-        if let Some(lost) = counts.lost {
-            write!(out, " lost={}", self.text.time(lost))?;
-        }
-        let (overdue, older) = (
-            self.recorder.waits.overdue(),
-            self.recorder.waits.undecided(),
+        writeln!(out)?;
+        let watched = self.recorder.watched.load(Relaxed).max(clock::started());
+        whole_line!(
+            out,
+            Waits,
+            Overdue = waits.overdue(),
+            Older = waits.undecided(),
+            Watched = self.text.time(watched)
         );
-        writeln!(out, "\nwaits overdue={overdue} older={older}")?;
-        Type::ALL.into_iter().try_for_each(|kind| {
-            let (name, it) = (kind.name(), counts.of(kind));
-            let (total, open, unknown) = (it.total, it.open, it.unknown);
-            writeln!(
+        for kind in Type::ALL {
+            let counts = counts.of(kind);
+            whole_line!(
                 out,
-                "type name={name} total={total} open={open} unknown={unknown}"
-            )
-        })
+                Type,
+                Name = kind.name(),
+                Total = counts.total,
+                Open = counts.open,
+                Unknown = counts.unknown
+            );
+        }
+        Ok(())
     }
 
     fn category(&self, out: Out<'_>, category: Category) -> fmt::Result {
         let coverage = &self.recorder.coverage;
-        let obstacle = self.probes.obstacles.iter().find(|it| it.0.has(category));
+        let obstacle = self
+            .probes
+            .obstacles
+            .iter()
+            .find(|(mask, _)| mask.has(category));
         let obstacle = obstacle.filter(|_| coverage.shown.has(category));
         let state = match coverage.shown.has(category) {
             true if obstacle.is_some() => "unavailable",
@@ -202,40 +226,41 @@ impl<'a> Status<'a> {
             false => "off",
         };
         let (name, events) = (category.name(), self.recorder.history.events(category));
-        write!(out, "category name={name} state={state} events={events}")?;
-        if !Mask::DEFAULT.has(category) {
-            out.write_str(" optional=1")?;
-        }
+        out.write_str(LineKind::Category.name())?;
+        fields!(out, Name = name, State = state, Events = events);
+        flag(out, Field::Optional, !Mask::DEFAULT.has(category))?;
         if let Some(gap) = coverage.last_gap(category) {
-            let (time, reason) = (
-                self.text.time(gap.time),
-                gap.reason.map_or("off", Reason::name),
-            );
-            write!(out, " gap={time} gap_reason={reason}")?;
+            let reason = gap.reason.map_or("off", Reason::name);
+            fields!(out, Gap = self.text.time(gap.time), GapReason = reason);
         }
-        match obstacle {
-            Some((_, Obstacle { why, what })) => writeln!(out, " why={why} what={what}"),
-            None => writeln!(out),
+        if let Some((_, Obstacle { why, what })) = obstacle {
+            fields!(out, Why = why, What = what);
         }
+        writeln!(out)
     }
 
     fn hook(&self, out: Out<'_>, hook: &HookStatus) -> fmt::Result {
-        write!(out, "hook name={} module=", hook.name)?;
+        let text = &self.text;
+        out.write_str(LineKind::Hook.name())?;
+        fields!(out, Name = hook.name);
         match hook.module {
-            Ok(module) => out.write_str(module)?,
+            Ok(module) => fields!(out, Module = module),
             Err(address) => {
-                let site = self.text.symbols.site(self.recorder.site_at(address));
-                let (module, function) =
-                    (self.text.name(site.module), self.text.name(site.function));
-                write!(out, "{module} function={function}")?;
+                let site = text.symbols.site(self.recorder.site_at(address));
+                fields!(
+                    out,
+                    Module = text.name(site.module),
+                    Function = text.name(site.function)
+                );
             }
         }
-        write!(out, " state={} missed={}", hook.state, hook.missed)?;
+        fields!(out, State = hook.state, Missed = hook.missed);
         match hook.affects {
-            Some(Ok(feature)) => writeln!(out, " affects={feature}"),
-            Some(Err(categories)) => writeln!(out, " affects={categories}"),
-            None => writeln!(out),
+            Some(Ok(feature)) => fields!(out, Affects = feature),
+            Some(Err(categories)) => fields!(out, Affects = categories),
+            None => {}
         }
+        writeln!(out)
     }
 }
 
@@ -247,24 +272,24 @@ impl Records for Status<'_> {
     fn show(&self, out: Out<'_>) -> fmt::Result {
         self.totals(out)?;
         self.agent(out)?;
-        Category::ALL
-            .into_iter()
-            .try_for_each(|it| self.category(out, it))?;
-        self.probes
-            .hooks
-            .iter()
-            .try_for_each(|it| self.hook(out, it))?;
-        for watch in self.probes.watches.iter() {
-            writeln!(
-                out,
-                "watch dev={} state={}",
-                self.text.name(watch.dev),
-                watch.state
-            )?;
+        for category in Category::ALL {
+            self.category(out, category)?;
         }
-        Reason::ALL.into_iter().try_for_each(|reason| {
+        for hook in self.probes.hooks.iter() {
+            self.hook(out, hook)?;
+        }
+        for watch in self.probes.watches.iter() {
+            whole_line!(
+                out,
+                Watch,
+                Dev = self.text.name(watch.dev),
+                State = watch.state
+            );
+        }
+        for reason in Reason::ALL {
             let count = self.recorder.coverage.drops.get(reason);
-            writeln!(out, "drop reason={} count={count}", reason.name())
-        })
+            whole_line!(out, Drop, Reason = reason.name(), Count = count);
+        }
+        Ok(())
     }
 }

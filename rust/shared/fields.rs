@@ -176,6 +176,7 @@ fields! {
     Last           = "last",            Number,   Public;
     Repeats        = "repeats",         Number,   Public;
     Status         = "status",          Text,     Public;
+    Since          = "since",           Number,   Public;
     Waited         = "waited",          Number,   Public;
     Held           = "held",            Number,   Public;
     Lost           = "lost",            Number,   Public;
@@ -235,6 +236,7 @@ fields! {
     Stored         = "stored",          Number,   Public;
     Refusals       = "refusals",        Number,   Public;
     Overdue        = "overdue",         Number,   Public;
+    Watched        = "watched",         Number,   Public;
     Open           = "open",            Number,   Public;
     Checked        = "checked",         Number,   Public;
     Cached         = "cached",          Number,   Public;

@@ -20,7 +20,9 @@ named_enum! {
 
 named_enum! {
     /// What a blame rests on. Documentation/blame.rst explains each.
+    #[derive(Default)]
     Basis {
+        #[default]
         None = "none",
         Exact = "exact",
         Totals = "totals",
@@ -55,7 +57,9 @@ named_enum! {
 
 named_enum! {
     /// Whether what a finding tells of goes on. Earlier ones are the first to make room.
+    #[derive(Default)]
     Status {
+        #[default]
         Resolved = "resolved",
         /// We have lost sight of its object.
         Unknown = "unknown",

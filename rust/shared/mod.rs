@@ -10,5 +10,4 @@ pub(crate) mod finding;
 pub(crate) mod kinds;
 pub(crate) mod mask;
 pub(crate) mod named;
-#[allow(dead_code, reason = "the kernel log does not use it yet")]
 pub(crate) mod sentence;

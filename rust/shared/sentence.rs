@@ -20,7 +20,10 @@ use super::{
         Type,
         When, //
     },
-    kinds::Category, //
+    kinds::{
+        Category,
+        Trait, //
+    }, //
 };
 use core::fmt::{
     Display,
@@ -137,7 +140,7 @@ impl<N: Display> Object<'_, N> {
     fn own_name(&self) -> Option<&N> {
         match Category::from_name(self.category.as_bytes())? {
             Category::Device => self.dev.as_ref(),
-            category => self.name.as_ref().filter(|_| category.has_own_name()),
+            category => self.name.as_ref().filter(|_| category.is(Trait::OwnName)),
         }
     }
 

@@ -83,7 +83,7 @@ pub(crate) struct Usage {
 
 impl Usage {
     /// For a small table. `holders` has the tenant of each entry in use.
-    pub(crate) fn among(tenant: Tenant, holders: impl Iterator<Item = Tenant>) -> Self {
+    fn among(tenant: Tenant, holders: impl Iterator<Item = Tenant>) -> Self {
         let (mut own, mut user, mut job) = (0u32, 0u32, 0u32);
         for holder in holders {
             own = own.saturating_add((holder == tenant).into());
@@ -104,6 +104,18 @@ impl Usage {
         let wider_multiple = multiple.saturating_mul(2).saturating_add(1);
         self.own < free.saturating_mul(multiple) && self.wider < free.saturating_mul(wider_multiple)
     }
+}
+
+/// Whether `tenant` may have one more entry of a small table that has `capacity` entries. `holders` has the
+/// tenant of each entry in use. The kernel is no tenant, and may have any entry that is free.
+pub(crate) fn has_share(
+    tenant: Option<Tenant>,
+    capacity: usize,
+    holders: impl Iterator<Item = Option<Tenant>> + Clone,
+) -> bool {
+    let free = capacity.saturating_sub(holders.clone().count()) as u32;
+    let usage = tenant.map(|tenant| Usage::among(tenant, holders.flatten()));
+    usage.unwrap_or_default().allows_more(free, 1)
 }
 
 const COUNTER_BITS: u32 = 11;

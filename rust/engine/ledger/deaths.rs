@@ -148,9 +148,7 @@ impl Ledger {
 
     /// Visits every live object, taking the graph lock anew for each. May sleep.
     pub(crate) fn sweep(&self, mut visit: impl FnMut(&mut Graph, u32, &Slot)) {
-        let high = self.graph.lock().slots.high();
-        for (index, slot) in (1..=high).filter_map(|it| Some((it, self.index.slots.get(it)?))) {
-            Os::relax();
+        for (index, slot) in self.slots() {
             let graph = &mut *self.graph.lock();
             if slot.lock_within(graph).is_live() {
                 visit(graph, index, slot);

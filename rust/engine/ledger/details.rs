@@ -20,7 +20,10 @@ use crate::{
             Record,
             UNKNOWN, //
         },
-        kinds::Category,
+        kinds::{
+            Category,
+            Trait, //
+        },
         mask::Mask,
         shares::Tenant,
         storage::Link,
@@ -57,7 +60,7 @@ impl Region {
     /// key to an MR that has no use for one.
     fn key(&self, category: Category) -> i32 {
         match self.rkey {
-            _ if category != Category::Mr => UNKNOWN,
+            _ if !category.is(Trait::Keys) => UNKNOWN,
             0 => self.lkey as i32,
             rkey => rkey as i32,
         }
@@ -110,11 +113,9 @@ impl Ledger {
     }
 
     pub(super) fn details(&self, object: &Object) -> Details {
-        let details = match object.category {
-            Category::Qp | Category::Cm => {
-                Notice::unpack(object.name_or_details as i32).map(Details::Last)
-            }
-            _ => self.region(object).map(|it| Details::Region(it.load())),
+        let details = match object.category.is(Trait::State) {
+            true => Notice::unpack(object.name_or_details as i32).map(Details::Last),
+            false => self.region(object).map(|it| Details::Region(it.load())),
         };
         details.unwrap_or_default()
     }
@@ -130,8 +131,8 @@ impl Ledger {
 
     /// Gives a new object its details. Returns the value of its event in history.
     pub(super) fn add_details(&self, graph: &mut Graph, object: &mut Object, new: &Details) -> i32 {
-        match (new, object.category) {
-            (Details::Region(region), Category::Mr | Category::Vendor) => {
+        match new {
+            Details::Region(region) if object.category.is(Trait::Memory) => {
                 if let Some((index, entry)) = graph.regions.take(&self.regions) {
                     entry.store(region);
                     object.set_region(index);
@@ -141,7 +142,9 @@ impl Ledger {
                 }
                 return region.key(object.category);
             }
-            (Details::Last(notice), Category::Qp) => object.name_or_details = notice.pack() as u32,
+            Details::Last(notice) if object.category.is(Trait::State) => {
+                object.name_or_details = notice.pack() as u32;
+            }
             _ => {}
         }
         UNKNOWN
@@ -177,7 +180,9 @@ impl Ledger {
 
     /// Records a QP's state, if there is a QP at `key` and that is news.
     pub(crate) fn set_state(&self, key: usize, state: Notice, site: SiteId) {
-        let Some((_, mut qp)) = self.lock(key).filter(|it| it.1.category == Category::Qp) else {
+        let is_qp =
+            |category: Category| category.is(Trait::State) && !category.is(Trait::Connection);
+        let Some((_, mut qp)) = self.lock(key).filter(|(_, object)| is_qp(object.category)) else {
             return;
         };
         let value = state.pack();
@@ -191,7 +196,7 @@ impl Ledger {
         let Some((_, mut object)) = self.lock(key) else {
             return false;
         };
-        if (object.category, op) == (Category::Cm, Op::Event) {
+        if op == Op::Event && object.category.is(Trait::Connection) {
             object.name_or_details = notice.pack() as u32;
         }
         self.record(&object, &Os::stamp(), op, site, notice.pack());

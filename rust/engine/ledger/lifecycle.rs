@@ -37,7 +37,10 @@ use crate::{
             Scope, //
         },
         event::Op,
-        kinds::Category,
+        kinds::{
+            Category,
+            Trait, //
+        },
         symbols::{
             SiteId,
             StackId, //
@@ -115,7 +118,7 @@ impl Ledger {
             self.index.remove(slot);
             // The hook that ends a dying object runs after its memory is freed. And when a context closes,
             // uverbs frees the handle of a vendor's object even if the provider keeps the object.
-            let is_kept = object.category == Category::Vendor && object.is(Object::FAILED);
+            let is_kept = object.category.is(Trait::OutlivesHandle) && object.is(Object::FAILED);
             if !object.is(Object::DEAD | Object::DYING) && !is_kept {
                 let (expected, category) =
                     (object.is(Object::FOUND | Object::DOUBTED), object.category);
@@ -140,7 +143,7 @@ impl Ledger {
             index,
             slot,
             is_dying: false,
-            is_cm_id: category == Category::Cm,
+            is_cm_id: category.is(Trait::Connection),
         };
         for parent in birth.parents {
             self.link_to(graph, child, *parent);
@@ -264,7 +267,7 @@ impl Ledger {
             index,
             slot,
             is_dying: object.is(Object::DYING),
-            is_cm_id: object.category == Category::Cm,
+            is_cm_id: object.category.is(Trait::Connection),
         })
     }
 

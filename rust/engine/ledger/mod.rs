@@ -240,11 +240,26 @@ impl Ledger {
         object.is_live().then_some(Handle { index, serial })
     }
 
+    /// Each slot that has ever been used, with its index. Other tasks may run between two slots.
+    pub(crate) fn slots(&self) -> impl DoubleEndedIterator<Item = (u32, &index::Slot)> {
+        self.slots_after(0)
+    }
+
+    pub(crate) fn slots_after(
+        &self,
+        index: u32,
+    ) -> impl DoubleEndedIterator<Item = (u32, &index::Slot)> {
+        let high = self.graph.lock().slots.high();
+        (index.saturating_add(1)..=high).filter_map(|index| {
+            Os::relax();
+            Some((index, self.index.slots.get(index)?))
+        })
+    }
+
     /// The live devices, each with its key and its name. May sleep.
     pub(crate) fn devices(&self) -> Result<List<(Handle, usize, Name)>, NoMemory> {
-        let (high, mut devices) = (self.graph.lock().slots.high(), List::default());
-        for (index, slot) in (1..=high).filter_map(|it| Some((it, self.index.slots.get(it)?))) {
-            Os::relax();
+        let mut devices = List::default();
+        for (index, slot) in self.slots() {
             let object = slot.object.lock();
             let (serial, dev, key) = (object.label.serial, object.dev, slot.key());
             if object.is_live() && object.category == Category::Device {

@@ -13,7 +13,10 @@ use super::{
 use crate::{
     engine::base::{
         event::Label,
-        kinds::Category,
+        kinds::{
+            Category,
+            Trait, //
+        },
         named::named_enum,
         shares::Tenant,
         symbols::{
@@ -58,6 +61,8 @@ named_enum! {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Process {
     pub(crate) pid: u32,
+    /// Its real user id, as the host knows it.
+    pub(crate) uid: u32,
     pub(crate) netns: u32,
     /// When it started, which tells it from others that have had its pid.
     pub(crate) start: u64,
@@ -147,7 +152,7 @@ impl Identity {
     }
 
     pub(crate) fn label(&self) -> Label {
-        let name = match self.category.has_own_name() {
+        let name = match self.category.is(Trait::OwnName) {
             true => self.name,
             false => self.dev,
         };
@@ -171,8 +176,10 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
-    pub(crate) fn is_providers(&self) -> bool {
-        self.call != SiteId::NONE
+    /// Whether the provider is to blame for the failure on an object of this `category`. A context
+    /// only bears the mark of a failure within it.
+    pub(crate) fn is_providers(&self, category: Category) -> bool {
+        self.call != SiteId::NONE && !category.is(Trait::Container)
     }
 }
 
@@ -268,7 +275,7 @@ impl Object {
     }
 
     fn has_details(&self) -> bool {
-        matches!(self.category, Category::Mr | Category::Qp | Category::Cm)
+        self.category.is(Trait::Keys) || self.category.is(Trait::State)
     }
 
     pub(super) fn name(&self) -> Name {
@@ -281,16 +288,16 @@ impl Object {
     /// The index of its memory in the ledger's table of regions, or zero.
     pub(super) fn region(&self) -> u32 {
         match self.category {
-            Category::Mr => self.name_or_details,
-            Category::Vendor => self.last_get.0,
+            kind if kind.is(Trait::Keys) => self.name_or_details,
+            kind if kind.is(Trait::Memory) => self.last_get.0,
             _ => 0,
         }
     }
 
     pub(super) fn set_region(&mut self, index: u32) {
-        match self.category {
-            Category::Vendor => self.last_get.0 = index,
-            _ => self.name_or_details = index,
+        match self.has_details() {
+            true => self.name_or_details = index,
+            false => self.last_get.0 = index,
         }
     }
 
@@ -305,6 +312,19 @@ impl Object {
         } else {
             self.flags & !flags
         };
+    }
+
+    /// Sets a flag, and returns whether it was clear before.
+    pub(crate) fn mark(&mut self, flag: u16) -> bool {
+        let was_clear = !self.is(flag);
+        self.set(flag, true);
+        was_clear
+    }
+
+    /// The handle of this object, which is in the slot at `index`.
+    pub(crate) fn handle(&self, index: u32) -> Handle {
+        let serial = self.label.serial;
+        Handle { index, serial }
     }
 
     pub(crate) fn is_live(&self) -> bool {

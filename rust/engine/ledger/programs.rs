@@ -26,11 +26,7 @@ use crate::{
             SiteId, //
         }, //
     },
-    os::platform::{
-        NoMemory,
-        Os,
-        Platform, //
-    }, //
+    os::platform::NoMemory, //
 };
 use core::{
     str::FromStr,
@@ -226,10 +222,7 @@ impl Ledger {
         &self,
         mask: Mask,
     ) -> impl Iterator<Item = (usize, Category, u64)> + '_ {
-        let high = self.graph.lock().slots.high();
-        (1..=high).filter_map(move |index| {
-            Os::relax();
-            let slot = self.index.slots.get(index)?;
+        self.slots().filter_map(move |(_, slot)| {
             let object = slot.object.lock();
             let is_wanted = object.is_live() && mask.has(object.category);
             let is_wanted = is_wanted && matches!(object.owner(), Owner::Process(_));

@@ -15,27 +15,19 @@ use super::{
     },
     Ledger, //
 };
-use crate::{
-    engine::base::{
-        kinds::Category,
-        symbols::{
-            Marker,
-            Name,
-            SiteId, //
-        }, //
-    },
-    os::platform::{
-        Os,
-        Platform, //
+use crate::engine::base::{
+    kinds::Category,
+    symbols::{
+        Marker,
+        Name,
+        SiteId, //
     }, //
 };
 
 impl Ledger {
     /// Marks the symbols of objects, live or dead, of runs and of accounts. May sleep.
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
-        let high = self.graph.lock().slots.high();
-        for slot in (1..=high).filter_map(|it| self.index.slots.get(it)) {
-            Os::relax();
+        for (_, slot) in self.slots() {
             let mut object = slot.object.lock();
             // The graveyard must not keep a tenant's share full after its objects have gone.
             let tenant = self.tenant(&object).filter(|_| object.died().is_some());

@@ -25,7 +25,10 @@ use crate::{
             SiteCount,
             UNKNOWN, //
         },
-        kinds::Category,
+        kinds::{
+            Category,
+            Trait, //
+        },
         mask::Mask,
         symbols::{
             Path,
@@ -250,7 +253,7 @@ impl Ledger {
                 tally.get(&stamp, before, 1);
             }
             // We never see a netdev's puts, and nearly every get has one.
-            if object.category == Category::Netdev {
+            if object.category.is(Trait::PutsUnseen) {
                 self.note_pair(object, get, None);
             }
             object.last_get = get;

@@ -18,7 +18,10 @@ use crate::{
             Record,
             MESSAGE_MAX, //
         },
-        kinds::Category,
+        kinds::{
+            Category,
+            Trait, //
+        },
         level::Level,
         symbols::{
             Name,
@@ -88,7 +91,7 @@ impl Ledger {
         }
         let kept = text.get(..MESSAGE_MAX).unwrap_or(text);
         let label = self.lock(key).map_or(Label::default(), |(_, object)| {
-            match object.category.has_own_name() == category.has_own_name() {
+            match object.category.is(Trait::OwnName) == category.is(Trait::OwnName) {
                 true => object.label,
                 false => Label::new(object.label.serial, object.label.id(), Name::NONE),
             }

@@ -1,36 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The findings whose object has more children than a hook has time to look at.
+//! The findings whose subject has more children than a hook has time to look at.
 //!
-//! The hook gathers a sample, which names some children that were there at the fault, and leaves it
-//! here. A worker then looks at all the children. If the process has tidied some of them up by then,
-//! the worker's list would be untrue of the fault, and the sample is kept in its place.
+//! The hook lists a sample of the children, and leaves that draft here. A worker then looks at all the
+//! children. If the process has destroyed some of them by then, the worker's list no longer shows the
+//! fault, so the sample is kept instead.
 
 use super::{
     evidence::Evidence,
-    finding::{
-        Claimant,
-        Finding, //
-    }, //
-};
-use crate::{
-    engine::{
-        base::{
-            lock::Lock,
-            shares::Usage,
-            symbols::{
-                Marker,
-                SiteId, //
-            },
-            total, //
-        },
-        ledger::object::Handle, //
-    },
-    os::platform::{
-        Array,
-        LockClass,
-        NoMemory, //
-    }, //
+    prelude::*, //
 };
 
 pub(super) const PLACES: usize = 32;
@@ -38,87 +16,85 @@ pub(super) const PLACES: usize = 32;
 #[derive(Clone, Copy)]
 pub(super) struct Task {
     pub(super) subject: Handle,
-    /// What the hook made of its sample.
+    /// What the hook learnt from its sample.
     pub(super) evidence: Evidence,
-    /// How often the fault has happened again since.
-    pub(super) repeats: u64,
-}
-
-struct Place {
-    task: Option<Task>,
-    sample: Finding,
+    /// How often the fault has happened again while the task waited.
+    repeats: u64,
 }
 
 pub(super) struct Backlog {
-    places: Lock<Array<Place>>,
+    /// Each task, with the hook's draft.
+    places: Lock<Array<(Option<Task>, Finding)>>,
     pub(super) bytes: usize,
 }
 
 impl Backlog {
     #[inline(never)]
     pub(super) fn new() -> Result<Self, NoMemory> {
-        let place = |_| Finding::new().map(|sample| Place { task: None, sample });
-        let places = Array::try_new(PLACES, place)?;
-        let lists = places.iter().map(|place| place.sample.list_bytes());
+        let places = Array::try_new(PLACES, |_| Ok((None, Finding::new()?)))?;
+        let lists = places.iter().map(|(_, sample)| sample.list_bytes());
         Ok(Self {
             bytes: total(lists.chain([places.bytes()])),
             places: Lock::new(LockClass::Leaf, places),
         })
     }
 
-    /// Returns false if there is no room, or the tenant has had its share.
-    pub(super) fn add(&self, task: Task, sample: &Finding) -> bool {
+    /// Returns false if there is no room, or if the subject's tenant has had its share.
+    pub(super) fn add(&self, subject: Handle, evidence: Evidence, draft: &Finding) -> bool {
         let mut places = self.places.lock();
-        let used = places.iter().filter(|place| place.task.is_some());
-        let free = PLACES.saturating_sub(used.clone().count()) as u32;
-        let holders = used.filter_map(|place| place.sample.facts.subject.owner.tenant());
-        let usage = match sample.facts.claimant() {
-            Claimant::Kernel => Usage::default(),
-            Claimant::KernelFor(tenant) | Claimant::Tenant(tenant) => Usage::among(tenant, holders),
-        };
-        let place = places.iter_mut().find(|place| place.task.is_none());
-        let Some(place) = place.filter(|_| usage.allows_more(free, 1)) else {
+        let used = places.iter().filter(|(task, _)| task.is_some());
+        let tenants = used.map(|(_, sample)| sample.facts.subject.owner.tenant());
+        let has_room = has_share(draft.facts.subject.owner.tenant(), PLACES, tenants);
+        let Some((task, sample)) = places
+            .iter_mut()
+            .find(|(task, _)| has_room && task.is_none())
+        else {
             return false;
         };
-        place.task = Some(task);
-        place.sample.copy_from(sample);
+        *task = Some(Task {
+            subject,
+            evidence,
+            repeats: 0,
+        });
+        sample.copy_from(draft);
         true
     }
 
-    /// Counts a repeat of the fault at `site`, if that is waiting here and its object has as many
-    /// `children` as it had. Otherwise the culprit may be another. Returns whether it has counted.
+    /// Counts a repeat of the fault at `site`, if that fault is waiting here. The subject must still have
+    /// the same number of `children`, or the culprit may be another. Returns whether it was counted.
     pub(super) fn repeat(&self, subject: Handle, site: SiteId, children: u32) -> bool {
         let mut places = self.places.lock();
         let at_site = places
             .iter_mut()
-            .filter(|place| place.sample.facts.site == site);
-        let mut tasks = at_site.filter_map(|place| place.task.as_mut());
+            .filter(|(_, sample)| sample.facts.site == site);
+        let mut tasks = at_site.filter_map(|(task, _)| task.as_mut());
         let task = tasks.find(|task| task.subject == subject && task.evidence.children == children);
         task.map(|task| task.repeats = task.repeats.saturating_add(1))
             .is_some()
     }
 
     pub(super) fn is_used(&self, index: usize) -> bool {
-        let places = self.places.lock();
-        places.get(index).is_some_and(|place| place.task.is_some())
+        matches!(self.places.lock().get(index), Some((Some(_), _)))
     }
 
-    /// Copies the sample at `index`, which keeps its place until `remove`.
+    /// Copies the draft at `index`. The task keeps its place until `remove`.
     pub(super) fn copy(&self, index: usize, to: &mut Finding) -> Option<Task> {
         let places = self.places.lock();
-        let place = places.get(index)?;
-        place.task.inspect(|_| to.copy_from(&place.sample))
+        let (task, sample) = places.get(index)?;
+        task.inspect(|_| to.copy_from(sample))
     }
 
-    pub(super) fn remove(&self, index: usize) -> Option<Task> {
-        self.places.lock().get_mut(index)?.task.take()
+    /// Frees the place at `index`, and returns how often its fault was repeated.
+    pub(super) fn remove(&self, index: usize) -> u64 {
+        let mut places = self.places.lock();
+        let task = places.get_mut(index).and_then(|(task, _)| task.take());
+        task.map_or(0, |task| task.repeats)
     }
 
     pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
         for index in 0..PLACES {
-            let places = self.places.lock();
-            if let Some(place) = places.get(index).filter(|place| place.task.is_some()) {
-                place.sample.mark_symbols(marker);
+            if let Some((Some(_), sample)) = self.places.lock().get(index) {
+                sample.mark_symbols(marker);
             }
         }
     }

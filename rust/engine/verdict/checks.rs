@@ -1,160 +1,114 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The verdicts that are reached when one object is destroyed, or cannot be.
+//! The checks that run when one object is destroyed, or cannot be.
 
-use super::{
-    finding::{
-        Type,
-        When, //
-    },
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            event::{
-                Op,
-                UNKNOWN, //
-            },
-            kinds::Category,
-            mask::Mask,
-            symbols::SiteId, //
-        },
-        ledger::object::{
-            Balance,
-            Count,
-            Handle,
-            Object, //
-        }, //
-    },
-    os::platform::{
-        Os,
-        Platform, //
-    }, //
-};
+use super::prelude::*;
+use crate::engine::base::event::Op;
 
 /// Why a driver's count ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
+    /// A put has brought the count to zero.
     Zero,
-    /// Its owner frees it, and expects zero.
+    /// The owner frees the object, and expects the count to be zero.
     Destroy,
-    /// Its owner frees it, whatever the count.
+    /// The owner frees the object, whatever the count.
     Discard,
 }
 
 impl Checks<'_> {
-    /// Reports the first sign that an object's count has gone wrong.
+    /// Reports the first sign that an object's count has gone wrong. Later signs follow from the
+    /// first, and are not reported.
     #[cold]
-    pub(crate) fn wrong_count(&self, subject: Handle, kind: Type, site: SiteId, refs: i32) {
-        let is_news = self
-            .ledger
-            .index
-            .lock(subject)
-            .is_some_and(|(_, mut object)| {
-                let is_news = !object.is(Object::FAULTED);
-                object.set(Object::FAULTED, true);
-                is_news
-            });
-        if is_news {
-            self.file(kind, Some(subject), site, &|facts| {
-                facts.refs = (refs != UNKNOWN).then_some(refs);
-            });
+    pub(crate) fn wrong_count(&self, subject: Handle, cause: Cause, site: SiteId, refs: i32) {
+        let object = self.ledger.index.lock(subject);
+        if object.is_some_and(|(_, mut object)| object.mark(Object::FAULTED)) {
+            self.report(cause, subject, site, refs);
         }
     }
 
-    /// A destroy has been refused. `provoked` says that a process asked for it.
+    /// The core has refused to destroy an object. `provoked` says that a process asked for the destroy.
     pub(crate) fn refused(&self, subject: Handle, site: SiteId, refs: i32, provoked: bool) {
-        if let Some((_, object)) = self.ledger.index.lock(subject) {
-            self.ledger
-                .record(&object, &Os::stamp(), Op::Busy, site, UNKNOWN);
+        let ledger = self.ledger;
+        if let Some((_, object)) = ledger.index.lock(subject) {
+            ledger.record(&object, &Os::stamp(), Op::Busy, site, UNKNOWN);
         }
         if !self.repeat_refusal(subject, site, provoked) {
-            self.file(Type::Busy, Some(subject), site, &|facts| {
-                facts.refs = (refs != UNKNOWN).then_some(refs);
-                facts.headline.provoked = provoked;
-                if provoked {
-                    Os::ancestors(&mut facts.ancestors);
-                }
-            });
+            self.report(
+                Cause::Refused(provoked.then(ancestors)),
+                subject,
+                site,
+                refs,
+            );
         }
     }
 
-    /// A kernel client is about to destroy an object. `usecnt` reads its true count.
+    /// A kernel client is about to destroy an object. `usecnt` reads the object's true count.
     ///
-    /// A process's objects are never checked: another of its threads may be half way through
-    /// making a child that is counted and that we have not been shown yet.
-    pub(crate) fn check_uses(
-        &self,
-        subject: Handle,
-        site: SiteId,
-        usecnt: impl FnOnce() -> i32,
-    ) -> Option<()> {
-        let (kind, refs) = {
-            let graph = self.ledger.graph.lock();
-            let slot = self.ledger.index.lock(subject)?.0;
-            // A child is marked dying before its count drops, which cannot happen while we hold
-            // the lock. So one that is not dying now is counted by this read.
-            let refs = usecnt();
-            let children = self.ledger.edges.children(&graph, slot);
-            let object = slot.object.lock();
-            let wrapped = match object.is(Object::POOLED) {
-                true => 0,
-                false => object.tallies.held(),
-            };
-            let trusted = self.ledger.balance(&object) == Balance::Exact
-                && (wrapped == 0
-                    || self
-                        .ledger
-                        .coverage
-                        .covered_since(Mask::of(&[Category::Driver]), object.born));
-            let is_pd = object.category == Category::Pd;
-
-            let least = children.references.saturating_add(wrapped);
-            let most = least.saturating_add(children.fading);
-            let miscounted = trusted && !(least..=most).contains(&refs.into());
-            // The core refuses to destroy the other kinds while they are in use.
-            let kind = match is_pd && refs > 0 {
-                true if children.references > 0 => Type::FreedInUse,
-                true if trusted && wrapped > 0 && !miscounted => Type::Leak,
-                _ if miscounted => Type::Miscount,
-                _ => return None,
-            };
-            (kind, refs)
+    /// A process's objects are never checked. Another of its threads may be half way through making a
+    /// child, which the count includes and the ledger does not have yet.
+    pub(crate) fn check_uses(&self, subject: Handle, site: SiteId, usecnt: impl FnOnce() -> i32) {
+        let (ledger, graph) = (self.ledger, self.ledger.graph.lock());
+        let Some(slot) = ledger.index.lock(subject).map(|(slot, _)| slot) else {
+            return;
         };
-        self.file(kind, Some(subject), site, &|facts| {
-            facts.refs = Some(refs);
-            facts.headline.when = (kind == Type::Leak).then_some(When::Destroy);
-        });
-        Some(())
+        // A child is marked as dying before it lowers the count, and marking takes the graph lock. So
+        // this read includes every child that is not dying.
+        let refs = usecnt();
+        let (children, object) = (ledger.edges.children(&graph, slot), slot.object.lock());
+        // A driver can also raise the count through our wrappers.
+        let wrapped = match object.is(Object::POOLED) {
+            true => 0,
+            false => object.tallies.held(),
+        };
+        let saw_wrappers = || {
+            ledger
+                .coverage
+                .covered_since(Category::Driver.into(), object.born)
+        };
+        let saw_all = ledger.balance(&object) == Balance::Exact && (wrapped == 0 || saw_wrappers());
+        let is_freed_in_use = refs > 0 && object.category.is(Trait::FreedWhileUsed);
+        drop(object);
+        drop(graph);
+
+        let least = children.references.saturating_add(wrapped);
+        let adds_up = (least..=least.saturating_add(children.fading)).contains(&refs.into());
+        let cause = match (is_freed_in_use, saw_all, adds_up) {
+            (true, ..) if children.references > 0 => Cause::FreedInUse,
+            (true, true, true) if wrapped > 0 => Cause::LeakAtDestroy,
+            (_, true, false) => Cause::Miscount,
+            _ => return,
+        };
+        self.report(cause, subject, site, refs);
     }
 
-    /// A driver's count ends at `value`.
-    pub(crate) fn end(&self, key: usize, site: SiteId, value: i32, ending: Ending) -> Option<()> {
-        let (index, object) = self.ledger.lock(key)?;
-        // Probes see the core's objects die.
-        if !object.is_live() || !matches!(object.count, Count::Refcount | Count::Atomic) {
-            return None;
-        }
-        let subject = Handle {
-            index,
-            serial: object.label.serial,
+    /// The driver's count at `key` ends, with this `value`.
+    pub(crate) fn end(&self, key: usize, site: SiteId, value: i32, ending: Ending) {
+        let Some((index, object)) = self.ledger.lock(key) else {
+            return;
         };
-        let checked = ending != Ending::Discard
+        // A wrapper can also be on an object of the core's. Only a probe ends such an object.
+        if !object.is_live() || !matches!(object.count, Count::Refcount | Count::Atomic) {
+            return;
+        }
+        let is_checked = ending != Ending::Discard
             && !object.is(Object::FAULTED)
             && self.ledger.balance(&object) == Balance::Exact;
-        let held = object.tallies.held();
+        let (subject, held) = (object.handle(index), object.tallies.held());
         drop(object);
 
-        if checked && held != i64::from(value) {
-            self.wrong_count(subject, Type::Miscount, site, value);
-        } else if checked && held > 0 {
-            self.file(Type::Leak, Some(subject), site, &|facts| {
-                facts.refs = Some(value);
-                facts.headline.when = Some(When::Destroy);
-            });
+        if is_checked && held != i64::from(value) {
+            self.wrong_count(subject, Cause::Miscount, site, value);
+        } else if is_checked && held > 0 {
+            self.report(Cause::LeakAtDestroy, subject, site, value);
         }
         self.ledger.destroy(subject, Some(site));
-        Some(())
     }
+}
+
+/// The running process and its ancestors.
+pub(super) fn ancestors() -> Ancestors {
+    let mut pids = Ancestors::default();
+    Os::ancestors(&mut pids);
+    pids
 }

@@ -1,203 +1,179 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Names the culprit of a finding whose holders have been gathered, or says that none is known.
+//! Names the culprit of a finding whose holders have been listed, or says that none is known.
+//!
+//! For most causes the culprit is at the end of the first chain of holders. If a PD is held by an MR, and
+//! that MR by a call path, then the call path is blamed. If nothing holds the MR, its maker is blamed.
 
 use super::{
-    finding::{
-        Basis,
-        Blocker,
-        Facts,
-        Finding,
-        Holder,
-        Holding,
-        Type, //
-    },
-    groups::Group, //
-};
-use crate::engine::{
-    base::{
-        kinds::Category,
-        symbols::{
-            Name,
-            Site,
-            SiteId,
-            Symbols, //
-        }, //
-    },
-    ledger::object::{
-        Failure,
-        Owner,
-        Summary, //
-    }, //
+    groups::Group,
+    prelude::*, //
 };
 
-/// The failure for which an object's provider is to blame, if there is one. A context only bears the mark of
-/// a failure within it.
-fn providers_failure(object: &Summary) -> Option<Failure> {
-    let is_context = object.identity.category == Category::Context;
-    object
-        .failure
-        .filter(|failure| failure.is_providers() && !is_context)
+/// The provider's function, if that has failed to destroy the object and is to blame for it.
+fn failed_call(object: &Summary) -> Option<SiteId> {
+    let failure = object.failure?;
+    failure
+        .is_providers(object.identity.category)
+        .then_some(failure.call)
 }
 
-#[derive(Clone, Copy)]
-struct Suspect<'a> {
-    /// Whom to blame if `keeper` is in no module.
-    owner: &'a Owner,
-    site: SiteId,
-    keeper: SiteId,
-    basis: Basis,
+/// A finding whose culprit is sought.
+struct Case<'a> {
+    symbols: &'a Symbols,
+    finding: &'a Finding,
+    subject: &'a Summary,
+    /// The subject's most suspect children.
+    first: Option<Group>,
 }
 
-impl<'a> Suspect<'a> {
-    fn at(owner: &'a Owner, site: SiteId, basis: Basis) -> Self {
-        Self {
-            owner,
-            site,
-            keeper: site,
+impl Case<'_> {
+    /// Blames the module that `keeper` is in. If `keeper` is in no module, `owner` is blamed.
+    fn code(&self, owner: &Owner, site: SiteId, keeper: SiteId, basis: Basis) -> Blame {
+        // Where the ledger knows who made an object, that is surer than the frame of its birth.
+        let is_birth = keeper == site && matches!(basis, Basis::Child | Basis::Maker);
+        Blame {
+            culprit: match self.symbols.site(keeper).module {
+                module if module == Name::NONE || is_birth => *owner,
+                module => Owner::Module(module),
+            },
+            site: self.symbols.plain(site),
+            keeper,
             basis,
+            runner_up: SiteId::NONE,
         }
     }
 
-    /// Whoever made an object, unless its provider is what keeps it alive.
-    fn maker(symbols: &Symbols, object: &'a Summary, basis: Basis) -> Self {
-        if let Some(failure) = providers_failure(object) {
-            return Self::at(&object.owner, failure.call, Basis::Provider);
+    /// Blames whoever made an object, unless its provider is what keeps the object alive.
+    fn maker(&self, object: &Summary, basis: Basis) -> Blame {
+        if let Some(call) = failed_call(object) {
+            return self.code(&object.owner, call, call, Basis::Provider);
         }
         let keeper = match object.owner {
-            Owner::Process(_) => SiteId::NONE,
-            Owner::Module(_) if object.found => SiteId::NONE,
-            Owner::Module(_) => symbols.keeper(object.site, object.stack, false),
+            Owner::Module(_) if !object.found => {
+                self.symbols.keeper(object.site, object.stack, false)
+            }
+            _ => SiteId::NONE,
         };
-        Self {
-            keeper,
-            ..Self::at(&object.owner, object.site, basis)
-        }
+        self.code(&object.owner, object.site, keeper, basis)
     }
 
-    /// Whoever ran into the fault.
-    fn caller(symbols: &Symbols, facts: &'a Facts) -> Self {
-        let stack = symbols.site(facts.site).stack;
-        Self {
-            keeper: symbols.keeper(facts.site, stack, false),
-            ..Self::at(&facts.subject.owner, facts.site, Basis::Caller)
-        }
+    /// Blames the code that ran into the fault.
+    fn caller(&self) -> Blame {
+        let (symbols, site) = (self.symbols, self.finding.facts.site);
+        let keeper = symbols.keeper(site, symbols.site(site).stack, false);
+        self.code(&self.subject.owner, site, keeper, Basis::Caller)
     }
 
-    fn holder(symbols: &Symbols, facts: &'a Facts, holder: &'a Holder) -> Self {
-        match &holder.holding {
-            Holding::Child { child, .. } => Self::maker(symbols, child, Basis::Child),
-            Holding::Site(claim) => Self {
-                keeper: claim.keeper,
-                ..Self::at(&facts.subject.owner, claim.site, claim.basis)
+    /// Blames the end of the first chain of holders. The chain stops before a holder that proves nothing,
+    /// such as a call path whose references have all come back.
+    fn holder(&self) -> Option<Blame> {
+        let is_evidence = |holder: &&Holder| match &holder.holding {
+            Holding::Child { .. } => holder.depth > 0 || self.first.is_some_and(Group::is_evidence),
+            Holding::Site(claim) => claim.unpaired > 0 && claim.basis != Basis::None,
+        };
+        let end = self.finding.chain().take_while(is_evidence).last()?;
+        Some(match &end.holding {
+            Holding::Child { child, .. } => self.maker(child, Basis::Child),
+            Holding::Site(claim) => Blame {
+                runner_up: self.runner_up(claim, end.depth).unwrap_or_default(),
+                ..self.code(&self.subject.owner, claim.site, claim.keeper, claim.basis)
             },
-        }
+        })
     }
 
-    /// A process's call and an object's birth say whose it is better than their frames do.
-    fn culprit(&self, symbols: &Symbols) -> Owner {
-        let is_own = self.keeper == self.site && matches!(self.basis, Basis::Child | Basis::Maker);
-        match symbols.site(self.keeper).module {
-            module if module == Name::NONE || is_own => *self.owner,
-            module => Owner::Module(module),
-        }
-    }
-}
-
-/// The end of the first chain of holders, if that is evidence.
-fn chain_end(finding: &Finding, first: Option<Group>) -> Option<&Holder> {
-    let is_evidence = |holder: &Holder| match &holder.holding {
-        Holding::Child { .. } => holder.depth > 0 || first.is_some_and(|it| it.is_evidence()),
-        Holding::Site(claim) => claim.unpaired > 0 && claim.basis != Basis::None,
-    };
-    let chain = (0..).zip(finding.holders());
-    let chain = chain.take_while(|(depth, it)| it.depth == *depth && is_evidence(it));
-    chain.last().map(|(_, holder)| holder)
-}
-
-/// The function of another holder beside `end`, if the figures hardly tell them apart.
-fn runner_up(symbols: &Symbols, finding: &Finding, end: &Holder) -> Option<SiteId> {
-    let Holding::Site(first) = &end.holding else {
-        return None;
-    };
-    let peers = finding
-        .holders()
-        .skip(usize::from(end.depth).saturating_add(1));
-    let mut peers = peers.take_while(|it| it.depth >= end.depth);
-    peers.find_map(|it| {
-        let Holding::Site(second) = &it.holding else {
-            return None;
-        };
-        let is_close = match first.basis {
+    /// Another function that holds the same object as `first`, if the figures hardly tell the two apart.
+    fn runner_up(&self, first: &Claim, depth: u8) -> Option<SiteId> {
+        let function = |claim: &Claim| self.symbols.site(claim.keeper).stem;
+        let is_close = |second: &Claim| match first.basis {
+            _ if second.basis == Basis::None || function(second) == function(first) => false,
             Basis::Exact => false,
             Basis::Rarity => second.gets / 2 <= first.gets,
             _ => second.unpaired >= first.unpaired.div_ceil(2),
         };
-        let differs = symbols.site(second.keeper).stem != symbols.site(first.keeper).stem;
-        let is_peer = it.depth == end.depth && second.basis != Basis::None;
-        (is_peer && is_close && differs).then_some(second.keeper)
-    })
-}
-
-/// The culprit if one is known, and the runner-up.
-fn suspects<'a>(
-    symbols: &Symbols,
-    finding: &'a Finding,
-    first: Option<Group>,
-) -> Option<(Suspect<'a>, Option<SiteId>)> {
-    let (facts, owner) = (&finding.facts, &finding.facts.subject.owner);
-    // What is merely on a device does not hold its count, and the true holder came before we did.
-    let is_bystander = facts.is_older && facts.only.is_none() && facts.blocker == Blocker::Holders;
-    let end = chain_end(finding, first).filter(|_| !is_bystander);
-    let holder = end.map(|it| Suspect::holder(symbols, facts, it));
-    let failure = providers_failure(&facts.subject);
-    let suspect = match (facts.blocker, facts.headline.kind, holder) {
-        (Blocker::Provider(call), ..) => Suspect::at(owner, call, Basis::Provider),
-        (Blocker::Client(remove), ..) => {
-            let is_known = remove != SiteId::NONE && !symbols.site(remove).is(Site::CORE);
-            is_known.then(|| Suspect::at(owner, remove, Basis::Client))?
-        }
-        (Blocker::Events(_), ..) => Suspect::maker(symbols, &facts.subject, Basis::Events),
-        _ if facts.is_wrong_count() => Suspect::caller(symbols, facts),
-        // Either the child was kept too long, or its parent was freed too early.
-        (_, Type::FreedInUse, Some(child)) if child.basis == Basis::Child => {
-            return Some((child, Some(Suspect::caller(symbols, facts).keeper)));
-        }
-        // A refusal that a holder explains is its doing, whatever has failed before.
-        (_, kind, Some(holder)) if kind == Type::Busy || failure.is_none() => {
-            return Some((holder, end.and_then(|it| runner_up(symbols, finding, it))));
-        }
-        (_, Type::Stuck, _) => return None,
-        // The provider has refused, and we cannot see whether the process still uses the object.
-        (_, Type::Busy, _) if facts.subject.failure.is_some() && failure.is_none() => return None,
-        _ => Suspect::maker(symbols, &facts.subject, Basis::Maker),
-    };
-    Some((suspect, None))
-}
-
-/// Fills in the blame. `first` is the subject's most suspect children.
-#[inline(never)]
-pub(super) fn blame(symbols: &Symbols, finding: &mut Finding, first: Option<Group>) {
-    let Some((mut suspect, mut runner_up)) = suspects(symbols, finding, first) else {
-        return;
-    };
-    let (facts, mut culprit) = (&finding.facts, suspect.culprit(symbols));
-    // Others may hold what a module has left behind, and rightly.
-    let leaver = facts.leaver.map(Owner::Module);
-    if let Some(leaver) =
-        leaver.filter(|it| !it.is_same(&culprit) && suspect.basis != Basis::Provider)
-    {
-        (suspect, runner_up) = (Suspect::maker(symbols, &facts.subject, Basis::Maker), None);
-        culprit = leaver;
+        let later = self.finding.holders().skip(depth.into()).skip(1);
+        let mut peers = later.take_while(|holder| holder.depth >= depth);
+        peers.find_map(|holder| match &holder.holding {
+            Holding::Site(second) if holder.depth == depth && is_close(second) => {
+                Some(second.keeper)
+            }
+            _ => None,
+        })
     }
-    let Suspect {
-        site,
-        keeper,
-        basis,
-        ..
-    } = suspect;
-    let headline = &mut finding.facts.headline;
-    (headline.culprit, headline.culprit_site) = (culprit, symbols.plain(site));
-    (headline.keeper, headline.basis) = (keeper, basis);
-    headline.runner_up = runner_up.unwrap_or_default();
+
+    /// Like [`Self::holder`], but holders are not what keeps an object that its provider failed to destroy.
+    fn holder_unless_failed(&self) -> Option<Blame> {
+        self.holder()
+            .filter(|_| failed_call(self.subject).is_none())
+    }
+
+    fn holder_or_maker(&self) -> Blame {
+        let maker = || self.maker(self.subject, Basis::Maker);
+        self.holder_unless_failed().unwrap_or_else(maker)
+    }
+
+    fn of_hang(&self, hang: &Hang) -> Option<Blame> {
+        let called = |site, basis| self.code(&self.subject.owner, site, site, basis);
+        match hang.blocker {
+            Blocker::Provider(call) => Some(called(call, Basis::Provider)),
+            // A client within the core waits for its own users, whom this object does not show.
+            Blocker::Client(remove) if self.symbols.site(remove).is(Site::CORE) => None,
+            Blocker::Client(remove) => {
+                (remove != SiteId::NONE).then(|| called(remove, Basis::Client))
+            }
+            // The true holder is older than the recording. What we see on the device only stands by.
+            Blocker::Holders if hang.is_older && hang.only.is_none() => None,
+            Blocker::Holders => self.holder_unless_failed(),
+        }
+    }
+
+    fn culprit(&self) -> Option<Blame> {
+        let maker = || self.maker(self.subject, Basis::Maker);
+        Some(match &self.finding.facts.cause {
+            Cause::Stuck(hang) => self.of_hang(hang)?,
+            Cause::Unacknowledged { .. } => self.maker(self.subject, Basis::Events),
+            Cause::OverPut | Cause::UseAfterDestroy => self.caller(),
+            // A holder explains a refusal, whatever failed earlier. With no holder, the provider may have
+            // refused because the process uses the object in a way that we cannot see.
+            Cause::Refused(_) => match self.holder() {
+                None if self.subject.failure.is_some() && failed_call(self.subject).is_none() => {
+                    return None
+                }
+                holder => holder.unwrap_or_else(maker),
+            },
+            // Either the child was kept too long, or its parent was freed too early.
+            Cause::FreedInUse => match self.holder() {
+                Some(child) if child.basis == Basis::Child => Blame {
+                    runner_up: self.caller().keeper,
+                    ..child
+                },
+                _ => self.holder_or_maker(),
+            },
+            // Other modules may rightly hold what the module that unloaded has left behind.
+            Cause::LeakAtUnload(module) => match (self.holder_or_maker(), Owner::Module(*module)) {
+                (blame, leaver) if blame.culprit == leaver || blame.basis == Basis::Provider => {
+                    blame
+                }
+                (_, culprit) => Blame { culprit, ..maker() },
+            },
+            Cause::LeakAtDestroy
+            | Cause::LeakAtRemoval
+            | Cause::Miscount
+            | Cause::GrowingObjects { .. }
+            | Cause::GrowingReferences { .. } => self.holder_or_maker(),
+        })
+    }
+}
+
+/// Who is blamed for `finding`. `first` is the subject's most suspect children.
+#[inline(never)]
+pub(super) fn blame(symbols: &Symbols, finding: &Finding, first: Option<Group>) -> Blame {
+    let subject = &finding.facts.subject;
+    let case = Case {
+        symbols,
+        finding,
+        subject,
+        first,
+    };
+    case.culprit().unwrap_or_default()
 }

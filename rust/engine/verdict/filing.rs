@@ -1,160 +1,136 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Makes a finding: gathers its evidence, stores it, and announces it.
+//! Turns a fault into a finding: gathers the evidence, stores the finding, and announces it.
 
 use super::{
-    backlog::{
-        Task,
-        PLACES, //
-    },
+    backlog,
     culprit,
     draft::Draft,
-    evidence::{
-        self,
-        Evidence,
-        Gatherer, //
-    },
-    finding::{
-        Claimant,
-        Facts,
-        Finding,
-        Headline,
-        Status,
-        Type, //
-    },
-    store::Filed,
-    Checks, //
+    evidence::*,
+    prelude::*,
+    store::Filed, //
 };
-use crate::{
-    engine::{
-        base::{
-            drops::{
-                Reason,
-                Scope, //
-            },
-            kinds::Category,
-            mask::Mask,
-            symbols::{
-                Name,
-                SiteId, //
-            }, //
-        },
-        ledger::{
-            object::{
-                Handle,
-                Owner,
-                Summary, //
-            },
-            runs::{
-                RunSet,
-                Total, //
-            }, //
-        }, //
-    },
-    os::platform::{
-        Os,
-        Platform, //
-    }, //
+use crate::engine::{
+    base::drops::Scope,
+    ledger::runs::Total, //
 };
 use core::sync::atomic::Ordering::Relaxed;
 
-/// What became of a finding.
+/// What a check has noticed.
+#[derive(Default)]
+pub(super) struct Fault<'a> {
+    pub(super) cause: Cause,
+    pub(super) subject: Option<Handle>,
+    /// What the finding says of the subject if the ledger does not have that object.
+    pub(super) stand_in: Option<&'a Summary>,
+    /// The subject's true count, if it could be read.
+    pub(super) refs: Option<i32>,
+    pub(super) site: SiteId,
+    /// The task that ran into the fault, if that is not the running task.
+    pub(super) noticer: Option<&'a Stamp>,
+    /// When the fault happened, if that is not now.
+    pub(super) time: Option<Ticks>,
+    /// The check knows that we may have missed a holder.
+    pub(super) is_partial: bool,
+    /// The fault was counted earlier, when the store had no room for its finding.
+    pub(super) is_retry: bool,
+}
+
+impl Fault<'_> {
+    /// A fault of `subject` that the running task has just met.
+    pub(super) fn of(cause: Cause, subject: Handle) -> Self {
+        let subject = Some(subject);
+        Self {
+            cause,
+            subject,
+            ..Self::default()
+        }
+    }
+}
+
+/// The context in which a finding is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gatherer {
+    /// A hook runs with preemption off, so it has time for only a few children.
+    Hook,
+    /// A worker may sleep, and looks at every child.
+    Worker,
+}
+
+/// What became of a fault.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
-    /// It is the finding of this number, or a repeat of that.
+    /// The fault is now the finding of this number, or a repeat of that finding.
     Kept(u64),
     NoRoom,
-    /// Its category is off.
+    /// The subject's category is switched off.
     Unwanted,
-    /// A worker will finish it.
+    /// The finding is in the backlog, and a worker will finish it.
     Deferred,
 }
 
 impl Checks<'_> {
-    /// Counts a finding that there is no room for. Any process can provoke that for its own tenant,
-    /// which must not make us blind to everybody else.
-    fn lose(&self, mask: Mask, claimant: Claimant) {
-        self.findings.lock().note_loss(claimant, Some(Os::now()));
-        let (scope, mask, reason) = match claimant {
-            Claimant::Kernel => (Scope::All, mask, Reason::Findings),
-            Claimant::KernelFor(_) => (Scope::Tenant, mask, Reason::Findings),
-            Claimant::Tenant(_) => (Scope::Tenant, Mask::NONE, Reason::UserFindings),
-        };
-        self.ledger.coverage.drops.add(scope, mask, reason, 1);
+    /// Makes a finding of a fault that the running task has just met. No lock may be held.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn report(&self, cause: Cause, subject: Handle, site: SiteId, refs: i32) {
+        let mut fault = Fault::of(cause, subject);
+        (fault.site, fault.refs) = (site, (refs != UNKNOWN).then_some(refs));
+        self.file(Gatherer::Hook, &fault);
     }
 
-    /// The runs that a fault counts for: those of its process, or all if it is the kernel's own.
-    fn runs_of(&self, subject: &Summary) -> RunSet {
-        let runs = &self.ledger.runs;
-        match &subject.owner {
-            Owner::Process(process) => runs.current(process.runs, subject.born),
-            Owner::Module(_) => runs.active(),
-        }
+    /// Makes a finding of any fault. No lock may be held.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn file(&self, gatherer: Gatherer, fault: &Fault<'_>) -> Fate {
+        let drafts = &self.findings.drafts;
+        let fate = drafts.lend(|draft| self.file_in(draft, gatherer, fault));
+        fate.unwrap_or_else(|| {
+            self.count(fault.cause.class().0, RunSet::NONE);
+            self.lose(Mask::ALL, Claimant::Kernel);
+            Fate::NoRoom
+        })
     }
 
-    /// Counts one occurrence of a fault, whether or not its finding is kept.
-    fn count(&self, kind: Type, runs: RunSet) {
-        self.findings.lock().count(kind);
-        self.ledger.runs.count(runs, Total::Findings);
+    /// Starts a draft. It is out of line so that its stack is free again when the evidence is gathered.
+    #[inline(never)]
+    fn begin(&self, finding: &mut Finding, fault: &Fault<'_>) {
+        finding.clear_lists();
+        let (facts, now) = (&mut finding.facts, Os::stamp());
+        *facts = Facts::default();
+        let subject = fault
+            .subject
+            .and_then(|subject| self.ledger.summary_of(subject));
+        facts.subject = subject.or(fault.stand_in.copied()).unwrap_or_default();
+        (facts.cause, facts.refs, facts.site) = (fault.cause, fault.refs, fault.site);
+        facts.noticer = *fault.noticer.unwrap_or(&now);
+        (facts.time, facts.partial) = (fault.time.unwrap_or(now.time), fault.is_partial);
+        facts.life.runs = self.runs_of(&facts.subject);
     }
 
-    fn store(&self, finding: &mut Finding) -> Filed {
-        let attempt = |finding: &mut Finding| {
-            let mut store = self.findings.lock();
-            store
-                .repeat(&finding.facts, &self.ledger.runs)
-                .or_else(|| store.add(finding))
-        };
-        let filed = attempt(finding).or_else(|| {
-            // Some may have been resolved since the watchdog last looked.
-            self.review_quickly();
-            attempt(finding)
-        });
-        filed.unwrap_or(Filed::NoRoom)
-    }
-
-    /// Whether the culprit may be nameless only because there was no room for its name.
-    fn may_lack_name(&self, headline: &Headline) -> bool {
-        let site = self.ledger.symbols.site(headline.culprit_site);
-        let drops = &self.ledger.coverage.drops;
-        let is_nameless = [site.module, site.function].contains(&Name::NONE)
-            || headline.culprit.is_same(&Owner::default());
-        is_nameless && drops.get(Reason::Names) | drops.get(Reason::OwnerPool) != 0
-    }
-
-    fn file_draft(&self, subject: Option<Handle>, draft: &mut Draft, gatherer: Gatherer) -> Fate {
-        let (ledger, facts) = (self.ledger, &mut draft.finding.facts);
-        if let Some(summary) = subject.and_then(|it| ledger.summary_of(it)) {
-            facts.subject = summary;
-        }
-        facts.headline.subject = facts.subject.identity;
+    fn file_in(&self, draft: &mut Draft, gatherer: Gatherer, fault: &Fault<'_>) -> Fate {
+        self.begin(&mut draft.finding, fault);
+        let (ledger, facts, subject) = (self.ledger, &draft.finding.facts, fault.subject);
         if !ledger.coverage.shown.has(facts.subject.identity.category) {
             return Fate::Unwanted;
         }
-        facts.life.runs = self.runs_of(&facts.subject);
-        if !facts.is_retry {
-            self.count(facts.headline.kind, facts.life.runs);
+        if !fault.is_retry {
+            self.count(facts.kind(), facts.life.runs);
         }
-        let evidence = subject.and_then(|it| evidence::gather(ledger, it, draft, gatherer));
+        let evidence = subject.and_then(|subject| gather(ledger, subject, draft, gatherer));
         let evidence = evidence.unwrap_or_default();
-        if let Some(subject) = subject.filter(|_| evidence.is_sample) {
-            let task = Task {
-                subject,
-                evidence,
-                repeats: 0,
-            };
-            if self.findings.backlog.add(task, &draft.finding) {
-                Os::request_refill();
-                return Fate::Deferred;
-            }
+        let defer = |subject| self.findings.backlog.add(subject, evidence, &draft.finding);
+        if evidence.is_sample && subject.is_some_and(defer) {
+            Os::request_refill();
+            return Fate::Deferred;
         }
-        self.conclude(subject, &mut draft.finding, evidence)
+        self.conclude(subject, &mut draft.finding, evidence, fault.is_retry)
     }
 
-    /// Makes the findings that hooks have left in the backlog. Only one may run at a time. May sleep.
+    /// Makes the findings that hooks have left for a worker. Only one call may run at a time. May sleep.
     pub(crate) fn finish_backlog(&self) {
         self.finish_removals();
-        for index in (0..PLACES).filter(|index| self.findings.backlog.is_used(*index)) {
+        for index in (0..backlog::PLACES).filter(|index| self.findings.backlog.is_used(*index)) {
             self.findings.drafts.lend(|draft| self.finish(index, draft));
         }
     }
@@ -165,132 +141,128 @@ impl Checks<'_> {
             return;
         };
         draft.finding.clear_lists();
-        draft.finding.facts.omitted = 0;
-        let whole = evidence::gather(self.ledger, task.subject, draft, Gatherer::Worker);
+        let whole = gather(self.ledger, task.subject, draft, Gatherer::Worker);
+        // If some children have gone since the fault, the hook's sample is the truer list.
         let whole = whole.filter(|whole| whole.children >= task.evidence.children);
         if whole.is_none() {
             backlog.copy(index, &mut draft.finding);
         }
         let evidence = whole.unwrap_or(task.evidence);
-        let fate = self.conclude(Some(task.subject), &mut draft.finding, evidence);
-        let repeats = backlog.remove(index).map_or(0, |task| task.repeats);
-        if let (Fate::Kept(number), 1..) = (fate, repeats) {
-            if let Some(Facts { life, .. }) = self.findings.lock().numbered(number) {
+        let fate = self.conclude(Some(task.subject), &mut draft.finding, evidence, false);
+        if let (Fate::Kept(number), repeats @ 1..) = (fate, backlog.remove(index)) {
+            self.findings.change(number, |life| {
                 (life.repeats, life.last) = (life.repeats.saturating_add(repeats), Os::now());
-            }
+            });
         }
     }
 
     /// Names the culprit, and stores and announces the finding.
-    fn conclude(&self, subject: Option<Handle>, finding: &mut Finding, evidence: Evidence) -> Fate {
-        let (ledger, first) = (self.ledger, evidence.first);
-        let category = finding.facts.subject.identity.category;
-        // Any child is to blame for a refusal. For other faults, a sample may lack the guilty one.
-        finding.facts.partial |= evidence.is_sample && finding.facts.headline.kind != Type::Busy;
-        culprit::blame(&ledger.symbols, finding, first);
-        finding.facts.partial |= self.may_lack_name(&finding.facts.headline);
+    fn conclude(
+        &self,
+        subject: Option<Handle>,
+        finding: &mut Finding,
+        evidence: Evidence,
+        is_retry: bool,
+    ) -> Fate {
+        let (ledger, kind) = (self.ledger, finding.facts.kind());
+        finding.facts.blame = culprit::blame(&ledger.symbols, finding, evidence.first);
+        // Any child is reason enough for a refusal. For other faults, a sample may lack the guilty child.
+        finding.facts.partial |= evidence.is_sample && kind != Type::Busy;
+        finding.facts.partial |= self.may_lack_name(&finding.facts.blame);
         self.begin_life(finding, subject);
 
-        let filed = self.store(finding);
-        let (facts, mut number) = (&finding.facts, finding.number());
-        match &filed {
-            Filed::New => {}
-            Filed::Repeat(earlier, before) => {
-                number = *earlier;
-                self.note_repeat(number, before, subject);
-            }
-            Filed::NoRoom => self.lose(category.into(), facts.claimant()),
+        let attempt = |finding: &mut Finding| self.findings.lock().file(finding, &ledger.runs);
+        let filed = attempt(finding).or_else(|| {
+            // Some findings may have been resolved since the watchdog last looked, and can make room.
+            self.review_quickly();
+            attempt(finding)
+        });
+        let facts = &finding.facts;
+        if filed.is_none() {
+            self.lose(facts.subject.identity.category.into(), facts.claimant());
         }
-        if !matches!(filed, Filed::Repeat(..)) {
-            self.findings
-                .sink
-                .announce(&ledger.symbols, &facts.headline);
-            let is_news = !facts.headline.provoked && !facts.is_retry;
+        if let Some(Filed::Repeat(before)) = &filed {
+            self.note_repeat(facts.number, before, subject);
+        } else {
+            self.findings.sink.announce(&ledger.symbols, finding);
+            let is_news = !facts.cause.is_provoked() && !is_retry;
             self.findings.of_kernel.fetch_add(is_news.into(), Relaxed);
         }
 
+        // The object remembers the number, for `review` and for `repeat_refusal`.
         let graph = ledger.graph.lock();
-        if let Some((slot, mut object)) = subject.and_then(|it| ledger.index.lock(it)) {
-            if number != 0 && !matches!(facts.headline.kind, Type::Stuck | Type::Growth) {
-                object.finding = number as u16;
+        if let Some((slot, mut object)) = subject.and_then(|subject| ledger.index.lock(subject)) {
+            if filed.is_some() && !matches!(facts.life.until, Until::WaitEnds | Until::CountFalls) {
+                object.finding = facts.number as u16;
             }
-            let first = first.filter(|_| facts.headline.kind == Type::Busy);
-            if let Some((family, first)) = ledger.edges.family(&graph, slot).zip(first) {
-                family.note_refusal(number as u32, first.oldest.index, first.count);
+            let blamed = evidence.first.filter(|_| kind == Type::Busy);
+            if let Some((family, blamed)) = ledger.edges.family(&graph, slot).zip(blamed) {
+                family.note_refusal(facts.number as u32, blamed.oldest.index, blamed.count);
             }
         }
-        match number {
-            0 => Fate::NoRoom,
-            number => Fate::Kept(number),
+        filed.map_or(Fate::NoRoom, |_| Fate::Kept(facts.number))
+    }
+
+    /// Whether the culprit may be nameless only because a table of names was full.
+    fn may_lack_name(&self, blame: &Blame) -> bool {
+        let (site, drops) = (
+            self.ledger.symbols.site(blame.site),
+            &self.ledger.coverage.drops,
+        );
+        let is_nameless = [site.module, site.function].contains(&Name::NONE);
+        (is_nameless || blame.culprit == Owner::default())
+            && drops.get(Reason::Names) | drops.get(Reason::OwnerPool) != 0
+    }
+
+    /// Counts a finding that there is no room for. Any process can fill its own tenant's share, so
+    /// only a loss of the kernel's own takes the verdict from everybody's reports.
+    fn lose(&self, mask: Mask, claimant: Claimant) {
+        self.findings.lock().note_loss(claimant, Some(Os::now()));
+        let (scope, mask, reason) = match claimant {
+            Claimant::Kernel => (Scope::All, mask, Reason::Findings),
+            Claimant::KernelFor(_) => (Scope::Tenant, mask, Reason::Findings),
+            Claimant::Tenant(_) => (Scope::Tenant, Mask::NONE, Reason::UserFindings),
+        };
+        self.ledger.coverage.drops.add(scope, mask, reason, 1);
+    }
+
+    /// The runs that a fault counts for: those of the subject's process, or all for a module's object.
+    fn runs_of(&self, subject: &Summary) -> RunSet {
+        match &subject.owner {
+            Owner::Process(process) => self.ledger.runs.current(process.runs, subject.born),
+            Owner::Module(_) => self.ledger.runs.active(),
         }
     }
 
-    /// Makes a finding in a hook, about `subject` if the ledger has it. Unless `details` says
-    /// otherwise, the running task has just met the fault. No lock may be held.
-    pub(super) fn file(
-        &self,
-        kind: Type,
-        subject: Option<Handle>,
-        site: SiteId,
-        details: &dyn Fn(&mut Facts),
-    ) {
-        self.file_as(Gatherer::Hook, kind, subject, site, details);
+    /// Counts one occurrence of a fault, whether or not its finding is kept.
+    fn count(&self, kind: Type, runs: RunSet) {
+        self.findings.lock().count(kind);
+        self.ledger.runs.count(runs, Total::Findings);
     }
 
-    /// The same in a worker. May sleep.
-    pub(super) fn file_whole(
-        &self,
-        kind: Type,
-        subject: Option<Handle>,
-        site: SiteId,
-        details: &dyn Fn(&mut Facts),
-    ) -> Fate {
-        self.file_as(Gatherer::Worker, kind, subject, site, details)
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(super) fn file_as(
-        &self,
-        gatherer: Gatherer,
-        kind: Type,
-        subject: Option<Handle>,
-        site: SiteId,
-        details: &dyn Fn(&mut Facts),
-    ) -> Fate {
-        let fate = self.findings.drafts.lend(|draft| {
-            draft.finding.clear_lists();
-            let facts = &mut draft.finding.facts;
-            *facts = Facts::new(kind);
-            (facts.noticer, facts.site) = (Os::stamp(), site);
-            facts.time = facts.noticer.time;
-            details(facts);
-            self.file_draft(subject, draft, gatherer)
-        });
-        fate.unwrap_or_else(|| {
-            self.count(kind, RunSet::NONE);
-            self.lose(Mask::ALL, Claimant::Kernel);
-            Fate::NoRoom
-        })
-    }
-
-    /// Counts a refusal as a repeat of the object's last one, if the same child is to blame. That
-    /// needs no new evidence, so a process that loops on it costs little.
+    /// Counts a refused destroy as a repeat of the object's last refusal, if the child that was blamed
+    /// then is still there. That needs no new evidence, so a process that retries in a loop costs little.
+    /// Returns false if a new finding is needed.
     pub(super) fn repeat_refusal(&self, subject: Handle, site: SiteId, provoked: bool) -> bool {
-        let Some(object) = self.ledger.summary_of(subject) else {
+        let ledger = self.ledger;
+        let is_shown = |object: &Summary| ledger.coverage.shown.has(object.identity.category);
+        let Some(object) = ledger.summary_of(subject).filter(is_shown) else {
             return false;
         };
-        let (category, runs) = (object.identity.category, self.runs_of(&object));
-        if !self.ledger.coverage.shown.has(category) {
-            return false;
-        }
-        let (standing, children) = self.standing_refusal(subject).unwrap_or_default();
+        let (runs, graph) = (self.runs_of(&object), ledger.graph.lock());
+        let slot = ledger.index.lock(subject).map(|(slot, _)| slot);
+        let standing = slot.and_then(|slot| ledger.edges.family(&graph, slot)?.standing_refusal());
+        let children = slot.map_or(0, |slot| ledger.edges.children(&graph, slot).count);
+        drop(graph);
+        let claimant = Claimant::new(provoked, object.owner.tenant());
         let is_repeat = match standing {
-            Some(number) => {
-                let claimant = Claimant::new(provoked, object.owner.tenant());
-                self.repeat_stored(number, site, runs, claimant, category)
-            }
             None => self.findings.backlog.repeat(subject, site, children),
+            // The last refusal had no room. If this one has none either, gathering is wasted.
+            Some(0) if !self.findings.has_room(Type::Busy, claimant) => {
+                self.lose(object.identity.category.into(), claimant);
+                true
+            }
+            Some(number) => self.repeat_stored(number, site, runs),
         };
         if is_repeat {
             self.count(Type::Busy, runs);
@@ -298,37 +270,16 @@ impl Checks<'_> {
         is_repeat
     }
 
-    /// Repeats the open finding whose number ends in these bits. Zero stands for one that had no room.
-    fn repeat_stored(
-        &self,
-        number: u32,
-        site: SiteId,
-        runs: RunSet,
-        claimant: Claimant,
-        category: Category,
-    ) -> bool {
+    /// Repeats the open finding at `site` whose number has these low bits. Returns false if there is none.
+    fn repeat_stored(&self, number: u32, site: SiteId, runs: RunSet) -> bool {
         let mut store = self.findings.lock();
-        let is_it = |it: &&mut Facts| {
-            it.headline.number as u32 == number && it.site == site && it.life.status == Status::Open
+        let mut open = store.all().filter(|facts| facts.is_open());
+        let same = open.find(|facts| facts.number as u32 == number && facts.site == site);
+        let Some(Facts { life, .. }) = same else {
+            return false;
         };
-        if let Some(Facts { life, .. }) = store.all().find(is_it) {
-            life.runs = self.ledger.runs.current(life.runs, life.last).with(runs);
-            (life.repeats, life.last) = (life.repeats.saturating_add(1), Os::now());
-            return true;
-        }
-        let has_no_room = number == 0 && store.place(Type::Busy, claimant).is_none();
-        drop(store);
-        if has_no_room {
-            self.lose(category.into(), claimant);
-        }
-        has_no_room
-    }
-
-    /// The finding of the last refusal if its culprit is still there, and the number of children.
-    fn standing_refusal(&self, subject: Handle) -> Option<(Option<u32>, u32)> {
-        let (ledger, graph) = (self.ledger, self.ledger.graph.lock());
-        let (slot, _) = ledger.index.lock(subject)?;
-        let standing = ledger.edges.family(&graph, slot)?.standing_refusal();
-        Some((standing, ledger.edges.children(&graph, slot).count))
+        life.runs = self.ledger.runs.current(life.runs, life.last).with(runs);
+        (life.repeats, life.last) = (life.repeats.saturating_add(1), Os::now());
+        true
     }
 }

@@ -2,111 +2,38 @@
 
 //! A finding, as data.
 
-use super::blame::Claim;
-use crate::{
-    engine::{
-        base::{
-            kinds::Category,
-            shares::Tenant,
-            symbols::{
-                Marker,
-                Name,
-                SiteId, //
-            },
-            total, //
-        },
-        ledger::{
-            object::{
-                Handle,
-                Identity,
-                Owner,
-                Summary, //
-            },
-            runs::RunSet,
-            tally::Tally, //
-        }, //
-    },
-    os::platform::{
-        Array,
-        NoMemory,
-        Stamp,
-        Ticks, //
-    }, //
+use super::prelude::*;
+use crate::engine::ledger::tally::Tally;
+pub(crate) use crate::shared::{
+    finding::*,
+    sentence::Events, //
 };
 
-pub(crate) use crate::shared::finding::{
-    Basis,
-    EventKind,
-    Status,
-    Type,
-    When, //
-};
-
+/// How many lines of holders, and how many of last events, a finding has room for.
 pub(super) const HOLDERS: usize = 24;
 const EVENTS: usize = 12;
-pub(super) const ANCESTORS: usize = 16;
 
-/// How a program stood with the events of an object when it destroyed that.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Unacknowledged {
-    pub(crate) kind: EventKind,
-    pub(crate) delivered: u32,
-    pub(crate) acknowledged: u32,
-}
-
-/// Whose code a wait is in, where that is known.
+/// What has to happen for a finding to be resolved.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Blocker {
-    /// It waits for the holders of its object.
-    #[default]
-    Holders,
-    /// It has called this function of the provider's.
-    Provider(SiteId),
-    /// It has called a client's `remove`, which is this function if we know it.
-    Client(SiteId),
-    /// It is in a program's library, and waits for the program itself.
-    Events(Unacknowledged),
-}
-
-impl Blocker {
-    pub(crate) fn site(self) -> SiteId {
-        match self {
-            Self::Holders | Self::Events(_) => SiteId::NONE,
-            Self::Provider(site) | Self::Client(site) => site,
-        }
-    }
-}
-
-/// How far a `growth` has got.
-#[derive(Clone, Copy)]
-pub(crate) struct Rise {
-    /// The least count in the latest window.
-    pub(crate) count: u32,
-    /// How much that has risen, and in how long.
-    pub(crate) by: u32,
-    pub(crate) span: Ticks,
-}
-
-/// What resolves a finding.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Until {
     WaitEnds,
-    /// The count falls again, which only the watchdog's samples show.
+    /// The growing count falls again. Only the watchdog's samples show that.
     CountFalls,
     ObjectDies,
-    /// The object dies, or nothing holds it.
+    /// The object dies, or nothing holds it any more.
     ObjectIsFree,
-    /// The object is dead already, and waits for this.
+    /// The object is dead already, and its last child goes.
     ChildrenGo,
-    /// The object dies, or this module's sites no longer hold it.
+    /// The object dies, or this module drops its references to it.
     ModuleLetsGo(Name),
-    /// The object has gone with its references out, so nothing can give them back.
+    /// A user clears the finding. The object has gone, so nothing can give its references back.
+    #[default]
     Cleared,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Holding {
-    /// `count` children like this one.
+    /// `count` children like `child`: of one category, owner and birth site.
     Child {
         child: Summary,
         count: u32,
@@ -114,175 +41,124 @@ pub(crate) enum Holding {
     Site(Claim),
 }
 
+/// One line in a finding's tree of holders.
 #[derive(Clone, Copy)]
 pub(crate) struct Holder {
-    /// Zero if it holds the subject, and otherwise one more than the holder that it holds.
+    /// 0 for a holder of the subject, 1 for a holder of that holder, and so on.
     pub(crate) depth: u8,
     pub(crate) holding: Holding,
 }
 
-/// The first line of a finding.
-#[derive(Clone, Copy)]
-pub(crate) struct Headline {
-    /// Zero for a finding that there was no room for.
-    pub(crate) number: u64,
-    pub(crate) kind: Type,
-    pub(crate) when: Option<When>,
-    pub(crate) subject: Identity,
+/// Who is blamed for a finding.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Blame {
     pub(crate) culprit: Owner,
-    pub(crate) culprit_site: SiteId,
-    /// A place in the function that is blamed. It can be a caller of `culprit_site`.
+    /// Where the reference was taken or the object was made. That can be in a helper function.
+    pub(crate) site: SiteId,
+    /// A place in the function that is blamed: `site`, or the caller of the helper.
     pub(crate) keeper: SiteId,
     pub(crate) basis: Basis,
     /// The next likeliest function, if it comes close.
     pub(crate) runner_up: SiteId,
-    /// A process asked for what was refused.
-    pub(crate) provoked: bool,
 }
 
-/// The part of a finding that changes after it is made.
-#[derive(Clone, Copy)]
+/// The part of a finding that changes after the finding is made.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Life {
     pub(crate) status: Status,
     pub(super) until: Until,
-    /// The object that keeps it open. After repeats, it need not be the first one.
+    /// The object that keeps the finding open. After a repeat, it is the object of that repeat.
     pub(crate) watched: Option<Handle>,
-    /// Other objects may keep it open too. Their `finding` says so.
+    /// Objects of earlier repeats may keep the finding open too. They carry its number.
     pub(super) more: bool,
-    /// The search that is looking for those, or zero.
+    /// The number of the search that is looking for those objects, or zero.
     pub(super) search: u32,
     pub(crate) repeats: u64,
-    /// When it last happened.
+    /// When the fault last happened.
     pub(crate) last: Ticks,
-    /// For a wait, when it ended.
+    /// For a wait, when the wait ended.
     pub(crate) ended: Option<Ticks>,
-    /// The latest that any of its tenant's findings happened, of those that are not kept.
+    /// When the latest fault happened whose finding this tenant has lost, to a full store or to a
+    /// user who cleared it.
     pub(crate) lost: Option<Ticks>,
-    pub(crate) rise: Option<Rise>,
-    /// The runs that it has counted for, as they stood when it last happened.
+    /// The runs that the finding counts for, as they stood at `last`.
     pub(crate) runs: RunSet,
 }
 
 /// All of a finding but its lists.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Facts {
-    pub(crate) headline: Headline,
+    /// Zero for a finding that there was no room for, and for a free place in the store.
+    pub(crate) number: u64,
+    pub(crate) cause: Cause,
+    /// The object that the finding is about.
     pub(crate) subject: Summary,
+    /// The subject's true count, if it could be read.
+    pub(crate) refs: Option<i32>,
     pub(crate) time: Ticks,
-    pub(crate) life: Life,
-    /// Who ran into the fault, and where.
+    /// The task that ran into the fault, and where it did.
     pub(crate) noticer: Stamp,
     pub(crate) site: SiteId,
-    /// If a process provoked it: that process, its parent and so on. Zero ends the list.
-    pub(crate) ancestors: [u32; ANCESTORS],
-    /// For a wait, the function that waits.
-    pub(crate) waits_in: &'static str,
-    pub(crate) blocker: Blocker,
-    /// For a wait that another task holds up: that task, which is in the provider's call of `blocker`.
-    pub(crate) behind: Option<Stamp>,
-    /// It is a wait that began before the recording did.
-    pub(crate) is_older: bool,
-    /// For a growth of references, their call path.
-    pub(super) rising: Option<SiteId>,
-    /// It was counted earlier, when there was no room to keep it.
-    pub(super) is_retry: bool,
-    /// For a wait on children of one category, that category.
-    pub(super) only: Option<Category>,
-    /// For a leak at unload, the module. Others may hold the object too, and rightly.
-    pub(super) leaver: Option<Name>,
-    pub(crate) refs: Option<i32>,
+    pub(crate) blame: Blame,
+    pub(crate) life: Life,
+    /// The part of `refs` that no holder explains.
     pub(crate) unexplained: i64,
+    /// How many holders did not fit in the list.
     pub(crate) omitted: u32,
-    /// The object may have holders that we did not see.
+    /// We may have missed a holder, or its name.
     pub(crate) partial: bool,
 }
 
 impl Facts {
-    pub(crate) fn new(kind: Type) -> Self {
-        Self {
-            headline: Headline {
-                number: 0,
-                kind,
-                when: None,
-                subject: Identity::default(),
-                culprit: Owner::default(),
-                culprit_site: SiteId::NONE,
-                keeper: SiteId::NONE,
-                basis: Basis::None,
-                runner_up: SiteId::NONE,
-                provoked: false,
-            },
-            subject: Summary::default(),
-            time: 0,
-            life: Life {
-                status: Status::Resolved,
-                until: Until::Cleared,
-                watched: None,
-                more: false,
-                search: 0,
-                repeats: 0,
-                last: 0,
-                ended: None,
-                lost: None,
-                rise: None,
-                runs: RunSet::NONE,
-            },
-            noticer: Stamp::default(),
-            site: SiteId::NONE,
-            ancestors: [0; ANCESTORS],
-            waits_in: "",
-            blocker: Blocker::Holders,
-            behind: None,
-            is_older: false,
-            rising: None,
-            is_retry: false,
-            only: None,
-            leaver: None,
-            refs: None,
-            unexplained: 0,
-            omitted: 0,
-            partial: false,
+    pub(crate) fn kind(&self) -> Type {
+        self.cause.class().0
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.life.status == Status::Open
+    }
+
+    /// Whether this is the same fault as `earlier`, so that one finding can count both. A wait is never
+    /// a repeat, because each wait ends at its own time. Each process gets findings of its own.
+    pub(super) fn repeats(&self, earlier: &Self) -> bool {
+        let signature = |facts: &Self| {
+            let (subject, blame) = (&facts.subject.identity, &facts.blame);
+            let sites = [facts.site, blame.site, blame.keeper];
+            (sites, facts.cause.class(), subject.category, subject.dev)
+        };
+        self.kind() != Type::Stuck
+            && signature(self) == signature(earlier)
+            && self.blame.culprit.is_same(&earlier.blame.culprit)
+            && (!self.cause.is_provoked() || self.subject.owner.is_same(&earlier.subject.owner))
+    }
+
+    /// The process that the finding is about: the owner of the object if a process provoked the fault,
+    /// whichever other process holds that object, and otherwise the culprit.
+    pub(crate) fn process(&self) -> Option<&Process> {
+        match self.cause.is_provoked() {
+            true => self.subject.owner.process(),
+            false => self.blame.culprit.process(),
         }
     }
 
-    /// No wait repeats another, as each ends by itself, and no process repeats another's finding.
-    pub(super) fn repeats(&self, earlier: &Self) -> bool {
-        let signature = |it: &Headline| {
-            let subject = (it.subject.category, it.subject.dev);
-            (it.kind, it.when, it.culprit_site, it.keeper, subject)
-        };
-        let (ours, theirs) = (&self.headline, &earlier.headline);
-        ours.kind != Type::Stuck
-            && self.site == earlier.site
-            && signature(ours) == signature(theirs)
-            && ours.culprit.is_same(&theirs.culprit)
-            && (!ours.provoked || self.subject.owner.is_same(&earlier.subject.owner))
-    }
-
-    /// Whose share of the store it takes.
     pub(super) fn claimant(&self) -> Claimant {
-        Claimant::new(self.headline.provoked, self.subject.owner.tenant())
+        Claimant::new(self.cause.is_provoked(), self.subject.owner.tenant())
     }
 
-    /// A get or a put has found the fault, so no holder is to blame for it.
-    pub(super) fn is_wrong_count(&self) -> bool {
-        matches!(self.headline.kind, Type::OverPut | Type::UseAfterDestroy)
-    }
-
-    /// Whether it is about an object that a module owned when it unloaded.
+    /// Whether a module has unloaded and left an object of its own, rather than a reference.
     pub(crate) fn is_left_by_its_owner(&self) -> bool {
-        self.leaver
-            .is_some_and(|it| self.subject.owner.is_same(&Owner::Module(it)))
+        let owner = &self.subject.owner;
+        matches!(self.cause, Cause::LeakAtUnload(module) if *owner == Owner::Module(module))
     }
 }
 
-/// Whose a finding is, when there may be no room for it.
+/// Whose share of the store a finding takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Claimant {
     Kernel,
-    /// It is the kernel's finding, about an object of this tenant's.
+    /// The fault is the kernel's, and the object is this tenant's.
     KernelFor(Tenant),
-    /// A process of this tenant provoked it.
+    /// A process of this tenant provoked the fault.
     Tenant(Tenant),
 }
 
@@ -290,14 +166,14 @@ impl Claimant {
     pub(super) fn new(provoked: bool, owner: Option<Tenant>) -> Self {
         match (provoked, owner) {
             (true, owner) => Self::Tenant(owner.unwrap_or_default()),
-            (false, Some(owner)) => Self::KernelFor(owner),
-            (false, None) => Self::Kernel,
+            (false, owner) => owner.map_or(Self::Kernel, Self::KernelFor),
         }
     }
 }
 
 pub(crate) struct Finding {
     pub(crate) facts: Facts,
+    /// A tree in the order in which it is printed, likeliest culprit first. A `None` ends each list.
     pub(super) holders: Array<Option<Holder>>,
     pub(super) events: Array<Option<Tally>>,
 }
@@ -305,7 +181,7 @@ pub(crate) struct Finding {
 impl Finding {
     pub(crate) fn new() -> Result<Self, NoMemory> {
         Ok(Self {
-            facts: Facts::new(Type::Busy),
+            facts: Facts::default(),
             holders: Array::new(HOLDERS, || None)?,
             events: Array::new(EVENTS, || None)?,
         })
@@ -315,29 +191,20 @@ impl Finding {
         self.holders.iter().map_while(Option::as_ref)
     }
 
+    /// The likeliest holder of the subject, the likeliest holder of that holder, and so on.
+    pub(crate) fn chain(&self) -> impl Iterator<Item = &Holder> {
+        let holders = (0..).zip(self.holders());
+        holders.map_while(|(depth, holder)| (holder.depth == depth).then_some(holder))
+    }
+
     pub(crate) fn events(&self) -> impl Iterator<Item = &Tally> {
         self.events.iter().map_while(Option::as_ref)
     }
 
-    /// The object whose maker is blamed, if the blame is of that kind.
-    pub(crate) fn blamed_object(&self) -> Option<&Summary> {
-        let chain = (0..).zip(self.holders());
-        let chain = chain.take_while(|(depth, it)| it.depth == *depth);
-        let children = chain.map_while(|(_, it)| match &it.holding {
-            Holding::Child { child, .. } => Some(child),
-            Holding::Site(_) => None,
-        });
-        match self.facts.headline.basis {
-            Basis::Child => children.last(),
-            Basis::Maker | Basis::Events => Some(&self.facts.subject),
-            _ => None,
-        }
-    }
-
-    /// Its copies of objects.
+    /// The finding's copies of objects.
     pub(crate) fn summaries(&mut self) -> impl Iterator<Item = &mut Summary> {
         let holders = self.holders.iter_mut().map_while(Option::as_mut);
-        let children = holders.filter_map(|it| match &mut it.holding {
+        let children = holders.filter_map(|holder| match &mut holder.holding {
             Holding::Child { child, .. } => Some(child),
             Holding::Site(_) => None,
         });
@@ -345,13 +212,9 @@ impl Finding {
     }
 
     pub(super) fn clear_lists(&mut self) {
-        self.holders.iter_mut().for_each(|holder| *holder = None);
-        self.events.iter_mut().for_each(|event| *event = None);
-    }
-
-    /// Zero for a free place in the store.
-    pub(super) fn number(&self) -> u64 {
-        self.facts.headline.number
+        self.holders.fill(None);
+        self.events.fill(None);
+        self.facts.omitted = 0;
     }
 
     pub(super) fn list_bytes(&self) -> usize {
@@ -359,15 +222,27 @@ impl Finding {
     }
 
     pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
-        let facts = &self.facts;
+        let (facts, blame) = (&self.facts, &self.facts.blame);
         facts.subject.mark_symbols(marker);
-        facts.headline.culprit.mark_symbols(marker);
-        marker.name(facts.leaver.unwrap_or_default());
-        marker.site(facts.headline.culprit_site);
-        marker.site(facts.headline.keeper);
-        marker.site(facts.headline.runner_up);
-        marker.site(facts.blocker.site());
-        marker.site(facts.site);
+        blame.culprit.mark_symbols(marker);
+        let events = self.events().map(|event| event.key.site());
+        for site in events.chain([facts.site, blame.site, blame.keeper, blame.runner_up]) {
+            marker.site(site);
+        }
+        match facts.cause {
+            Cause::LeakAtUnload(module) => marker.name(module),
+            Cause::Stuck(hang) => marker.site(hang.blocker.site()),
+            Cause::GrowingReferences { path, .. } => marker.site(path),
+            Cause::Refused(_)
+            | Cause::FreedInUse
+            | Cause::LeakAtDestroy
+            | Cause::LeakAtRemoval
+            | Cause::OverPut
+            | Cause::UseAfterDestroy
+            | Cause::Miscount
+            | Cause::Unacknowledged { .. }
+            | Cause::GrowingObjects { .. } => {}
+        }
         for holder in self.holders() {
             match &holder.holding {
                 Holding::Child { child, .. } => child.mark_symbols(marker),
@@ -377,7 +252,6 @@ impl Finding {
                 }
             }
         }
-        self.events().for_each(|it| marker.site(it.key.site()));
     }
 
     pub(super) fn copy_from(&mut self, other: &Self) {
@@ -387,7 +261,7 @@ impl Finding {
     }
 }
 
-/// Copies up to the `None` that ends a list.
+/// Copies only up to the `None` that ends a list, since most lists are short and interrupts are off.
 fn copy_list<T: Copy>(to: &mut [Option<T>], from: &[Option<T>]) {
     for (to, from) in to.iter_mut().zip(from) {
         *to = *from;

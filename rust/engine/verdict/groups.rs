@@ -2,111 +2,94 @@
 
 //! Sorts any number of children into the few lines that a finding has room for.
 
-use super::finding::HOLDERS;
-use crate::engine::{
-    base::{
-        kinds::Category,
-        symbols::SiteId, //
-    },
-    ledger::{
-        edges::Hold,
-        object::{
-            Handle,
-            Object,
-            Owner, //
-        },
-        Ledger, //
-    }, //
-};
+use super::prelude::*;
 
-/// Children of one category, birth site and owner, and from one stack of their program.
+/// How suspect a child is. Ranks compare field by field, and the greater rank is listed first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// The provider has failed to destroy the child.
+    has_failed: bool,
+    /// A client owns the child. The core's objects are mostly made for a client's.
+    is_clients: bool,
+    /// The child raises its parent's count. An object that merely is on a device does not.
+    holds: bool,
+    /// A module owns the child. The kernel destroys a process's objects by itself.
+    is_modules: bool,
+}
+
+/// Children of one category and owner, made at one site in the kernel and by one stack of their program.
 #[derive(Clone, Copy)]
 pub(super) struct Group {
-    kind: ([SiteId; 2], Category, Owner<u32>, bool),
+    likeness: ([SiteId; 2], Category, Owner<u32>, bool),
     pub(super) oldest: Handle,
     pub(super) count: u32,
     pub(super) hold: Hold,
-    /// Greater is more suspect. What its provider failed to destroy comes first. A client's objects come before those that the core makes for it,
-    /// and what holds a device before what merely is on it. A process's objects come after a
-    /// module's, since the kernel takes them back by itself.
-    rank: [bool; 4],
+    rank: Rank,
 }
 
 impl Group {
-    /// The core's own objects are on a device until it has gone, and prove nothing.
-    pub(super) fn is_evidence(&self) -> bool {
-        let [has_failed, is_client, holds, _] = self.rank;
-        has_failed || is_client || holds
+    /// The core's own objects are on a device until the device has gone, so they prove nothing.
+    pub(super) fn is_evidence(self) -> bool {
+        self.rank.has_failed || self.rank.is_clients || self.rank.holds
     }
 }
 
-/// The most suspect groups, in order. Among equals, the one with the newest child is first.
+/// The most suspect groups, in order. Among equals, the group with the newest child is first.
 #[derive(Default)]
 pub(super) struct Groups {
-    kept: [Option<Group>; HOLDERS],
-    /// How many children are in none of them.
+    pub(super) kept: [Option<Group>; HOLDERS],
+    /// How many children are in none of those groups.
     pub(super) omitted: u32,
 }
 
 impl Groups {
-    pub(super) fn clear(&mut self) {
-        self.kept.iter_mut().for_each(|it| *it = None);
-        self.omitted = 0;
-    }
-
-    /// Children must come newest first. Unless `merge`, each is a group of its own.
+    /// Adds the child in slot `index`. Children must come newest first. Unless `merge` is set, each child
+    /// is a group of its own.
     pub(super) fn add(
         &mut self,
         ledger: &Ledger,
-        child: (Handle, &Object),
+        index: u32,
+        child: &Object,
         hold: Hold,
         merge: bool,
     ) {
-        let (handle, object) = child;
-        let owner = ledger.brief_owner(object);
-        let has_failed = object.category != Category::Context
-            && object
-                .failure()
-                .is_some_and(|failure| failure.is_providers());
-        let sites = [object.site, object.program];
-        let kind = (sites, object.category, owner, has_failed);
+        let (oldest, category, owner) = (
+            child.handle(index),
+            child.category,
+            ledger.brief_owner(child),
+        );
+        let has_failed = child
+            .failure()
+            .is_some_and(|failure| failure.is_providers(category));
+        let likeness = ([child.site, child.program], category, owner, has_failed);
         let mut kept = self.kept.iter_mut().map_while(Option::as_mut);
-        if let Some(group) = kept.find(|it| merge && it.kind == kind) {
-            (group.oldest, group.count) = (handle, group.count.saturating_add(1));
+        if let Some(group) = kept.find(|group| merge && group.likeness == likeness) {
+            (group.oldest, group.count) = (oldest, group.count.saturating_add(1));
             return;
         }
 
-        let is_module = matches!(owner, Owner::Module(_));
-        let rank = [
+        let rank = Rank {
             has_failed,
-            ledger.is_client(owner),
-            hold != Hold::Member,
-            is_module,
-        ];
+            is_clients: ledger.is_client(owner),
+            holds: hold != Hold::Member,
+            is_modules: matches!(owner, Owner::Module(_)),
+        };
+        // Insert the new group. Each less suspect group moves down, and the last may fall off the end.
         let mut carried = Some(Group {
-            kind,
-            oldest: handle,
+            likeness,
+            oldest,
             count: 1,
             hold,
             rank,
         });
-        let outranks_it = |it: &&mut Option<Group>| it.is_some_and(|it| it.rank >= rank);
-        for place in self.kept.iter_mut().skip_while(outranks_it) {
+        let stays = |place: &&mut Option<Group>| place.is_some_and(|group| group.rank >= rank);
+        for place in self.kept.iter_mut().skip_while(stays) {
             carried = core::mem::replace(place, carried);
             if carried.is_none() {
                 break;
             }
         }
-        self.omitted = self
-            .omitted
-            .saturating_add(carried.map_or(0, |it| it.count));
-    }
-
-    pub(super) fn get(&self, index: usize) -> Option<Group> {
-        *self.kept.get(index)?
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.kept.iter().take_while(|it| it.is_some()).count()
+        let fallen = carried.map_or(0, |group| group.count);
+        self.omitted = self.omitted.saturating_add(fallen);
     }
 }

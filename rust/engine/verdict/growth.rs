@@ -1,104 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finds the call paths whose objects or references keep rising.
+//! Finds the call paths whose objects or references keep piling up.
 //!
 //! Load comes and goes, but a leak raises the floor. So the ledger is counted several times in each
-//! window, and a path is judged by its least count there.
+//! window of time, and a path is judged by its lowest count in the window.
 //!
-//! One path can also rise because it is taking over from another. For example, a service fills a pool
-//! in one function and renews it in a second. So each owner's total is counted too, and must rise.
+//! A path can also rise because it is taking over from another. For example, a service fills a pool in one
+//! function and renews the pool's objects in a second. So each owner's total is counted too, and must rise.
 
-use super::{
-    blame::{
-        Question,
-        Worksheet, //
-    },
-    filing::Fate,
-    finding::{
-        Rise,
-        Status,
-        Type, //
-    },
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            drops::Reason,
-            event::UNKNOWN,
-            kinds::Category,
-            lock::Lock,
-            mask::Mask,
-            shares::{
-                Shares,
-                Tenant, //
-            },
-            symbols::{
-                Name,
-                Site,
-                SiteId,
-                StackId, //
-            }, //
-        },
-        ledger::object::{
-            Handle,
-            Object,
-            Owner, //
-        }, //
-    },
-    os::platform::{
-        Array,
-        LockClass,
-        NoMemory,
-        Os,
-        Platform,
-        Ticks, //
-    }, //
-};
+use super::prelude::*;
 
 /// How often the ledger is counted in one window.
 const SAMPLES: u64 = 16;
 
-/// In so many windows in a row the least count must be above the one before.
-const RISES: u8 = 6;
+/// In so many windows in a row, a path's floor must be above its floor in the window before.
+const RISES: u32 = 6;
 
-/// After so many rises of a path, the most that its owner has is noted. The owner's least count has to
-/// get above that. A pool that was still filling when the path began to rise has filled by then.
+/// After so many rises of a path, the peak of its owner's total is noted. The floor of that total must
+/// then get above the noted peak. A pool that was still filling when the path began to rise is full by then.
 const RISES_TO_NOTE: u32 = 3;
 
 /// A tenant may have this many times as many paths as it leaves room for.
 const SHARE_MULTIPLE: u32 = 3;
 
-/// How many paths can be followed, and how far from its hash each can lie.
+/// How many paths can be followed, and how far from its hash each path can lie in the table.
 const PLACES: usize = 8192;
 const REACH: usize = 32;
 
-/// These come and go with the host's hardware and addresses, or with other objects.
-const UNCOUNTED: Mask = Mask::FIXTURES.with(Mask::of(&[Category::Device, Category::Netdev]));
-
 /// What a path counts.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Counted {
     /// The objects that were made through this stack, and that nothing holds.
     Births(StackId),
     /// The references that were taken through this call path.
     Gets(SiteId),
+    /// The total of which each `Births` is a part.
+    #[default]
     AllObjects,
+    /// The total of which each `Gets` is a part.
     AllReferences,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Path {
-    category: Category,
+    category: u8,
     dev: Name,
-    /// The default for references, whose objects can be anybody's.
+    /// References have no owner here, since they can be to anybody's objects.
     owner: Owner<u32>,
     tenant: Option<Tenant>,
     counted: Counted,
 }
 
 impl Path {
-    /// The total that it is a part of. `None` if it is a total itself.
+    /// The total that this path is a part of. `None` if the path is a total itself.
     fn total(&self) -> Option<Self> {
         let counted = match self.counted {
             Counted::Births(_) => Counted::AllObjects,
@@ -108,72 +62,68 @@ impl Path {
         Some(Self { counted, ..*self })
     }
 
-    /// Where to start looking for its series.
+    /// Where in the table to start looking for this path.
     fn first_place(&self) -> usize {
         let (Owner::Process(owner) | Owner::Module(Name(owner))) = self.owner;
         let counted = match self.counted {
             Counted::Births(StackId(id)) | Counted::Gets(SiteId(id)) => id,
             Counted::AllObjects | Counted::AllReferences => 1,
         };
-        let words = [self.category as u32, self.dev.0, owner, counted];
+        let words = [self.category.into(), self.dev.0, owner, counted];
         let mix = |hash: u32, word: u32| (hash.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b9);
         (words.into_iter().fold(0, mix) >> 16) as usize % PLACES
     }
 }
 
-#[derive(Clone, Copy)]
+/// The lowest and the highest count of a path in one window.
+#[derive(Clone, Copy, Default)]
+struct Extremes {
+    floor: u32,
+    peak: u32,
+}
+
+/// The counts of one path over time.
+#[derive(Clone, Copy, Default)]
 struct Series {
     path: Path,
-    /// In the present sample: the count, and the oldest object in it with its birth.
+    /// In the present sample: the count, and the oldest object in it with that object's time of birth.
     count: u32,
     example: Handle,
     born: Ticks,
-    /// In the present window.
-    least: u32,
-    most: u32,
-    /// The least in the last window, if it has had one, and the most.
-    floor: Option<u32>,
-    peak: u32,
-    /// The `peak` of its total, after [`RISES_TO_NOTE`].
-    noted_total: u32,
-    /// The least and the most in the window before it began to rise.
-    base: (u32, u32),
+    /// The present window, the last window, and the window before the path began to rise.
+    present: Option<Extremes>,
+    last: Option<Extremes>,
+    base: Extremes,
     rises: u32,
-    /// Its finding's number, and its least count when that was made.
+    /// The peak of the path's total, after [`RISES_TO_NOTE`] rises.
+    noted_total: u32,
+    /// The number of the path's finding, and the path's floor when that finding was made.
     reported: Option<(u64, u32)>,
 }
 
 impl Series {
-    fn new(path: Path, example: Handle) -> Self {
-        Self {
-            path,
-            count: 0,
-            example,
-            born: 0,
-            least: u32::MAX,
-            most: 0,
-            floor: None,
-            peak: 0,
-            noted_total: 0,
-            base: (0, 0),
-            rises: 0,
-            reported: None,
-        }
+    fn floor(&self) -> Option<u32> {
+        self.last.map(|last| last.floor)
     }
 
-    /// Ends a window of this length. Returns how far it has risen, if it has to be reported.
-    fn close(&mut self, window: Ticks) -> Option<Rise> {
-        let (least, most) = (self.least, self.most);
-        match self.floor.is_some_and(|it| least > it) {
-            true => self.rises = self.rises.saturating_add(1),
-            false => (self.rises, self.base) = (0, (least, most)),
+    /// Ends a sample. With the length of a `window`, it ends that window too, and returns how far the path
+    /// has risen if that is far enough for a finding.
+    fn end_sample(&mut self, window: Option<Ticks>) -> Option<Rise> {
+        let count = core::mem::take(&mut self.count);
+        let present = self.present.get_or_insert(Extremes {
+            floor: count,
+            peak: count,
+        });
+        (present.floor, present.peak) = (present.floor.min(count), present.peak.max(count));
+        let (window, ended) = (window?, self.present.take()?);
+        match self.last.replace(ended) {
+            Some(last) if ended.floor > last.floor => self.rises = self.rises.saturating_add(1),
+            _ => (self.rises, self.base) = (0, ended),
         }
-        (self.floor, self.peak) = (Some(least), most);
-        (self.least, self.most) = (u32::MAX, 0);
-        // A few rises can be chance, but not a floor that is above the old peaks.
-        (self.rises >= RISES.into() && least > self.base.1).then(|| Rise {
-            count: least,
-            by: least.saturating_sub(self.base.0),
+        // A few rises can be chance, but not a floor that is above the old peak.
+        (self.rises >= RISES && ended.floor > self.base.peak).then(|| Rise {
+            count: ended.floor,
+            by: ended.floor.saturating_sub(self.base.floor),
             span: window.saturating_mul(self.rises.into()),
         })
     }
@@ -183,21 +133,95 @@ struct State {
     series: Array<Option<Series>>,
     used: u32,
     shares: Shares,
+    /// The length of a window.
     window: Ticks,
     next_sample: Ticks,
     window_end: Ticks,
 }
 
 impl State {
-    /// Counts a series in, or with a `sign` of -1 out.
-    fn count(&mut self, path: &Path, sign: i32) {
-        self.used = self.used.wrapping_add_signed(sign);
-        path.tenant.inspect(|tenant| self.shares.add(*tenant, sign));
+    /// Puts `new`, or nothing, in the place at `index`, and keeps count of who has how many places.
+    fn replace(&mut self, index: usize, new: Option<Series>) {
+        let old = self
+            .series
+            .get_mut(index)
+            .and_then(|place| core::mem::replace(place, new));
+        for (series, change) in [(new, 1), (old, -1)] {
+            if let Some(Series { path, .. }) = series {
+                self.used = self.used.wrapping_add_signed(change);
+                path.tenant
+                    .inspect(|tenant| self.shares.add(*tenant, change));
+            }
+        }
     }
 
-    fn find(&self, path: &Path) -> Option<&Series> {
-        let near = self.series.iter().skip(path.first_place()).take(REACH);
-        near.flatten().find(|series| series.path == *path)
+    /// The places in which `path` can be, with their indices.
+    fn near(&self, path: &Path) -> impl Iterator<Item = (usize, &Option<Series>)> {
+        self.series
+            .iter()
+            .enumerate()
+            .skip(path.first_place())
+            .take(REACH)
+    }
+
+    /// The extremes of `path` in the last window.
+    fn last_window(&self, path: &Path) -> Option<Extremes> {
+        let mut near = self.near(path).filter_map(|(_, place)| place.as_ref());
+        near.find(|series| series.path == *path)?.last
+    }
+
+    /// Adds to the present sample. Returns false if a path had to be left out, this one or another.
+    fn add(&mut self, path: Path, example: Handle, born: Ticks, count: u32) -> bool {
+        let free = (PLACES as u32).saturating_sub(self.used);
+        let usage = path.tenant.map(|tenant| self.shares.usage(tenant));
+        let has_share = usage.is_none_or(|usage| usage.allows_more(free, SHARE_MULTIPLE));
+        // Take the path's own place, or else a free one. A path of the kernel's may also evict a tenant's.
+        let choices = self.near(&path).filter_map(|(index, place)| match place {
+            Some(series) if series.path == path => Some((0, index)),
+            None if has_share => Some((1, index)),
+            Some(series) if series.path.tenant.is_some() && path.tenant.is_none() => {
+                Some((2, index))
+            }
+            _ => None,
+        });
+        let Some((choice, index)) = choices.min() else {
+            return false;
+        };
+        if choice > 0 {
+            self.replace(
+                index,
+                Some(Series {
+                    path,
+                    ..Series::default()
+                }),
+            );
+        }
+        if let Some(Some(series)) = self.series.get_mut(index) {
+            if series.count == 0 || (born, example.serial) < (series.born, series.example.serial) {
+                (series.example, series.born) = (example, born);
+            }
+            series.count = series.count.saturating_add(count);
+        }
+        choice < 2
+    }
+
+    /// `None` if no sample is due. Otherwise, whether that sample is the last of its window.
+    fn begin_sample(&mut self, window: Ticks, now: Ticks) -> Option<bool> {
+        let from_now = now.saturating_add(window);
+        if self.window != window {
+            (self.window, self.next_sample, self.window_end) = (window, now, from_now);
+        }
+        if window == 0 || now < self.next_sample {
+            return None;
+        }
+        self.next_sample = now.saturating_add(window / SAMPLES);
+        let ends_window = now >= self.window_end;
+        if ends_window {
+            // Windows follow one another without a gap, unless the watchdog has missed a whole window.
+            let on_time = self.window_end.saturating_add(window);
+            self.window_end = if on_time > now { on_time } else { from_now };
+        }
+        Some(ends_window)
     }
 }
 
@@ -205,9 +229,8 @@ pub(crate) struct Growth(Lock<State>);
 
 impl Growth {
     pub(crate) fn new() -> Result<Self, NoMemory> {
-        let series = Array::new(PLACES + REACH, || None)?;
         let state = State {
-            series,
+            series: Array::new(PLACES + REACH, || None)?,
             used: 0,
             shares: Shares::new()?,
             window: 0,
@@ -219,224 +242,149 @@ impl Growth {
 
     pub(crate) fn bytes(&self) -> usize {
         let state = self.0.lock();
-        state.series.bytes().saturating_add(state.shares.bytes())
-    }
-
-    /// Adds to the present sample. Returns false if a path had to be left out, this one or another.
-    fn add(&self, path: Path, example: Handle, born: Ticks, count: u32) -> bool {
-        let state = &mut *self.0.lock();
-        let free = (PLACES as u32).saturating_sub(state.used);
-        let usage = path.tenant.map(|tenant| state.shares.usage(tenant));
-        let has_share = usage.is_none_or(|usage| usage.allows_more(free, SHARE_MULTIPLE));
-        let near = state.series.iter_mut().skip(path.first_place()).take(REACH);
-        // No process may take the place of one of the kernel's paths, but the reverse is right.
-        let rank = |place: &&mut Option<Series>| match place {
-            Some(it) if it.path == path => 0,
-            None if has_share => 1,
-            Some(it) if it.path.tenant.is_some() && path.tenant.is_none() => 2,
-            _ => 3,
-        };
-        let Some(place) = near.min_by_key(rank).filter(|it| rank(it) < 3) else {
-            return false;
-        };
-        let evicted = place
-            .take_if(|it| it.path != path)
-            .map(|series| series.path);
-        let is_new = place.is_none();
-        let series = place.get_or_insert(Series::new(path, example));
-        if series.count == 0 || (born, example.serial) < (series.born, series.example.serial) {
-            (series.example, series.born) = (example, born);
-        }
-        series.count = series.count.saturating_add(count);
-        state.count(&path, is_new.into());
-        evicted.inspect(|path| state.count(path, -1)).is_none()
+        total([state.series.bytes(), state.shares.bytes()])
     }
 }
 
 impl Checks<'_> {
-    /// Whether the core's references on an object can be told from those of its children. They cannot
-    /// while the ledger lacks some of the children, whose references would look like the core's own.
+    /// Whether the ledger has every child that an object of this category can have. The core's references
+    /// for a missing child would look like references that the core has leaked.
     fn has_all_holders(&self, category: Category) -> bool {
         let (coverage, holders) = (&self.ledger.coverage, category.holders());
         coverage.covered_since(holders, Os::now()) && !coverage.lacking().meets(holders)
     }
 
-    /// Counts the object at `index`: the references that it is held by, or else itself.
-    fn count_object(&self, growth: &Growth, index: u32, worksheet: &mut Worksheet) -> Option<()> {
-        let ledger = self.ledger;
-        let slot = ledger.index.slots.get(index)?;
-        let object = Some(slot.object.lock()).filter(|it| it.is_live())?;
-        let (category, serial, found) = (
-            object.category,
-            object.label.serial,
-            object.is(Object::FOUND),
-        );
-        let (dev, born) = (object.dev, object.born);
-        let maker = (ledger.brief_owner(&object), ledger.tenant(&object));
+    /// Adds one object to the present sample: the references that hold the object, or else the object itself.
+    fn count_object(&self, growth: &Growth, index: u32, slot: &Slot, worksheet: &mut Worksheet) {
+        let (ledger, object) = (self.ledger, slot.object.lock());
+        let (category, example, born) = (object.category, object.handle(index), object.born);
+        let is_uncounted = category.is(Trait::PutsUnseen) || category.is(Trait::HeldByTraffic);
+        if !object.is_live() || !ledger.coverage.shown.has(category) || is_uncounted {
+            return;
+        }
+        let references = Path {
+            category: category as u8,
+            dev: object.dev,
+            ..Path::default()
+        };
+        let (owner, tenant) = (ledger.brief_owner(&object), ledger.tenant(&object));
+        let objects = Path {
+            owner,
+            tenant,
+            ..references
+        };
         let birth_stack = match object.program {
             SiteId::NONE => object.stack,
             program => ledger.symbols.site(program).stack,
         };
-        let add = |counted, count: u64| {
-            let (owner, tenant) = match counted {
-                Counted::Births(_) | Counted::AllObjects => maker,
-                Counted::Gets(_) | Counted::AllReferences => (Owner::default(), None),
-            };
-            let path = Path {
-                category,
-                dev,
-                owner,
-                tenant,
-                counted,
-            };
-            let count = u32::try_from(count).unwrap_or(u32::MAX);
-            if !growth.add(path, Handle { index, serial }, born, count) {
-                ledger.coverage.drops.count(Mask::NONE, Reason::Growth);
-            }
-        };
-        // Puts that we failed to see or to pair do not raise the true count.
+        // No path can hold more than the true count, even if we have failed to see or to pair its puts.
         let latest = object.tallies.iter().max_by_key(|tally| tally.last);
         let most = match latest.map_or(UNKNOWN, |tally| tally.before()) {
-            UNKNOWN => u64::MAX,
-            before => u64::from(before.unsigned_abs()).saturating_add(1),
+            UNKNOWN => u32::MAX,
+            before => before.unsigned_abs().saturating_add(1),
         };
+        // A held object is not counted as a birth. If such objects pile up, so do their holders. Nor is an
+        // object that is older than the recording, whose birth stack is unknown.
+        let mut is_loose = slot.family.get() == 0 && !object.is(Object::FOUND);
         worksheet.load(ledger, &object);
         drop(object);
-        if !ledger.coverage.shown.has(category)
-            || matches!(category, Category::Netdev | Category::Rxe)
-        {
-            return None;
-        }
 
-        let mut is_held = slot.family.get() != 0;
+        let add = |path, counted, count| {
+            if !growth
+                .0
+                .lock()
+                .add(Path { counted, ..path }, example, born, count)
+            {
+                self.miss(Mask::NONE, Reason::Growth);
+            }
+        };
+        let is_core = |site| ledger.symbols.site(site).is(Site::CORE);
         let children = || ledger.edges.children(&ledger.graph.lock(), slot);
         worksheet.blame(&ledger.symbols, &children, Question::default());
         while let Some(claim) = worksheet.next_claim() {
-            let (site, count) = (claim.site, most.min(claim.beyond_children));
-            let is_core = |site| ledger.symbols.site(site).is(Site::CORE);
-            let is_the_cores = is_core(site) && is_core(claim.keeper);
+            let count = claim.beyond_children.min(most.into()) as u32;
+            let is_the_cores = is_core(claim.site) && is_core(claim.keeper);
             if count == 0 || (is_the_cores && !self.has_all_holders(category)) {
                 continue;
             }
-            // The references that are older than the recording have no path, but are in the total.
-            let is_old = site == SiteId::NONE;
-            if is_old || !claim.is_first {
-                add(Counted::AllReferences, count);
-            }
-            if !is_old && !claim.is_first {
-                add(Counted::Gets(site), count);
-                is_held = true;
-            }
-        }
-        if !UNCOUNTED.has(category) {
-            add(Counted::AllObjects, 1);
-            // An object that something holds is left out. If such objects pile up, so do their holders.
-            if !is_held && !found {
-                add(Counted::Births(birth_stack), 1);
+            if claim.site == SiteId::NONE {
+                // These references are older than the recording. They have no path, but are in the total.
+                add(references, Counted::AllReferences, count);
+            } else if !claim.is_first {
+                add(references, Counted::AllReferences, count);
+                add(references, Counted::Gets(claim.site), count);
+                is_loose = false;
             }
         }
-        Some(())
+        if !category.is(Trait::Fixture) && !category.is(Trait::Hardware) {
+            add(objects, Counted::AllObjects, 1);
+            if is_loose {
+                add(objects, Counted::Births(birth_stack), 1);
+            }
+        }
     }
 
-    fn end_growth(&self, number: u64) {
-        let mut store = self.findings.lock();
-        if let Some(facts) = store
-            .numbered(number)
-            .filter(|it| it.life.status == Status::Open)
+    /// Ends the sample for one series, and its window too if a `window` is given. Reports the series if it
+    /// has risen far enough, and resolves its finding if it has fallen again.
+    fn judge(&self, growth: &Growth, series: &mut Series, window: Option<Ticks>) {
+        let (path, is_empty) = (series.path, series.count == 0);
+        let rise = series.end_sample(window);
+        let total = path.total().filter(|_| window.is_some());
+        let total = total.and_then(|total| growth.0.lock().last_window(&total));
+        if let Some(total) = total.filter(|_| series.rises == RISES_TO_NOTE) {
+            series.noted_total = total.peak;
+        }
+        let floor = series.floor();
+        if let Some((number, _)) = series
+            .reported
+            .take_if(|(_, then)| is_empty || floor < Some(*then))
         {
-            facts.life.status = Status::Resolved;
+            self.findings.change(number, |life| {
+                if life.status == Status::Open {
+                    life.status = Status::Resolved;
+                }
+            });
         }
-    }
-
-    /// Ends the sample for one series, and its window too if that has a length. It does so only for
-    /// `totals`, or else only for the other paths.
-    fn judge(
-        &self,
-        growth: &Growth,
-        index: usize,
-        window: Option<Ticks>,
-        totals: bool,
-    ) -> Option<()> {
-        let series = *growth.0.lock().series.get(index)?;
-        let mut series = series.filter(|series| series.path.total().is_none() == totals)?;
-        let count = core::mem::take(&mut series.count);
-        (series.least, series.most) = (series.least.min(count), series.most.max(count));
-        let rise = window.and_then(|window| {
-            let rise = series.close(window);
-            let total = series.path.total()?;
-            let (floor, peak) = growth
-                .0
-                .lock()
-                .find(&total)
-                .map(|total| (total.floor, total.peak))?;
-            if series.rises == RISES_TO_NOTE {
-                series.noted_total = peak;
-            }
-            rise.filter(|_| floor > Some(series.noted_total))
-        });
-        let has_fallen = |(_, then): &mut (u64, u32)| count == 0 || series.floor < Some(*then);
-        if let Some((number, _)) = series.reported.take_if(has_fallen) {
-            self.end_growth(number);
-        }
-        if let Some(rise) = rise {
-            let fate =
-                self.file_whole(Type::Growth, Some(series.example), SiteId::NONE, &|facts| {
-                    facts.life.rise = Some(rise);
-                    if let Counted::Gets(site) = series.path.counted {
-                        facts.rising = Some(site);
-                    }
-                    facts.headline.provoked = series.path.tenant.is_some();
-                });
-            if let Fate::Kept(number) = fate {
-                let first = series.reported.map_or(rise.count, |it| it.1);
-                series.reported = Some((number, first));
-            }
-        }
-        let mut state = growth.0.lock();
-        *state.series.get_mut(index)? = Some(series).filter(|_| count != 0);
-        if count == 0 {
-            state.count(&series.path, -1);
-        }
-        Some(())
-    }
-
-    /// Counts the ledger if that is due, for windows of this length. Zero counts nothing. Only one
-    /// may run at a time. May sleep.
-    pub(crate) fn watch_growth(&self, growth: &Growth, window: Ticks) {
-        let (now, mut state) = (Os::now(), growth.0.lock());
-        if state.window != window {
-            (state.window, state.next_sample) = (window, now);
-            state.window_end = now.saturating_add(window);
-        }
-        if window == 0 || now < state.next_sample {
+        let total_has_risen = total.is_some_and(|total| total.floor > series.noted_total);
+        let Some(rise) = rise.filter(|_| total_has_risen) else {
             return;
+        };
+        let cause = match (path.counted, path.tenant.is_some()) {
+            (Counted::Gets(path), _) => Cause::GrowingReferences { rise, path },
+            (_, of_process) => Cause::GrowingObjects { rise, of_process },
+        };
+        if let Fate::Kept(number) = self.file(Gatherer::Worker, &Fault::of(cause, series.example)) {
+            let first_floor = series.reported.map_or(rise.count, |(_, floor)| floor);
+            series.reported = Some((number, first_floor));
         }
-        let ends = now >= state.window_end;
-        state.next_sample = now.saturating_add(window / SAMPLES);
-        if ends {
-            let end = state.window_end.saturating_add(window);
-            state.window_end = if end > now {
-                end
-            } else {
-                now.saturating_add(window)
-            };
-        }
-        drop(state);
+    }
 
-        let high = self.ledger.graph.lock().slots.high();
+    /// Counts the ledger if a sample is due, for windows of this length. A length of zero counts nothing.
+    /// Only one call may run at a time. May sleep.
+    pub(crate) fn watch_growth(&self, growth: &Growth, window: Ticks) {
+        let Some(ends_window) = growth.0.lock().begin_sample(window, Os::now()) else {
+            return;
+        };
         let counted = self.findings.drafts.lend(|draft| {
-            for index in 1..=high {
-                Os::relax();
-                self.count_object(growth, index, &mut draft.worksheet);
+            for (index, slot) in self.ledger.slots() {
+                self.count_object(growth, index, slot, &mut draft.worksheet);
             }
         });
         if counted.is_none() {
-            return self.ledger.coverage.drops.count(Mask::NONE, Reason::Growth);
+            return self.miss(Mask::NONE, Reason::Growth);
         }
-        for totals in [true, false] {
+        // The totals come first, since each other path is compared with its total.
+        for is_total in [true, false] {
             for index in 0..PLACES + REACH {
                 Os::relax();
-                self.judge(growth, index, ends.then_some(window), totals);
+                let series = growth.0.lock().series.get(index).copied().flatten();
+                if let Some(mut series) =
+                    series.filter(|series| series.path.total().is_none() == is_total)
+                {
+                    let is_kept = series.count != 0;
+                    self.judge(growth, &mut series, ends_window.then_some(window));
+                    growth.0.lock().replace(index, is_kept.then_some(series));
+                }
             }
         }
     }

@@ -1,63 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is left behind when a module unloads.
+//! Finds what a module leaves behind when it unloads: its own objects, and references to others'.
 
-use super::{
-    blame::{
-        Question,
-        Worksheet, //
-    },
-    finding::{
-        Type,
-        When, //
-    },
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            drops::Reason,
-            kinds::Category,
-            mask::Mask,
-            symbols::{
-                is_core,
-                Name,
-                Site,
-                SiteId, //
-            }, //
-        },
-        ledger::{
-            edges::Children,
-            object::{
-                Balance,
-                Count,
-                Handle,
-                Object,
-                Owner, //
-            }, //
-        }, //
-    },
-    os::platform::{
-        NoMemory,
-        Os,
-        Platform, //
-    }, //
-};
+use super::prelude::*;
+use crate::engine::ledger::tally::Key;
 
 /// What only the RDMA stack itself can tell, when a module unloads.
 pub(crate) trait DeviceCounts {
-    /// Waits for teardown that the module started and that others finish.
+    /// Waits for teardown that the module has started, and that the core's workers finish.
     fn settle(&mut self);
 
-    /// How many references the device at `key` has beyond those of the core and its clients.
+    /// How many references the device at `key` has, beyond those of the core and its clients.
     fn spare_references(&mut self, key: usize) -> Option<i64>;
 }
 
-/// Why an object looks leaked by a module.
+/// How sure we are that a module has leaked an object, or a reference to it.
 #[derive(Clone, Copy)]
 enum Suspicion {
     Sure,
-    /// It depends on whether the device truly has this many spare references.
+    /// A device's gets are inline code. It is a leak only if the device truly has this many spare references.
     Device(i64),
     /// The references may be a connection's, or their puts may have been missed.
     Unclear,
@@ -68,7 +29,7 @@ impl Checks<'_> {
     fn left_object(&self, object: &Object, module: Name) -> bool {
         object.owner() == Owner::Module(module)
             && match object.count {
-                Count::Uses => Mask::VERBS.with(Category::Mad.into()).has(object.category),
+                Count::Uses => Mask::CLIENT_MADE.has(object.category),
                 Count::Refcount | Count::Atomic => {
                     object.tallies.held() > 0 && self.ledger.balance(object) == Balance::Exact
                 }
@@ -76,83 +37,63 @@ impl Checks<'_> {
             }
     }
 
-    /// Whether `module` leaves behind references on the object whose tallies are in `worksheet`.
-    fn left_references(
-        &self,
-        (category, balance, pooled): (Category, Balance, bool),
-        children: &Children,
-        module: Name,
-        worksheet: &mut Worksheet,
-    ) -> Option<Suspicion> {
-        // A put in the core may have been for the module's get, and been paired with the core's.
-        // Children show how much the core truly holds, except that a connection holds more.
-        let doubt = worksheet.blame(&self.ledger.symbols, &|| *children, Question::default());
-
-        let (mut own, mut all, mut exact) = (0i64, 0i64, false);
-        // Whether the module took a reference that the core cannot have dropped since.
-        let mut untouched = false;
-        // Whether the core holds more than its children do, as it does for a connection.
-        let mut has_surplus = false;
-        while let Some(claim) = worksheet.next_claim() {
-            let site = self.ledger.symbols.site(claim.site);
-            let held = match balance {
-                Balance::Open => claim.agreed,
-                _ => claim.unpaired,
-            } as i64;
-            if site.module == module {
-                own = own.saturating_add(held);
-                exact |= claim.site_is_exact && site.is_source();
-                untouched |= claim.is_untouched;
-            }
-            has_surplus |= site.is(Site::CORE) && children.has_cm_id;
-            if !site.is(Site::CORE) {
-                all = all.saturating_add(held);
-            }
-        }
-        match category {
-            Category::Device if own > 0 => Some(Suspicion::Device(all)),
-            _ if exact => Some(Suspicion::Sure),
-            Category::Gid if own > doubt => {
-                match balance == Balance::Exact && (untouched || !has_surplus) {
-                    true => Some(Suspicion::Sure),
-                    false => Some(Suspicion::Unclear),
-                }
-            }
-            Category::Cq if own > 0 && pooled => Some(Suspicion::Sure),
-            _ => None,
-        }
-    }
-
+    /// Whether `module` seems to leave behind the object in slot `index`, or references to that object.
     fn suspect(
         &self,
-        index: u32,
+        (index, slot): (u32, &Slot),
         module: Name,
         worksheet: &mut Worksheet,
     ) -> Option<(Handle, Suspicion)> {
-        Os::relax();
-        let slot = self.ledger.index.slots.get(index)?;
-        let graph = self.ledger.graph.lock();
-        let object = slot.object.lock();
+        let (ledger, symbols) = (self.ledger, &self.ledger.symbols);
+        let (graph, object) = (ledger.graph.lock(), slot.object.lock());
+        let (handle, category) = (object.handle(index), object.category);
         if !object.is_live() || object.is(Object::DYING | Object::LEAKED | Object::FAULTED) {
             return None;
         }
-        let serial = object.label.serial;
         if self.left_object(&object, module) {
-            return Some((Handle { index, serial }, Suspicion::Sure));
+            return Some((handle, Suspicion::Sure));
         }
-        let mut sites = object.tallies.iter().filter(|it| it.key.is_get());
-        if !sites.any(|it| self.ledger.symbols.site(it.key.site()).module == module) {
+        let is_modules_get = |key: Key| key.is_get() && symbols.site(key.site()).module == module;
+        if !object.tallies.iter().any(|tally| is_modules_get(tally.key)) {
             return None;
         }
-        worksheet.load(self.ledger, &object);
-        let balance = self.ledger.balance(&object);
-        let traits = (object.category, balance, object.is(Object::POOLED));
-        let children = self.ledger.edges.children(&graph, slot);
-        drop(sites);
+        worksheet.load(ledger, &object);
+        let (balance, is_pooled) = (ledger.balance(&object), object.is(Object::POOLED));
+        let children = ledger.edges.children(&graph, slot);
         drop(object);
         drop(graph);
-        let suspicion = self.left_references(traits, &children, module, worksheet)?;
-        Some((Handle { index, serial }, suspicion))
+
+        // A put in the core may have been for the module's get. So this many of the references that the
+        // module seems to hold may really be those of the core's children.
+        let doubt = worksheet.blame(symbols, &|| children, Question::default());
+        let (mut of_module, mut of_clients) = (0i64, 0i64);
+        // One of the module's references is certain; the core cannot have dropped one of them since the
+        // module took it; and the core holds more than its children explain, as it does for a connection.
+        let (mut is_exact, mut is_untouched, mut has_surplus) = (false, false, false);
+        while let Some(claim) = worksheet.next_claim() {
+            let site = symbols.site(claim.site);
+            let held = match balance {
+                Balance::Open => claim.agreed,
+                Balance::Exact | Balance::Partial => claim.unpaired,
+            } as i64;
+            if site.module == module {
+                of_module = of_module.saturating_add(held);
+                is_exact |= claim.site_is_exact && site.is_source();
+                is_untouched |= claim.is_untouched;
+            }
+            match site.is(Site::CORE) {
+                true => has_surplus |= children.has_cm_id,
+                false => of_clients = of_clients.saturating_add(held),
+            }
+        }
+        let suspicion = match category.is(Trait::CoreHolds) && of_module > doubt {
+            _ if category == Category::Device && of_module > 0 => Suspicion::Device(of_clients),
+            _ if is_exact || (is_pooled && of_module > 0) => Suspicion::Sure,
+            true if balance == Balance::Exact && (is_untouched || !has_surplus) => Suspicion::Sure,
+            true => Suspicion::Unclear,
+            false => return None,
+        };
+        Some((handle, suspicion))
     }
 
     /// A module has run its exit function. Reports what it left behind. May sleep.
@@ -161,52 +102,33 @@ impl Checks<'_> {
         module: Name,
         devices: &mut impl DeviceCounts,
     ) -> Result<(), NoMemory> {
-        let worksheet = &mut Worksheet::new()?;
-        let slots = 1..=self.ledger.graph.lock().slots.high();
-        let is_client = !self.ledger.symbols.is(module, is_core);
-        if is_client
-            && slots
-                .clone()
-                .any(|it| self.suspect(it, module, worksheet).is_some())
-        {
-            devices.settle();
-            // Later slots mostly hold later objects, and children say more than their parents.
-            for (subject, suspicion) in slots
-                .rev()
-                .filter_map(|it| self.suspect(it, module, worksheet))
-            {
-                self.confirm(subject, module, suspicion, devices);
+        let (ledger, worksheet) = (self.ledger, &mut Worksheet::new()?);
+        let mut suspect = |slot| self.suspect(slot, module, worksheet);
+        if ledger.symbols.is(module, is_core) || ledger.slots().find_map(&mut suspect).is_none() {
+            return Ok(());
+        }
+        devices.settle();
+        // Later slots mostly have later objects. So a child is reported before its parent, which says less.
+        for (subject, suspicion) in ledger.slots().rev().filter_map(suspect) {
+            let found = ledger.index.lock(subject);
+            let Some((key, category)) = found.map(|(slot, object)| (slot.key(), object.category))
+            else {
+                continue;
+            };
+            match suspicion {
+                Suspicion::Device(claimed) if devices.spare_references(key) < Some(claimed) => {}
+                Suspicion::Device(_) | Suspicion::Sure => self.report_unload(subject, module),
+                Suspicion::Unclear => self.miss(category, Reason::Undecided),
             }
         }
         Ok(())
     }
 
-    fn confirm(
-        &self,
-        subject: Handle,
-        module: Name,
-        why: Suspicion,
-        devices: &mut impl DeviceCounts,
-    ) -> Option<()> {
-        match why {
-            Suspicion::Sure => {}
-            Suspicion::Device(claimed) => {
-                let key = self.ledger.index.lock(subject)?.0.key();
-                devices.spare_references(key).filter(|it| *it >= claimed)?;
-            }
-            Suspicion::Unclear => {
-                self.ledger
-                    .coverage
-                    .drops
-                    .count(Category::Gid, Reason::Undecided);
-                return None;
-            }
+    fn report_unload(&self, subject: Handle, module: Name) {
+        let object = self.ledger.index.lock(subject);
+        if object.is_some_and(|(_, mut object)| object.mark(Object::LEAKED)) {
+            let fault = Fault::of(Cause::LeakAtUnload(module), subject);
+            self.file(Gatherer::Worker, &fault);
         }
-        self.ledger.index.lock(subject)?.1.set(Object::LEAKED, true);
-        self.file_whole(Type::Leak, Some(subject), SiteId::NONE, &|facts| {
-            facts.headline.when = Some(When::Unload);
-            facts.leaver = Some(module);
-        });
-        Some(())
     }
 }

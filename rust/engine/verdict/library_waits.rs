@@ -1,70 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Programs that hang in their own destroy.
+//! Finds programs that hang in their own destroy.
 //!
-//! Once the kernel has destroyed an object, libibverbs and librdmacm sleep on a condition variable
-//! in it until the program has acknowledged each of its events. Another thread may be about to. So
-//! a destroy with events outstanding is only noted, and is stuck if its thread still sleeps on that
-//! very variable when the watchdog's patience has run out.
+//! Once the kernel has destroyed an object, libibverbs and librdmacm sleep on a condition variable in that
+//! object, until the program has acknowledged each of the object's events. Another thread may be about to
+//! do so. A destroy with events outstanding is therefore only noted at first. It is stuck if its thread
+//! still sleeps on that very variable when the watchdog's patience has run out.
 
 use super::{
-    filing::Fate,
-    finding::{
-        Blocker,
-        Claimant,
-        Type,
-        Unacknowledged,
-        ANCESTORS, //
-    },
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            drops::Reason,
-            lock::Lock,
-            mask::Mask,
-            shares::Usage,
-            symbols::Marker, //
-        },
-        ledger::object::{
-            Handle,
-            Summary, //
-        }, //
-    },
-    os::platform::{
-        Array,
-        LockClass,
-        NoMemory,
-        Os,
-        Platform,
-        Stamp,
-        Ticks, //
-    }, //
+    checks::ancestors,
+    prelude::*, //
 };
 
 /// How many threads can be watched. The kernel's own waits have another table.
 const THREADS: usize = 256;
 
-/// At so many ticks in a row a stuck thread has to be elsewhere. It may only be in a signal handler.
+/// A wait is over once its thread has been elsewhere at this many ticks in a row. At a single tick, the
+/// thread may only be in a signal handler.
 const ABSENCES: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct LibraryWait {
-    /// The library's function.
+    /// The library's function, such as `ibv_destroy_cq`.
     pub(crate) function: &'static str,
     /// The address of the condition variable, in the program.
     pub(crate) condition: usize,
-    pub(crate) events: Unacknowledged,
+    pub(crate) events: Events,
 }
 
 #[derive(Clone, Copy)]
 struct Entry {
-    wait: LibraryWait,
+    cause: Cause,
+    condition: usize,
     /// A copy, since the object is dead and will soon have left the graveyard.
     object: Summary,
     thread: Stamp,
-    ancestors: [u32; ANCESTORS],
+    /// What became of the wait's finding, once the wait is overdue.
     finding: Option<Fate>,
     absences: u8,
 }
@@ -89,98 +60,86 @@ impl LibraryWaits {
         }
     }
 
-    /// The running thread has destroyed an object, and is about to wait for its events.
+    /// The running thread has destroyed an object, and is about to wait for that object's events.
     #[cold]
     #[inline(never)]
     pub(crate) fn begin(&self, checks: Checks<'_>, object: Handle, wait: LibraryWait) {
         let Some(object) = checks.ledger.summary_of(object) else {
             return;
         };
-        let mut entries = self.0.lock();
-        let (thread, tenant) = (Os::stamp(), object.owner.tenant().unwrap_or_default());
+        let (mut entries, thread) = (self.0.lock(), Os::stamp());
         // Whatever this thread waited for earlier is over.
         for place in entries.iter_mut() {
-            let earlier = place.take_if(|it| it.thread.task == thread.task);
-            checks.end_stuck(earlier.and_then(|it| it.finding), true);
+            let earlier = place.take_if(|entry| entry.thread.task == thread.task);
+            checks.end_stuck(earlier.and_then(|entry| entry.finding), true);
         }
-        let used = entries.iter().flatten();
-        let free = THREADS.saturating_sub(used.clone().count()) as u32;
-        let holders = used.filter_map(|entry| entry.object.owner.tenant());
-        let has_share = Usage::among(tenant, holders).allows_more(free, 1);
-        let Some(place) = entries.iter_mut().find(|it| has_share && it.is_none()) else {
-            return checks
-                .ledger
-                .coverage
-                .drops
-                .count(Mask::NONE, Reason::Waits);
+        let tenants = entries
+            .iter()
+            .flatten()
+            .map(|entry| entry.object.owner.tenant());
+        let has_room = has_share(object.owner.tenant(), THREADS, tenants);
+        let Some(place) = entries.iter_mut().find(|place| has_room && place.is_none()) else {
+            return checks.miss(Mask::NONE, Reason::Waits);
         };
-        let entry = place.insert(Entry {
-            wait,
+        *place = Some(Entry {
+            cause: Cause::Unacknowledged {
+                function: wait.function,
+                events: wait.events,
+                ancestors: ancestors(),
+            },
+            condition: wait.condition,
             object,
             thread,
-            ancestors: [0; ANCESTORS],
             finding: None,
             absences: 0,
         });
-        Os::ancestors(&mut entry.ancestors);
     }
 
-    /// Reports the threads that have waited for `patience`. `sleeps_on` says whether the thread of
-    /// some id is asleep on the condition variable at some address.
+    /// Reports the threads that have waited for `patience`. `sleeps_on` says whether the thread with some
+    /// id is asleep on the condition variable at some address.
     pub(crate) fn watch(
         &self,
         checks: Checks<'_>,
         patience: Ticks,
         sleeps_on: impl Fn(u32, usize) -> bool,
     ) {
-        for index in 0..THREADS {
-            if let Some(entry) = self.examine(checks, index, patience, &sleeps_on) {
-                self.report(checks, index, &entry);
+        // Returns a copy of the entry in `place`, if that has to be reported now.
+        let examine = |place: &mut Option<Entry>| {
+            let entry = place.as_mut()?;
+            checks.ledger.update_program(&mut entry.object);
+            if entry.finding.is_none() && Os::now().saturating_sub(entry.thread.time) < patience {
+                return None;
             }
-        }
-    }
-
-    /// A copy of the entry at `index`, if it has to be reported now.
-    fn examine(
-        &self,
-        checks: Checks<'_>,
-        index: usize,
-        patience: Ticks,
-        sleeps_on: impl Fn(u32, usize) -> bool,
-    ) -> Option<Entry> {
-        let mut entries = self.0.lock();
-        let place = entries.get_mut(index)?;
-        let entry = place.as_mut()?;
-        checks.ledger.update_program(&mut entry.object);
-        if entry.finding.is_none() && Os::now().saturating_sub(entry.thread.time) < patience {
-            return None;
-        }
-        if !sleeps_on(entry.thread.task.pid(), entry.wait.condition) {
-            entry.absences = entry.absences.saturating_add(1);
-            let over = place.take_if(|it| it.absences >= ABSENCES);
-            checks.end_stuck(over.and_then(|it| it.finding), true);
-            return None;
-        }
-        entry.absences = 0;
-        let tenant = Claimant::new(true, entry.object.owner.tenant());
-        let is_due = match entry.finding {
-            None => true,
-            Some(Fate::NoRoom) => checks.findings.lock().place(Type::Stuck, tenant).is_some(),
-            Some(_) => false,
+            if !sleeps_on(entry.thread.task.pid(), entry.condition) {
+                entry.absences = entry.absences.saturating_add(1);
+                let over = place.take_if(|entry| entry.absences >= ABSENCES);
+                checks.end_stuck(over.and_then(|entry| entry.finding), true);
+                return None;
+            }
+            entry.absences = 0;
+            let claimant = || Claimant::new(true, entry.object.owner.tenant());
+            checks.is_due(entry.finding, claimant).then_some(*entry)
         };
-        is_due.then_some(*entry)
+        for index in 0..THREADS {
+            let overdue = self.0.lock().get_mut(index).and_then(examine);
+            overdue.inspect(|entry| self.report(checks, index, entry));
+        }
     }
 
+    /// Makes the finding with the table unlocked. If the wait ends meanwhile, the finding ends at once.
     fn report(&self, checks: Checks<'_>, index: usize, entry: &Entry) {
-        let fate = checks.file_whole(Type::Stuck, None, entry.object.death_site, &|facts| {
-            (facts.subject, facts.noticer) = (entry.object, entry.thread);
-            (facts.waits_in, facts.ancestors) = (entry.wait.function, entry.ancestors);
-            facts.blocker = Blocker::Events(entry.wait.events);
-            (facts.headline.provoked, facts.is_retry) = (true, entry.finding.is_some());
-        });
+        let fault = Fault {
+            cause: entry.cause,
+            stand_in: Some(&entry.object),
+            site: entry.object.death_site,
+            noticer: Some(&entry.thread),
+            is_retry: entry.finding.is_some(),
+            ..Fault::default()
+        };
+        let fate = Some(checks.file(Gatherer::Worker, &fault));
         match self.0.lock().get_mut(index) {
-            Some(Some(it)) if it.thread.time == entry.thread.time => it.finding = Some(fate),
-            _ => checks.end_stuck(Some(fate), true),
+            Some(Some(same)) if same.thread.time == entry.thread.time => same.finding = fate,
+            _ => checks.end_stuck(fate, true),
         }
     }
 }

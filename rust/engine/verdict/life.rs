@@ -2,217 +2,177 @@
 
 //! Follows each finding until it is resolved.
 //!
-//! Nothing is done as references are dropped. The findings are checked against the ledger later:
-//! by the watchdog, by a reader, and when the store is short of room.
+//! A put or a destroy never touches a finding, which keeps those events cheap. Instead each open finding
+//! watches one object. The watchdog, a reader, or a full store then checks whether that object is still held.
 
-use super::{
-    filing::Fate,
-    finding::{
-        Facts,
-        Finding,
-        Life,
-        Status,
-        Type,
-        Until,
-        When, //
-    },
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            kinds::Category,
-            mask::Mask,
-            symbols::Name, //
-        },
-        ledger::object::{
-            Handle,
-            Object, //
-        }, //
-    },
-    os::platform::{
-        Os,
-        Platform, //
-    }, //
-};
+use super::prelude::*;
 use core::sync::atomic::Ordering::Relaxed;
 
 impl Checks<'_> {
-    fn is_held_by(&self, object: &Object, module: Name) -> bool {
-        let mut holders = object.tallies.iter().filter(|it| it.held() > 0);
-        holders.any(|it| self.ledger.symbols.site(it.key.site()).module == module)
-    }
-
-    /// Opens a new finding, and says what will resolve it.
+    /// Opens a new finding, and decides what will resolve it.
     pub(super) fn begin_life(&self, finding: &mut Finding, subject: Option<Handle>) {
-        let has_holder = finding.holders().next().is_some();
-        let facts = &mut finding.facts;
-        let is_count = facts.subject.identity.category == Category::Driver;
-        let holds = |module: &Name| {
-            let object = subject.and_then(|it| self.ledger.index.lock(it));
-            object.is_some_and(|(_, it)| self.is_held_by(&it, *module))
-        };
-        facts.life.until = match facts.headline.kind {
-            Type::Stuck => Until::WaitEnds,
-            Type::Growth => Until::CountFalls,
-            Type::Busy if has_holder && !facts.partial => Until::ObjectIsFree,
-            Type::FreedInUse => Until::ChildrenGo,
-            Type::Leak if facts.headline.when == Some(When::Destroy) => Until::Cleared,
-            Type::Leak if facts.is_left_by_its_owner() && is_count => Until::Cleared,
-            Type::Leak if !facts.is_left_by_its_owner() => {
-                let leaver = facts.leaver.filter(holds);
-                leaver.map_or(Until::ObjectDies, Until::ModuleLetsGo)
+        let (has_holder, facts) = (finding.holders().count() > 0, &mut finding.facts);
+        let until = match facts.cause {
+            Cause::Stuck(_) | Cause::Unacknowledged { .. } => Until::WaitEnds,
+            Cause::GrowingObjects { .. } | Cause::GrowingReferences { .. } => Until::CountFalls,
+            Cause::Refused(_) if has_holder && !facts.partial => Until::ObjectIsFree,
+            Cause::FreedInUse => Until::ChildrenGo,
+            Cause::LeakAtDestroy => Until::Cleared,
+            // A driver's count leaves the ledger with its module.
+            Cause::LeakAtUnload(_) if facts.is_left_by_its_owner() => {
+                match facts.subject.identity.category {
+                    Category::Driver => Until::Cleared,
+                    _ => Until::ObjectDies,
+                }
             }
-            _ => Until::ObjectDies,
+            Cause::LeakAtUnload(module) if self.goes_on(subject, Until::ModuleLetsGo(module)) => {
+                Until::ModuleLetsGo(module)
+            }
+            Cause::Refused(_)
+            | Cause::LeakAtRemoval
+            | Cause::LeakAtUnload(_)
+            | Cause::OverPut
+            | Cause::UseAfterDestroy
+            | Cause::Miscount => Until::ObjectDies,
         };
-        (facts.life.status, facts.life.watched) = (Status::Open, subject);
-        facts
-            .life
-            .watched
-            .take_if(|_| facts.life.until == Until::CountFalls);
-        facts.life.last = facts.time;
+        let life = &mut facts.life;
+        (life.status, life.until, life.last) = (Status::Open, until, facts.time);
+        // The subject of a growth is only one example of many.
+        life.watched = subject.filter(|_| until != Until::CountFalls);
     }
 
-    /// Whether an object keeps a finding open.
-    fn goes_on(&self, handle: Option<Handle>, until: Until) -> bool {
-        let graph = self.ledger.graph.lock();
-        let Some((slot, object)) = handle.and_then(|it| self.ledger.index.lock(it)) else {
+    /// Whether the object `watched` still keeps a finding open.
+    fn goes_on(&self, watched: Option<Handle>, until: Until) -> bool {
+        let (ledger, graph) = (self.ledger, self.ledger.graph.lock());
+        let Some((slot, object)) = watched.and_then(|handle| ledger.index.lock(handle)) else {
             return matches!(until, Until::WaitEnds | Until::CountFalls | Until::Cleared);
         };
-        let has_children = self.ledger.edges.children(&graph, slot).count > 0;
+        let has_children = ledger.edges.children(&graph, slot).count > 0;
+        let held = object.tallies.iter().filter(|tally| tally.held() > 0);
+        let mut modules = held.map(|tally| ledger.symbols.site(tally.key.site()).module);
         match until {
             Until::WaitEnds | Until::CountFalls | Until::Cleared => true,
             Until::ChildrenGo => has_children,
             _ if !object.is_live() => false,
             Until::ObjectDies => true,
-            Until::ModuleLetsGo(module) => self.is_held_by(&object, module),
+            Until::ModuleLetsGo(module) => modules.any(|holder| holder == module),
             Until::ObjectIsFree => has_children || object.tallies.held() > 0,
         }
     }
 
-    /// A finding that stood as `before` has been repeated on `subject`, and now watches that.
+    /// A finding has been repeated on `subject`, and now watches that object. If the object that the
+    /// finding watched `before` is still held too, the finding has to outlast both.
     pub(super) fn note_repeat(&self, number: u64, before: &Life, subject: Option<Handle>) {
-        let has_other = before.status == Status::Open && before.watched != subject;
-        if has_other && self.goes_on(before.watched, before.until) {
-            if let Some(facts) = self.findings.lock().numbered(number) {
-                (facts.life.status, facts.life.more) = (Status::Open, true);
-            }
+        let had_other = before.status == Status::Open && before.watched != subject;
+        if had_other && self.goes_on(before.watched, before.until) {
+            let reopen = |life: &mut Life| (life.status, life.more) = (Status::Open, true);
+            self.findings.change(number, reopen);
         }
     }
 
-    /// Calls `then` for each open finding whose watched object no longer keeps it so.
-    fn for_each_lapsed(&self, mut then: impl FnMut(&mut Life)) {
-        let state = |it: &mut Facts| (it.headline.number, it.life);
+    /// Resolves each open finding whose watched object is no longer held. If other objects may keep the
+    /// finding open, it is given the number `search` instead. Returns whether any finding has been.
+    fn resolve_lapsed(&self, search: u32) -> bool {
+        let mut needs_search = false;
         for index in 0..self.findings.len {
-            let before = self.findings.lock().at(index).map(state);
-            let Some((number, life)) = before.filter(|it| it.1.status == Status::Open) else {
+            // The store is unlocked while the ledger is asked, so the finding may change meanwhile.
+            let state = |facts: &mut Facts| (facts.number, facts.life);
+            let Some((number, before)) = self.findings.lock().open_at(index).map(state) else {
                 continue;
             };
-            if !self.goes_on(life.watched, life.until) {
-                let is_unchanged = |it: &&mut Facts| {
-                    let now = (it.headline.number, it.life.repeats, it.life.status);
-                    now == (number, life.repeats, Status::Open)
-                };
-                if let Some(facts) = self.findings.lock().at(index).filter(is_unchanged) {
-                    then(&mut facts.life);
+            if self.goes_on(before.watched, before.until) {
+                continue;
+            }
+            let mut store = self.findings.lock();
+            match store.open_at(index).filter(|facts| facts.number == number) {
+                Some(Facts { life, .. }) if life.repeats != before.repeats => {}
+                Some(Facts { life, .. }) if !life.more => life.status = Status::Resolved,
+                Some(Facts { life, .. }) if life.search == 0 => {
+                    (life.search, needs_search) = (search, true)
                 }
+                _ => {}
             }
         }
+        needs_search
     }
 
-    /// Resolves the findings that take no search to resolve.
+    /// Resolves the findings that need no search of the ledger. It does not sleep.
     pub(super) fn review_quickly(&self) {
-        self.for_each_lapsed(|life| {
-            if !life.more {
-                life.status = Status::Resolved;
-            }
-        });
-    }
-
-    /// A finding can be made before the agent has had time to give its objects their stacks.
-    fn update_programs(&self) {
-        for index in 0..self.findings.len {
-            if let Some(finding) = self.findings.lock().whole(index) {
-                let copies = finding.summaries();
-                copies.for_each(|it| self.ledger.update_program(it));
-            }
-        }
-    }
-
-    /// Ends the finding of a wait, if it has one. Unless its end was `seen`, we have only stopped
-    /// watching.
-    pub(super) fn end_stuck(&self, fate: Option<Fate>, seen: bool) {
-        let Some(Fate::Kept(number)) = fate else {
-            return;
-        };
-        if let Some(facts) = self.findings.lock().numbered(number) {
-            facts.life.ended = seen.then(Os::now);
-            facts.life.status = if seen {
-                Status::Resolved
-            } else {
-                Status::Unknown
-            };
-        }
+        self.resolve_lapsed(0);
     }
 
     /// Brings every finding up to date. May sleep.
     pub(crate) fn review(&self) {
+        // A finding can be made before the agent has named the program's stack for its objects.
         if self.ledger.agent.stacks.load(Relaxed) != 0 {
-            self.update_programs();
+            self.findings.for_each(|finding| {
+                for object in finding.summaries() {
+                    self.ledger.update_program(object);
+                }
+            });
         }
-        let search = {
-            let mut store = self.findings.lock();
-            store.searches = store.searches.wrapping_add(1).max(1);
-            store.searches
-        };
-        let mut must_search = false;
-        self.for_each_lapsed(|life| match life.more {
-            false => life.status = Status::Resolved,
-            true if life.search == 0 => (life.search, must_search) = (search, true),
-            true => {}
-        });
-        if !must_search {
+        let search = self.findings.lock().new_search();
+        if !self.resolve_lapsed(search) {
             return;
         }
-        let high = self.ledger.graph.lock().slots.high();
-        for index in 1..=high {
-            Os::relax();
-            self.offer(index, search);
+        // Look for another object that carries a searching finding's number, and watch that one.
+        for (index, slot) in self.ledger.slots() {
+            let object = slot.object.lock();
+            let (handle, number) = (Some(object.handle(index)), object.finding);
+            drop(object);
+            if number == 0 {
+                continue;
+            }
+            let mut store = self.findings.lock();
+            let mut searching = store.all().filter(|facts| facts.life.search == search);
+            match searching.find(|facts| facts.number as u16 == number) {
+                Some(Facts { life, .. }) if self.goes_on(handle, life.until) => {
+                    (life.watched, life.search) = (handle, 0);
+                }
+                _ => {}
+            }
         }
         for facts in self.findings.lock().all() {
-            if facts.life.search == search && facts.life.status == Status::Open {
+            if facts.life.search == search && facts.is_open() {
                 (facts.life.status, facts.life.search) = (Status::Resolved, 0);
             }
         }
     }
 
-    /// If the object at `index` keeps a finding of this search open, has that watch it.
-    fn offer(&self, index: u32, search: u32) -> Option<()> {
-        let (serial, number) = {
-            let object = self.ledger.index.slots.get(index)?.object.lock();
-            Some((object.label.serial, object.finding)).filter(|it| it.1 != 0)?
-        };
-        let mut store = self.findings.lock();
-        let is_its =
-            |it: &&mut Facts| it.life.search == search && it.headline.number as u16 == number;
-        let life = &mut store.all().find(is_its)?.life;
-        let handle = Some(Handle { index, serial });
-        self.goes_on(handle, life.until)
-            .then(|| (life.watched, life.search) = (handle, 0))
+    /// Whether an overdue wait has to be reported: it has no finding yet, or its finding found no room and
+    /// there is room now.
+    pub(super) fn is_due(&self, fate: Option<Fate>, claimant: impl FnOnce() -> Claimant) -> bool {
+        fate.is_none_or(|fate| {
+            fate == Fate::NoRoom && self.findings.has_room(Type::Stuck, claimant())
+        })
     }
 
-    /// Objects of these categories are about to be dropped from the ledger, alive. `is_lost` says
-    /// whether the object that a finding watches is among them. May sleep.
+    /// Ends the finding of a wait, if the wait has one. Unless the wait's end was `seen`, we have only
+    /// stopped watching, and the finding's status is unknown.
+    pub(super) fn end_stuck(&self, fate: Option<Fate>, seen: bool) {
+        if let Some(Fate::Kept(number)) = fate {
+            let status = if seen {
+                Status::Resolved
+            } else {
+                Status::Unknown
+            };
+            let end = |life: &mut Life| (life.status, life.ended) = (status, seen.then(Os::now));
+            self.findings.change(number, end);
+        }
+    }
+
+    /// Live objects of the categories in `mask` are about to leave the ledger, as when a category is
+    /// switched off. `is_lost` says whether a watched object is among them. May sleep.
     pub(crate) fn lose_sight(&self, mask: Mask, is_lost: impl Fn(Option<Handle>) -> bool) {
         self.review();
-        for facts in self.findings.lock().all() {
-            let (life, category) = (&mut facts.life, facts.headline.subject.category);
+        for facts in self.findings.lock().all().filter(|facts| facts.is_open()) {
+            let (life, category) = (&mut facts.life, facts.subject.identity.category);
             let lacks_children = mask.meets(category.counted_children());
             match life.until {
-                _ if life.status != Status::Open => {}
                 Until::WaitEnds | Until::Cleared => {}
                 _ if mask.has(category) && is_lost(life.watched) => life.status = Status::Unknown,
                 Until::ChildrenGo if lacks_children => life.status = Status::Unknown,
+                // With its children unseen, the object would look free while it is still held.
                 Until::ObjectIsFree if lacks_children => life.until = Until::ObjectDies,
                 _ => {}
             }

@@ -1,44 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is left behind when a device is removed.
+//! Finds the objects that are left behind when a device is removed.
 //!
 //! The core frees its lists of the device's objects as soon as the hook returns, so only the hook can
-//! check each leftover against them. Making a finding costs far more than that check. So the hook
+//! check each leftover against those lists. Making a finding costs far more than that check. So the hook
 //! reports the first few leftovers, and marks the others for a worker.
 
-use super::{
-    evidence::Gatherer,
-    finding::{
-        Type,
-        When, //
-    },
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            drops::Reason,
-            lock::Lock,
-            mask::Mask,
-            symbols::{
-                Marker,
-                SiteId, //
-            }, //
-        },
-        ledger::object::{
-            Count,
-            Handle,
-            Identity,
-            Object, //
-        }, //
-    },
-    os::platform::{
-        LockClass,
-        Os,
-        Platform,
-        Stamp, //
-    }, //
-};
+use super::prelude::*;
 
 /// How many leftovers a hook reports itself.
 const REPORTED_IN_HOOK: u32 = 16;
@@ -49,65 +17,50 @@ const WAITING: usize = 8;
 /// What the RDMA stack says of an object that the ledger has.
 #[derive(Clone, Copy)]
 pub(crate) enum Presence {
-    /// It is still in the core's list, with this count if it has one.
+    /// The object is still in the core's list, with this count if it has a count.
     Listed(Option<i32>),
-    /// The core keeps no list of its kind.
+    /// The core keeps no list of objects of this kind.
     Unlisted,
+    /// The object's last reference has been dropped, and it is about to be freed.
     Going,
+    /// The object has been freed, and we missed that.
     Gone,
 }
 
-/// Which device is going, and who removes it.
+/// Which device is going, which of its objects should be gone by now, and who removes it.
 #[derive(Clone, Copy)]
-struct Removal {
+pub(super) struct Removal {
     device: Handle,
     mask: Mask,
-    site: SiteId,
+    pub(super) site: SiteId,
     remover: Stamp,
 }
 
 /// The removals whose marked leftovers a worker has yet to report.
-pub(super) struct Removals(Lock<[Option<Removal>; WAITING]>);
-
-impl Removals {
-    pub(super) fn new() -> Self {
-        Self(Lock::new(LockClass::Leaf, [None; WAITING]))
-    }
-
-    /// Returns false if there is no room.
-    fn add(&self, removal: Removal) -> bool {
-        let mut places = self.0.lock();
-        let place = places.iter_mut().find(|place| place.is_none());
-        place.map(|place| *place = Some(removal)).is_some()
-    }
-
-    pub(super) fn mark_symbols(&self, marker: &Marker<'_>) {
-        for removal in self.0.lock().iter().flatten() {
-            marker.site(removal.site);
-        }
-    }
-}
+pub(super) type Removals = Lock<[Option<Removal>; WAITING]>;
 
 impl Checks<'_> {
-    /// A device is going. Reports its members in `mask` that are still there. `ask` runs under the
-    /// graph lock.
+    /// The device at the address `device` is going. Reports its objects of the categories in `mask` that
+    /// are still there. `ask` runs under the graph lock.
     pub(crate) fn check_removal(
         &self,
         device: usize,
         mask: Mask,
         site: SiteId,
         ask: impl Fn(&Identity, usize) -> Presence,
-    ) -> Option<()> {
-        let (ledger, drops) = (self.ledger, &self.ledger.coverage.drops);
+    ) {
+        let (ledger, remover) = (self.ledger, Os::stamp());
+        let Some(device) = ledger.handle(device) else {
+            return;
+        };
         let removal = Removal {
-            device: ledger.handle(device)?,
+            device,
             mask,
             site,
-            remover: Os::stamp(),
+            remover,
         };
-        let Ok(mut members) = ledger.walk(removal.device) else {
-            drops.count(mask, Reason::Undecided);
-            return None;
+        let Ok(mut members) = ledger.walk(device) else {
+            return self.miss(mask, Reason::Undecided);
         };
         let (mut reported, mut has_marked) = (0, false);
         while let Some((member, category, presence)) = members.find(|edge, slot| {
@@ -117,7 +70,7 @@ impl Checks<'_> {
             }
             let presence = self.judge_member(&mut object, |identity| ask(identity, slot.key()))?;
             let can_wait = match presence {
-                // Blame for leaked references rests on their true count, which goes with the device.
+                // Blame for leaked references needs their true count, which goes with the device.
                 Presence::Listed(_) => object.count != Count::Probed,
                 Presence::Unlisted => true,
                 Presence::Going | Presence::Gone => false,
@@ -128,8 +81,7 @@ impl Checks<'_> {
                 return None;
             }
             reported = reported.saturating_add(can_wait.into());
-            let (index, serial) = (edge.child(), object.label.serial);
-            Some((Handle { index, serial }, object.category, presence))
+            Some((object.handle(edge.child()), object.category, presence))
         }) {
             match presence {
                 Presence::Listed(refs) => self.outlived(Gatherer::Hook, &removal, member, refs),
@@ -137,19 +89,27 @@ impl Checks<'_> {
                 Presence::Going => ledger.destroy(member, None),
                 Presence::Gone => {
                     ledger.destroy(member, None);
-                    drops.count(category, Reason::MissedDeath);
+                    self.miss(category, Reason::MissedDeath);
                 }
             }
         }
-        match has_marked {
-            true if self.findings.removals.add(removal) => Os::request_refill(),
-            true => self.report_marked(Gatherer::Hook, &removal)?,
-            false => {}
+        if has_marked {
+            self.leave_to_worker(&removal);
         }
-        Some(())
     }
 
-    /// What has become of a member of a device that is going. `None` if there is nothing to report.
+    fn leave_to_worker(&self, removal: &Removal) {
+        let mut places = self.findings.removals.lock();
+        let place = places.iter_mut().find(|place| place.is_none());
+        let is_queued = place.map(|place| *place = Some(*removal)).is_some();
+        drop(places);
+        match is_queued {
+            true => Os::request_refill(),
+            false => self.report_marked(Gatherer::Hook, removal),
+        }
+    }
+
+    /// What has become of an object on a device that is going. `None` if there is nothing to report.
     fn judge_member(
         &self,
         object: &mut Object,
@@ -157,59 +117,52 @@ impl Checks<'_> {
     ) -> Option<Presence> {
         let (coverage, category) = (&self.ledger.coverage, object.category);
         let presence = match object.is(Object::UNLISTED) {
-            // Its last put has been made, and the work that frees it has yet to run.
             true if object.count == Count::Probed && object.tallies.held() == 0 => Presence::Going,
             true => Presence::Unlisted,
             false => ask(&object.identity()),
         };
-        // Then only our own books say that it is there, and they may lack its death.
-        if matches!(presence, Presence::Unlisted)
-            && !coverage.covered_since(category.into(), object.born)
-        {
-            coverage.drops.count(category, Reason::Undecided);
+        // Only the ledger says that an unlisted object is there. After a gap, it may have missed the death.
+        let is_unlisted = matches!(presence, Presence::Unlisted);
+        if is_unlisted && !coverage.covered_since(category.into(), object.born) {
+            self.miss(category, Reason::Undecided);
             return None;
         }
-        // References can be leaked anew, but an object only once.
-        let is_news = !object.is(Object::LEAKED) || object.count == Count::Probed;
-        object.set(Object::LEAKED, true);
+        // An object can be leaked only once, but references to it can be leaked anew.
+        let is_news = object.mark(Object::LEAKED) || object.count == Count::Probed;
         (is_news || matches!(presence, Presence::Gone)).then_some(presence)
     }
 
     fn outlived(&self, gatherer: Gatherer, removal: &Removal, member: Handle, refs: Option<i32>) {
-        self.file_as(gatherer, Type::Leak, Some(member), removal.site, &|facts| {
-            (facts.noticer, facts.time) = (removal.remover, removal.remover.time);
-            (facts.headline.when, facts.refs) = (Some(When::Removal), refs);
-        });
+        let mut fault = Fault::of(Cause::LeakAtRemoval, member);
+        (fault.site, fault.refs) = (removal.site, refs);
+        (fault.noticer, fault.time) = (Some(&removal.remover), Some(removal.remover.time));
+        self.file(gatherer, &fault);
     }
 
-    fn report_marked(&self, gatherer: Gatherer, removal: &Removal) -> Option<()> {
+    fn report_marked(&self, gatherer: Gatherer, removal: &Removal) {
         let Ok(mut members) = self.ledger.walk(removal.device) else {
-            let drops = &self.ledger.coverage.drops;
-            drops.count(removal.mask, Reason::Undecided);
-            return None;
+            return self.miss(removal.mask, Reason::Undecided);
         };
         members.may_sleep = gatherer == Gatherer::Worker;
-        loop {
-            let member = members.find(|edge, slot| {
-                let object = slot.object.lock();
-                let (index, serial) = (edge.child(), object.label.serial);
-                let is_marked = removal.mask.has(object.category) && edge.take_unreported();
-                is_marked.then_some(Handle { index, serial })
-            })?;
+        while let Some(member) = members.find(|edge, slot| {
+            let object = slot.object.lock();
+            let is_marked = removal.mask.has(object.category) && edge.take_unreported();
+            is_marked.then(|| object.handle(edge.child()))
+        }) {
             self.outlived(gatherer, removal, member, None);
         }
     }
 
-    /// Reports the leftovers that hooks have marked. Only one may run at a time. May sleep.
+    /// Reports the leftovers that hooks have marked. Only one call may run at a time. May sleep.
     pub(super) fn finish_removals(&self) {
-        let places = &self.findings.removals.0;
+        let places = &self.findings.removals;
         for index in 0..WAITING {
-            // It keeps its place meanwhile, so that a collection of symbols spares its site.
-            let Some(removal) = places.lock().get(index).copied().flatten() else {
-                continue;
-            };
-            self.report_marked(Gatherer::Worker, &removal);
-            places.lock().get_mut(index).map(Option::take);
+            // The removal keeps its place meanwhile, so that a collection of symbols spares its site.
+            let removal = places.lock().get(index).copied().flatten();
+            if let Some(removal) = removal {
+                self.report_marked(Gatherer::Worker, &removal);
+                places.lock().get_mut(index).map(Option::take);
+            }
         }
     }
 }

@@ -1,155 +1,134 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps the findings, and decides which one makes room for another.
+//! Keeps the findings, and decides which finding makes room for a new one.
 //!
-//! A finding that is still open is never removed to make room. The kernel's findings have one shelf,
-//! and the refusals that any process can provoke have another, of which each tenant gets a share.
+//! An open finding is never removed to make room. The store has two shelves. One is for the kernel's
+//! faults. The other is for faults that any process can provoke, such as a refused destroy, and each
+//! tenant gets only a share of that shelf.
 
 use super::{
     backlog::Backlog,
     draft::Drafts,
-    finding::{
-        Claimant,
-        Facts,
-        Finding,
-        Headline,
-        Life,
-        Status,
-        Type, //
-    },
+    prelude::*,
     removals::Removals, //
 };
-use crate::{
-    engine::{
-        base::{
-            lock::{
-                Guard,
-                Lock, //
-            },
-            shares::{
-                Shares,
-                Tenant,
-                Usage, //
-            },
-            symbols::{
-                Marker,
-                Symbols, //
-            },
-            total, //
-        },
-        ledger::{
-            runs::Runs,
-            Config, //
-        }, //
-    },
-    os::platform::{
-        Array,
-        LockClass,
-        NoMemory,
-        Os,
-        Platform,
-        Ticks, //
-    }, //
+use crate::engine::ledger::{
+    runs::Runs,
+    Config, //
 };
-use core::{
-    ops::Range,
-    sync::atomic::{
-        AtomicU64,
-        Ordering::Relaxed, //
-    }, //
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::Relaxed, //
 };
 
+/// How many findings of one type there are.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TypeCounts {
+    /// Every occurrence since the load, with repeats and those that had no room.
+    pub(crate) total: u64,
+    pub(crate) open: u64,
+    pub(crate) unknown: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    /// The number of the latest finding.
+    pub(crate) made: u64,
+    pub(crate) stored: u64,
+    /// As [`Life::lost`], for the kernel, and for tenants that have no finding to keep the time on.
+    pub(crate) lost: Option<Ticks>,
+    by_type: [TypeCounts; Type::COUNT],
+}
+
+impl Counts {
+    pub(crate) fn of(&self, kind: Type) -> TypeCounts {
+        self.by_type.get(kind as usize).copied().unwrap_or_default()
+    }
+}
+
 pub(super) struct Store {
-    /// The processes' shelf, then the kernel's.
+    /// The processes' shelf, and then the kernel's. A free place has the number zero.
     kept: Array<Finding>,
     /// `max_findings`, which is also the length of the processes' shelf.
     limit: usize,
-    made: u64,
-    /// By type, with repeats, kept or not.
-    totals: [u64; Type::COUNT],
-    /// As [`Life::lost`], for the kernel's findings and for tenants that have none kept.
-    lost: Option<Ticks>,
+    /// `stored`, `open` and `unknown` stay zero here. They are counted when a reader asks.
+    counts: Counts,
     /// How many places each tenant has on the processes' shelf.
     shares: Shares,
-    pub(super) searches: u32,
+    searches: u32,
 }
 
-/// What the store did with a draft.
+/// How the store has kept a finding.
 pub(super) enum Filed {
     New,
-    /// It repeats the finding of this number, which stood like this before.
-    Repeat(u64, Life),
-    NoRoom,
+    /// As a repeat of an earlier finding, whose life was like this before.
+    Repeat(Life),
 }
 
-/// The finding that is the least loss comes first. A free place comes before all.
-fn worth(finding: &Finding) -> impl Ord {
-    let (life, is_wait) = (
-        &finding.facts.life,
-        finding.facts.headline.kind == Type::Stuck,
-    );
-    (finding.number() != 0, life.status, !is_wait, life.last)
+/// Orders findings by how much is lost with each: a free place, then resolved findings before unknown
+/// ones, waits before other types, and older before newer.
+fn worth(facts: &Facts) -> impl Ord {
+    let is_wait = facts.kind() == Type::Stuck;
+    (
+        facts.number != 0,
+        facts.life.status,
+        !is_wait,
+        facts.life.last,
+    )
 }
 
 impl Store {
-    /// It is out of line so that its stack is given back before the drafts need theirs.
+    /// It is out of line so that its stack is free again before the drafts are made.
     #[inline(never)]
     fn new(limit: usize) -> Result<Self, NoMemory> {
         Ok(Self {
             kept: Array::try_new(total([limit, limit, limit / 4]), |_| Finding::new())?,
             limit,
-            made: 0,
-            totals: [0; Type::COUNT],
-            lost: None,
+            counts: Counts::default(),
             shares: Shares::new()?,
             searches: 0,
         })
     }
 
-    fn shelf(&self, provoked: bool) -> impl Iterator<Item = (usize, &Finding)> + Clone {
-        let range: Range<usize> = match provoked {
-            true => 0..self.limit,
-            false => self.limit..self.kept.len(),
+    /// The places of one shelf, free or not, with their indices.
+    fn shelf(&self, provoked: bool) -> impl Iterator<Item = (usize, &Facts)> + Clone {
+        let (start, len) = match provoked {
+            true => (0, self.limit),
+            false => (self.limit, usize::MAX),
         };
-        range.clone().zip(self.kept.get(range).unwrap_or(&[]))
+        let places = self.kept.iter().enumerate().skip(start).take(len);
+        places.map(|(index, finding)| (index, &finding.facts))
     }
 
-    /// Waits and the other types can each have `limit` open, so neither can shut the other out. The
-    /// findings about one tenant's objects can have half of that.
+    /// At most `limit` waits can be open, and at most `limit` findings of other types, so a flood of
+    /// one sort leaves room for the other. One tenant's objects can have half of each.
     fn kernel_place(&self, kind: Type, owner: Option<Tenant>) -> Option<usize> {
-        let is_open = |(_, it): &(usize, &Finding)| it.facts.life.status == Status::Open;
-        let is_rival = |(_, it): &(usize, &Finding)| {
-            (it.facts.headline.kind == Type::Stuck) == (kind == Type::Stuck)
-        };
-        let rivals = self.shelf(false).filter(is_open).filter(is_rival);
-        let free = self.limit.saturating_sub(rivals.clone().count()) as u32;
-        let owners = rivals.filter_map(|(_, rival)| rival.facts.subject.owner.tenant());
-        let usage = owner.map_or(Usage::default(), |owner| Usage::among(owner, owners));
-        let others = self.shelf(false).filter(|it| !is_open(it));
-        let least = others.min_by_key(|(_, it)| worth(it))?;
-        usage.allows_more(free, 1).then_some(least.0)
+        let is_same_sort = |facts: &Facts| (facts.kind() == Type::Stuck) == (kind == Type::Stuck);
+        let rivals = self
+            .shelf(false)
+            .filter(|(_, facts)| facts.is_open() && is_same_sort(facts));
+        let owners = rivals.map(|(_, rival)| rival.subject.owner.tenant());
+        let closed = self.shelf(false).filter(|(_, facts)| !facts.is_open());
+        let (index, _) = closed.min_by_key(|(_, facts)| worth(facts))?;
+        has_share(owner, self.limit, owners).then_some(index)
     }
 
-    /// A tenant that is within its share takes a free place. With none free it takes the place of
-    /// another's resolved finding, from those who have many first; but once it has an eighth of the
-    /// shelf, it would rather reuse its own. A tenant that is past its share can only reuse its own.
+    /// A tenant that is within its share takes a free place. If no place is free, it replaces a closed
+    /// finding of another tenant, and first of a tenant that has many. But once it has an eighth of the
+    /// shelf, it prefers a closed finding of its own. Past its share, it can only replace its own.
     fn tenant_place(&self, tenant: Tenant) -> Option<usize> {
         let has_few = |tenant| (self.shares.usage(tenant).total() as usize) < self.limit / 8;
         let (mut room, mut own_least, mut other_least) = (0u32, None, None);
-        for (index, finding) in self.shelf(true) {
-            if finding.facts.life.status == Status::Open {
-                continue;
-            }
-            let holder = finding.facts.subject.owner.tenant().unwrap_or_default();
-            let is_used = finding.number() != 0;
-            let (least, is_spared) = match is_used && holder.is_kin(tenant) {
+        for (index, facts) in self.shelf(true).filter(|(_, facts)| !facts.is_open()) {
+            let holder = facts.subject.owner.tenant().unwrap_or_default();
+            let is_used = facts.number != 0;
+            let is_own = is_used && holder.is_kin(tenant);
+            room = room.saturating_add((!is_own).into());
+            let (least, is_spared) = match is_own {
                 true => (&mut own_least, holder != tenant),
-                false => {
-                    room = room.saturating_add(1);
-                    (&mut other_least, is_used && has_few(holder))
-                }
+                false => (&mut other_least, is_used && has_few(holder)),
             };
-            let candidate = (is_used, is_spared, worth(finding), index);
+            let candidate = (is_used, is_spared, worth(facts), index);
             if least.as_ref().is_none_or(|least| candidate < *least) {
                 *least = Some(candidate);
             }
@@ -162,7 +141,7 @@ impl Store {
     }
 
     /// Where a new finding would go.
-    pub(super) fn place(&self, kind: Type, claimant: Claimant) -> Option<usize> {
+    fn place(&self, kind: Type, claimant: Claimant) -> Option<usize> {
         match claimant {
             Claimant::Kernel => self.kernel_place(kind, None),
             Claimant::KernelFor(owner) => self.kernel_place(kind, Some(owner)),
@@ -172,119 +151,96 @@ impl Store {
 
     /// Counts one occurrence of a type of finding.
     pub(super) fn count(&mut self, kind: Type) {
-        if let Some(total) = self.totals.get_mut(kind as usize) {
-            *total = total.saturating_add(1);
+        if let Some(counts) = self.counts.by_type.get_mut(kind as usize) {
+            counts.total = counts.total.saturating_add(1);
         }
     }
 
-    /// Records that a finding of this `time` was dropped. The time is kept on another finding of the
-    /// same tenant, so that a report which leaves out that tenant keeps its verdict.
+    /// Records that the finding of a fault at `time` was dropped. The time is kept on another finding of
+    /// the same tenant, so that a report which leaves out that tenant keeps its verdict.
     pub(super) fn note_loss(&mut self, claimant: Claimant, time: Option<Ticks>) {
-        let mut shelf = self.kept.iter_mut().take(self.limit);
-        let own = shelf.find(|it| it.number() != 0 && it.facts.claimant() == claimant);
-        let lost = own.map_or(&mut self.lost, |it| &mut it.facts.life.lost);
+        let mut shelf = self
+            .kept
+            .iter_mut()
+            .take(self.limit)
+            .map(|kept| &mut kept.facts);
+        let own = shelf.find(|facts| facts.number != 0 && facts.claimant() == claimant);
+        let lost = own.map_or(&mut self.counts.lost, |facts| &mut facts.life.lost);
         *lost = time.max(*lost);
     }
 
-    /// Puts `finding`, or nothing, in place of the one at `index`.
-    fn replace(&mut self, index: usize, finding: Option<&Finding>) {
+    /// Puts `new`, or nothing, in place of the finding at `index`.
+    fn replace(&mut self, index: usize, new: Option<&Finding>) {
         let Some(place) = self.kept.get_mut(index) else {
             return;
         };
-        let (was_used, claimant, life) = (
-            place.number() != 0,
-            place.facts.claimant(),
-            place.facts.life,
-        );
-        (place.facts.headline.number, place.facts.life.status) = (0, Status::Resolved);
-        // Free places are then taken from the front, where a search finds them soonest.
-        place.facts.life.last = 0;
-        finding.inspect(|it| place.copy_from(it));
-        if let Some(Claimant::Tenant(tenant)) = finding.map(|new| new.facts.claimant()) {
-            self.shares.add(tenant, 1);
-        }
-        if was_used {
-            if let Claimant::Tenant(tenant) = claimant {
-                self.shares.add(tenant, -1);
+        let old = (place.facts.number != 0).then(|| place.facts.claimant());
+        // With an empty life, free places are taken from the front, where a search finds them soonest.
+        let old_life = core::mem::take(&mut place.facts.life);
+        place.facts.number = 0;
+        new.inspect(|new| place.copy_from(new));
+        for (claimant, change) in [(new.map(|new| new.facts.claimant()), 1), (old, -1)] {
+            if let Some(Claimant::Tenant(tenant)) = claimant {
+                self.shares.add(tenant, change);
             }
-            self.note_loss(claimant, life.lost.max(Some(life.last)));
         }
+        old.inspect(|old| self.note_loss(*old, old_life.lost.max(Some(old_life.last))));
     }
 
-    /// Counts `facts` as a repeat, if it is one.
-    pub(super) fn repeat(&mut self, facts: &Facts, runs: &Runs) -> Option<Filed> {
-        let mut shelf = self.shelf(facts.headline.provoked);
-        let (index, _) = shelf.find(|(_, it)| it.number() != 0 && facts.repeats(&it.facts))?;
-        drop(shelf);
-        let earlier = self.kept.get_mut(index)?;
-        let before = earlier.facts.life;
-        earlier.facts.partial |= facts.partial;
-        earlier.facts.life = Life {
+    /// Keeps `draft`, as a repeat or as a new finding, and gives it that finding's number. Returns `None`
+    /// if there is no room.
+    pub(super) fn file(&mut self, draft: &mut Finding, runs: &Runs) -> Option<Filed> {
+        let facts = &mut draft.facts;
+        let is_same =
+            |(_, earlier): &(usize, &Facts)| earlier.number != 0 && facts.repeats(earlier);
+        let same = self.shelf(facts.cause.is_provoked()).find(is_same);
+        let Some((index, _)) = same else {
+            let index = self.place(facts.kind(), facts.claimant())?;
+            self.counts.made = self.counts.made.saturating_add(1);
+            facts.number = self.counts.made;
+            self.replace(index, Some(draft));
+            return Some(Filed::New);
+        };
+        let earlier = &mut self.kept.get_mut(index)?.facts;
+        let before = earlier.life;
+        // A growth shows its latest count.
+        if facts.kind() == Type::Growth {
+            earlier.cause = facts.cause;
+        }
+        (facts.number, earlier.partial) = (earlier.number, earlier.partial | facts.partial);
+        earlier.life = Life {
             more: before.more && before.status == Status::Open,
             repeats: before.repeats.saturating_add(1),
             lost: before.lost,
             runs: runs.current(before.runs, before.last).with(facts.life.runs),
             ..facts.life
         };
-        Some(Filed::Repeat(earlier.number(), before))
+        Some(Filed::Repeat(before))
     }
 
-    /// Gives `draft` its number and keeps a copy, if there is room.
-    pub(super) fn add(&mut self, draft: &mut Finding) -> Option<Filed> {
-        let index = self.place(draft.facts.headline.kind, draft.facts.claimant())?;
-        self.made = self.made.saturating_add(1);
-        draft.facts.headline.number = self.made;
-        self.replace(index, Some(draft));
-        Some(Filed::New)
-    }
-
-    pub(super) fn at(&mut self, index: usize) -> Option<&mut Facts> {
-        self.kept.get_mut(index).map(|it| &mut it.facts)
-    }
-
-    /// The finding at `index`, unless that place is free.
-    pub(super) fn whole(&mut self, index: usize) -> Option<&mut Finding> {
-        self.kept.get_mut(index).filter(|it| it.number() != 0)
+    /// The finding at `index`, if it is open.
+    pub(super) fn open_at(&mut self, index: usize) -> Option<&mut Facts> {
+        Some(&mut self.kept.get_mut(index)?.facts).filter(|facts| facts.is_open())
     }
 
     pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Facts> {
-        let used = self.kept.iter_mut().filter(|it| it.number() != 0);
-        used.map(|it| &mut it.facts)
+        let places = self.kept.iter_mut().map(|finding| &mut finding.facts);
+        places.filter(|facts| facts.number != 0)
     }
 
-    pub(super) fn numbered(&mut self, number: u64) -> Option<&mut Facts> {
-        self.all().find(|it| it.headline.number == number)
+    /// A number, other than zero, that tells one search of the ledger from others that run beside it.
+    pub(super) fn new_search(&mut self) -> u32 {
+        self.searches = self.searches.wrapping_add(1).max(1);
+        self.searches
     }
 }
 
 /// Sees each new finding, with no lock held.
 pub(crate) trait FindingSink: Sync {
-    fn announce(&self, _: &Symbols, _: &Headline) {}
+    fn announce(&self, _: &Symbols, _: &Finding) {}
 }
 
-/// How many findings of one type there are.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct TypeCounts {
-    /// With their repeats. It never falls, though the store forgets.
-    pub(crate) total: u64,
-    pub(crate) open: u64,
-    pub(crate) unknown: u64,
-}
-
-#[derive(Default)]
-pub(crate) struct Counts {
-    pub(crate) made: u64,
-    pub(crate) stored: u64,
-    pub(crate) lost: Option<Ticks>,
-    by_type: [TypeCounts; Type::COUNT],
-}
-
-impl Counts {
-    pub(crate) fn of(&self, kind: Type) -> TypeCounts {
-        self.by_type.get(kind as usize).copied().unwrap_or_default()
-    }
-}
-
+/// The store, and the room in which findings are made.
 #[repr(align(64))]
 pub(crate) struct Findings {
     store: Lock<Store>,
@@ -306,7 +262,7 @@ impl Findings {
             store: Lock::new(LockClass::Findings, store),
             drafts: Drafts::new(config.cpus)?,
             backlog: Backlog::new()?,
-            removals: Removals::new(),
+            removals: Lock::new(LockClass::Leaf, Default::default()),
             of_kernel: AtomicU64::new(0),
             sink,
         })
@@ -319,42 +275,60 @@ impl Findings {
     pub(crate) fn bytes(&self) -> usize {
         let store = self.lock();
         let lists = store.kept.first().map_or(0, Finding::list_bytes);
-        let lists = lists.saturating_mul(self.len);
+        let kept = total([store.kept.bytes(), lists.saturating_mul(self.len)]);
         total([
-            lists,
-            store.kept.bytes(),
+            kept,
             store.shares.bytes(),
-            self.drafts.bytes(),
+            self.drafts.bytes,
             self.backlog.bytes,
         ])
     }
 
-    /// Copies the first finding whose number is above `number`, and returns its own.
+    pub(super) fn has_room(&self, kind: Type, claimant: Claimant) -> bool {
+        self.lock().place(kind, claimant).is_some()
+    }
+
+    /// Changes the life of the finding with this number, if it is still in the store.
+    pub(super) fn change(&self, number: u64, change: impl FnOnce(&mut Life)) {
+        if let Some(facts) = self.lock().all().find(|facts| facts.number == number) {
+            change(&mut facts.life);
+        }
+    }
+
+    /// Visits each finding under the store's lock, which is dropped between two. May sleep.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&mut Finding)) {
+        for index in 0..self.len {
+            Os::relax();
+            let mut store = self.lock();
+            let finding = store.kept.get_mut(index);
+            finding
+                .filter(|kept| kept.facts.number != 0)
+                .map(&mut visit);
+        }
+    }
+
+    /// Copies the first finding whose number is above `number`, and returns its number.
     pub(crate) fn after(&self, number: u64, copy: &mut Finding) -> Option<u64> {
         let store = self.lock();
-        let later = store.kept.iter().filter(|it| it.number() > number);
-        copy.copy_from(later.min_by_key(|it| it.number())?);
-        Some(copy.number())
+        let later = store.kept.iter().filter(|kept| kept.facts.number > number);
+        copy.copy_from(later.min_by_key(|kept| kept.facts.number)?);
+        Some(copy.facts.number)
     }
 
     pub(crate) fn counts(&self) -> Counts {
         let mut store = self.lock();
-        let mut counts = Counts {
-            made: store.made,
-            lost: store.lost,
-            ..Counts::default()
-        };
-        for (counts, total) in counts.by_type.iter_mut().zip(store.totals) {
-            counts.total = total;
-        }
+        let mut counts = store.counts;
         for facts in store.all() {
             counts.stored = counts.stored.saturating_add(1);
-            if let Some(it) = counts.by_type.get_mut(facts.headline.kind as usize) {
-                match facts.life.status {
-                    Status::Open => it.open = it.open.saturating_add(1),
-                    Status::Unknown => it.unknown = it.unknown.saturating_add(1),
-                    Status::Resolved => {}
+            match (
+                counts.by_type.get_mut(facts.kind() as usize),
+                facts.life.status,
+            ) {
+                (Some(TypeCounts { open: count, .. }), Status::Open)
+                | (Some(TypeCounts { unknown: count, .. }), Status::Unknown) => {
+                    *count = count.saturating_add(1)
                 }
+                _ => {}
             }
         }
         counts
@@ -364,31 +338,32 @@ impl Findings {
         self.of_kernel.load(Relaxed)
     }
 
-    /// The headlines of the open findings, the kernel's first. It never waits, so that it can run in a
-    /// panic. An item is `None` if the store was locked.
-    pub(crate) fn open_headlines(&self) -> impl Iterator<Item = Option<Headline>> + '_ {
-        (0..self.len).rev().filter_map(|index| {
-            let Some(mut store) = self.store.try_lock() else {
+    /// What `take` copies from each open finding, the kernel's first. It never waits for the lock, so that
+    /// it can run in a panic. An item is `None` if the store was locked.
+    pub(crate) fn open<'a, T: 'a>(
+        &'a self,
+        take: fn(&Finding) -> T,
+    ) -> impl Iterator<Item = Option<T>> + 'a {
+        (0..self.len).rev().filter_map(move |index| {
+            let Some(store) = self.store.try_lock() else {
                 return Some(None);
             };
-            let facts = store
-                .at(index)
-                .filter(|facts| facts.life.status == Status::Open)?;
-            Some(Some(facts.headline))
+            let finding = store.kept.get(index)?;
+            finding.facts.is_open().then(|| Some(take(finding)))
         })
     }
 
     pub(crate) fn has(&self, number: u64) -> bool {
-        self.lock().numbered(number).is_some()
+        self.lock().all().any(|facts| facts.number == number)
     }
 
-    /// Removes the finding of this number, or all. May sleep.
+    /// Removes the finding of this number, or all findings. May sleep.
     pub(crate) fn clear(&self, number: Option<u64>) {
-        let is_meant = |it: &&Finding| it.number() != 0 && number.is_none_or(|n| n == it.number());
         for index in 0..self.len {
             Os::relax();
             let mut store = self.lock();
-            if store.kept.get(index).filter(is_meant).is_some() {
+            let kept = store.kept.get(index).map_or(0, |kept| kept.facts.number);
+            if kept != 0 && number.is_none_or(|number| number == kept) {
                 store.replace(index, None);
             }
         }
@@ -397,13 +372,9 @@ impl Findings {
     /// May sleep.
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
         self.backlog.mark_symbols(marker);
-        self.removals.mark_symbols(marker);
-        for index in 0..self.len {
-            Os::relax();
-            let store = self.lock();
-            if let Some(finding) = store.kept.get(index).filter(|it| it.number() != 0) {
-                finding.mark_symbols(marker);
-            }
+        for removal in self.removals.lock().iter().flatten() {
+            marker.site(removal.site);
         }
+        self.for_each(|finding| finding.mark_symbols(marker));
     }
 }

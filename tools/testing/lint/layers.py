@@ -15,7 +15,7 @@ MAY_USE = {
     "observe": BELOW_THE_MIDDLE,
     "api": BELOW_THE_MIDDLE,
     "report": BELOW_THE_MIDDLE,
-    "rdma": ["os"],
+    "rdma": ["os", "shared"],
     "engine": ["os::platform", "shared"],
     **{name: [*ENGINE[index + 1 :], "os::platform", "shared"] for index, name in enumerate(ENGINE)},
     "shared": [],

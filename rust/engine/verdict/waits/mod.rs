@@ -1,79 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The table of the teardowns that are waiting. overdue.rs decides which of them are stuck.
+//! The table of the teardowns that are waiting in the kernel. overdue.rs decides which are stuck.
+//!
+//! One task can be in several waits, one inside another. For example, the removal of a device waits for
+//! a client's `remove`, which waits for a CM id to be released.
 
 mod overdue;
 
-use super::{
-    filing::Fate,
-    finding::Blocker,
-    Checks, //
-};
-use crate::{
-    engine::{
-        base::{
-            drops::Reason,
-            event::{
-                Op,
-                UNKNOWN, //
-            },
-            kinds::Category,
-            lock::Lock,
-            mask::Mask,
-            shares::{
-                Tenant,
-                Usage, //
-            },
-            symbols::{
-                Marker,
-                SiteId, //
-            }, //
-        },
-        ledger::object::{
-            Handle,
-            Identity, //
-        }, //
-    },
-    os::platform::{
-        Array,
-        LockClass,
-        NoMemory,
-        Os,
-        Platform,
-        Stamp,
-        Task,
-        Ticks, //
-    }, //
-};
+use super::prelude::*;
+use crate::engine::base::event::Op;
 
 const WAITS: usize = 512;
 
 /// So many places go to whoever comes first. Tenants have shares of the rest.
 const UNSHARED: usize = WAITS / 2;
 
-/// At so many ticks in a row an older wait has to be missing from its task's stack. A task that is on
-/// a CPU for a moment has no stack to show.
+/// An adopted wait is over once its task's stack has lacked it at this many ticks in a row. One tick is
+/// not enough, since a task that is on a CPU for a moment has no stack to show.
 const ABSENCES: u8 = 3;
+
+/// The generation of an adopted wait: one that began before the recording, and that no hook has seen.
+/// It is the lowest, since every wait that a hook sees in the same task is inside the adopted one.
+const ADOPTED: u64 = 0;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Wait {
-    /// What is being torn down, if the ledger has it.
+    /// What is being torn down, if the ledger has that object.
     pub(crate) handle: Option<Handle>,
-    /// What to call it otherwise.
+    /// What to call the object otherwise.
     pub(crate) subject: Identity,
-    /// Where its true count can be read for as long as the wait lasts, or zero.
+    /// The address at which the object's true count can be read while the wait lasts, or zero.
     pub(crate) count: usize,
-    /// It waits for children of this category, and for no other holder.
+    /// The wait is for children of this category, and for no other holder.
     pub(crate) only: Option<Category>,
-    /// The function that waits, and its caller.
+    /// The function that waits, and the site that called it.
     pub(crate) function: &'static str,
     pub(crate) site: SiteId,
     pub(crate) blocker: Blocker,
-    /// A driver marked it with a wrapper.
+    /// A driver has marked the wait with a wrapper.
     pub(crate) marked: bool,
-    /// It began before the recording did, so no hook will tell of its end.
+    /// The wait began before the recording did, so no hook will tell of its end.
     pub(crate) is_older: bool,
-    /// For a waiter that says from time to time that it still waits: when it last did, and the count.
+    /// Some waiters say from time to time that they still wait, as for a netdev. This is when the waiter
+    /// last said so, and the count that it gave.
     pub(crate) heard: Option<(Ticks, i32)>,
 }
 
@@ -83,40 +52,39 @@ pub(crate) struct WaitId {
     generation: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Entry {
     wait: Wait,
     waiter: Stamp,
-    /// When it began, last made progress, or was last seen to wait only for a wait inside it.
+    /// The watchdog's patience runs from this time: when the wait began, when it last made progress, or
+    /// when it was last seen to be held up only by a wait inside it.
     since: Ticks,
-    /// The fewest holders that its object has been seen to have.
+    /// The fewest holders that the object has been seen to have.
     fewest: Option<i64>,
+    /// It rises with each new wait, so of two waits in one task, the inner has the higher generation.
     generation: u64,
-    /// What became of its finding, once it is overdue.
+    /// What became of the wait's finding, once the wait is overdue.
     finding: Option<Fate>,
-    /// Whose share it takes, if it is past the [`UNSHARED`] places.
+    /// Whose share the wait takes, if it is past the [`UNSHARED`] places.
     tenant: Option<Tenant>,
-    /// For an older wait: at how many ticks in a row its task was not seen in it.
+    /// For an adopted wait: at how many ticks in a row its task was seen elsewhere.
     absences: u8,
-    /// When it was first found overdue, and left unreported because a call into a provider was pending.
+    /// When the wait was first overdue, but left unreported because a call into a provider was pending.
     deferred: Option<Ticks>,
-    /// If it has been reported as held up by such a call: that call's task, and its wait's generation.
+    /// If the wait has been reported as held up by such a call: the task and the generation of that call.
     behind: Option<(Task, u64)>,
 }
 
 impl Entry {
     fn new(wait: Wait, waiter: Stamp, generation: u64, tenant: Option<Tenant>) -> Self {
+        let since = waiter.time;
         Self {
             wait,
             waiter,
-            since: waiter.time,
-            fewest: None,
+            since,
             generation,
-            finding: None,
             tenant,
-            absences: 0,
-            deferred: None,
-            behind: None,
+            ..Self::default()
         }
     }
 
@@ -127,17 +95,28 @@ impl Entry {
 
 struct Table {
     entries: Array<Option<Entry>>,
-    /// No entry at or above this one is in use.
+    /// No entry at or above this index is in use.
     high: usize,
     generation: u64,
 }
 
 impl Table {
-    fn used(&mut self) -> &mut [Option<Entry>] {
+    /// The places up to the last that is in use.
+    fn places(&mut self) -> &mut [Option<Entry>] {
         while let Some([.., None]) = self.entries.get(..self.high) {
             self.high = self.high.saturating_sub(1);
         }
         self.entries.get_mut(..self.high).unwrap_or(&mut [])
+    }
+
+    fn used(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.places().iter_mut().flatten()
+    }
+
+    /// The place of a wait that has not ended yet.
+    fn place(&mut self, id: WaitId) -> Option<&mut Option<Entry>> {
+        let place = self.entries.get_mut(id.index)?;
+        (place.as_ref()?.generation == id.generation).then_some(place)
     }
 }
 
@@ -149,7 +128,7 @@ impl Waits {
         let table = Table {
             entries: Array::new(WAITS, || None)?,
             high: 0,
-            generation: 0,
+            generation: ADOPTED,
         };
         Ok(Self(Lock::new(LockClass::Waits, table)))
     }
@@ -158,32 +137,24 @@ impl Waits {
         self.0.lock().entries.bytes()
     }
 
+    fn count(&self, is_meant: impl Fn(&Entry) -> bool) -> usize {
+        self.0.lock().used().filter(|entry| is_meant(entry)).count()
+    }
+
     /// How many teardowns are stuck now, whether or not their findings are kept.
     pub(crate) fn overdue(&self) -> usize {
-        let is_stuck = |it: &&Entry| it.finding.is_some_and(|it| it != Fate::Unwanted);
-        self.0
-            .lock()
-            .used()
-            .iter()
-            .flatten()
-            .filter(is_stuck)
-            .count()
+        self.count(|entry| entry.finding.is_some_and(|fate| fate != Fate::Unwanted))
     }
 
     /// Whether any wait has lasted `patience`, and has no finding yet.
     pub(crate) fn has_unjudged(&self, patience: Ticks) -> bool {
-        let (mut table, now) = (self.0.lock(), Os::now());
-        let mut entries = table.used().iter().flatten();
-        entries.any(|entry| entry.finding.is_none() && now.saturating_sub(entry.since) >= patience)
+        let is_long = |entry: &Entry| Os::now().saturating_sub(entry.since) >= patience;
+        self.count(|entry| entry.finding.is_none() && is_long(entry)) > 0
     }
 
     /// How many teardowns were under way before the recording, and have yet to end or to be reported.
     pub(crate) fn undecided(&self) -> usize {
-        let mut table = self.0.lock();
-        let entries = table.used().iter().flatten();
-        entries
-            .filter(|entry| entry.wait.is_older && entry.finding.is_none())
-            .count()
+        self.count(|entry| entry.wait.is_older && entry.finding.is_none())
     }
 
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
@@ -197,7 +168,7 @@ impl Waits {
     }
 }
 
-/// The waits in progress, and where a finding about one goes.
+/// The waits in progress, and the store to which a finding about a wait goes.
 pub(crate) struct Watchdog<'a> {
     pub(crate) waits: &'a Waits,
     pub(crate) checks: Checks<'a>,
@@ -206,37 +177,31 @@ pub(crate) struct Watchdog<'a> {
 impl Watchdog<'_> {
     /// The running task begins to wait.
     pub(crate) fn begin_wait(&self, wait: Wait) -> Option<WaitId> {
-        let waiter = Os::stamp();
+        let (ledger, waiter) = (self.checks.ledger, Os::stamp());
         let marked = wait.handle.filter(|_| wait.marked);
-        if let Some((_, object)) = marked.and_then(|it| self.checks.ledger.index.lock(it)) {
-            self.checks
-                .ledger
-                .record(&object, &Os::stamp(), Op::Wait, wait.site, UNKNOWN);
+        if let Some((_, object)) = marked.and_then(|handle| ledger.index.lock(handle)) {
+            ledger.record(&object, &Os::stamp(), Op::Wait, wait.site, UNKNOWN);
         }
         self.begin_wait_of(wait, waiter)
     }
 
-    /// A task has been waiting since the time of `waiter`. This is now its innermost wait.
+    /// A task has been waiting since the time of `waiter`. This is now the task's innermost wait.
     #[inline(always)]
     pub(crate) fn begin_wait_of(&self, wait: Wait, waiter: Stamp) -> Option<WaitId> {
         let table = &mut *self.waits.0.lock();
         table.generation = table.generation.wrapping_add(1);
-        let generation = table.generation;
-        let index = self.enter(table, wait, waiter, generation)?;
-        Some(WaitId { index, generation })
+        self.enter(table, wait, waiter, table.generation)
     }
 
     /// The time that a wait has lasted so far does not count.
     pub(crate) fn restart_wait(&self, id: WaitId) {
-        let mut table = self.waits.0.lock();
-        let entry = table.entries.get_mut(id.index).and_then(Option::as_mut);
-        let entry = entry.filter(|entry| entry.generation == id.generation);
-        if let Some(entry) = entry.filter(|entry| entry.finding.is_none()) {
-            entry.since = Os::now();
+        match self.waits.0.lock().place(id) {
+            Some(Some(entry)) if entry.finding.is_none() => entry.since = Os::now(),
+            _ => {}
         }
     }
 
-    /// Puts a wait in the table, and returns its place.
+    /// Puts a wait in the table, if there is room.
     #[inline(always)]
     fn enter(
         &self,
@@ -244,161 +209,153 @@ impl Watchdog<'_> {
         wait: Wait,
         waiter: Stamp,
         generation: u64,
-    ) -> Option<usize> {
-        let (ledger, entries) = (self.checks.ledger, &mut table.entries);
+    ) -> Option<WaitId> {
+        let entries = &mut table.entries;
         let index = entries.iter().position(Option::is_none).unwrap_or(WAITS);
         let shared = wait.handle.filter(|_| index >= UNSHARED);
-        let tenant = shared.and_then(|handle| ledger.tenant_of(handle));
-        let has_share = tenant.is_none_or(|tenant| {
-            let free = entries.iter().filter(|place| place.is_none()).count() as u32;
-            let holders = entries.iter().flatten().filter_map(|entry| entry.tenant);
-            Usage::among(tenant, holders).allows_more(free, 1)
-        });
-        let Some(place) = entries.get_mut(index).filter(|_| has_share) else {
-            // A tenant that is past its share has other waits here, which would show a hang.
+        let tenant = shared.and_then(|handle| self.checks.ledger.tenant_of(handle));
+        let tenants = entries.iter().flatten().map(|entry| entry.tenant);
+        let has_room = tenant.is_none() || has_share(tenant, WAITS, tenants);
+        let Some(place) = entries.get_mut(index).filter(|_| has_room) else {
+            // A tenant that is past its share has other waits here. They would show a hang, so we are not blind.
             let unseen = tenant.map_or(wait.subject.category.into(), |_| Mask::NONE);
-            ledger.coverage.drops.count(unseen, Reason::Waits);
+            self.checks.miss(unseen, Reason::Waits);
             return None;
         };
         *place = Some(Entry::new(wait, waiter, generation, tenant));
         table.high = table.high.max(index.saturating_add(1));
-        Some(index)
+        Some(WaitId { index, generation })
     }
 
-    /// Whether a hook has seen `task` begin a wait, in a function that `is_meant`.
+    /// Whether a hook has seen `task` begin a wait, in a function whose name `is_meant`.
     pub(crate) fn is_watching(&self, task: Task, is_meant: impl Fn(&str) -> bool) -> bool {
-        let mut table = self.waits.0.lock();
-        let mut entries = table.used().iter().flatten();
-        entries.any(|entry| {
-            entry.waiter.task == task && !entry.wait.is_older && is_meant(entry.wait.function)
-        })
+        let is_seen = |wait: &Wait| !wait.is_older && is_meant(wait.function);
+        self.waits
+            .count(|entry| entry.waiter.task == task && is_seen(&entry.wait))
+            > 0
     }
 
     /// Whether `task` has a wait for a call into a provider.
     pub(crate) fn is_in_provider(&self, task: Task) -> bool {
-        let mut table = self.waits.0.lock();
-        let mut entries = table.used().iter().flatten();
-        entries.any(|entry| entry.waiter.task == task && entry.is_in_provider())
+        self.waits
+            .count(|entry| entry.waiter.task == task && entry.is_in_provider())
+            > 0
     }
 
     /// Watches a wait that began before the recording did, unless its task has such a wait already.
     pub(crate) fn adopt_wait(&self, wait: Wait, waiter: Stamp) {
         let table = &mut *self.waits.0.lock();
-        let is_known = |entry: &Entry| entry.waiter.task == waiter.task && entry.wait.is_older;
-        if !table.used().iter().flatten().any(is_known) {
-            // Every wait that a hook sees in this task is inside this one.
-            self.enter(table, wait, waiter, 0);
+        if !table
+            .used()
+            .any(|entry| entry.waiter.task == waiter.task && entry.wait.is_older)
+        {
+            self.enter(table, wait, waiter, ADOPTED);
         }
     }
 
-    /// Follows the adopted waits. `look` gives the one that a task is in now, if any. May sleep.
+    /// Follows the adopted waits. `look` gives the wait that a task is in now, if any. May sleep.
     pub(crate) fn follow_adopted(&self, mut look: impl FnMut(Task) -> Option<Wait>) {
-        let is_adopted = |entry: &&mut Entry| entry.generation == 0;
         let high = self.waits.0.lock().high;
         for index in 0..high {
-            let waiter = {
-                let mut table = self.waits.0.lock();
-                let entry = table.entries.get_mut(index).and_then(Option::as_mut);
-                entry.filter(is_adopted).map(|entry| entry.waiter)
+            let id = WaitId {
+                index,
+                generation: ADOPTED,
             };
-            let Some((waiter, now_in)) = waiter.map(|waiter| (waiter, look(waiter.task))) else {
+            let waiter = |place: &mut Option<Entry>| Some(place.as_ref()?.waiter);
+            let Some(mut waiter) = self.waits.0.lock().place(id).and_then(waiter) else {
                 continue;
             };
-            let mut table = self.waits.0.lock();
-            let Some(place) = table.entries.get_mut(index) else {
-                continue;
-            };
-            let entry = place.as_mut().filter(is_adopted);
-            let Some(entry) = entry.filter(|entry| entry.waiter.task == waiter.task) else {
+            // `look` may sleep, so the table is unlocked, and the place has to be checked again.
+            let (now_in, mut table) = (look(waiter.task), self.waits.0.lock());
+            let Some(place) = table.place(id) else {
                 continue;
             };
             let stage = |wait: &Wait| (wait.function, wait.blocker);
-            match now_in {
-                Some(wait) if stage(&wait) == stage(&entry.wait) => entry.absences = 0,
-                _ if entry.absences < ABSENCES => entry.absences = entry.absences.saturating_add(1),
-                _ => {
+            match place
+                .as_mut()
+                .filter(|entry| entry.waiter.task == waiter.task)
+            {
+                None => {}
+                Some(entry) if now_in.as_ref().map(stage) == Some(stage(&entry.wait)) => {
+                    entry.absences = 0
+                }
+                Some(entry) if entry.absences < ABSENCES => {
+                    entry.absences = entry.absences.saturating_add(1)
+                }
+                // The task has moved on, perhaps to the next stage of its teardown.
+                Some(_) => {
                     self.close(place, true);
-                    let waiter = Stamp {
-                        time: Os::now(),
-                        ..waiter
-                    };
-                    *place = now_in.map(|wait| Entry::new(wait, waiter, 0, None));
-                    table.high = table.high.max(index.saturating_add(1));
+                    waiter.time = Os::now();
+                    *place = now_in.map(|wait| Entry::new(wait, waiter, ADOPTED, None));
                 }
             }
         }
     }
 
-    /// The running task's innermost wait moves on to another stage, which `change` describes. If
-    /// the last stage was stuck, that is over.
-    pub(crate) fn advance_wait(&self, change: impl FnOnce(&mut Wait)) -> Option<()> {
-        let (table, stamp) = (&mut *self.waits.0.lock(), Os::stamp());
-        let own = table.used().iter_mut().flatten();
-        let own = own.filter(|it| {
-            it.waiter.task == stamp.task && it.wait.subject.category == Category::Device
-        });
-        let entry = own.max_by_key(|it| it.generation)?;
-        self.checks.end_stuck(entry.finding.take(), true);
-        (entry.since, entry.fewest, entry.behind) = (stamp.time, None, None);
-        change(&mut entry.wait);
-        Some(())
+    /// The running task's innermost wait on a device moves on to another stage, such as the next client's
+    /// `remove`. `change` describes the new stage. If the last stage was stuck, its finding is resolved.
+    pub(crate) fn advance_wait(&self, change: impl FnOnce(&mut Wait)) {
+        let (mut table, now) = (self.waits.0.lock(), Os::stamp());
+        let own = table.used().filter(|entry| entry.waiter.task == now.task);
+        let on_devices = own.filter(|entry| entry.wait.subject.category == Category::Device);
+        if let Some(entry) = on_devices.max_by_key(|entry| entry.generation) {
+            self.checks.end_stuck(entry.finding.take(), true);
+            (entry.since, entry.fewest, entry.behind) = (now.time, None, None);
+            change(&mut entry.wait);
+        }
     }
 
-    /// Unless its end was `seen`, we have only stopped watching.
+    /// Takes a wait out of the table. Unless its end was `seen`, we have only stopped watching.
     fn close(&self, place: &mut Option<Entry>, seen: bool) {
-        self.checks
-            .end_stuck(place.take().and_then(|it| it.finding), seen);
+        let finding = place.take().and_then(|entry| entry.finding);
+        self.checks.end_stuck(finding, seen);
+    }
+
+    fn close_all(&self, seen: bool, is_meant: impl Fn(&Entry) -> bool) {
+        for place in self.waits.0.lock().places() {
+            if place.as_ref().is_some_and(&is_meant) {
+                self.close(place, seen);
+            }
+        }
     }
 
     pub(crate) fn end_wait(&self, id: WaitId) {
-        let table = &mut *self.waits.0.lock();
-        let is_ours = |it: &&mut Option<Entry>| it.is_some_and(|it| it.generation == id.generation);
-        let Some(place) = table.entries.get_mut(id.index).filter(is_ours) else {
+        let mut table = self.waits.0.lock();
+        let Some(place) = table.place(id) else {
             return;
         };
-        let stuck = place.filter(|it| it.finding.is_some());
+        let stuck = place.as_ref().filter(|entry| entry.finding.is_some());
+        let stuck_task = stuck.map(|entry| entry.waiter.task);
         self.close(place, true);
-        // The waits around a stuck one are not to blame for the time that it took.
-        if let Some(task) = stuck.map(|it| it.waiter.task) {
-            let outer = table.used().iter_mut().flatten();
-            for entry in outer.filter(|it| it.waiter.task == task && it.finding.is_none()) {
-                entry.since = Os::now();
-            }
+        // The waits around a stuck wait are not to blame for the time that it took.
+        if let Some(task) = stuck_task {
+            let outer = table
+                .used()
+                .filter(|entry| entry.waiter.task == task && entry.finding.is_none());
+            outer.for_each(|entry| entry.since = Os::now());
         }
     }
 
-    /// Ends the waits on the count at `count`: those of the task `pid`, or everybody's.
+    /// Ends the waits on the count at the address `count`: those of the task `pid`, or everybody's.
     pub(crate) fn end_wait_on(&self, count: usize, pid: Option<u32>) {
-        for place in self.waits.0.lock().used() {
-            let ends = |it: &Entry| pid.is_none_or(|pid| it.waiter.task.pid() == pid);
-            if place
-                .as_ref()
-                .is_some_and(|it| it.wait.count == count && ends(it))
-            {
-                self.close(place, true);
-            }
-        }
-    }
-
-    /// The waiter on the count at `count` says that it still waits. Returns false if there is none.
-    pub(crate) fn hear(&self, count: usize, refs: i32) -> bool {
-        let mut table = self.waits.0.lock();
-        let mut waits = table
-            .used()
-            .iter_mut()
-            .flatten()
-            .map(|entry| &mut entry.wait);
-        let wait = waits.find(|wait| wait.count == count);
-        wait.map(|wait| wait.heard = Some((Os::now(), refs)))
-            .is_some()
+        let is_meant = |waiter: &Stamp| pid.is_none_or(|pid| waiter.task.pid() == pid);
+        self.close_all(true, |entry| {
+            entry.wait.count == count && is_meant(&entry.waiter)
+        });
     }
 
     /// Stops watching the waits whose end we will not see.
-    pub(crate) fn end_waits(&self, unwatched: impl Fn(&Wait) -> bool) {
-        for place in self.waits.0.lock().used() {
-            if place.as_ref().is_some_and(|it| unwatched(&it.wait)) {
-                self.close(place, false);
-            }
-        }
+    pub(crate) fn end_waits(&self, is_unwatched: impl Fn(&Wait) -> bool) {
+        self.close_all(false, |entry| is_unwatched(&entry.wait));
+    }
+
+    /// The task that waits on the count at the address `count` says that it still waits. Returns false if
+    /// there is no such wait.
+    pub(crate) fn hear(&self, count: usize, refs: i32) -> bool {
+        let mut table = self.waits.0.lock();
+        let entry = table.used().find(|entry| entry.wait.count == count);
+        entry
+            .map(|entry| entry.wait.heard = Some((Os::now(), refs)))
+            .is_some()
     }
 }

@@ -1,91 +1,57 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The watchdog's verdict on the waits that have lasted too long.
+//! Decides which waits have lasted too long, and reports them.
 //!
-//! When firmware hangs, the task that waits for it holds locks, so other teardowns wait too. A removal of
-//! the device then looks as if an idle process kept it from ending. So while a call into a provider is
-//! pending, no other wait on that device is judged. If the call ends, they are judged as usual. If it
-//! becomes overdue, they are reported as being *behind* it, and blame the provider.
+//! When firmware hangs, the task that waits for the firmware holds locks, so other teardowns wait too. A
+//! removal of the device then looks as if an idle process kept it from ending. So while a call into a
+//! provider is pending, no other wait on that device is judged. If the call ends, the other waits are
+//! judged as usual. If the call becomes overdue, they are reported as *behind* it, and blame the provider.
 
-use super::{
-    Entry,
-    Wait,
-    Watchdog, //
-};
-use crate::{
-    engine::{
-        base::{
-            event::UNKNOWN,
-            kinds::Category,
-            symbols::Name, //
-        },
-        ledger::object::Owner,
-        verdict::{
-            filing::Fate,
-            finding::{
-                Claimant,
-                Type, //
-            }, //
-        }, //
-    },
-    os::platform::{
-        Os,
-        Platform,
-        Stamp,
-        Ticks, //
-    }, //
-};
+use super::*;
 
 /// A wait that has to be reported now.
 struct Overdue {
-    /// A copy, with what the waits around it add.
+    /// A copy of the wait's entry, completed by the waits around it.
     entry: Entry,
-    /// Its true count.
-    refs: i32,
-    /// The task whose call into a provider holds it up, and whether that is surely for the same device.
+    /// The object's true count.
+    refs: Option<i32>,
+    /// The task whose call into a provider holds the wait up, and whether that call is surely for the same device.
     behind: Option<(Stamp, bool)>,
 }
 
-/// Teardowns nest, but netdevs are waited for side by side.
-fn nests(entry: &Entry) -> bool {
-    entry.wait.subject.category != Category::Netdev
-}
-
-/// The waits that `entry` lies in or has within it, and `entry` itself.
-fn of_same_task<'a>(
+/// The waits that `entry` is inside of or has inside it, and `entry` itself.
+fn nested<'a>(
     entries: &'a [Option<Entry>],
     entry: &'a Entry,
 ) -> impl Iterator<Item = &'a Entry> + Clone {
+    let nests = |entry: &Entry| !entry.wait.subject.category.is(Trait::WaitedTogether);
     let all = entries.iter().flatten();
-    all.filter(|other| other.waiter.task == entry.waiter.task && nests(other) && nests(entry))
+    all.filter(move |other| other.waiter.task == entry.waiter.task && nests(other) && nests(entry))
 }
 
 /// A copy of a wait, in which the waits around it fill in what its own hook could not know.
 fn with_surroundings(entries: &[Option<Entry>], entry: &Entry) -> Entry {
-    let outer = of_same_task(entries, entry).filter(|other| other.generation < entry.generation);
-    let nearest = |has_it: &dyn Fn(&Wait) -> bool| {
-        let fitting = outer.clone().filter(|other| has_it(&other.wait));
-        fitting
-            .max_by_key(|other| other.generation)
-            .map(|other| &other.wait)
-    };
-    let mut copy = *entry;
+    let outer = nested(entries, entry).filter(|other| other.generation < entry.generation);
+    let (mut copy, category) = (*entry, entry.wait.subject.category);
     let wait = &mut copy.wait;
-    let category = wait.subject.category;
-    let same_kind = nearest(&|other| other.handle.is_some() && other.subject.category == category);
-    wait.handle = wait.handle.or(same_kind.and_then(|other| other.handle));
-    // No hook has seen it begin.
-    if let Some(around) =
-        nearest(&|_| true).filter(|_| wait.function.is_empty() && entry.is_in_provider())
-    {
-        (wait.function, wait.is_older) = (around.function, around.is_older);
+    let same_kind = outer
+        .clone()
+        .filter(|other| other.wait.subject.category == category);
+    let handles = same_kind.filter_map(|other| Some((other.generation, other.wait.handle?)));
+    let nearest = handles.max_by_key(|(generation, _)| *generation);
+    wait.handle = wait.handle.or(nearest.map(|(_, handle)| handle));
+    // A call into a provider that was found on a task's stack has no function that a hook has named.
+    if wait.function.is_empty() && entry.is_in_provider() {
+        if let Some(around) = outer.max_by_key(|other| other.generation) {
+            (wait.function, wait.is_older) = (around.wait.function, around.wait.is_older);
+        }
     }
     copy
 }
 
 impl Watchdog<'_> {
-    /// Reports the waits that have lasted `patience`. `read` gives the true count of one that has
-    /// a `count`, or `None` if that shows the wait to be over.
+    /// Reports the waits that have lasted `patience`. `read` gives the true count of a wait that has a
+    /// `count`, or `None` if the count shows that the wait is over.
     pub(crate) fn watch(&self, patience: Ticks, read: impl Fn(&Wait) -> Option<i32>) {
         let high = self.waits.0.lock().high;
         for index in 0..high {
@@ -95,27 +61,35 @@ impl Watchdog<'_> {
         }
     }
 
-    /// Makes the finding with the table unlocked, since its evidence can take long to gather.
+    /// Makes the finding with the table unlocked, since the evidence can take long to gather. If the wait
+    /// ends or moves on meanwhile, the finding is resolved at once.
     fn report(&self, index: usize, overdue: &Overdue) {
-        let (entry, refs) = (&overdue.entry, overdue.refs);
-        let wait = &entry.wait;
-        let is_guess = overdue.behind.is_some_and(|(_, is_sure)| !is_sure);
-        let fate = self
-            .checks
-            .file_whole(Type::Stuck, wait.handle, wait.site, &|facts| {
-                (facts.subject.identity, facts.noticer) = (wait.subject, entry.waiter);
-                (facts.waits_in, facts.only) = (wait.function, wait.only);
-                (facts.blocker, facts.behind) =
-                    (wait.blocker, overdue.behind.map(|(task, _)| task));
-                (facts.is_older, facts.partial) = (wait.is_older, wait.is_older || is_guess);
-                facts.refs = (refs != UNKNOWN).then_some(refs);
-                facts.is_retry = entry.finding.is_some();
-            });
-        match self.waits.0.lock().entries.get_mut(index) {
-            Some(Some(same))
-                if (same.generation, same.since) == (entry.generation, entry.since) =>
-            {
-                (same.finding, same.behind) = (Some(fate), entry.behind);
+        let (entry, wait) = (&overdue.entry, &overdue.entry.wait);
+        let stand_in = Summary {
+            identity: wait.subject,
+            ..Summary::default()
+        };
+        let fault = Fault {
+            cause: Cause::Stuck(Hang {
+                function: wait.function,
+                blocker: wait.blocker,
+                behind: overdue.behind.map(|(task, _)| task),
+                is_older: wait.is_older,
+                only: wait.only,
+            }),
+            subject: wait.handle,
+            stand_in: Some(&stand_in),
+            refs: overdue.refs,
+            site: wait.site,
+            noticer: Some(&entry.waiter),
+            time: None,
+            is_partial: wait.is_older || overdue.behind.is_some_and(|(_, is_sure)| !is_sure),
+            is_retry: entry.finding.is_some(),
+        };
+        let (fate, generation) = (self.checks.file(Gatherer::Worker, &fault), entry.generation);
+        match self.waits.0.lock().place(WaitId { index, generation }) {
+            Some(Some(same)) if same.since == entry.since => {
+                (same.finding, same.behind) = (Some(fate), entry.behind)
             }
             _ => self.checks.end_stuck(Some(fate), true),
         }
@@ -124,125 +98,112 @@ impl Watchdog<'_> {
     /// A teardown that is slow, but whose object has fewer holders than ever, is not stuck.
     fn note_progress(&self, entry: &mut Entry, refs: i32, now: Ticks) {
         let (ledger, graph) = (self.checks.ledger, self.checks.ledger.graph.lock());
-        let slot = entry.wait.handle.and_then(|it| ledger.index.lock(it));
-        let children = slot.map_or(0, |(it, _)| ledger.edges.children(&graph, it).count);
+        let found = entry
+            .wait
+            .handle
+            .and_then(|handle| ledger.index.lock(handle));
+        let children = found.map_or(0, |(slot, _)| ledger.edges.children(&graph, slot).count);
         let holders = i64::from(children).saturating_add(refs.max(0).into());
-        if entry.finding.is_none() && entry.fewest.is_some_and(|it| holders < it) {
+        if entry.finding.is_none() && entry.fewest.is_some_and(|fewest| holders < fewest) {
             entry.since = now;
         }
-        entry.fewest = Some(entry.fewest.map_or(holders, |it| it.min(holders)));
+        entry.fewest = Some(entry.fewest.unwrap_or(holders).min(holders));
     }
 
-    /// The device of a wait, and that device's driver, as far as they are known.
-    fn device_of(&self, wait: &Wait) -> (Name, Option<Name>) {
-        let object = wait
-            .handle
-            .and_then(|handle| self.checks.ledger.index.lock(handle));
-        object.map_or((wait.subject.dev, None), |(_, object)| {
-            match object.owner() {
-                Owner::Module(driver) if object.category == Category::Device => {
-                    (object.dev, Some(driver))
-                }
-                _ => (object.dev, None),
+    /// The device of a wait, as far as that is known. If the wait is for the device itself, also its driver.
+    fn device_of(&self, wait: &Wait) -> (Name, Option<Owner<u32>>) {
+        let index = &self.checks.ledger.index;
+        match wait.handle.and_then(|handle| index.lock(handle)) {
+            Some((_, object)) if object.category == Category::Device => {
+                (object.dev, Some(object.owner()))
             }
-        })
+            Some((_, object)) => (object.dev, None),
+            None => (wait.subject.dev, None),
+        }
     }
 
-    /// Whether `call` may be for the device of `entry`, and if so, whether it surely is.
+    /// `None` if `call` is not for the device of `entry`. Otherwise, whether it surely is.
     fn may_hold_up(&self, call: &Entry, entry: &Entry) -> Option<bool> {
-        let ((ours, driver), (theirs, _)) =
-            (self.device_of(&entry.wait), self.device_of(&call.wait));
+        let (ours, driver) = self.device_of(&entry.wait);
+        let (theirs, _) = self.device_of(&call.wait);
         if ours != Name::NONE && theirs != Name::NONE {
             return (ours == theirs).then_some(true);
         }
-        let provider = self
-            .checks
-            .ledger
-            .symbols
-            .site(call.wait.blocker.site())
-            .module;
+        let function = self.checks.ledger.symbols.site(call.wait.blocker.site());
+        let provider = Owner::Module(function.module);
         driver
             .is_none_or(|driver| driver == provider)
             .then_some(false)
     }
 
-    /// The oldest call into a provider that may be holding `entry` up, and whether it surely is for the same
-    /// device. A call that began after `entry` became overdue cannot be the cause.
-    fn holder_up(
+    /// The oldest call into a provider that may be holding `entry` up, and whether that call is surely for
+    /// the same device. A call that began after `entry` became `overdue` cannot be the cause.
+    fn holder_up<'a>(
         &self,
-        entries: &[Option<Entry>],
+        entries: &'a [Option<Entry>],
         entry: &Entry,
         overdue: Ticks,
-    ) -> Option<(Entry, bool)> {
-        let calls = entries.iter().flatten().filter(|call| {
-            call.is_in_provider()
-                && call.waiter.time <= overdue
-                && of_same_task(entries, call).all(|other| other.generation <= call.generation)
-        });
+    ) -> Option<(&'a Entry, bool)> {
+        let is_innermost =
+            |call| nested(entries, call).all(|other| other.generation <= call.generation);
+        let calls = entries
+            .iter()
+            .flatten()
+            .filter(|call| call.is_in_provider());
+        let calls = calls.filter(|call| call.waiter.time <= overdue && is_innermost(call));
         let calls = calls.filter_map(|call| Some((call, self.may_hold_up(call, entry)?)));
-        calls
-            .min_by_key(|(call, _)| call.since)
-            .map(|(call, is_sure)| (*call, is_sure))
+        calls.min_by_key(|(call, _)| call.since)
     }
 
-    /// If the call that a wait was behind has ended, so has that stage of the wait.
-    fn review_behind(&self, entries: &mut [Option<Entry>], index: usize) -> Option<()> {
-        let behind = entries.get(index)?.as_ref()?.behind?;
-        let is_the_call =
-            |call: &Entry| (call.waiter.task, call.generation) == behind && call.is_in_provider();
-        if !entries.iter().flatten().any(is_the_call) {
-            let entry = entries.get_mut(index)?.as_mut()?;
+    /// If the call that the wait at `index` was behind has ended, the wait's finding is resolved, and the
+    /// watchdog's patience with the wait starts again.
+    fn review_behind(&self, entries: &mut [Option<Entry>], index: usize) {
+        let calls = entries
+            .iter()
+            .flatten()
+            .filter(|call| call.is_in_provider());
+        let mut calls = calls.map(|call| (call.waiter.task, call.generation));
+        let behind = entries.get(index).and_then(|place| place.as_ref()?.behind);
+        let has_ended = behind.is_some_and(|behind| calls.all(|call| call != behind));
+        if let Some(Some(entry)) = entries.get_mut(index).filter(|_| has_ended) {
             self.checks.end_stuck(entry.finding.take(), true);
             (entry.since, entry.behind) = (Os::now(), None);
         }
-        Some(())
     }
 
-    fn has_room_for(&self, wait: &Wait) -> bool {
-        let owner = wait
-            .handle
-            .and_then(|handle| self.checks.ledger.tenant_of(handle));
-        let store = self.checks.findings.lock();
-        store
-            .place(Type::Stuck, Claimant::new(false, owner))
-            .is_some()
-    }
-
-    /// The true count of the wait in `place`, if that has lasted `patience` and has to be judged.
+    /// The true count of the wait in `place`, if that wait has lasted `patience` and has to be judged.
     fn count_if_due(
         &self,
         place: &mut Option<Entry>,
         patience: Ticks,
         read: impl Fn(&Wait) -> Option<i32>,
     ) -> Option<i32> {
-        let (entry, now) = (
-            place.as_mut().filter(|entry| entry.absences == 0)?,
-            Os::now(),
-        );
-        let refs = match entry.wait.count {
-            0 => Some(UNKNOWN),
-            _ => read(&entry.wait),
+        let entry = place.as_mut().filter(|entry| entry.absences == 0)?;
+        let (refs, now) = match entry.wait.count {
+            0 => (Some(UNKNOWN), Os::now()),
+            _ => (read(&entry.wait), Os::now()),
         };
-        // What others do with the device says nothing of a call into its provider.
+        // What others do with the device says nothing about a call into its provider.
         if let Some(refs) = refs.filter(|_| !entry.is_in_provider()) {
             self.note_progress(entry, refs, now);
         }
-        // Only the waiter's own word shows that such a wait still goes on.
-        let heard = entry.wait.heard.filter(|_| refs.is_some());
-        if heard
-            .map_or(now, |(time, _)| time)
-            .saturating_sub(entry.since)
-            < patience
-        {
+        // A wait that we only hear of has lasted until the waiter last spoke, and perhaps no longer.
+        let heard = entry.wait.heard;
+        let lasted_until = heard
+            .filter(|_| refs.is_some())
+            .map_or(now, |(time, _)| time);
+        if lasted_until.saturating_sub(entry.since) < patience {
             return None;
         }
         if refs.is_none() {
-            let seen = entry.wait.heard.is_none();
-            self.close(place, seen);
+            self.close(place, heard.is_none());
             return None;
         }
-        let is_news = |fate| fate == Fate::NoRoom && self.has_room_for(&entry.wait);
-        refs.filter(|_| entry.finding.is_none_or(is_news))
+        let owner = || self.checks.ledger.tenant_of(entry.wait.handle?);
+        refs.filter(|_| {
+            self.checks
+                .is_due(entry.finding, || Claimant::new(false, owner()))
+        })
     }
 
     /// The wait at `index`, if it has to be reported now.
@@ -253,21 +214,19 @@ impl Watchdog<'_> {
         read: impl Fn(&Wait) -> Option<i32>,
     ) -> Option<Overdue> {
         let mut table = self.waits.0.lock();
-        let entries = table.used();
+        let entries = table.places();
         self.review_behind(entries, index);
         let refs = self.count_if_due(entries.get_mut(index)?, patience, read)?;
-        let (mut entry, now) = (
-            with_surroundings(entries, entries.get(index)?.as_ref()?),
-            Os::now(),
-        );
+        let mut entry = with_surroundings(entries, entries.get(index)?.as_ref()?);
+        let now = Os::now();
 
-        // One task gets one finding, for the wait that it is really in. An inner wait that began just
-        // after this one is about to be overdue too.
+        // One task gets one finding, for its innermost wait. An inner wait that began soon after this
+        // one is about to be overdue too, so this one stands back.
         let is_inner_and_old = |other: &Entry| {
             other.generation > entry.generation
                 && now.saturating_sub(other.waiter.time) >= patience / 2
         };
-        if of_same_task(entries, &entry).any(is_inner_and_old) {
+        if nested(entries, &entry).any(is_inner_and_old) {
             entries.get_mut(index)?.as_mut()?.since = now;
             return None;
         }
@@ -287,6 +246,7 @@ impl Watchdog<'_> {
             entry.behind = Some((call.waiter.task, call.generation));
             behind = Some((call.waiter, is_sure));
         }
+        let refs = (refs != UNKNOWN).then_some(refs);
         Some(Overdue {
             entry,
             refs,

@@ -14,7 +14,7 @@
 pub mod platform;
 
 use crate::{
-    engine::{finding::Headline, symbols::Symbols, EventSink, FindingSink},
+    engine::{finding::Finding, symbols::Symbols, EventSink, FindingSink},
     spin::Spin,
 };
 use platform::{Comm, Frame, LockClass, Platform, Stamp, Step, Task, Ticks};
@@ -143,7 +143,7 @@ unsafe impl Platform for Os {
 impl EventSink for Os {}
 
 impl FindingSink for Os {
-    fn announce(&self, _: &Symbols, _: &Headline) {
+    fn announce(&self, _: &Symbols, _: &Finding) {
         assert_unlocked();
         ANNOUNCED.set(ANNOUNCED.get() + 1);
     }

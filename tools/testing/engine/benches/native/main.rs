@@ -7,10 +7,10 @@
 #[allow(dead_code, unused_imports, reason = "only the hot path is used")]
 #[path = "../../../../../rust/engine/mod.rs"]
 mod engine;
+mod os;
 #[allow(dead_code, reason = "some of it serves only the kernel or the tool")]
 #[path = "../../../../../rust/shared/mod.rs"]
 mod shared;
-mod os;
 #[path = "../../host/spin.rs"]
 mod spin;
 

@@ -11,7 +11,7 @@
 pub mod platform;
 
 use crate::{
-    engine::{finding::Headline, symbols::Symbols, EventSink, FindingSink},
+    engine::{finding::Finding, symbols::Symbols, EventSink, FindingSink},
     spin::Spin,
 };
 use platform::{Comm, LockClass, Platform, Stamp, Task, Ticks};
@@ -85,7 +85,7 @@ unsafe impl Platform for Os {
 impl EventSink for Os {}
 
 impl FindingSink for Os {
-    fn announce(&self, _: &Symbols, _: &Headline) {
+    fn announce(&self, _: &Symbols, _: &Finding) {
         panic!("the benchmark's traffic is healthy");
     }
 }

@@ -43,9 +43,9 @@ fn a_leak_under_churn_is_found_with_its_rate_and_resolved_when_it_goes() {
         let [finding] = &rig.findings()[..] else {
             panic!("{:?}", rig.verdicts())
         };
-        let (facts, rise) = (finding.facts, finding.facts.life.rise.unwrap());
+        let (facts, rise) = (finding.facts, finding.facts.cause.rise().unwrap());
         assert_eq!(
-            (facts.headline.kind, facts.life.status),
+            (facts.kind(), facts.life.status),
             (Type::Growth, Status::Open)
         );
         assert!((19..=21).contains(&(u64::from(rise.by) * WINDOW / rise.span)));
@@ -94,7 +94,7 @@ fn rising_references_are_blamed_on_their_path_and_not_on_the_largest() {
     let [finding] = &rig.findings()[..] else {
         panic!("{:?}", rig.verdicts())
     };
-    assert_eq!(rig.function(finding.facts.headline.keeper), "leaky");
+    assert_eq!(rig.function(finding.facts.blame.keeper), "leaky");
 }
 
 #[test]
@@ -124,8 +124,13 @@ fn more_and_more_tenants_are_no_growth_but_one_that_grows_is() {
         rig.object_of(&process(7, 2), sample * 2 + 1, Category::Mr, &[]);
         sample_once(&rig);
     }
-    let headlines = rig.findings().into_iter().map(|it| it.facts.headline);
-    let culprits = headlines.map(|it| (it.provoked, it.culprit.process().unwrap().pid));
+    let all = rig.findings().into_iter().map(|finding| finding.facts);
+    let culprits = all.map(|facts| {
+        (
+            facts.cause.is_provoked(),
+            facts.blame.culprit.process().unwrap().pid,
+        )
+    });
     assert_eq!(Vec::from_iter(culprits), [(true, 7)]);
 }
 

@@ -239,17 +239,15 @@ impl Run {
             return BTreeMap::new();
         }
         let facts = rig.findings().into_iter().map(|it| it.facts);
-        let news = facts.filter(|it| {
-            self.seen.insert(it.headline.number, it.life.repeats) != Some(it.life.repeats)
-        });
+        let news = facts
+            .filter(|it| self.seen.insert(it.number, it.life.repeats) != Some(it.life.repeats));
         let function = |site| rig.text(rig.symbols.site(site).function);
         let verdicts = news.map(|it| {
-            let head = it.headline;
             (
                 (
-                    head.kind,
-                    head.subject.category,
-                    function(head.culprit_site),
+                    it.kind(),
+                    it.subject.identity.category,
+                    function(it.blame.site),
                 ),
                 it.partial,
             )

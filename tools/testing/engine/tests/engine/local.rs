@@ -150,7 +150,7 @@ fn growth_shows_the_first_born_though_its_serial_is_higher() {
         rig.watch_growth(WINDOW);
     }
     assert_eq!(
-        rig.findings()[0].facts.headline.subject.serial,
+        rig.findings()[0].facts.subject.identity.serial,
         first.serial
     );
 }

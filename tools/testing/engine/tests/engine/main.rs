@@ -9,11 +9,11 @@
 )]
 #[path = "../../../../../rust/engine/mod.rs"]
 mod engine;
+#[path = "../../host/os.rs"]
+mod os;
 #[allow(dead_code, reason = "some of it serves only the kernel or the tool")]
 #[path = "../../../../../rust/shared/mod.rs"]
 mod shared;
-#[path = "../../host/os.rs"]
-mod os;
 #[path = "../../host/spin.rs"]
 mod spin;
 

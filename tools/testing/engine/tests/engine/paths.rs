@@ -132,9 +132,9 @@ fn a_helper_is_known_from_its_other_objects() {
     }
     rig.destroy(rig.handle(1).unwrap(), Some(rig.at("free")));
     rig.module_left(rig.name(b"ulp"), &mut Idle).unwrap();
-    let headline = rig.findings()[0].facts.headline;
+    let blame = rig.findings()[0].facts.blame;
     assert_eq!(
-        (rig.function(headline.keeper), headline.basis),
+        (rig.function(blame.keeper), blame.basis),
         ("leaky".into(), Basis::Maker)
     );
 }
@@ -153,10 +153,11 @@ fn an_inferred_blame_names_a_runner_up_only_if_it_is_close() {
         rig.put(1, rig.tagged("ulp", "brief", 2, ""), 2, None);
         rig.checks()
             .end(1, rig.at("free"), 4 + others, Ending::Destroy);
-        let headline = rig.findings()[0].facts.headline;
-        assert_eq!((headline.kind, headline.basis), (Type::Leak, Basis::Totals));
+        let facts = rig.findings()[0].facts;
+        let blame = facts.blame;
+        assert_eq!((facts.kind(), blame.basis), (Type::Leak, Basis::Totals));
         assert_eq!(
-            [headline.keeper, headline.runner_up].map(|it| rig.function(it)),
+            [blame.keeper, blame.runner_up].map(|it| rig.function(it)),
             ["leak", runner_up]
         );
     }

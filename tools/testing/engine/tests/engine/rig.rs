@@ -220,8 +220,8 @@ impl Rig {
 
     /// The type and the culprit of each finding.
     pub fn verdicts(&self) -> Vec<(Type, SiteId)> {
-        let headlines = self.findings().into_iter().map(|it| it.facts.headline);
-        headlines.map(|it| (it.kind, it.culprit_site)).collect()
+        let all = self.findings().into_iter().map(|finding| finding.facts);
+        all.map(|facts| (facts.kind(), facts.blame.site)).collect()
     }
 
     pub fn dropped(&self) -> Vec<(Reason, u64)> {

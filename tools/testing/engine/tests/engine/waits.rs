@@ -4,7 +4,8 @@
 
 use crate::{
     engine::{
-        finding::{Blocker, Status, Type},
+        cause::{Blocker, Cause},
+        finding::{Status, Type},
         Mask, Reason, Wait, WaitId,
     },
     os::{CLOCK, PID},
@@ -112,8 +113,11 @@ fn behind_a_call(rig: &Rig, later_by: u64) -> WaitId {
 fn stuck_tasks(rig: &Rig) -> Vec<(u32, Option<u32>, bool)> {
     let facts = rig.findings().into_iter().map(|finding| finding.facts);
     Vec::from_iter(facts.map(|facts| {
-        let behind = facts.behind.map(|waiter| waiter.task.pid());
-        let is_providers = facts.blocker == Blocker::Provider(rig.at("create_qp"));
+        let Cause::Stuck(hang) = facts.cause else {
+            panic!("not a hang")
+        };
+        let behind = hang.behind.map(|waiter| waiter.task.pid());
+        let is_providers = hang.blocker == Blocker::Provider(rig.at("create_qp"));
         (facts.noticer.task.pid(), behind, is_providers)
     }))
 }
