@@ -10,7 +10,7 @@
 #ifndef _REFTRACE_HELPERS_H
 #define _REFTRACE_HELPERS_H
 
-#define RR_VERSION "0.2.0"
+#define RR_VERSION "0.3.0"
 
 struct ib_device;
 struct ib_umem;
