@@ -97,6 +97,11 @@ export REFTRACE_BINDINGS := $(abspath $(obj)/bindings_generated.rs)
 
 else
 
+# The freestanding object has no type hashes, so the first indirect call into it would oops.
+ifneq ($(CONFIG_CFI)$(CONFIG_CFI_CLANG),)
+$(error this kernel checks indirect calls (CONFIG_CFI): build rdma_reftrace from source, with the kernel's own rustc)
+endif
+
 ifdef packaged-object
 rust-object := $(packaged-object)
 else
