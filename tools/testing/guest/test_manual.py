@@ -51,3 +51,9 @@ def test_a_message_in_the_kernel_log(rig):
     rig.record("debug_level=error")
     rig.load("reftrace_sample_c")
     assert_as_in_manual("test_a_message_in_the_kernel_log", rig.sh("dmesg --notime").stdout)
+
+
+def test_a_finding_in_the_kernel_log(rig):
+    rig.record()
+    log = rig.sh("dmesg --clear; ! leaky mr >&2; dmesg --notime").stdout
+    assert_as_in_manual("test_a_finding_in_the_kernel_log", log)
