@@ -123,12 +123,13 @@ mod tests {
         ]
         };
         let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp blame_function=leak \
-                    time=* repeats=0 state=waiting status=open basis=exact blame_site=*";
+                    time=* repeats=0 state=waiting status=open since=* basis=exact blame_site=*";
         assert!(rig.shows("findings", lines(head)));
 
         rig.watchdog().end_wait(id);
         let head = "finding 1: stuck device dev=dev0 id=1 serial=1 blame=ulp blame_function=leak \
-                    time=* repeats=0 state=ended waited=* status=resolved basis=exact blame_site=*";
+                    time=* repeats=0 state=ended waited=* status=resolved since=* basis=exact \
+                    blame_site=*";
         assert!(rig.shows("findings", lines(head)));
         Ok(())
     }
