@@ -115,6 +115,26 @@ class Survey:
         rig.hold("leaky mr --hold")
         self.read_files()
 
+        # Pairs fold into one line of history only when they have no stack.
+        rig.guest.set_parameter("stack_mask", "none")
+        rig.run("complete_request", times=5)
+        self.read_files()
+        rig.sh("rmmod faulty_ulp; modprobe reftrace_sample_c; rmmod reftrace_sample_c")
+        self.read_files()
+
+    def provoke_faults_of_programs(self) -> None:
+        rig = self.rig
+        rig.start_agent()
+        rig.sh("mishaps reg-mr", check=False)
+        rig.hold("mishaps group --hold")
+        rig.await_stacks("--owner mishaps")
+        waiter = rig.hold("unacked cq")
+        rig.guest.set_parameter("stuck_secs", 1)
+        rig.await_findings("stuck", "cq")
+        self.read_files()
+        rig.guest.set_parameter("stuck_secs", PATIENT_SECS)
+        rig.kill(waiter)
+
     def provoke_driver_faults(self) -> None:
         guest = self.rig.guest
         self.rig.load("driver_faults")
@@ -148,4 +168,5 @@ class Survey:
         self.provoke_faults_on_fake_device()
         self.provoke_hung_removal()
         self.provoke_faults_on_rxe()
+        self.provoke_faults_of_programs()
         self.provoke_driver_faults()

@@ -80,7 +80,8 @@ def survey(guest):
 @needs(REMOVAL_WITH_LEAKS)
 @pytest.mark.parametrize("snapshot", release.SNAPSHOTS, ids=lambda path: path.stem)
 def test_the_fields_and_words_of_the_releases_snapshots_are_still_printed(survey, snapshot):
-    assert_still_there(names_in_snapshot(snapshot), survey.names)
+    released_but_in_no_snapshot = {"findings held-at: unpaired", "history message: cut"}
+    assert_still_there(names_in_snapshot(snapshot) | released_but_in_no_snapshot, survey.names)
 
 
 @needs(REMOVAL_WITH_LEAKS)
