@@ -117,7 +117,7 @@ class Survey:
 
         # Pairs fold into one line of history only when they have no stack.
         rig.guest.set_parameter("stack_mask", "none")
-        rig.run("complete_request", times=5)
+        rig.sh("pingpong")
         self.read_files()
         rig.sh("rmmod faulty_ulp; modprobe reftrace_sample_c; rmmod reftrace_sample_c")
         self.read_files()

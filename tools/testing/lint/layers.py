@@ -42,6 +42,12 @@ TOOL_MAY_USE = {
 # A static of such a type can change.
 STATE = re.compile(r"^\s*(pub\S* )?static (mut |\w+: .*(Atomic|Global|Mutex|Cell|Shared))", re.M)
 
+# A key that is written out in a string, where it should come from the table in shared/fields.rs.
+LITERAL_KEY = re.compile(r'"(?:[^"\n]* )?([a-z_]+)=[^"\n]*"')
+
+# The engine knows these three categories by name. It asks shared/kinds.rs about all the others.
+NAMED_KIND = re.compile(r"\bCategory::(?!Device\b|Driver\b|Counters\b)([A-Z][a-z]\w*)")
+
 
 def within(path: str, layer: str) -> bool:
     return f"{path}::".startswith(f"{layer}::")
@@ -104,6 +110,13 @@ def faults(name: str, code: str) -> list[str]:
     layer, found = layer_of(name, MAY_USE), import_faults(name, code, MAY_USE)
     if layer != "module" and STATE.search(code):
         found.append(f"{name}: only module may have global state")
-    if layer != "kunit" and re.search(r"(?<![\w:])kernel::", re.sub(r"//.*", "", code)):
+    code = re.sub(r"//.*", "", code)
+    if layer == "report":
+        keys = LITERAL_KEY.findall(code)
+        found += (f"{name}: write {key}= through a Field of shared/fields.rs" for key in keys)
+    if name.startswith("engine/"):
+        kinds = NAMED_KIND.findall(code)
+        found += (f"{name}: ask for a Trait of shared/kinds.rs, not for {kind}" for kind in kinds)
+    if layer != "kunit" and re.search(r"(?<![\w:])kernel::", code):
         found.append(f"{name}: only the crate's root may use the kernel crate")
     return found

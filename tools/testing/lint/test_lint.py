@@ -49,6 +49,9 @@ def test_imports_run_one_way():
         ("api/counts.rs", "use crate::report::Live;"),
         ("observe/gid.rs", "static SEEN: AtomicBool = AtomicBool::new(false);"),
         ("report/live.rs", "use kernel::prelude::*;"),
+        ("report/objects.rs", 'write!(out, " colour={colour}")'),
+        ("report/status.rs", 'out.write_str("older=1")'),
+        ("engine/verdict/leaks.rs", "if category == Category::Mr {}"),
     ],
 )
 def test_a_breach_of_the_layers_is_caught(name, code):
