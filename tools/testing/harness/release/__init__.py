@@ -2,7 +2,6 @@
 """The last release, taken from git. What it offered, today's code must offer too."""
 
 import re
-import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -43,12 +42,12 @@ def export(repository: Path, target: Path) -> None:
     """Puts the release's files into `target`, or says why the repository cannot give them."""
     git = ["git", "-C", str(repository)]
     try:
-        subprocess.run([*git, "cat-file", "-e", COMMIT], check=True, capture_output=True)
-    except (FileNotFoundError, subprocess.CalledProcessError):
+        succeed(*git, "cat-file", "-e", f"{COMMIT}^{{commit}}")
+    except (FileNotFoundError, AssertionError) as error:
         raise AssertionError(
             f"this test needs release {VERSION}, and git cannot find its commit {COMMIT[:7]} in "
             f"{repository}; install git, and use a whole clone or run `git fetch --unshallow`"
-        ) from None
+        ) from error
     archive = target / "source.tar"
     succeed(*git, "archive", f"--output={archive}", COMMIT)
     succeed("tar", "-xf", archive, "-C", target)
