@@ -87,7 +87,9 @@ def packages(kind: str, *, released: bool = False) -> Path:
 
 def build_released(kind: str, target: Path) -> None:
     """Its own tools/vm would make another build root, so ours runs its script."""
+    # With these two set, it would share its tool and its Rust object with today's build.
     script = f"""
+        unset REFTRACE_CARGO_DIR FREESTANDING_DIR
         cp -R {inner(release.source())} /tmp/source
         cd {inner(target)}
         /tmp/source/tools/packaging/build-{kind} {release.VERSION}
