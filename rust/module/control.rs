@@ -48,7 +48,7 @@ use core::sync::atomic::{
 
 const DRIVER: Mask = Mask::of(&[Category::Driver]);
 
-/// It changes under the parameter lock.
+/// Whether the recording has started and not yet stopped. It changes under the parameter lock.
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
 /// The log has been told that `max_objects` was reached.
@@ -156,7 +156,8 @@ impl State {
             .update(&self.observer, is_wanted)
     }
 
-    /// Runs `work` under the parameter lock. All that it can lack is memory.
+    /// Runs `work` under the parameter lock, and logs an error if it fails. It can fail only for lack
+    /// of memory.
     fn or_complain(&self, work: impl FnOnce(&Locked) -> Result) {
         if params::locked(work).is_err() {
             self.recorder
@@ -164,7 +165,8 @@ impl State {
         }
     }
 
-    /// The pools cannot be refilled in the middle of a list, so a large host takes several rounds.
+    /// Enters the objects that the ledger lacks. The pools cannot be refilled while one of the core's
+    /// lists is being read, so a large host takes several rounds.
     fn catch_up(&self, _: &Locked) -> Result {
         loop {
             let before = self.recorder.live_objects();
@@ -236,7 +238,8 @@ impl State {
         }
 
         let patience = clock::seconds(settings::current().stuck_secs);
-        // A wait whose end we could not hear is not stuck.
+        // While the probes need an update, we may have missed the end of a wait. So no wait is judged
+        // at this tick.
         let hooks = self.observer.hooks.try_lock();
         if hooks.is_some_and(|mut it| it.tick(&self.observer)) {
             work::request_upkeep();
@@ -260,8 +263,9 @@ impl State {
         }
     }
 
-    /// It is called before the module's init function, and again when that has run. The first
-    /// can come before we are listening, and yet before the module can be found.
+    /// Attaches the probes that wait for `module`. The kernel calls this before the module's init
+    /// function, and again after it. The second call is for a module that began to load just before we
+    /// did: we missed its first call, and could not find the module yet either.
     pub(super) fn module_loading(&'static self, module: &Module) {
         self.recorder.forget_addresses();
         self.observer

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! GID entries. Every get and put is a real function but for the table's own, which we leave out.
+//! GID entries. Each get and put is a function that can be probed, except the GID table's own
+//! reference, which we leave out.
 
 use super::{
     device,
@@ -63,8 +64,8 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(GID, rdma_put_gid_attr.on_entry(put)),
 ];
 
-/// `refs` is its count before the event at hand. What that holds beyond the table's reference was
-/// taken before we looked.
+/// Enters a GID entry that is older than the recording. `refs` is its count before the present event.
+/// Any reference beyond the table's own was taken before we looked.
 #[cold]
 fn enter(observer: &Observer, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> Option<()> {
     let rcu = Rcu::lock();
@@ -84,7 +85,7 @@ fn enter_facts(observer: &Observer, gid: &GidFacts<'_>, call: Option<&Call<'_>>)
         .and_then(|it| netdev::adopt(observer, it, device));
     parents.add(netdev.map(|it| it.key), Hold::Once);
 
-    // Another CPU may have used it already, and so have entered it.
+    // Another CPU may have used the entry already, and so have put it in the ledger.
     if observer.recorder.confirm(gid.key) {
         return parents
             .all()
@@ -187,7 +188,7 @@ fn get(call: &Call<'_>, gid: &Gid, before: i32) -> Option<()> {
 fn put(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {
     let (site, before) = (call.reference_site(Category::Gid)?, gid.refs());
     call.recorder.put(gid.key(), site, before, None);
-    // This one is about to take the table's own reference.
+    // This put is about to drop the GID table's own reference, so it is one too many.
     if before == 1 && gid.is_in_table() {
         let handle = call.recorder.handle(gid.key())?;
         call.recorder

@@ -88,18 +88,20 @@ type Probe = hook::Probe<Observer>;
 /// A probe, and what it is for.
 struct Hook {
     probe: Probe,
-    /// It is attached while any of these is wanted.
+    /// The probe is attached while any of these categories is wanted.
     serves: Mask,
-    /// What is lost on a kernel that lacks it. `None` if that is the categories themselves.
+    /// The feature that is lost on a kernel without the hooked function. `None` if the categories
+    /// themselves are lost.
     adds: Option<&'static str>,
-    /// Whether this kernel has any use for it.
+    /// Whether this kernel has any use for the probe.
     applies: fn() -> bool,
-    /// If it fails or misses a call, its categories cannot be trusted.
+    /// If the probe fails to attach or misses a call, its categories cannot be trusted.
     is_vital: bool,
 }
 
 impl Hook {
-    /// Without it, its categories would give wrong answers, so they are switched off.
+    /// A hook without which its categories would give wrong answers. If it is missing, they are
+    /// switched off.
     const fn required(serves: &[Category], probe: Probe) -> Self {
         Self {
             probe,
@@ -117,7 +119,8 @@ impl Hook {
         }
     }
 
-    /// It sees no birth, death, get or put, so nothing is lost with it but what it `adds`.
+    /// A hook that sees no birth, death, get or put. If it is missing, only the feature that it `adds`
+    /// is lost.
     const fn detail(serves: &[Category], adds: &'static str, probe: Probe) -> Self {
         Self {
             is_vital: false,
@@ -199,7 +202,7 @@ impl Observer {
         self.recorder.coverage.followed.has(category)
     }
 
-    /// The live object at `key`, for an event that is lost if there is none.
+    /// The live object at `key`. If the ledger has none, the event is counted as lost.
     fn subject(&self, category: Category, key: usize) -> Option<Handle> {
         let handle = self.recorder.handle(key);
         if handle.is_none() {
@@ -213,7 +216,8 @@ impl Observer {
     fn lose_event(&self, category: Category) {
         let coverage = &self.recorder.coverage;
         if coverage.is_caught_up(category) {
-            // Then it is one of the objects that were kept out, and only its own tenant lacks it.
+            // If a tenant is over its share, the object is one that was kept out. Then only that
+            // tenant's reports lose their verdict.
             let is_kept_out = coverage.over_share().has(category);
             let scope = if is_kept_out {
                 Scope::Tenant
@@ -241,7 +245,7 @@ impl Observer {
     pub(crate) fn notice_misses(&self) {
         for (scope, tags) in by_scope(hook::probes_that_missed()) {
             if tags != 0 {
-                // The watchdog counts them.
+                // Only the gap is noted here. The watchdog counts the missed calls later.
                 let coverage = &self.recorder.coverage;
                 coverage.missed(scope, Mask::from_bits(tags), Reason::MissedCall, 0);
             }
@@ -267,7 +271,8 @@ impl Call<'_> {
         self.recorder.caller_stack(self.caller)
     }
 
-    /// The site of a get or a put, unless a wrapper reports that.
+    /// The site of a get or a put. `None` if a driver's wrapper reports the same call, which would
+    /// count it twice.
     #[inline(always)]
     fn reference_site(&self, category: Category) -> Option<SiteId> {
         let site = self.recorder.unwrapped_site_at(self.caller.ip)?;

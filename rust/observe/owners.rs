@@ -119,7 +119,8 @@ impl Observer {
             resource.map_or_else(|| Thread::running(&rcu), |resource| resource.thread(&rcu));
         let mut process = describe(self.recorder, owner);
         if !found && self.recorder.runs.active() != RunSet::NONE {
-            // Restrack gives some objects the process of their parent, which another may have made.
+            // Restrack gives some objects the process of their parent object, though another process is
+            // making them. The runs of both processes claim such an object.
             let other_caller = Thread::caller(&rcu).filter(|caller| *caller != owner);
             let threads = other_caller.into_iter().chain([owner]);
             process.runs =

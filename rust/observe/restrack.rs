@@ -58,7 +58,8 @@ const LISTS: [(Category, ResourceList); 7] = [
 ];
 const LISTED: &[Category] = &[Context, Pd, Cq, Srq, Qp, Mr, Cm];
 
-/// Kernels that lack these delete in one step.
+/// The kinds that newer kernels take out of restrack in two steps. Older kernels lack those hooks, and
+/// take one step.
 const TWO_STEP: &[Category] = &[Pd, Cq, Srq, Qp];
 
 const MOVES: &str = "moves-between-pds";
@@ -68,9 +69,10 @@ fn moves_are_announced() -> bool {
 }
 
 pub(super) const HOOKS: &[Hook] = &[
-    // On return, because that is when it has its id.
+    // On return, because an object has its id only then.
     Hook::required(LISTED, rdma_restrack_add.on_return(added)),
-    // On return too: until then a catch-up can still find it in its list, and bring it back.
+    // On return too: until then a catch-up could find the object in the core's list, and enter it
+    // again.
     Hook::required(
         LISTED,
         rdma_restrack_del.around_or(deleting, waits::end_object, |call, it| {
@@ -134,7 +136,8 @@ pub(super) const HOOKS: &[Hook] = &[
 ];
 
 fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
-    // A QP whose number another has already is left out of the list, and works all the same.
+    // The core leaves a QP out of its list if another QP has the same number. Such a QP works all the
+    // same.
     let is_born = |it: &Verb<'_>| resource.is_valid() || matches!(it, Verb::Qp(_));
     let object = resource.object().filter(is_born)?;
     object.enter(call, Maker::Listed(resource), Some(call))
@@ -165,10 +168,10 @@ pub(super) fn adopt_all(observer: &Observer, device: &NewDevice) {
 fn deleting(call: &Call<'_>, (resource,): (&Resource,)) -> Option<waits::Ending> {
     let object = resource.object().filter(|it| call.follows(it.category()))?;
     let handle = object.handle(call);
-    // It waits only for others who hold the entry, and there are seldom any.
+    // The core waits here only if somebody else holds the object's restrack entry, which is rare.
     let wait = (resource.is_valid() && resource.is_shared())
         .then(|| waits::on_object(call, object.category(), handle));
-    // If it is dying already, the hook that said so will end it.
+    // If the object is dying already, the hook that marked it so will also record its death.
     let handle = handle.filter(|it| call.recorder.set_dying(*it, true));
     Some((handle, wait.flatten())).filter(|it| it.0.is_some() || it.1.is_some())
 }

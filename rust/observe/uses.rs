@@ -25,7 +25,8 @@ use crate::{
 };
 
 pub(super) const HOOKS: &[Hook] = &[
-    // A refused destroy never gets as far as restrack, which does not say why one is made either.
+    // Restrack never sees a refused destroy. Nor does it tell a process's own destroy from the kernel's
+    // clean-up.
     Hook::optional(
         &[Pd, Cq, Qp, Srq, Mr, Mw, Ah, Xrcd, Wq, Vendor],
         "busy",
@@ -35,7 +36,8 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[Cq], ib_cq_pool_put.on_entry(returned)),
 ];
 
-/// Looks the object up while it lives, if there may be more to say about its death.
+/// Looks the object up before the destroy, while it still lives, if the hook on the return will need
+/// it.
 fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option<Handle>> {
     let is_wanted =
         Destroyed::is_cleanup(reason) || (Destroyed::is_asked_for(reason) && handle.has_events());
@@ -51,7 +53,8 @@ fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option
     Some(object)
 }
 
-/// Other hooks see most objects die. What is lost with the return is a refusal, if there will be one.
+/// Stands in if the kernel cannot hook this call's return. Other hooks see most objects die, so only a
+/// refusal would be missed.
 fn trying_unwatched(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<()> {
     trying(call, (handle, reason));
     match Destroyed::is_asked_for(reason) && handle.is_in_use() {
@@ -97,7 +100,8 @@ pub(super) fn check_unused(call: &Call<'_>, object: Verb<'_>, udata: usize) -> O
     if usecnt != 0 && !matches!(object, Verb::Pd(_)) {
         call.recorder.checks().refused(subject, site, usecnt, false);
     }
-    // The others' counts include things that we do not follow, such as flows.
+    // The counts of the other kinds include things that we do not follow, such as flows, so they cannot
+    // be checked.
     let explicable = matches!(object, Verb::Pd(_) | Verb::Cq(_) | Verb::Srq(_));
     explicable.then(|| {
         call.notice_misses();

@@ -37,7 +37,8 @@ use crate::{
 
 pub(super) const STUCK: &str = "stuck-in-it";
 
-/// A waiter that should speak once a second, and has not for this long, is no longer watched.
+/// A task that waits for a netdev calls one of our hooks about once a second. If it has not for this
+/// long, we stop watching its wait.
 const SILENCE_SECS: u32 = 15;
 
 pub(super) const HOOKS: &[Hook] = &[
@@ -90,7 +91,7 @@ pub(super) const HOOKS: &[Hook] = &[
             .around(|call, ()| on_object(call, Cm, None), end)
             .or_else(unwatched::harmless),
     ),
-    // A compiler can inline the one above into this.
+    // A compiler can inline the function of the hook above into this function, so both are hooked.
     Hook::optional(
         &[Cm],
         STUCK,
@@ -159,7 +160,8 @@ pub(super) fn end_object(call: &Call<'_>, (handle, wait): Ending, (): (), (): ()
     Some(())
 }
 
-/// For a call whose return we will not see. The object dies now, a moment early.
+/// Stands in for `end_object` if the kernel cannot hook this call's return. The object then dies at the
+/// call's entry, a moment early.
 pub(super) fn end_early(call: &Call<'_>, ending: Option<Ending>) -> Option<()> {
     unwatched::harmless(call);
     end_object(call, ending?, (), ())
@@ -185,7 +187,8 @@ fn awaiting(call: &Call<'_>, device: &rdma::Device, category: Category) -> Optio
     })
 }
 
-/// For a wait that has nothing to do with what holds the device.
+/// Begins a wait for a client's own code, such as its `remove`. The holders of the device have no
+/// bearing on such a wait.
 fn in_client(call: &Call<'_>, subject: Identity, remove: SiteId) -> Option<WaitId> {
     call.recorder.watchdog().begin_wait(Wait {
         blocker: Blocker::Client(remove),
@@ -201,7 +204,8 @@ fn client_leaving(call: &Call<'_>, (client,): (&Client,)) -> Option<WaitId> {
     in_client(call, subject, call.recorder.site_at(client.remove()))
 }
 
-/// A device or a client is going, and the one is about to be taken from the other.
+/// The core is about to call one client's `remove` for one device, because either the device or the
+/// client is being unregistered. The task's wait moves on to that `remove`.
 fn removing(call: &Call<'_>, (device, client): (&rdma::Device, u32)) -> Option<()> {
     let remove = call.clients.as_ref().and_then(|it| it.remove(client));
     let remove = remove.map(|it| call.recorder.site_at(it));
@@ -217,7 +221,8 @@ fn removed(call: &Call<'_>, (): (), (): (), (): ()) -> Option<()> {
     call.recorder
         .watchdog()
         .advance_wait(|wait| match wait.count {
-            // It is the client that is going, and it goes on to the next device.
+            // A wait with no count is for a client that is unregistering. It goes on to its next
+            // device.
             0 => wait.handle = None,
             _ => wait.blocker = Blocker::Holders,
         });
@@ -244,12 +249,14 @@ fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
     begin(call, subject, None, 0)
 }
 
-/// The true count of a wait, or `None` if that shows the wait to be over.
+/// The true count of the object that a task waits for, or `None` if the count shows that the wait is
+/// over.
 pub(crate) fn awaited_count(wait: &Wait) -> Option<i32> {
     if let Some((time, refs)) = wait.heard {
         let is_recent = clock::now().saturating_sub(time) < clock::seconds(SILENCE_SECS);
         return (is_recent && refs > 0).then_some(refs);
     }
-    // A driver that forgets to end its wait must not bring the host down.
+    // A driver that forgot to end its wait may have freed the count, so it is read in a way that cannot
+    // fault.
     memory::peek(wait.count).map(i32::from_ne_bytes)
 }

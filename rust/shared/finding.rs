@@ -56,12 +56,13 @@ named_enum! {
 }
 
 named_enum! {
-    /// Whether what a finding tells of goes on. Earlier ones are the first to make room.
+    /// Whether a finding's fault still goes on. A full store drops resolved findings first, then
+    /// unknown ones.
     #[derive(Default)]
     Status {
         #[default]
         Resolved = "resolved",
-        /// We have lost sight of its object.
+        /// We have lost sight of the finding's object, as when its category is switched off.
         Unknown = "unknown",
         Open = "open",
     }

@@ -92,7 +92,8 @@ impl Ledger {
             }
             self.mark_dead(object, site);
             self.leave_account(graph, object, site.is_some());
-            // Only wrappers can tell us of a use after this, so only their objects stay hashed.
+            // Only a wrapper can report a use after the death, so only drivers' counts stay in the hash
+            // table.
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(slot);
             }

@@ -56,8 +56,8 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    /// History has room for one key. Most providers make the two equal, and some give no remote
-    /// key to an MR that has no use for one.
+    /// The key that history shows, since an event has room for only one: the rkey, or the lkey if the
+    /// MR has no rkey. Most providers make the two equal.
     fn key(&self, category: Category) -> i32 {
         match self.rkey {
             _ if !category.is(Trait::Keys) => UNKNOWN,
@@ -76,7 +76,8 @@ pub(crate) enum Details {
     Last(Notice),
 }
 
-/// A [`Region`] in its table. Its MR's lock guards it, and all ones stand for `None`.
+/// A [`Region`] as the ledger's table stores it. The lock of its MR guards it. A field with all bits
+/// set stands for `None`.
 #[derive(Default)]
 pub(super) struct RegionEntry {
     /// Its access flags, or the next free entry.
@@ -178,7 +179,7 @@ impl Ledger {
         Some(())
     }
 
-    /// Records a QP's state, if there is a QP at `key` and that is news.
+    /// Records a QP's state, if there is a QP at `key` and the state has changed.
     pub(crate) fn set_state(&self, key: usize, state: Notice, site: SiteId) {
         let is_qp =
             |category: Category| category.is(Trait::State) && !category.is(Trait::Connection);
@@ -203,7 +204,7 @@ impl Ledger {
         true
     }
 
-    /// Records a failure that has no object to show for it.
+    /// Records a failure that has no object, such as a failed create.
     pub(crate) fn fail(
         &self,
         category: Category,

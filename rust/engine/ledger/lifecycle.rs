@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Births, and changes of name or parent. deaths.rs has the other end.
+//! Births of objects, and changes of name or parent. deaths.rs has the end of an object's life.
 
 use super::{
     details::Details,
@@ -53,7 +53,7 @@ use crate::{
     }, //
 };
 
-/// An edge to the object at `key`. One to nothing that we know is left out.
+/// An edge to the object at `key`. It is left out if the ledger has no such object.
 #[derive(Clone, Copy)]
 pub(crate) struct Parent {
     pub(crate) key: usize,
@@ -62,22 +62,24 @@ pub(crate) struct Parent {
 
 #[derive(Default)]
 pub(crate) struct Birth<'a> {
-    /// The address of its count if it has one, so that wrappers and probes agree on it.
+    /// The address of the object's count if it has one, so that wrappers and probes find the same
+    /// object.
     pub(crate) key: usize,
     pub(crate) identity: Identity,
     pub(crate) owner: Owner<&'a Process>,
     pub(crate) count: Count,
-    /// References that it starts with. They are its birth site's, or nobody's if it was `found`.
+    /// How many references the object starts with. Its birth site holds them, or nobody known if it was
+    /// `found`.
     pub(crate) initial: u32,
     pub(crate) token: Option<&'a mut Token>,
     pub(crate) site: SiteId,
     pub(crate) stack: StackId,
     pub(crate) parents: &'a [Parent],
-    /// It was there before we looked, and may be in the ledger already.
+    /// The object was there before we looked, and may be in the ledger already.
     pub(crate) found: bool,
-    /// Somebody may hold it whom we cannot know of.
+    /// The object may have holders that we cannot know of.
     pub(crate) partial: bool,
-    /// The core has failed to put it in its list.
+    /// The core has failed to put the object in its own list of resources.
     pub(crate) unlisted: bool,
     pub(crate) details: Details,
     /// For a module's object that a process's system call makes: the runs of that process.
@@ -85,7 +87,8 @@ pub(crate) struct Birth<'a> {
 }
 
 impl Birth<'_> {
-    /// Whether the graph has nothing to keep for it but its slot.
+    /// Whether the object can be born without the graph lock: it is a driver's count with no parent and
+    /// no process.
     fn is_local(&self) -> bool {
         self.identity.category == Category::Driver
             && self.parents.is_empty()
@@ -173,7 +176,8 @@ impl Ledger {
         Some(Handle { index, serial })
     }
 
-    /// An error says whose objects there is no room for.
+    /// Takes a free slot. An error says whether there is no room for anybody, or only none for this
+    /// tenant.
     fn take_slot(&self, graph: &mut Graph, birth: &Birth<'_>) -> Result<(u32, &Slot), Scope> {
         let free = self.config.max_objects.saturating_sub(graph.taken);
         let is_over_share = |process: &Process| {

@@ -225,7 +225,7 @@ impl Object {
     pub(crate) const PARTIAL: u16 = 1 << 4;
     /// A put has been paired against its tag, so tags prove nothing here.
     pub(crate) const MIXED: u16 = 1 << 5;
-    /// Its count has been found wrong. What follows from that is no news.
+    /// Its count has been found wrong. Later faults follow from that one, and are not reported.
     pub(crate) const FAULTED: u16 = 1 << 6;
     /// It has been reported as leaked.
     pub(crate) const LEAKED: u16 = 1 << 7;

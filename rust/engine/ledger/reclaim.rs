@@ -63,8 +63,9 @@ impl Ledger {
         self.symbols.unpin_sites_of(module);
     }
 
-    /// Each build of a module has new sites and paths, and a device or a GID entry can outlive any
-    /// number of those. Their tallies can go if they hold nothing, and pair only among themselves.
+    /// Drops the tallies that an unloaded module has on `object`, if they hold nothing and pair only
+    /// among themselves. Each build of a module has new sites, so they would otherwise pile up on a
+    /// long-lived device or GID entry.
     fn drop_settled_sites(&self, object: &mut Object, module: Name) {
         let is_its = |it: &Tally| {
             let site = self.symbols.site(it.key.site());
