@@ -18,6 +18,7 @@ from harness.guest import DEBUGFS
 from harness.lines import select
 from harness.rig import Rig
 from planted import MEND, UNBLOCK
+from sentence_check import assert_sentences_are_logged
 
 pytestmark = pytest.mark.mlx5
 
@@ -314,3 +315,6 @@ def test_capture(rig: Rig, name: str) -> None:
     rig.sh("hostname node1; [ ! -e /sys/module/mlx5_ib ] || rmmod mlx5_ib")
     with CASES[name](rig):
         save(rig, name)
+        # The log escapes a name's spaces, and the tool does not.
+        if rig.findings() and name != "leak-at-destroy":
+            assert_sentences_are_logged(rig.guest)

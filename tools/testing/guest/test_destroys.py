@@ -6,6 +6,7 @@ import pytest
 from harness.features import LISTED_SRQS, RXE_REREG, RXE_WINDOWS, needs
 from harness.lines import one, select
 from harness.rig import functions
+from sentence_check import assert_sentences_are_logged
 from why_check import assert_why
 
 # The fault, the parent that it keeps busy, and the child that does so.
@@ -81,8 +82,10 @@ def test_a_finding_is_logged_once_and_its_repeats_are_counted(rig):
     rig.sh("dmesg --clear; ! leaky mr --thrice")
     [finding] = rig.findings()
     assert finding["repeats"] == "2"
-    [logged] = rig.sh("dmesg --notime").stdout.splitlines()
-    assert logged.startswith("rdma_reftrace: finding 1: busy pd dev=rxe0 ")
+    fields, _, process = rig.sh("dmesg --notime").stdout.splitlines()
+    assert fields.startswith("rdma_reftrace: finding 1: busy pd dev=rxe0 ")
+    assert process.endswith(f" Process: leaky[{finding['pid']}], uid 0, cgroup /")
+    assert_sentences_are_logged(rig.guest)
 
 
 @pytest.mark.parametrize(("fault", "parent", "child"), KERNEL_FAULTS)
@@ -111,6 +114,7 @@ def test_a_pd_freed_under_its_mr(rig):
     assert "make_mr" in functions(finding.children[0])
     assert "free_pd_in_use" in functions(one(finding.children, "noticed"))
     assert_why(rig.guest, f"serial={finding['serial']}", "make_mr")
+    assert_sentences_are_logged(rig.guest)
     assert rig.check() == (1, {"other_faults": "fault"})
 
 
@@ -124,6 +128,7 @@ def test_a_count_that_no_child_explains(rig, kind):
     finding = one(rig.findings(), "miscount", kind, blame="faulty_ulp")
     assert one(finding.children, "unexplained")["count"] == "2"
     assert one(finding.children, "object")["refs"] == "2"
+    assert_sentences_are_logged(rig.guest)
 
 
 def test_the_kernel_clients_twins_are_silent(rig):

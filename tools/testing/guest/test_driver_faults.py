@@ -7,6 +7,7 @@ from driver_faults import CONTROLS, mark, module, recording, run, where
 from harness.features import RUST, needs
 from harness.guest import PARAMETERS
 from harness.lines import one, select
+from sentence_check import assert_sentences_are_logged
 from why_check import assert_why
 
 PAIRS = 10_000_000
@@ -31,6 +32,7 @@ def test_a_double_put_names_the_get_and_both_puts(guest, pairing):
         assert_why(guest, f"serial={finding['serial']}", mark("cases.c", f"{pairing}-second"))
         guest.wait_until("dmesg | grep -q over-put")
         assert guest.sh("dmesg | grep -c over-put").stdout == "1\n"
+        assert_sentences_are_logged(guest)
 
     assert one([finding], "over-put", "driver", name="domain", blame="driver_faults")
     assert finding.children[0].kind == "noticed"
@@ -45,6 +47,7 @@ def test_a_get_after_the_teardown_names_both(guest):
     with recording(guest), module(guest, "driver_faults"):
         run(guest, late_receive=1)
         (finding,) = guest.read("findings")
+        assert_sentences_are_logged(guest)
 
     assert one([finding], "use-after-destroy", name="receiving", blame="driver_faults")
     assert where(one(finding.children, "noticed")) == mark("cases.c", "receiving")

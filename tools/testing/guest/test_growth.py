@@ -4,6 +4,7 @@
 import pytest
 
 from harness.lines import one, select
+from sentence_check import assert_sentences_are_logged
 
 FINDINGS = "/sys/kernel/debug/rdma_reftrace/findings"
 
@@ -31,6 +32,7 @@ def test_one_leak_in_a_thousand_operations_is_growth(rig, kind):
     assert (finding["blame"], finding["blame_function"]) == ("faulty_ulp", "keep_on_error")
     assert int(finding["count"]) >= WINDOWS - 1
     assert float(finding["per_hour"]) > 0
+    assert_sentences_are_logged(rig.guest)
     assert rig.check() == (1, {"growth": "fault"})
     metric = f'growth_per_hour{{category="{kind}",function="keep_on_error",owner="faulty_ulp"}} '
     assert metric in rig.tool("metrics").stdout

@@ -6,6 +6,7 @@ import pytest
 from harness.features import REMOVAL_WITH_LEAKS, needs
 from harness.lines import one, select
 from harness.rig import functions
+from sentence_check import assert_sentences_are_logged
 from why_check import assert_why
 
 ON_RXE = ["pd", "cq", "qp", "srq", "mr", "ah"]
@@ -55,6 +56,8 @@ def test_cancelled_work_leaks_its_gid_reference(faulty, buried):
 
     [finding] = faulty.await_findings("leak")
     assert one([finding], "gid", dev=faulty.dev, id=1, when="removal", blame="faulty_ulp")
+    assert_sentences_are_logged(faulty.guest)
+    assert faulty.check()[1]["leaks"] == "fault"
     culprit = finding.children[0]
     assert (culprit.kind, culprit.function, culprit["count"]) == ("held-at", "request_start", "3")
     assert select(finding.children, "held-at") == [culprit]
@@ -80,6 +83,7 @@ def test_an_error_return_skips_the_device_put(faulty, buried):
         assert culprit["claim"] == "inferred"
         assert one(finding.children, "noticed", task="rdma", pid=pid)["in"] == "disable_device"
         assert_why(faulty.guest, faulty.dev, "link_configure", "faulty_ulp")
+        assert_sentences_are_logged(faulty.guest)
     [finding] = faulty.await_findings("stuck", state="ended")
     assert float(finding["waited"]) >= 1
 

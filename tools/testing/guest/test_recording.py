@@ -169,8 +169,10 @@ def test_a_task_name_cannot_forge_a_field_or_a_line(rig, name):
     assert finding.raw("blame") == name
     assert one(rig.objects("mr"), pid=pid).raw("owner") == name
     assert one(rig.guest.read("history/pd"), "busy").raw("task") == name
-    [logged] = rig.sh("dmesg --notime | grep finding").stdout.splitlines()
-    assert f"blame={finding['blame']}" in logged
+    fields, sentence, process = rig.sh("dmesg --notime | grep rdma_reftrace:").stdout.splitlines()
+    assert f"blame={finding['blame']}" in fields
+    assert f" {finding['blame']}[{pid}] could not destroy PD" in sentence
+    assert f" Process: {finding['blame']}[{pid}], " in process
 
 
 def test_a_device_name_cannot_forge_a_field(rig):

@@ -144,7 +144,7 @@ fn it_is_never_all_right_when_blind_and_a_past_gap_or_a_near_limit_is_a_note() {
             2,
             "recording=unknown",
         ),
-        ("waits ", "waits watched=-100.0 ", 2, "on_time=unknown"),
+        ("watched=", "watched=-100.0 was=", 2, "on_time=unknown"),
         ("overdue=0", "overdue=1", 1, "stuck=fault"),
         ("growth_secs=21600", "growth_secs=0", 2, "growth=unknown"),
         (

@@ -23,7 +23,7 @@ macro_rules! says {
 says! {
     busy: [
         "Finding 1 (busy, open): leaky[#] could not destroy CQ # on mlx5_1, because QP # still uses it.",
-        "Slurm job 4411. The destroy was refused at",
+        "uid 1000, Slurm job 4411. The destroy was refused at",
         "QP # was made",
         "earlier by leaky[#] at make_qp verbs.h:# forget_qp leaky.c:# main leaky.c:# How sure:",
         "certain. A QP holds its CQ. What to do: destroy the QP before its CQ.",
@@ -117,6 +117,7 @@ says! {
     ],
     stuck_on_holders: [
         "(stuck, open): rdma[#] is stuck tearing down device rxe#, because link_configure() in faulty_ulp",
+        "The wait began # s before the snapshot.",
         "Task rdma[#] waits in disable_device() at",
         "The blamed path had 1 get with no put seen",
         "Also recorded, but not blamed: 1 get that a put accounts for, at nldev_dellink+",
@@ -149,6 +150,7 @@ says! {
     ],
     stuck_before_loading: [
         "rdma[#] is stuck tearing down device rxe#; the cause is not known.",
+        "The wait began before the recording did.",
         "Also recorded, but not blamed: QP # belongs to faulty_ulp and is older than the recording",
         "Warning: this teardown began before rdma_reftrace was recording",
         "How sure: nobody is blamed.",

@@ -80,12 +80,13 @@ pub fn chosen<'a>(block: &Block<'a>, verbose: bool) -> Vec<&'a str> {
     let own = frames
         .iter()
         .position(|frame| program_site.as_deref() == Some(frame));
+    let is_of_process = line.get("owner").and(line.get("pid")).is_some();
     match own {
+        _ if !is_of_process => {}
         Some(first) => drop(frames.drain(..first)),
-        None if line.get("owner").and(line.get("pid")).is_some() => {
+        None => {
             frames.retain(|frame| line.site == Some(frame) || Site::parse(frame).is_in_program());
         }
-        None => {}
     }
     let innermost = frames.first().copied();
     frames.retain(|frame| !is_entry(&Site::parse(frame)));

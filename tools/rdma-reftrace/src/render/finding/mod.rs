@@ -78,10 +78,20 @@ impl Prose<'_> {
         Some(text + ".")
     }
 
+    /// How long a stuck task has waited. The module cannot time a wait that began before it did.
+    fn wait(&self, head: &Line) -> Option<String> {
+        let waited = head.number("waited").map(units::span);
+        Some(match (head.get("older"), waited) {
+            (Some(_), Some(span)) => format!("The wait ended after at least {span}."),
+            (Some(_), None) => "The wait began before the recording did.".into(),
+            (None, Some(span)) => format!("The wait ended after {span}."),
+            (None, None) => format!("The wait began {}.", self.moment.ago(head.number("since")?)),
+        })
+    }
+
     /// The sentences that follow the first: when, whose, and how the fault has gone on since.
     fn circumstances(&self, facts: &Facts) -> String {
         let head = &facts.head;
-        let waited = head.number("waited").map(units::span);
         let rate = head.number::<f64>("per_hour");
         let digits = if rate < Some(10.0) { 1 } else { 0 };
         let is_unknown = facts.status() == Some(Status::Unknown);
@@ -89,7 +99,7 @@ impl Prose<'_> {
         let sentences = [
             self.times(facts),
             tenant(head).map(|tenant| tenant + "."),
-            waited.map(|span| format!("The wait ended after {span}.")),
+            self.wait(head),
             rate.map(|rate| format!("They rose by {rate:.digits$} an hour.")),
             (head.get("held")).map(|_| "The object of a repeat keeps it open.".into()),
             is_unknown.then(|| "Recording was interrupted since, so it may still go on.".into()),
