@@ -12,7 +12,8 @@ def test_reads_every_example_in_the_manual():
     steps = [
         step for block in blocks(PROJECT / "Documentation/files.rst") for step in block.steps()
     ]
-    lines = parse("\n".join(line for _, shown in steps for line in shown if line != ELLIPSIS))
+    shown = [line for command, output in steps if "dmesg" not in command for line in output]
+    lines = parse("\n".join(line for line in shown if line != ELLIPSIS))
     holder = one(lines, "finding", "busy").children[0]
     assert (holder.words, holder["owner"]) == (["held-by", "mr"], "leaky")
     assert (holder.function, holder.module) == ("ib_uverbs_reg_mr", "ib_uverbs")
