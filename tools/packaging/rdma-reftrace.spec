@@ -79,6 +79,7 @@ dkms remove -m rdma-reftrace -v %{version} --all --rpm_safe_upgrade || :
 /usr/share/zsh/site-functions/_rdma-reftrace
 /usr/share/rdma-reftrace
 %doc /usr/share/doc/rdma-reftrace
+%doc /usr/share/man/man7/rdma-reftrace-reports.7
 %doc /usr/share/man/man8/rdma-reftrace*.8
 
 %files dkms

@@ -67,6 +67,7 @@ uninstall:
 		$(DESTDIR)$(PREFIX)/lib/systemd/system/rdma-reftrace-* \
 		$(DESTDIR)$(PREFIX)/lib/udev/rules.d/90-rdma-reftrace.rules \
 		$(PKG_SHARE)/man/man8/rdma-reftrace.8 $(PKG_SHARE)/man/man8/rdma-reftrace-*.8 \
+		$(PKG_SHARE)/man/man7/rdma-reftrace-reports.7 \
 		$(PKG_SHARE)/bash-completion/completions/rdma-reftrace \
 		$(PKG_SHARE)/zsh/site-functions/_rdma-reftrace \
 		$(PKG_SHARE)/fish/vendor_completions.d/rdma-reftrace.fish

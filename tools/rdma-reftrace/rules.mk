@@ -40,6 +40,7 @@ $(CLI): $(CLI_SOURCES)
 tool_install:
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(CLI)
 	$(CLI) man $(CLI_SHARE)/man/man8
+	$(CLI) man --reports Documentation/findings.rst $(CLI_SHARE)/man/man7
 	install -d $(CLI_SHARE)/bash-completion/completions $(CLI_SHARE)/zsh/site-functions \
 		$(CLI_SHARE)/fish/vendor_completions.d $(DESTDIR)$(PREFIX)/lib/systemd/system
 	$(CLI) completions bash >$(CLI_SHARE)/bash-completion/completions/rdma-reftrace
