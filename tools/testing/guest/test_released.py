@@ -10,7 +10,7 @@ from driver_faults import place, recording, where
 from harness import release
 from harness.features import REMOVAL_WITH_LEAKS, RUST, needs
 from harness.lines import one, select
-from harness.release.names import assert_still_there
+from harness.release.names import assert_still_there, without_new_fields
 from harness.rig import Rig
 from survey import Survey, names_in_snapshot
 from vmlib.root import inner
@@ -86,4 +86,4 @@ def test_the_fields_and_words_of_the_releases_snapshots_are_still_printed(survey
 
 @needs(REMOVAL_WITH_LEAKS)
 def test_live_commands_have_the_json_keys_of_the_releases_tool(survey):
-    assert_still_there(survey.released_json_keys, survey.json_keys)
+    assert_still_there(without_new_fields(survey.released_json_keys), survey.json_keys)

@@ -46,8 +46,7 @@ def test_the_source_has_the_names_of_the_releases_source(names_of):
 
 def test_the_table_of_fields_has_each_field_of_the_releases_manual():
     documented = re.findall(r"(?<=[ `])([a-z_]+)=", release.text("Documentation/files.rst"))
-    table = re.findall(r'= "(\w+)",  +\w', (PROJECT / "rust/shared/fields.rs").read_text())
-    assert_still_there(set(documented), set(table))
+    assert_still_there(set(documented), names.table_of_fields())
 
 
 @pytest.mark.parametrize("folder", ["tools/testing/driver-modules", "tools/testing/released"])

@@ -7,9 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 from shlex import quote
 
+from harness import PROJECT
 from harness.sources import succeed
 
-from . import SNAPSHOTS, VERSION
+from . import SNAPSHOTS, VERSION, source
 from .json_keys import json_keys
 from .tool import answers, outputs
 
@@ -104,3 +105,14 @@ def tracepoints(top: Path) -> set[str]:
         declared = re.findall(r"__(?:string\(|(?:field|array)\(\w+, )(\w+)", body)
         found |= {f"{name}: {field}" for field in declared}
     return found
+
+
+def table_of_fields() -> set[str]:
+    return set(re.findall(r'= "(\w+)",  +\w', (PROJECT / "rust/shared/fields.rs").read_text()))
+
+
+def without_new_fields(keys: set[str]) -> set[str]:
+    """The release's tool, on today's module, passes on as a string each field that is new to it."""
+    code = "".join(path.read_text() for path in source().glob("rust/report/*.rs"))
+    new = table_of_fields() - set(re.findall(r'(\w+)(?:=|")', code))
+    return {key for key in keys if not any(key.endswith(f": {name}=string") for name in new)}
