@@ -113,6 +113,7 @@ def table_of_fields() -> set[str]:
 
 def without_new_fields(keys: set[str]) -> set[str]:
     """The release's tool, on today's module, passes on as a string each field that is new to it."""
-    code = "".join(path.read_text() for path in source().glob("rust/report/*.rs"))
+    paths = [*source().glob("rust/report/*.rs"), *source().glob("tools/rdma-reftrace/src/**/*.rs")]
+    code = "".join(path.read_text() for path in paths)
     new = table_of_fields() - set(re.findall(r'(\w+)(?:=|")', code))
     return {key for key in keys if not any(key.endswith(f": {name}=string") for name in new)}
