@@ -45,10 +45,8 @@ impl Backlog {
         let used = places.iter().filter(|(task, _)| task.is_some());
         let tenants = used.map(|(_, sample)| sample.facts.subject.owner.tenant());
         let has_room = has_share(draft.facts.subject.owner.tenant(), PLACES, tenants);
-        let Some((task, sample)) = places
-            .iter_mut()
-            .find(|(task, _)| has_room && task.is_none())
-        else {
+        let free = places.iter_mut().find(|(task, _)| task.is_none());
+        let Some((task, sample)) = free.filter(|_| has_room) else {
             return false;
         };
         *task = Some(Task {

@@ -34,12 +34,8 @@ impl Checks<'_> {
             ledger.record(&object, &Os::stamp(), Op::Busy, site, UNKNOWN);
         }
         if !self.repeat_refusal(subject, site, provoked) {
-            self.report(
-                Cause::Refused(provoked.then(ancestors)),
-                subject,
-                site,
-                refs,
-            );
+            let cause = Cause::Refused(provoked.then(ancestors));
+            self.report(cause, subject, site, refs);
         }
     }
 
@@ -61,11 +57,8 @@ impl Checks<'_> {
             true => 0,
             false => object.tallies.held(),
         };
-        let saw_wrappers = || {
-            ledger
-                .coverage
-                .covered_since(Category::Driver.into(), object.born)
-        };
+        let wrappers = Mask::from(Category::Driver);
+        let saw_wrappers = || ledger.coverage.covered_since(wrappers, object.born);
         let saw_all = ledger.balance(&object) == Balance::Exact && (wrapped == 0 || saw_wrappers());
         let is_freed_in_use = refs > 0 && object.category.is(Trait::FreedWhileUsed);
         drop(object);

@@ -98,10 +98,8 @@ impl Checks<'_> {
         finding.clear_lists();
         let (facts, now) = (&mut finding.facts, Os::stamp());
         *facts = Facts::default();
-        let subject = fault
-            .subject
-            .and_then(|subject| self.ledger.summary_of(subject));
-        facts.subject = subject.or(fault.stand_in.copied()).unwrap_or_default();
+        let in_ledger = || self.ledger.summary_of(fault.subject?);
+        facts.subject = in_ledger().or(fault.stand_in.copied()).unwrap_or_default();
         (facts.cause, facts.refs, facts.site) = (fault.cause, fault.refs, fault.site);
         facts.noticer = *fault.noticer.unwrap_or(&now);
         (facts.time, facts.partial) = (fault.time.unwrap_or(now.time), fault.is_partial);
@@ -205,10 +203,8 @@ impl Checks<'_> {
 
     /// Whether the culprit may be nameless only because a table of names was full.
     fn may_lack_name(&self, blame: &Blame) -> bool {
-        let (site, drops) = (
-            self.ledger.symbols.site(blame.site),
-            &self.ledger.coverage.drops,
-        );
+        let site = self.ledger.symbols.site(blame.site);
+        let drops = &self.ledger.coverage.drops;
         let is_nameless = [site.module, site.function].contains(&Name::NONE);
         (is_nameless || blame.culprit == Owner::default())
             && drops.get(Reason::Names) | drops.get(Reason::OwnerPool) != 0

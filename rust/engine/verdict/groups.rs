@@ -53,14 +53,9 @@ impl Groups {
         hold: Hold,
         merge: bool,
     ) {
-        let (oldest, category, owner) = (
-            child.handle(index),
-            child.category,
-            ledger.brief_owner(child),
-        );
-        let has_failed = child
-            .failure()
-            .is_some_and(|failure| failure.is_providers(category));
+        let (oldest, category, failure) = (child.handle(index), child.category, child.failure());
+        let has_failed = failure.is_some_and(|failure| failure.is_providers(category));
+        let owner = ledger.brief_owner(child);
         let likeness = ([child.site, child.program], category, owner, has_failed);
         let mut kept = self.kept.iter_mut().map_while(Option::as_mut);
         if let Some(group) = kept.find(|group| merge && group.likeness == likeness) {

@@ -102,10 +102,6 @@ struct Series {
 }
 
 impl Series {
-    fn floor(&self) -> Option<u32> {
-        self.last.map(|last| last.floor)
-    }
-
     /// Ends a sample. With the length of a `window`, it ends that window too, and returns how far the path
     /// has risen if that is far enough for a finding.
     fn end_sample(&mut self, window: Option<Ticks>) -> Option<Rise> {
@@ -142,10 +138,8 @@ struct State {
 impl State {
     /// Puts `new`, or nothing, in the place at `index`, and keeps count of who has how many places.
     fn replace(&mut self, index: usize, new: Option<Series>) {
-        let old = self
-            .series
-            .get_mut(index)
-            .and_then(|place| core::mem::replace(place, new));
+        let place = self.series.get_mut(index);
+        let old = place.and_then(|place| core::mem::replace(place, new));
         for (series, change) in [(new, 1), (old, -1)] {
             if let Some(Series { path, .. }) = series {
                 self.used = self.used.wrapping_add_signed(change);
@@ -157,11 +151,8 @@ impl State {
 
     /// The places in which `path` can be, with their indices.
     fn near(&self, path: &Path) -> impl Iterator<Item = (usize, &Option<Series>)> {
-        self.series
-            .iter()
-            .enumerate()
-            .skip(path.first_place())
-            .take(REACH)
+        let places = self.series.iter().enumerate();
+        places.skip(path.first_place()).take(REACH)
     }
 
     /// The extremes of `path` in the last window.
@@ -188,13 +179,8 @@ impl State {
             return false;
         };
         if choice > 0 {
-            self.replace(
-                index,
-                Some(Series {
-                    path,
-                    ..Series::default()
-                }),
-            );
+            let empty = Series::default();
+            self.replace(index, Some(Series { path, ..empty }));
         }
         if let Some(Some(series)) = self.series.get_mut(index) {
             if series.count == 0 || (born, example.serial) < (series.born, series.example.serial) {
@@ -267,10 +253,9 @@ impl Checks<'_> {
             dev: object.dev,
             ..Path::default()
         };
-        let (owner, tenant) = (ledger.brief_owner(&object), ledger.tenant(&object));
         let objects = Path {
-            owner,
-            tenant,
+            owner: ledger.brief_owner(&object),
+            tenant: ledger.tenant(&object),
             ..references
         };
         let birth_stack = match object.program {
@@ -290,11 +275,8 @@ impl Checks<'_> {
         drop(object);
 
         let add = |path, counted, count| {
-            if !growth
-                .0
-                .lock()
-                .add(Path { counted, ..path }, example, born, count)
-            {
+            let path = Path { counted, ..path };
+            if !growth.0.lock().add(path, example, born, count) {
                 self.miss(Mask::NONE, Reason::Growth);
             }
         };
@@ -334,11 +316,9 @@ impl Checks<'_> {
         if let Some(total) = total.filter(|_| series.rises == RISES_TO_NOTE) {
             series.noted_total = total.peak;
         }
-        let floor = series.floor();
-        if let Some((number, _)) = series
-            .reported
-            .take_if(|(_, then)| is_empty || floor < Some(*then))
-        {
+        let floor = series.last.map(|last| last.floor);
+        let has_fallen = |(_, then): &mut (u64, u32)| is_empty || floor < Some(*then);
+        if let Some((number, _)) = series.reported.take_if(has_fallen) {
             self.findings.change(number, |life| {
                 if life.status == Status::Open {
                     life.status = Status::Resolved;
@@ -378,9 +358,8 @@ impl Checks<'_> {
             for index in 0..PLACES + REACH {
                 Os::relax();
                 let series = growth.0.lock().series.get(index).copied().flatten();
-                if let Some(mut series) =
-                    series.filter(|series| series.path.total().is_none() == is_total)
-                {
+                let has_turn = |series: &Series| series.path.total().is_none() == is_total;
+                if let Some(mut series) = series.filter(has_turn) {
                     let is_kept = series.count != 0;
                     self.judge(growth, &mut series, ends_window.then_some(window));
                     growth.0.lock().replace(index, is_kept.then_some(series));

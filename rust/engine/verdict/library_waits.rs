@@ -73,10 +73,8 @@ impl LibraryWaits {
             let earlier = place.take_if(|entry| entry.thread.task == thread.task);
             checks.end_stuck(earlier.and_then(|entry| entry.finding), true);
         }
-        let tenants = entries
-            .iter()
-            .flatten()
-            .map(|entry| entry.object.owner.tenant());
+        let used = entries.iter().flatten();
+        let tenants = used.map(|entry| entry.object.owner.tenant());
         let has_room = has_share(object.owner.tenant(), THREADS, tenants);
         let Some(place) = entries.iter_mut().find(|place| has_room && place.is_none()) else {
             return checks.miss(Mask::NONE, Reason::Waits);

@@ -68,13 +68,8 @@ pub(super) enum Filed {
 /// Orders findings by how much is lost with each: a free place, then resolved findings before unknown
 /// ones, waits before other types, and older before newer.
 fn worth(facts: &Facts) -> impl Ord {
-    let is_wait = facts.kind() == Type::Stuck;
-    (
-        facts.number != 0,
-        facts.life.status,
-        !is_wait,
-        facts.life.last,
-    )
+    let (is_wait, life) = (facts.kind() == Type::Stuck, &facts.life);
+    (facts.number != 0, life.status, !is_wait, life.last)
 }
 
 impl Store {
@@ -104,9 +99,8 @@ impl Store {
     /// one sort leaves room for the other. One tenant's objects can have half of each.
     fn kernel_place(&self, kind: Type, owner: Option<Tenant>) -> Option<usize> {
         let is_same_sort = |facts: &Facts| (facts.kind() == Type::Stuck) == (kind == Type::Stuck);
-        let rivals = self
-            .shelf(false)
-            .filter(|(_, facts)| facts.is_open() && is_same_sort(facts));
+        let open = self.shelf(false).filter(|(_, facts)| facts.is_open());
+        let rivals = open.filter(|(_, facts)| is_same_sort(facts));
         let owners = rivals.map(|(_, rival)| rival.subject.owner.tenant());
         let closed = self.shelf(false).filter(|(_, facts)| !facts.is_open());
         let (index, _) = closed.min_by_key(|(_, facts)| worth(facts))?;
@@ -159,11 +153,8 @@ impl Store {
     /// Records that the finding of a fault at `time` was dropped. The time is kept on another finding of
     /// the same tenant, so that a report which leaves out that tenant keeps its verdict.
     pub(super) fn note_loss(&mut self, claimant: Claimant, time: Option<Ticks>) {
-        let mut shelf = self
-            .kept
-            .iter_mut()
-            .take(self.limit)
-            .map(|kept| &mut kept.facts);
+        let places = self.kept.iter_mut().take(self.limit);
+        let mut shelf = places.map(|kept| &mut kept.facts);
         let own = shelf.find(|facts| facts.number != 0 && facts.claimant() == claimant);
         let lost = own.map_or(&mut self.counts.lost, |facts| &mut facts.life.lost);
         *lost = time.max(*lost);
@@ -299,11 +290,10 @@ impl Findings {
     pub(super) fn for_each(&self, mut visit: impl FnMut(&mut Finding)) {
         for index in 0..self.len {
             Os::relax();
-            let mut store = self.lock();
-            let finding = store.kept.get_mut(index);
-            finding
-                .filter(|kept| kept.facts.number != 0)
-                .map(&mut visit);
+            match self.lock().kept.get_mut(index) {
+                Some(finding) if finding.facts.number != 0 => visit(finding),
+                _ => {}
+            }
         }
     }
 

@@ -227,28 +227,27 @@ impl Watchdog<'_> {
         Some(WaitId { index, generation })
     }
 
+    fn has_wait(&self, task: Task, is_meant: impl Fn(&Entry) -> bool) -> bool {
+        let is_meant = |entry: &Entry| entry.waiter.task == task && is_meant(entry);
+        self.waits.count(is_meant) > 0
+    }
+
     /// Whether a hook has seen `task` begin a wait, in a function whose name `is_meant`.
     pub(crate) fn is_watching(&self, task: Task, is_meant: impl Fn(&str) -> bool) -> bool {
         let is_seen = |wait: &Wait| !wait.is_older && is_meant(wait.function);
-        self.waits
-            .count(|entry| entry.waiter.task == task && is_seen(&entry.wait))
-            > 0
+        self.has_wait(task, |entry| is_seen(&entry.wait))
     }
 
     /// Whether `task` has a wait for a call into a provider.
     pub(crate) fn is_in_provider(&self, task: Task) -> bool {
-        self.waits
-            .count(|entry| entry.waiter.task == task && entry.is_in_provider())
-            > 0
+        self.has_wait(task, Entry::is_in_provider)
     }
 
     /// Watches a wait that began before the recording did, unless its task has such a wait already.
     pub(crate) fn adopt_wait(&self, wait: Wait, waiter: Stamp) {
         let table = &mut *self.waits.0.lock();
-        if !table
-            .used()
-            .any(|entry| entry.waiter.task == waiter.task && entry.wait.is_older)
-        {
+        let is_known = |entry: &mut Entry| entry.waiter.task == waiter.task && entry.wait.is_older;
+        if !table.used().any(is_known) {
             self.enter(table, wait, waiter, ADOPTED);
         }
     }
@@ -271,10 +270,8 @@ impl Watchdog<'_> {
                 continue;
             };
             let stage = |wait: &Wait| (wait.function, wait.blocker);
-            match place
-                .as_mut()
-                .filter(|entry| entry.waiter.task == waiter.task)
-            {
+            let entry = place.as_mut();
+            match entry.filter(|entry| entry.waiter.task == waiter.task) {
                 None => {}
                 Some(entry) if now_in.as_ref().map(stage) == Some(stage(&entry.wait)) => {
                     entry.absences = 0
@@ -329,10 +326,9 @@ impl Watchdog<'_> {
         self.close(place, true);
         // The waits around a stuck wait are not to blame for the time that it took.
         if let Some(task) = stuck_task {
-            let outer = table
-                .used()
-                .filter(|entry| entry.waiter.task == task && entry.finding.is_none());
-            outer.for_each(|entry| entry.since = Os::now());
+            let outer = table.used().filter(|entry| entry.waiter.task == task);
+            let unreported = outer.filter(|entry| entry.finding.is_none());
+            unreported.for_each(|entry| entry.since = Os::now());
         }
     }
 

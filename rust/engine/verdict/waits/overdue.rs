@@ -29,6 +29,11 @@ fn nested<'a>(
     all.filter(move |other| other.waiter.task == entry.waiter.task && nests(other) && nests(entry))
 }
 
+fn provider_calls(entries: &[Option<Entry>]) -> impl Iterator<Item = &Entry> {
+    let all = entries.iter().flatten();
+    all.filter(|entry| entry.is_in_provider())
+}
+
 /// A copy of a wait, in which the waits around it fill in what its own hook could not know.
 fn with_surroundings(entries: &[Option<Entry>], entry: &Entry) -> Entry {
     let outer = nested(entries, entry).filter(|other| other.generation < entry.generation);
@@ -98,11 +103,8 @@ impl Watchdog<'_> {
     /// A teardown that is slow, but whose object has fewer holders than ever, is not stuck.
     fn note_progress(&self, entry: &mut Entry, refs: i32, now: Ticks) {
         let (ledger, graph) = (self.checks.ledger, self.checks.ledger.graph.lock());
-        let found = entry
-            .wait
-            .handle
-            .and_then(|handle| ledger.index.lock(handle));
-        let children = found.map_or(0, |(slot, _)| ledger.edges.children(&graph, slot).count);
+        let lock = || ledger.index.lock(entry.wait.handle?);
+        let children = lock().map_or(0, |(slot, _)| ledger.edges.children(&graph, slot).count);
         let holders = i64::from(children).saturating_add(refs.max(0).into());
         if entry.finding.is_none() && entry.fewest.is_some_and(|fewest| holders < fewest) {
             entry.since = now;
@@ -131,9 +133,7 @@ impl Watchdog<'_> {
         }
         let function = self.checks.ledger.symbols.site(call.wait.blocker.site());
         let provider = Owner::Module(function.module);
-        driver
-            .is_none_or(|driver| driver == provider)
-            .then_some(false)
+        (driver.unwrap_or(provider) == provider).then_some(false)
     }
 
     /// The oldest call into a provider that may be holding `entry` up, and whether that call is surely for
@@ -146,10 +146,7 @@ impl Watchdog<'_> {
     ) -> Option<(&'a Entry, bool)> {
         let is_innermost =
             |call| nested(entries, call).all(|other| other.generation <= call.generation);
-        let calls = entries
-            .iter()
-            .flatten()
-            .filter(|call| call.is_in_provider());
+        let calls = provider_calls(entries);
         let calls = calls.filter(|call| call.waiter.time <= overdue && is_innermost(call));
         let calls = calls.filter_map(|call| Some((call, self.may_hold_up(call, entry)?)));
         calls.min_by_key(|(call, _)| call.since)
@@ -158,13 +155,9 @@ impl Watchdog<'_> {
     /// If the call that the wait at `index` was behind has ended, the wait's finding is resolved, and the
     /// watchdog's patience with the wait starts again.
     fn review_behind(&self, entries: &mut [Option<Entry>], index: usize) {
-        let calls = entries
-            .iter()
-            .flatten()
-            .filter(|call| call.is_in_provider());
-        let mut calls = calls.map(|call| (call.waiter.task, call.generation));
+        let mut calls = provider_calls(entries).map(|call| (call.waiter.task, call.generation));
         let behind = entries.get(index).and_then(|place| place.as_ref()?.behind);
-        let has_ended = behind.is_some_and(|behind| calls.all(|call| call != behind));
+        let has_ended = behind.is_some_and(move |behind| calls.all(|call| call != behind));
         if let Some(Some(entry)) = entries.get_mut(index).filter(|_| has_ended) {
             self.checks.end_stuck(entry.finding.take(), true);
             (entry.since, entry.behind) = (Os::now(), None);
@@ -200,10 +193,8 @@ impl Watchdog<'_> {
             return None;
         }
         let owner = || self.checks.ledger.tenant_of(entry.wait.handle?);
-        refs.filter(|_| {
-            self.checks
-                .is_due(entry.finding, || Claimant::new(false, owner()))
-        })
+        let claimant = || Claimant::new(false, owner());
+        refs.filter(|_| self.checks.is_due(entry.finding, claimant))
     }
 
     /// The wait at `index`, if it has to be reported now.
@@ -231,10 +222,8 @@ impl Watchdog<'_> {
             return None;
         }
 
-        let overdue = entry
-            .deferred
-            .filter(|time| *time > entry.since)
-            .unwrap_or(now);
+        let deferred = entry.deferred.filter(|time| *time > entry.since);
+        let overdue = deferred.unwrap_or(now);
         let call = (!entry.is_in_provider()).then(|| self.holder_up(entries, &entry, overdue));
         let mut behind = None;
         if let Some((call, is_sure)) = call.flatten() {
