@@ -88,6 +88,8 @@ fn write_answers(page: &mut Page, answers: &[Answer]) -> io::Result<()> {
 /// The first line: the verdict, and of which host.
 fn verdict(outcome: Outcome, answers: &[Answer], capture: Option<&Capture>) -> String {
     let host = capture.and_then(|capture| capture.host().get("name"));
+    // That is the kernel's name for a host that has not been given one.
+    let host = host.filter(|name| *name != "(none)");
     let host = host.map_or("this host".into(), shown);
     let has_notes = answers.iter().any(|answer| answer.level == Level::Note);
     match outcome {

@@ -105,6 +105,12 @@ fn each_no_has_its_sentence_and_its_next_command() {
     ];
     assert_says(&text("just-loaded-on-hung-host"), &undecided);
 
+    let nameless = changed("busy", Part::Host, "name=node1", "name=(none)");
+    assert_says(
+        &ask_of(&nameless, "check").out,
+        &["Not all right: this host has"],
+    );
+
     let mut from_boot = real("healthy");
     edit(&mut from_boot, Part::Objects, " found=1", "");
     let text = ask_of(&from_boot, "check").exits(0).out;
