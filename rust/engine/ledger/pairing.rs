@@ -1,9 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Decides, as it happens, which get a put without a token undoes.
+//! The running guess: chooses a partner for each put that has no token, as the put happens.
 //!
-//! A tag settles it. Otherwise this is a first guess, the latest get of the most closely related
-//! code and call path. `verdict::credit` corrects it from the totals when somebody asks.
+//! A put's *partner* is the get that it undoes. Among the gets that have references out, it is:
+//!
+//! 1. one with the put's tag, or with no tag if the put has none;
+//! 2. of those, one in the same function, or else one in the same module ([`Affinity`]);
+//! 3. of those, the one whose call path meets the put's soonest (`Path::kinship`);
+//! 4. of those, the one that ran last.
+//!
+//! Say that `submit` and then `probe` each take a reference. A put in `probe` undoes the get in `probe`,
+//! by step 2. A put in the worker `complete` is related to neither, so by step 4 it undoes the get in
+//! `probe` too. That may be wrong, which is why `verdict::blame` starts again from the totals.
+//!
+//! # Short cuts
+//!
+//! The whole search, [`Ledger::choose_get`], is too slow for every put. A put that follows directly on a
+//! get by its usual partner needs no search (references.rs). Otherwise the put looks only at its *rivals*:
+//! the gets that steps 1 to 3 rank at least as high as its usual partner. If one of the rivals has a
+//! reference out, no other get could win.
 
 use super::{
     object::{
@@ -27,21 +42,21 @@ use crate::engine::base::{
     unwind::hash, //
 };
 
-/// How many of a site's first puts on an object are paired with extra care. Later ones are too
-/// many to afford it, and have totals that speak for themselves.
+/// For its first so many runs on an object, a put also avoids gets that [`is_answered`]. A put that runs
+/// more often cannot afford that search, and needs it less, since its total says more.
 const CAREFUL_PUTS: u64 = 8;
 
-/// How likely it is that a put is meant for a get. Later is likelier.
+/// How the code of a put is related to the code of a get. Each variant is likelier than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Affinity {
-    /// A holder from before we looked, for a put that could be anybody's.
+    /// The get came before the recording, and the put's site does not tell whose reference it drops.
     Remote,
     OtherModule,
-    /// A holder from before we looked.
+    /// The get came before the recording, so its code is not known.
     Unknown,
     SameModule,
     SameFunction,
-    /// They have been seen to pair on another object.
+    /// On some object, this put has undone this get when no other get had a reference out.
     Learned,
 }
 
@@ -56,8 +71,9 @@ fn affinity(put: &Site, get: &Site, get_id: SiteId) -> Affinity {
     }
 }
 
-/// How a put stands to a get, for all that their sites say. It takes about a thousand instructions
-/// to work out, so it is cached. From the top: their affinity, their kinship, and two flags.
+/// All that the call paths of a put and a get say about the two as partners. It takes about a thousand
+/// instructions to work out, so it is cached. From the highest bits down, it holds their [`Affinity`],
+/// their kinship and two flags.
 #[derive(Clone, Copy)]
 struct Relation(u32);
 
@@ -81,29 +97,34 @@ impl Relation {
         Self((Affinity::Learned as u32) << Self::AFFINITY_SHIFT | rest)
     }
 
-    /// Where gets can be inline, most puts are for gets that we never saw.
+    /// Where gets can be inline code, most puts are for gets that we never saw. A put is then not taken
+    /// to undo a get of another module's.
     fn is_possible(self, object: &Object) -> bool {
         object.count != Count::Open || self.0 >> Self::AFFINITY_SHIFT >= Affinity::SameModule as u32
     }
 
-    /// Whether `get` is among those that a put looks at first.
+    /// Whether `get` has the put's tag and no token. The put looks at other gets only if no such get is out.
     fn is_preferred(self, get: Key) -> bool {
         get.is(Role::Get) && self.is(Self::SAME_TAG)
     }
 }
 
-/// Whether the latest get of a site has been followed by its usual put, other than `put`.
+/// Whether another put than `put`, whose usual partner is `get`, has run since `get` last did. What
+/// `get` still has out is then probably an old leak, and not what `put` is dropping.
 fn is_answered(object: &Object, get: &Tally, put: Key) -> bool {
-    let mut puts = object.tallies.iter().filter(|it| it.key.is(Role::Put));
-    puts.any(|it| it.key != put && it.partner() == get.key && it.last > get.last)
+    let mut puts = object
+        .tallies
+        .iter()
+        .filter(|tally| tally.key.is(Role::Put));
+    puts.any(|other| other.key != put && other.partner() == get.key && other.last > get.last)
 }
 
 impl Ledger {
     #[inline(always)]
     fn relation(&self, object: &Object, put: SiteId, get: SiteId) -> Relation {
-        // A birth's stack is the object's, where any other get's is its site's.
+        // The first reference has the object's birth stack. Any other get has its stack in its id.
         let birth = (get == object.site).then_some(object.stack);
-        let birth_word = birth.map_or(1, |it| it.0 as usize);
+        let birth_word = birth.map_or(1, |stack| stack.0 as usize);
         let key = hash(0, &[put.0 as usize, get.0 as usize, birth_word]);
         Relation(self.symbols.relations.get(key).unwrap_or_else(|| {
             let relation = self.relate(put, get, birth);
@@ -125,50 +146,59 @@ impl Ledger {
             | flag(Relation::GET_IS_TAGGED, get.tag != Name::NONE)
     }
 
-    /// The get that a put at `site` releases, if any can be meant.
+    /// The partner of a put at `site`. `None` if no get that it could undo has a reference out.
     pub(super) fn choose_get(&self, object: &mut Object, site: SiteId) -> Option<Key> {
         if let Some(get) = self.likeliest(object, site, Relation::is_preferred) {
             return Some(get);
         }
 
-        // A tag that has been taken, and has nothing out, is being dropped once too often.
+        // If gets with this tag have run and none is out, this put is one too many.
         let is_tagged = self.symbols.site(site).tag != Name::NONE;
         let relation = |get: Key| self.relation(object, site, get.site());
-        let mut gets = object.tallies.iter().filter(|it| it.key.is_get());
-        if is_tagged && gets.any(|it| relation(it.key).is_preferred(it.key)) {
+        let mut gets = object.tallies.iter().filter(|tally| tally.key.is_get());
+        if is_tagged && gets.any(|get| relation(get.key).is_preferred(get.key)) {
             return None;
         }
         drop(gets);
-        let get = self.likeliest(object, site, |it, _| {
-            !is_tagged || it.is(Relation::SAME_TAG) || !it.is(Relation::GET_IS_TAGGED)
+        let get = self.likeliest(object, site, |relation, _| {
+            !is_tagged || relation.is(Relation::SAME_TAG) || !relation.is(Relation::GET_IS_TAGGED)
         })?;
-        // Untagged references have no tag to be short of, so taking one spoils nothing.
+        // The put takes a get that has another tag or a token, so those no longer prove who holds
+        // what. Taking a plain get does no such harm.
         if get.is(Role::TokenGet) || self.symbols.site(get.site()).tag != Name::NONE {
             object.set(Object::MIXED, true);
         }
         Some(get)
     }
 
-    /// Tells the tally of a put that has become usual which gets `choose_get` could take in place
-    /// of its partner. While one of those has a reference out, no other need be looked at.
-    pub(super) fn find_rivals(&self, object: &mut Object, put: Key) -> Option<()> {
-        let tally = object.tallies.find(put)?;
-        let (partner, is_due) = (tally.partner(), tally.total >= CAREFUL_PUTS);
-        let is_known = tally.rivals() != 0;
+    /// Works out the rivals of a put that has run [`CAREFUL_PUTS`] times, unless they are known.
+    pub(super) fn find_rivals(&self, object: &mut Object, put: Key) {
+        let is_due = |put: &&mut Tally| put.total >= CAREFUL_PUTS && put.rivals() == 0;
+        let Some(partner) = object
+            .tallies
+            .find(put)
+            .filter(is_due)
+            .map(|put| put.partner())
+        else {
+            return;
+        };
         let rank = |get: Key| {
             let relation = get
                 .is_get()
                 .then(|| self.relation(object, put.site(), get.site()));
-            let relation = relation.filter(|it| it.is_preferred(get) && it.is_possible(object));
+            let relation = relation
+                .filter(|relation| relation.is_preferred(get) && relation.is_possible(object));
             relation.map(Relation::rank)
         };
-        let own = (is_due && !is_known).then(|| rank(partner))??;
-        let rivals = object.tallies.places_of(|get| rank(get) >= Some(own))?;
-        object.tallies.find(put)?.set_rivals(rivals);
-        Some(())
+        let rivals =
+            rank(partner).and_then(|own| object.tallies.places_of(|get| rank(get) >= Some(own)));
+        if let Some((rivals, put)) = rivals.zip(object.tallies.find(put)) {
+            put.set_rivals(rivals);
+        }
     }
 
-    /// The get that `choose_get` would take, if it is among the put's `rivals`.
+    /// The short cut: the partner that `choose_get` would take, if that is among the put's `rivals`.
+    /// `None` leaves the put to the whole search.
     #[inline(never)]
     pub(super) fn likeliest_rival(
         &self,
@@ -189,7 +219,9 @@ impl Ledger {
                 best = other;
             }
         }
-        // The search learns from a get's first release, and from the first that is beyond doubt.
+        // The whole search also takes notes, so it has to see two kinds of put. One is the first to
+        // undo a get, which shows that the get's callers are balanced. The other is the first to undo a
+        // get while no other get is out, which gives the affinity `Learned`.
         let is_news = match is_alone {
             true => best.key != partner && !best.is_sure(),
             false => best.total == best.held().into(),
@@ -197,6 +229,7 @@ impl Ledger {
         (!is_news).then_some(best.key)
     }
 
+    /// The likeliest partner among the gets that have references out and that `fits` allows.
     fn likeliest(
         &self,
         object: &mut Object,
@@ -204,15 +237,17 @@ impl Ledger {
         fits: impl Fn(Relation, Key) -> bool,
     ) -> Option<Key> {
         let own = Key::new(site, Role::Put);
-        let earlier = object.tallies.find(own).map_or(0, |it| it.total);
+        let earlier = object.tallies.find(own).map_or(0, |put| put.total);
         let hint = self.symbols.hint(site);
         let mut best = None;
         let mut candidates = 0u32;
         for tally in object.tallies.holders() {
             let get = tally.key.site();
             let relation = match self.relation(object, site, get) {
-                it if earlier == 0 && get == hint && get != SiteId::NONE => it.learned(),
-                it => it,
+                relation if earlier == 0 && get == hint && get != SiteId::NONE => {
+                    relation.learned()
+                }
+                relation => relation,
             };
             if !fits(relation, tally.key) || !relation.is_possible(object) {
                 continue;

@@ -291,7 +291,11 @@ impl Ledger {
 
             let stamp = Os::stamp();
             if let Some(tally) = self.tally(object, put) {
-                tally.put(&stamp, before, get.unwrap_or(Key::NONE));
+                // A token names the partner even if it is spent, so that blame need not infer one.
+                let named = token
+                    .as_ref()
+                    .map(|token| Key::new(token.site(), Role::TokenGet));
+                tally.put(&stamp, before, get.or(named).unwrap_or(Key::NONE));
             }
             get.inspect(|it| self.note_pair(object, *it, Some(site)));
             if token.is_none() {

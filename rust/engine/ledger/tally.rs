@@ -1,6 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What each call site has done to one object.
+//! What each call path has done to one object.
+//!
+//! An object has a [`Tally`] for each call path that has taken or dropped a reference on it. A tally has
+//! the same size after one event as after a billion, so a leak is still known long after history has
+//! forgotten it. Say that `submit` has taken 500 references and `complete` has dropped 498:
+//!
+//! ```text
+//! get in submit      total 500   held 2   since the time when it last held none
+//! put in complete    total 498   partner: the get in submit
+//! ```
+//!
+//! A put's *partner* is the get that it undoes. The totals are facts. Unless there are tokens, `held` and
+//! `partner` come from the running guess of pairing.rs, and `verdict::blame` checks them against the totals.
 
 use crate::{
     engine::base::{
@@ -26,17 +38,18 @@ use crate::{
 };
 use core::num::NonZeroU32;
 
-/// The most sites that one object can have. A site counts once for each of its call paths.
+/// The most tallies that one object can have.
 pub(crate) const SITES_MAX: usize = 256;
 
-/// Once an object has so many, new paths are counted under their plain sites.
+/// Once an object has so many tallies, a new call path is counted under its site, without its callers.
+/// That keeps the last quarter for new sites.
 pub(super) const PATHS_MAX: usize = SITES_MAX / 4 * 3;
 
 /// The lengths of the blocks that tallies live in, and how many of each are kept spare. Three
 /// tallies are a birth, a get and a put, and fill two cache lines.
 const CLASSES: [(usize, usize); 4] = [(3, 8192), (8, 2048), (32, 512), (SITES_MAX, 32)];
 
-/// Gets are odd.
+/// What a site does to the count. Both kinds of get are odd, so that one bit tells a get from a put.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Get = 1,
@@ -45,12 +58,12 @@ pub(crate) enum Role {
     TokenGet = 3,
 }
 
-/// A site in a role.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Names a tally: a call path's id, with its [`Role`] in the two lowest bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key(pub(super) u32);
 
 impl Key {
-    /// Marks a free tally, and stands for a get that we did not see.
+    /// Marks a free tally. As a partner, it says that the put found no get to undo.
     pub(crate) const NONE: Self = Self(0);
 
     #[inline(always)]
@@ -77,16 +90,19 @@ impl Key {
     }
 }
 
+/// The gets or the puts of one call path on one object. Gets and puts share `level` and `extra`, each
+/// with a meaning of its own, to keep a tally small.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tally {
     pub(crate) key: Key,
-    /// For a get, how many of its references are out, with [`Self::SURE`]. For a put, its
-    /// partner's lead in votes.
+    /// For a get: how many of its references are out, and the flag [`Self::SURE`].
+    /// For a put: by how many votes its usual partner leads. See [`Self::vote`].
     level: u32,
     /// How many events there have been.
     pub(crate) total: u64,
-    /// For a get, when it last had none out. For a put, its partner, and above that its rivals.
+    /// For a get: [`Self::since`]. For a put: [`Self::partner`] in the low half, and [`Self::rivals`] above.
     extra: u64,
+    /// When the last event was. `task`, `cpu` and `before` are of that event too.
     pub(crate) last: Ticks,
     pub(crate) task: Task,
     pub(crate) cpu: u16,
@@ -94,10 +110,10 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// A put has released this site when no other could be meant.
+    /// A put has undone this get at a time when no other get had a reference out.
     const SURE: u32 = 1 << 31;
 
-    /// A count as a tally keeps it, if it fits.
+    /// Squeezes a count into `before`. One that does not fit reads back as unknown.
     fn narrow(count: i32) -> i16 {
         i16::try_from(count).unwrap_or(i16::MIN)
     }
@@ -119,10 +135,12 @@ impl Tally {
         }
     }
 
+    /// Counts a get of so many `references`, on a count that stood at `before`.
     pub(crate) fn get(&mut self, stamp: &Stamp, before: i32, references: u32) {
         self.take(&PackedStamp::of(stamp), Self::narrow(before), references);
     }
 
+    /// As [`Self::get`], for the hot path, which has packed its arguments already.
     #[inline(always)]
     pub(crate) fn take(
         &mut self,
@@ -143,7 +161,7 @@ impl Tally {
         (self.level & !Self::SURE != 0).then(|| self.level = self.level.wrapping_sub(1))
     }
 
-    /// Counts a put that released `get`.
+    /// Counts a put whose partner was `get`. If that changes its usual partner, its rivals are forgotten.
     pub(crate) fn put(&mut self, stamp: &Stamp, before: i32, get: Key) {
         let partner = self.partner();
         self.vote(&PackedStamp::of(stamp), Self::narrow(before), get);
@@ -152,10 +170,12 @@ impl Tally {
         }
     }
 
-    /// The same for a `get` that is its partner or one of its rivals.
+    /// Counts a put, and keeps its rivals. So `get` has to be its usual partner or one of those rivals.
     ///
-    /// The partner is the get that it releases most often, found by Boyer and Moore's majority
-    /// vote, except that a tie leaves the partner as it is. A lead that wraps is soon built up again.
+    /// The usual partner is found by Boyer and Moore's majority vote. A put of that partner adds one to
+    /// its lead, and a put of any other get takes one off. Another get takes over only when the lead is
+    /// zero. So a get that has been the partner more than half of the time always wins. A lead that
+    /// wraps round is soon built up again.
     #[inline(always)]
     pub(super) fn vote(&mut self, stamp: &PackedStamp<impl Fn() -> Comm>, before: i16, get: Key) {
         if self.partner() == get {
@@ -168,13 +188,14 @@ impl Tally {
         self.note(stamp, before, 1);
     }
 
+    /// For a put: its usual partner.
     #[inline(always)]
     pub(crate) fn partner(&self) -> Key {
         Key(self.extra as u32)
     }
 
-    /// For a put: a bit for the place of each of the gets that it is likeliest to release, down to
-    /// its partner. Zero until that has been worked out.
+    /// For a put: the gets that are at least as closely related to it as its usual partner, that partner
+    /// included. Bit `n` stands for the tally at place `n`. It is zero until they have been worked out.
     #[inline(always)]
     pub(super) fn rivals(&self) -> u32 {
         (self.extra >> 32) as u32
@@ -184,11 +205,12 @@ impl Tally {
         self.extra = u64::from(rivals) << 32 | u64::from(self.partner().0);
     }
 
-    /// Whether a put has found no get to release far more often than any one get.
+    /// Whether this put nearly always finds no get to undo, as when its gets are inline code.
     pub(super) fn is_seldom_paired(&self) -> bool {
         self.partner() == Key::NONE && self.level >= 16
     }
 
+    /// How many references a get has out. It is zero for a put.
     pub(crate) fn held(&self) -> u32 {
         if self.key.is_get() {
             self.level & !Self::SURE
@@ -197,11 +219,27 @@ impl Tally {
         }
     }
 
+    /// How many of its events no token has paired off. For a get with a token, those are the references
+    /// that are out, and a put with a token has none.
+    pub(crate) fn unsettled(&self) -> u64 {
+        let get = if self.key.is_get() {
+            self.key
+        } else {
+            self.partner()
+        };
+        if get.is(Role::TokenGet) {
+            self.held().into()
+        } else {
+            self.total
+        }
+    }
+
+    /// For a get: since when it has had at least one reference out.
     pub(crate) fn since(&self) -> Ticks {
         self.extra
     }
 
-    pub(crate) fn is_sure(&self) -> bool {
+    pub(super) fn is_sure(&self) -> bool {
         self.level & Self::SURE != 0
     }
 
@@ -210,7 +248,7 @@ impl Tally {
     }
 }
 
-/// The tallies of one object.
+/// The tallies of one object: a hash table in one block, which is swapped for a larger one when it is full.
 #[derive(Default)]
 pub(crate) struct Tallies(Block<Tally>);
 
@@ -234,7 +272,7 @@ impl Tallies {
         self.0.get_mut(index).filter(|tally| tally.key == key)
     }
 
-    /// As `find`, but with no calls, and slow only for a key that is not there.
+    /// As `find`, for the hot path. It calls nothing, and it is slow only for a key that is not there.
     #[inline(always)]
     pub(super) fn find_quickly(&mut self, key: Key) -> Option<&mut Tally> {
         let start = self.start(key);
@@ -247,11 +285,11 @@ impl Tallies {
         found.or_else(|| before.iter_mut().find(is_it))
     }
 
-    /// `block` is empty, and no smaller than the present one.
+    /// Moves the `wanted` tallies to `block`, which is empty and no smaller than the present block.
     fn move_to(&mut self, block: Block<Tally>, pool: &TallyPool, wanted: impl Fn(&Tally) -> bool) {
         let mut new = Self(block);
-        for tally in self.iter().filter(|it| wanted(it)) {
-            if let Some(place) = new.place(tally.key).and_then(|it| new.0.get_mut(it)) {
+        for tally in self.iter().filter(|tally| wanted(tally)) {
+            if let Some(place) = new.place(tally.key).and_then(|index| new.0.get_mut(index)) {
                 *place = *tally;
             }
         }
@@ -259,14 +297,19 @@ impl Tallies {
         pool.give(core::mem::replace(self, new));
     }
 
+    /// Rivals are kept as places, so they are out of date once tallies move or a new get is added.
     fn forget_rivals(&mut self) {
-        let puts = self.0.iter_mut().filter(|it| it.key.is(Role::Put));
-        puts.for_each(|it| it.set_rivals(0));
+        let puts = self.0.iter_mut().filter(|tally| tally.key.is(Role::Put));
+        puts.for_each(|put| put.set_rivals(0));
     }
 
     /// A bit for the place of each key that is `wanted`. `None` if there are too many places.
     pub(super) fn places_of(&self, wanted: impl Fn(Key) -> bool) -> Option<u32> {
-        let bits = self.0.iter().rev().map(|it| u32::from(wanted(it.key)));
+        let bits = self
+            .0
+            .iter()
+            .rev()
+            .map(|tally| u32::from(wanted(tally.key)));
         (self.0.len() <= u32::BITS as usize).then(|| bits.fold(0, |all, bit| all << 1 | bit))
     }
 
@@ -286,14 +329,14 @@ impl Tallies {
         self.0.iter().filter(|tally| tally.held() > 0)
     }
 
-    /// Does nothing if there is no block to spare.
+    /// Takes out the `unwanted` tallies. That needs a second block, so it does nothing if none is spare.
     pub(super) fn remove(&mut self, pool: &TallyPool, unwanted: impl Fn(&Tally) -> bool) {
         if let Some(block) = pool.larger_than(self.0.len().saturating_sub(1)) {
-            self.move_to(block, pool, |it| !unwanted(it));
+            self.move_to(block, pool, |tally| !unwanted(tally));
         }
     }
 
-    /// No tallies, in the same block unless that is one of the largest.
+    /// Clears the tallies for the next object. The block is kept, unless it is one of the few largest.
     pub(super) fn emptied(mut self, pool: &TallyPool) -> Self {
         if self.0.len() == SITES_MAX {
             pool.give(core::mem::take(&mut self));
@@ -327,10 +370,11 @@ impl Tallies {
     /// How many references are out.
     pub(crate) fn held(&self) -> i64 {
         self.iter()
-            .fold(0, |sum, it| sum.saturating_add(it.held().into()))
+            .fold(0, |sum, tally| sum.saturating_add(tally.held().into()))
     }
 }
 
+/// Spare blocks of each length, so that a get or a put never has to allocate.
 pub(super) struct TallyPool(Array<Blocks<Tally>>);
 
 impl TallyPool {
@@ -352,7 +396,11 @@ impl TallyPool {
     }
 
     pub(super) fn give(&self, tallies: Tallies) {
-        if let Some(pool) = self.0.iter().find(|it| it.block_len() == tallies.0.len()) {
+        if let Some(pool) = self
+            .0
+            .iter()
+            .find(|pool| pool.block_len() == tallies.0.len())
+        {
             // SAFETY: `new` was promised that the block is ours, and no two classes share a length.
             unsafe { pool.give(tallies.0) };
         }

@@ -6,6 +6,7 @@
 //! that MR by a call path, then the call path is blamed. If nothing holds the MR, its maker is blamed.
 
 use super::{
+    evidence::Evidence,
     groups::Group,
     prelude::*, //
 };
@@ -23,8 +24,7 @@ struct Case<'a> {
     symbols: &'a Symbols,
     finding: &'a Finding,
     subject: &'a Summary,
-    /// The subject's most suspect children.
-    first: Option<Group>,
+    evidence: &'a Evidence,
 }
 
 impl Case<'_> {
@@ -69,7 +69,9 @@ impl Case<'_> {
     /// such as a call path whose references have all come back.
     fn holder(&self) -> Option<Blame> {
         let is_evidence = |holder: &&Holder| match &holder.holding {
-            Holding::Child { .. } => holder.depth > 0 || self.first.is_some_and(Group::is_evidence),
+            Holding::Child { .. } => {
+                holder.depth > 0 || self.evidence.first.is_some_and(Group::is_evidence)
+            }
             Holding::Site(claim) => claim.unpaired > 0 && claim.basis != Basis::None,
         };
         let end = self.finding.chain().take_while(is_evidence).last()?;
@@ -132,7 +134,14 @@ impl Case<'_> {
         Some(match &self.finding.facts.cause {
             Cause::Stuck(hang) => self.of_hang(hang)?,
             Cause::Unacknowledged { .. } => self.maker(self.subject, Basis::Events),
-            Cause::OverPut | Cause::UseAfterDestroy => self.caller(),
+            // The call that finds the count run out is often only the victim of an earlier put.
+            Cause::OverPut | Cause::UseAfterDestroy => match self.evidence.extra_put {
+                Some((site, keeper)) => Blame {
+                    runner_up: self.caller().keeper,
+                    ..self.code(&self.subject.owner, site, keeper, Basis::Order)
+                },
+                None => self.caller(),
+            },
             // A holder explains a refusal, whatever failed earlier. With no holder, the provider may have
             // refused because the process uses the object in a way that we cannot see.
             Cause::Refused(_) => match self.holder() {
@@ -165,15 +174,15 @@ impl Case<'_> {
     }
 }
 
-/// Who is blamed for `finding`. `first` is the subject's most suspect children.
+/// Who is blamed for `finding`.
 #[inline(never)]
-pub(super) fn blame(symbols: &Symbols, finding: &Finding, first: Option<Group>) -> Blame {
+pub(super) fn blame(symbols: &Symbols, finding: &Finding, evidence: &Evidence) -> Blame {
     let subject = &finding.facts.subject;
     let case = Case {
         symbols,
         finding,
         subject,
-        first,
+        evidence,
     };
     case.culprit().unwrap_or_default()
 }

@@ -35,6 +35,8 @@ pub(super) struct Evidence {
     pub(super) children: u32,
     /// Some children were not looked at, for lack of time.
     pub(super) is_sample: bool,
+    /// For a count that ran out too soon: an earlier put that ran once too often, and its frame to blame.
+    pub(super) extra_put: Option<(SiteId, SiteId)>,
 }
 
 /// Which holders matter for one cause.
@@ -330,7 +332,7 @@ pub(super) fn gather(
             search.list(0, 1, || Some(Holding::Site(claim)));
         }
     }
-    let evidence = search.evidence;
+    let mut evidence = search.evidence;
 
     let (finding, worksheet) = (&mut draft.finding, &mut draft.worksheet);
     if let Some(refs) = finding
@@ -349,6 +351,9 @@ pub(super) fn gather(
     drop(object);
     for (place, tally) in finding.events.iter_mut().zip(worksheet.events()) {
         *place = Some(tally);
+    }
+    if inquiry.holders_stand_by {
+        evidence.extra_put = worksheet.extra_put(&ledger.symbols);
     }
     Some(evidence)
 }

@@ -163,7 +163,7 @@ impl Checks<'_> {
         is_retry: bool,
     ) -> Fate {
         let (ledger, kind) = (self.ledger, finding.facts.kind());
-        finding.facts.blame = culprit::blame(&ledger.symbols, finding, evidence.first);
+        finding.facts.blame = culprit::blame(&ledger.symbols, finding, &evidence);
         // Any child is reason enough for a refusal. For other faults, a sample may lack the guilty child.
         finding.facts.partial |= evidence.is_sample && kind != Type::Busy;
         finding.facts.partial |= self.may_lack_name(&finding.facts.blame);

@@ -18,7 +18,7 @@ use core::sync::atomic::Ordering::Relaxed;
 /// So many functions of a path are compared with another's.
 const COMPARED: usize = 8;
 
-/// In place of a site's balanced caller, if it has had more than one. No name is odd.
+/// Stands for a site's balanced caller if it has had more than one. The id of a real name is even.
 const SEVERAL: Name = Name(1);
 
 /// The functions of modules that a get or a put came through, innermost first.
@@ -30,10 +30,44 @@ impl Path {
         function != Name::NONE && self.0.contains(&function)
     }
 
-    /// Zero if they share no function. Otherwise, the sooner ours meets `other`, the greater.
+    /// The function so many calls out from the site, if the path is that long.
+    pub(crate) fn function(&self, depth: usize) -> Option<Name> {
+        self.0
+            .get(depth)
+            .copied()
+            .filter(|function| *function != Name::NONE)
+    }
+
+    /// How many functions the two paths have in common before they part, counted from the site.
+    /// It is zero if they never part.
+    pub(crate) fn shared(&self, other: &Self) -> usize {
+        let mut pairs = self.0.iter().zip(&other.0);
+        pairs.position(|(ours, theirs)| ours != theirs).unwrap_or(0)
+    }
+
+    /// Whether the function that this path's site is in is also on the `other` path. A Rust driver's line of
+    /// source has no function, so the first frame stands in for it.
+    pub(crate) fn ends_on(&self, other: &Self) -> bool {
+        let innermost = self.function(0).or(self.function(1));
+        innermost.is_some_and(|function| other.has(function))
+    }
+
+    fn outermost(&self) -> Option<Name> {
+        self.0.into_iter().rfind(|function| *function != Name::NONE)
+    }
+
+    /// How closely two paths are related. It is zero if they share no function. Otherwise it is the
+    /// greater, the nearer to our site the first shared function is. Between paths that are otherwise
+    /// equally close, the one that starts in the same function as ours wins.
     pub(crate) fn kinship(&self, other: &Self) -> u32 {
-        let bits = self.0.iter().map(|it| u32::from(other.has(*it)));
-        bits.fold(0, |sum, bit| sum << 1 | bit)
+        let bits = self
+            .0
+            .iter()
+            .map(|function| u32::from(other.has(*function)));
+        match bits.fold(0, |sum, bit| sum << 1 | bit) {
+            0 => 0,
+            shared => shared << 1 | u32::from(self.outermost() == other.outermost()),
+        }
     }
 }
 
@@ -43,10 +77,10 @@ impl Symbols {
         let (first, place) = (self.plain(site), self.site(site));
         // A line of source comes before its stack. An address is one of the frames.
         let frames = self.frames(stack);
-        let frames = frames.skip_while(move |it| !place.is_source() && *it != first);
+        let frames = frames.skip_while(move |frame| !place.is_source() && *frame != first);
         let frames = frames.skip((!place.is_source()).into());
-        let frames = frames.map(|it| (it, self.site(it)));
-        let frames = frames.take_while(|(_, it)| it.module != Name::NONE);
+        let frames = frames.map(|frame| (frame, self.site(frame)));
+        let frames = frames.take_while(|(_, frame)| frame.module != Name::NONE);
         core::iter::once((first, place)).chain(frames)
     }
 
@@ -59,6 +93,13 @@ impl Symbols {
         path
     }
 
+    /// The frame so many calls out from `site`, or else the outermost one that is in a module.
+    pub(crate) fn frame(&self, site: SiteId, stack: StackId, depth: usize) -> SiteId {
+        let frames = self.callers(site, stack).take(depth.saturating_add(1));
+        frames.last().map_or(site, |(frame, _)| frame)
+    }
+
+    /// The function that called the function of `site`, on a path that has given its reference back.
     pub(super) fn balanced_caller(&self, site: SiteId) -> Name {
         let notes = self.sites.notes(site.0);
         Name(notes.map_or(0, |[_, caller]| caller.load(Relaxed)))
@@ -71,17 +112,18 @@ impl Symbols {
         notes.is_none_or(|[_, noted]| noted.load(Relaxed) != 0)
     }
 
-    /// What was taken at `site` through `stack` has been given back through `release`.
+    /// Notes that a reference which was taken at `site` through `stack` has been given back through
+    /// `release`. Each frame of the get remembers its caller, up to the function that made the put too.
     #[cold]
     #[inline(never)]
     pub(crate) fn note_balanced(&self, site: SiteId, stack: StackId, release: &Path) {
         // A function that takes and gives back is no helper, whoever calls it.
         let helpers = self.callers(site, stack);
-        let helpers = helpers.take_while(|(_, it)| !release.has(it.stem));
+        let helpers = helpers.take_while(|(_, frame)| !release.has(frame.stem));
         for ((helper, _), (_, caller)) in helpers.zip(self.callers(site, stack).skip(1)) {
             if let Some([_, noted]) = self.sites.notes(helper.0) {
                 let earlier = noted.compare_exchange(0, caller.stem.0, Relaxed, Relaxed);
-                if earlier.is_err_and(|it| it != caller.stem.0) {
+                if earlier.is_err_and(|other| other != caller.stem.0) {
                     noted.store(SEVERAL.0, Relaxed);
                 }
             }
@@ -91,8 +133,9 @@ impl Symbols {
         }
     }
 
-    /// The frame at which a path leaves the balanced ones, or else its own site. With `is_helper`,
-    /// the site's function is known to be one.
+    /// The frame to blame for what a path holds: where it parts from the paths that have given their
+    /// references back, or else its own site. `is_helper` says that the site's function is known to take
+    /// references for its callers, so that it is passed over in any case.
     #[inline(never)]
     pub(crate) fn keeper(&self, site: SiteId, stack: StackId, is_helper: bool) -> SiteId {
         let own = self.site(site);

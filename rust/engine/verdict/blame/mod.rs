@@ -1,23 +1,67 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Works out which call paths hold an object's references.
+//! Works out which call paths hold an object's references, and which put ran once too often.
 //!
-//! [`Worksheet::load`] copies the tallies of a locked object. [`Worksheet::blame`] then needs no
-//! lock, and [`Worksheet::next_claim`] hands out its result, likeliest culprit first.
+//! # The words
+//!
+//! * A *call path* is one get or put in the source, as it is reached by one chain of callers. The
+//!   ledger keeps a *tally* for each call path that has touched an object.
+//! * A put's *partner* is the get that it undoes. Only a token names the partner for certain.
+//! * The *running guess* is the partner that `ledger::pairing` chose for each put as it happened.
+//!   From that, a get's tally has how many of its references are still out, and a put's tally has
+//!   its *usual partner*.
+//! * A [`Claim`] is the result for one call path: it holds so many references, and this is how sure
+//!   we are.
+//!
+//! # An example
+//!
+//! `submit` takes a reference for each of 500 requests, and `complete` drops it in a worker. `probe`
+//! takes 3 references, and its own put runs only twice. The lost get comes while a request is in
+//! flight:
+//!
+//! ```text
+//! get in submit
+//! get in probe       this one leaks
+//! put in complete    the running guess takes the latest get, which is probe's
+//! ```
+//!
+//! So the running guess ends with `submit` holding a reference, and `submit` is innocent. The totals
+//! are not fooled. Blame starts again from them, and cancels puts against gets:
+//!
+//! ```text
+//!                      get in probe   put in probe   get in submit   put in complete
+//! totals                          3              2             500               500
+//! rule "same function"            1              0             500               500
+//! rule "balanced set"             1              0               0                 0
+//! ```
+//!
+//! What is left is the claim: `probe` holds one reference.
+//!
+//! # The parts
+//!
+//! [`Worksheet::load`] copies the tallies while the object is locked. [`Worksheet::blame`] is then a
+//! function of that copy, of the sites' names, of the object's children and of a [`Question`]. It
+//! changes nothing outside the worksheet, allocates nothing, and can run with interrupts off.
+//!
+//! * `rules.rs` has the rules, in their order. `sets.rs` has the one rule that searches, and its score.
+//! * `claims.rs` orders what is left, and gives each claim its basis.
+//! * `extra_put.rs` uses the same rules to find a put that is left over.
+//!
+//! Documentation/blame.rst says where the result can be wrong, and how often it is.
 
 mod claims;
-mod credit;
+mod extra_put;
+mod rules;
+mod sets;
 mod worksheet;
 
-use crate::engine::base::symbols::{
-    Name,
-    SiteId, //
-};
+use super::prelude::*;
+use crate::engine::ledger::tally::*;
+use rules::*;
+use worksheet::*;
 
-pub(crate) use self::{
-    claims::Claim,
-    worksheet::Worksheet, //
-};
+pub(crate) use claims::Claim;
+pub(crate) use worksheet::Worksheet;
 
 /// What the caller of [`Worksheet::blame`] knows beside the tallies.
 #[derive(Clone, Copy, Default)]

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Finds the put that ran once too often.
+//!
+//! An extra put without a token is seldom noticed when it runs, because it takes somebody else's
+//! reference. The fault shows later, when the count runs out under an innocent put, or when an
+//! innocent get finds the object dead.
+
+use super::*;
+
+/// Rule "overdrawn": the puts that are nearest to a get have run once more than the get.
+///
+/// `probe` has taken 10 references. Its last line has dropped 10, and its error path 1. The put that
+/// ran least is taken to be the extra one.
+fn overdrawn(class: Class<'_>) -> Option<Row> {
+    class.gets.iter().find_map(|get| {
+        // A put that has only a distant caller in common with the get is not among its own.
+        let kinship = |put: &Row| get.path.kinship(&put.path);
+        let puts = class.puts.iter().filter(|put| put.nearest == get.tally.key);
+        let closest = puts.clone().map(kinship).max()?;
+        let own = puts.filter(|put| kinship(put) == closest);
+        let is_overdrawn = sum(own.clone(), |put| put.left).checked_sub(get.left) == Some(1);
+        is_overdrawn.then(|| own.rev().min_by_key(|put| put.left).copied())?
+    })
+}
+
+impl Worksheet {
+    /// The site and the frame to blame for a count that ran out too soon. `None` if nothing points
+    /// away from the last event, which is the one that noticed the fault. It needs a fresh `load`.
+    #[inline(never)]
+    pub(in super::super) fn extra_put(&mut self, symbols: &Symbols) -> Option<(SiteId, SiteId)> {
+        // A count that has run out has lost its first reference too.
+        self.subject.question.is_ending = true;
+        let (subject, rows) = (self.subject, self.prepare(symbols));
+        let last = rows.iter_mut().max_by_key(|row| row.tally.last)?;
+        // A get on a dead object comes after the fault, so it is no part of the sums.
+        last.left = last.left.saturating_sub(last.is_get().into());
+        let last = *last;
+        // A put with a token that is refused while the count lasts has a spent token, or a wrong one.
+        let is_guilty = !last.is_get() && last.left == 0 && last.tally.before() > 0;
+        if is_guilty || subject.is_open || subject.is_partial {
+            return None;
+        }
+        let extra = classes(rows).find_map(overdrawn);
+        let put = extra.or_else(|| {
+            let extras = classes(rows).filter_map(|class| class.settle(&subject, true));
+            extras.max_by_key(|put| put.class() == last.class())
+        })?;
+        let site = put.tally.key.site();
+        let keeper = symbols.frame(site, put.site.stack, put.helpers);
+        (put.tally.key != last.tally.key).then_some((site, keeper))
+    }
+}

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules by which puts cancel gets. The surest come first, and each works on what is left.
+//!
+//! Each rule has tests of its name in tools/testing/engine/tests/engine/rules.rs. The examples
+//! write a call path innermost first: `take ← probe` is a get in `take`, which `probe` called.
+
+use super::*;
+
+/// The gets and puts of one tag, or those that have none. A tag is written at both a get and its put,
+/// so no rule looks beyond its class.
+pub(super) struct Class<'a> {
+    pub(super) gets: &'a mut [Row],
+    pub(super) puts: &'a mut [Row],
+}
+
+/// The classes of the rows that [`Worksheet::prepare`] has sorted, each put with its nearest get.
+pub(super) fn classes(rows: &mut [Row]) -> impl Iterator<Item = Class<'_>> {
+    let classes = rows.chunk_by_mut(|row, next| row.class() == next.class());
+    classes.filter_map(|rows| {
+        let gets = rows.iter().filter(|row| row.is_get()).count();
+        let (gets, puts) = rows.split_at_mut_checked(gets)?;
+        for put in puts.iter_mut().filter(|put| put.left > 0) {
+            let mut most = 0;
+            for get in gets.iter() {
+                match put.path.kinship(&get.path) {
+                    kinship if kinship > most => (put.nearest, most) = (get.tally.key, kinship),
+                    kinship if kinship == most => put.nearest = Key::NONE,
+                    _ => {}
+                }
+            }
+        }
+        Some(Class { gets, puts })
+    })
+}
+
+/// Rule "same function": a function that takes and drops references drops its own. The get or the put may
+/// be in a function that it calls, but not both.
+///
+/// `find ← probe` has taken 3 references and `probe` has dropped 2, so `probe` has 1 left. That holds even
+/// if a worker's put always took `probe`'s get first, and left `probe`'s put with the worker's get.
+fn same_function(put: &Row, get: &Row, _: &[Row]) -> bool {
+    put.nearest == get.tally.key && (put.path.ends_on(&get.path) || get.path.ends_on(&put.path))
+}
+
+/// Rule "helpers": the same goes for a function that makes both its get and its put through helpers.
+///
+/// `take ← probe` has run 3 times and `drop ← probe` twice, and others call `take` and `drop` too. This is
+/// no proof, because two unrelated functions that `ioctl` and `sysfs` both call look just the same.
+fn helpers(put: &Row, get: &Row, _: &[Row]) -> bool {
+    let function = |row: &Row| row.path.function(row.helpers);
+    put.nearest == get.tally.key && function(put).is_some() && function(put) == function(get)
+}
+
+/// Rule "owner": a put that ran once, after the last get, drops the first reference.
+///
+/// `add` makes the object, `probe` leaks a get, and `remove` puts. The running guess has given that put
+/// to `probe`, but it is `probe` that is left.
+///
+/// The rule passes over a client, whose usual partner is in its own module and not in the owner's.
+fn owner(put: &Row, get: &Row, gets: &[Row]) -> bool {
+    let is_own = |get: &Row| get.site.module == put.site.module;
+    let is_clients = |other: &Row| is_usual(put, other) && is_own(other) && !is_own(get);
+    let forbids = |other: &Row| other.tally.last > put.tally.last || is_clients(other);
+    get.is_first && put.tally.total == 1 && !gets.iter().any(forbids)
+}
+
+/// Rule "find or make": where one function finds the object or else makes it, the first reference is like
+/// any other. As the oldest, it is the first to go.
+///
+/// `find_target` makes the object and finds it 5 more times, and `release` runs 5 times. What is left is
+/// the get in `find_target`, and not the birth.
+fn find_or_make(put: &Row, get: &Row, gets: &[Row]) -> bool {
+    get.is_first && lookup(gets).is_some_and(|lookup| is_usual(put, lookup))
+}
+
+/// The get in the function that made the object, if it has run for more than one later caller.
+fn lookup(rows: &[Row]) -> Option<&Row> {
+    let function = rows.iter().find(|row| row.is_first)?.path.function(0)?;
+    let mut gets = rows.iter().filter(|row| row.is_get() && !row.is_first);
+    gets.find(|get| get.site.stem == function && get.tally.total > 1)
+}
+
+/// Rule "common caller": the usual partner is right if it is also the nearest get.
+///
+/// `lock ← update` has run 10 times and `unlock ← update` 9 times. So `lock` has 1 left, even if some
+/// other get has happened to run 9 times too.
+fn common_caller(put: &Row, get: &Row, gets: &[Row]) -> bool {
+    put.nearest == get.tally.key && usual_partner(put, get, gets)
+}
+
+/// Rule "crowd": where there are too many paths to search for balanced sets, equal totals are enough.
+///
+/// Twenty functions each hand their references to a worker of their own. The get that ran 137 times is
+/// the partner of the put that ran 137 times.
+fn crowd(put: &Row, get: &Row, _: &[Row]) -> bool {
+    // Small totals are often equal by chance.
+    put.left == get.left && put.left > 4 && get.left > get.tally.total / 2
+}
+
+/// Rule "usual partner": a put goes whole to its usual partner, if that has enough gets left.
+///
+/// `submit` has run 500 times and `complete` 498 times, because 2 requests are in flight. `probe` has
+/// leaked 5. No set balances, but `submit` has only 2 left, whatever the running guess gave it.
+fn usual_partner(put: &Row, get: &Row, _: &[Row]) -> bool {
+    is_usual(put, get) && get.left >= put.left
+}
+
+pub(super) fn is_usual(put: &Row, get: &Row) -> bool {
+    put.tally.partner() == get.tally.key
+}
+
+impl Class<'_> {
+    /// Cancels each put against the first get for which `rule` holds, as far as that has any left. The
+    /// rule is also given all the gets of the class.
+    fn cancel(&mut self, rule: impl Fn(&Row, &Row, &[Row]) -> bool) {
+        for put in self.puts.iter_mut().filter(|put| put.left > 0) {
+            let fits = |get: &Row| get.left > 0 && rule(put, get, self.gets);
+            let partner = self.gets.iter().position(fits);
+            if let Some(get) = partner.and_then(|index| self.gets.get_mut(index)) {
+                take_both(&mut put.left, &mut get.left);
+            }
+        }
+    }
+
+    /// Rule "emptied list": in a crowd, a put that has run as often as all the gets that have no put yet
+    /// cancels them all.
+    ///
+    /// Twelve call paths, such as the copies in an unrolled loop, have each put one entry on a list.
+    /// `empty_list` has run 12 times.
+    fn emptied_list(&mut self) {
+        let is_due = |get: &Row| get.left == get.tally.total && !get.is_first;
+        let all = sum(self.gets.iter().filter(|get| is_due(get)), |get| get.left);
+        if let Some(put) = self.puts.iter_mut().find(|put| put.left == all) {
+            let gets = self.gets.iter_mut().filter(|get| is_due(get));
+            gets.chain([put]).for_each(|row| row.left = 0);
+        }
+    }
+
+    /// How many more gets have to be cancelled, or `None` if too many have been. The running guess may be
+    /// wrong about who holds the references, but it is right about how many there are.
+    fn still_to_cancel(&self) -> Option<u64> {
+        sum(&*self.gets, |get| get.left).checked_sub(sum(&*self.gets, Row::guessed))
+    }
+
+    /// Rule "running guess": it decides for the puts that no other rule could place. If the other rules
+    /// have cancelled more gets than there were puts for, it decides everything.
+    ///
+    /// `send` has run 300 times, `receive` 200 times, and `complete`, which serves both, 499 times. Only
+    /// the order of events can tell which of the two is short.
+    fn running_guess(&mut self) {
+        let mut due = self.still_to_cancel();
+        for get in self.gets.iter_mut() {
+            let mut excess = get.left.saturating_sub(get.guessed());
+            match &mut due {
+                Some(due) => get.left = get.left.saturating_sub(take_both(&mut excess, due)),
+                None => (get.left, get.is_proven) = (get.guessed(), false),
+            }
+        }
+    }
+
+    /// Applies the rules. With `allows_extra`, they stop at a put that ran once too often, and return it.
+    #[inline(never)]
+    pub(super) fn settle(mut self, subject: &Subject, allows_extra: bool) -> Option<Row> {
+        self.cancel(same_function);
+        // No later rule is a proof. So a get is proven only if it would have some left even if every put
+        // that remains were for it.
+        let doubt = sum(&*self.puts, |put| put.left).max(self.still_to_cancel().unwrap_or(0));
+        for get in self.gets.iter_mut() {
+            get.is_proven = get.left > doubt && !subject.is_partial && !subject.is_mixed;
+        }
+        // Rule "unseen gets", first half: a put that usually finds no get is for an inline get.
+        let is_inline = |put: &&mut Row| subject.is_open && put.tally.partner() == Key::NONE;
+        let inline = self.puts.iter_mut().filter(is_inline);
+        inline.for_each(|put| put.left = 0);
+        self.cancel(helpers);
+        // Until the object ends, a single put through a shared helper is more likely a user's than the owner's.
+        let may_be_owner = |put: &Row| subject.question.is_ending || put.helpers == 0;
+        self.cancel(|put, get, gets| may_be_owner(put) && owner(put, get, gets));
+        self.cancel(find_or_make);
+        self.cancel(common_caller);
+        if self.left().nth(sets::MEMBERS_MAX).is_some() {
+            self.cancel(crowd);
+            self.emptied_list();
+        }
+        let extra = self.balanced_sets(allows_extra);
+        self.cancel(usual_partner);
+        // Rule "unseen gets", second half: the puts of inline gets take other gets in the running guess,
+        // so it is of no use. A put that has run more often than its partner has undone inline gets too.
+        match subject.is_open {
+            true => self.cancel(|put, get, _| is_usual(put, get)),
+            false => self.running_guess(),
+        }
+        extra
+    }
+}
+
+/// Takes as much as possible off both numbers alike, and returns how much that was.
+fn take_both(one: &mut u64, other: &mut u64) -> u64 {
+    let count = u64::min(*one, *other);
+    (*one, *other) = (one.saturating_sub(count), other.saturating_sub(count));
+    count
+}
+
+/// Rule "children": what the core holds for an object's children is left out, since the children are
+/// named instead. Returns how many of their references no path of the core's accounts for.
+///
+/// The core has taken a GID entry 3 times, and 2 address handles use the entry. The core has 1 left.
+fn leave_to_children(rows: &mut [Row], children: Children) -> i64 {
+    let mut references = u64::try_from(children.references).unwrap_or(0);
+    // A connection holds its GID entry up to twice more than its CM id does.
+    let each = if children.has_cm_id { 2 } else { 0 };
+    let mut slack = u64::from(children.count).saturating_mul(each);
+    let gets = rows.iter_mut().filter(|row| row.holds());
+    for get in gets.filter(|get| get.acts_for_others()) {
+        take_both(&mut get.left, &mut references);
+        get.of_connections = take_both(&mut { get.left }, &mut slack);
+    }
+    references as i64
+}
+
+impl Worksheet {
+    /// Works out what each call path holds, for [`Self::next_claim`] to hand out. Returns how many
+    /// references the object's children hold that no path of the core's accounts for.
+    ///
+    /// `children` is called only if the answer depends on them, since counting them takes a lock.
+    #[inline(never)]
+    pub(in super::super) fn blame(
+        &mut self,
+        symbols: &Symbols,
+        children: &dyn Fn() -> Children,
+        question: Question,
+    ) -> i64 {
+        self.subject.question = question;
+        let (subject, rows) = (self.subject, self.prepare(symbols));
+        for class in classes(rows) {
+            class.settle(&subject, false);
+        }
+        // A function that finds or makes the object does so for its callers, so one of those is to blame.
+        let helper = lookup(rows).map(|get| get.site.stem);
+        for get in rows.iter_mut().filter(|row| row.holds()) {
+            let is_helper = helper == Some(get.site.stem);
+            get.keeper = symbols.keeper(get.tally.key.site(), get.site.stack, is_helper);
+        }
+        let children = subject.counts_children.then(children);
+        leave_to_children(rows, children.unwrap_or_default())
+    }
+}

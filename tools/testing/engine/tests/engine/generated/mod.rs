@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Holds blame to ground truth: runs made-up programs with one planted fault through the engine.
+//!
+//! `PROGRAMS` and `FIRST_SEED` in the environment choose the programs. blame.rst has the figures.
+
+mod oracle;
+mod program;
+
+use crate::{
+    engine::{
+        finding::{Basis, Finding, Holding},
+        object::{Count, Handle},
+        symbols::{Site, SiteId},
+        Birth, Category, Config, Ending, Token, Wait,
+    },
+    rig::{Rig, CONFIG},
+};
+use fastrand::Rng;
+use program::{CallPath, Fault, Mark, Program, Subject};
+use std::collections::BTreeMap;
+
+const KEY: usize = 0x1000;
+
+/// A site and four callers, as the module records by default.
+const FRAMES: usize = 5;
+
+/// So many programs share a recorder, since making one takes longer than running a program.
+const BATCH: u64 = 100;
+
+/// One program on its way through the engine.
+struct Run<'a> {
+    rig: &'a Rig,
+    program: &'a Program,
+    /// The engine's id for each of the program's paths.
+    sites: Vec<SiteId>,
+}
+
+impl<'a> Run<'a> {
+    /// Each seed has modules of its own, so the engine has learnt nothing from earlier programs.
+    fn new(rig: &'a Rig, program: &'a Program, seed: u64) -> Self {
+        let site = |path: &CallPath| {
+            let module = format!("ulp{seed}_{}", path.module);
+            let function = |name: &str| format!("{name}_{}", path.module);
+            let frame = |(name, line): &(String, u32)| {
+                rig.site(&Site {
+                    module: rig.name(module.as_bytes()),
+                    function: rig.name(function(name).as_bytes()),
+                    place: *line,
+                    size: 1,
+                    ..Site::default()
+                })
+            };
+            let frames = Vec::from_iter(path.frames.iter().take(FRAMES).map(frame));
+            let (name, line) = &path.frames[0];
+            let site = match (program.subject, path.mark) {
+                (Subject::Gid, _) => frames[0],
+                (_, Mark::Tag(tag)) => {
+                    rig.tagged(&module, &function(name), *line, &format!("tag{tag}"))
+                }
+                _ => rig.tagged(&module, &function(name), *line, ""),
+            };
+            rig.with_stack(site, rig.stack(&frames))
+        };
+        let sites = program.paths.iter().map(site).collect();
+        Self {
+            rig,
+            program,
+            sites,
+        }
+    }
+
+    fn create(&self) -> Handle {
+        let (category, count) = match self.program.subject {
+            Subject::Kref => (Category::Driver, Count::Refcount),
+            Subject::Atomic => (Category::Driver, Count::Atomic),
+            Subject::Gid => (Category::Gid, Count::Probed),
+        };
+        let mut birth = Birth {
+            count,
+            ..self.rig.birth(KEY, category)
+        };
+        if self.program.subject == Subject::Kref {
+            let path = self.sites[self.program.events[0].path];
+            birth.site = self.rig.symbols.plain(path);
+            birth.stack = self.rig.symbols.site(path).stack;
+            birth.initial = 1;
+        }
+        self.rig.create(birth).unwrap()
+    }
+
+    /// Plays the events until there is a finding. Returns that, and how many events it took.
+    fn play(&self) -> (Finding, usize) {
+        let (rig, program, handle) = (self.rig, self.program, self.create());
+        let is_kref = program.subject == Subject::Kref;
+        let mut tokens = vec![Token::default(); program.events.len()];
+        let (mut count, mut seen) = (i32::from(is_kref), usize::from(is_kref));
+        let announced = crate::os::ANNOUNCED.get();
+        for event in &program.events[seen..] {
+            let (path, site) = (&program.paths[event.path], self.sites[event.path]);
+            let token = (path.mark == Mark::Token).then_some(&mut tokens[event.reference]);
+            assert!(match path.is_get {
+                true => rig.get(KEY, site, count, token),
+                false => rig.put(KEY, site, count, token),
+            });
+            count += if path.is_get { 1 } else { -1 };
+            seen += 1;
+            if crate::os::ANNOUNCED.get() != announced {
+                break;
+            }
+            if is_kref && count == 0 {
+                rig.checks().end(KEY, site, 0, Ending::Zero);
+            }
+        }
+        let teardown = rig.at("teardown");
+        if program.fault != Fault::ExtraPut {
+            let wait = Wait {
+                handle: Some(handle),
+                count: KEY,
+                site: teardown,
+                ..Wait::default()
+            };
+            let wait = rig.watchdog().begin_wait(wait).unwrap();
+            rig.watchdog().watch(0, |_| Some(count));
+            rig.watchdog().end_wait(wait);
+        }
+        rig.checks().finish_backlog();
+        let mut finding = Finding::new().unwrap();
+        assert!(rig.findings.after(0, &mut finding).is_some(), "{program:?}");
+        rig.destroy(handle, Some(teardown));
+        rig.findings.clear(None);
+        (finding, seen)
+    }
+
+    /// Whether the finding points at the guilty function's call paths, and at no other's.
+    fn is_right(&self, finding: &Finding, seen: usize) -> bool {
+        let (symbols, blame) = (&self.rig.symbols, &finding.facts.blame);
+        let is_blamed = |site: SiteId| match finding.holders().next().map(|holder| holder.holding) {
+            _ if symbols.plain(site) != blame.site => false,
+            _ if blame.basis == Basis::Caller => site == finding.facts.site,
+            Some(Holding::Site(claim)) if self.program.fault != Fault::ExtraPut => {
+                claim.stack == symbols.site(site).stack
+            }
+            _ => {
+                let mut frames = symbols.frames(symbols.site(site).stack);
+                blame.keeper == blame.site || frames.any(|frame| frame == blame.keeper)
+            }
+        };
+        let paths = self.program.events[..seen].iter().map(|event| event.path);
+        let paths = std::collections::BTreeSet::from_iter(paths);
+        let blamed = paths
+            .into_iter()
+            .filter(|path| is_blamed(self.sites[*path]));
+        let blamed = Vec::from_iter(blamed.map(|path| self.program.paths[path].function));
+        !blamed.is_empty()
+            && blamed
+                .iter()
+                .all(|function| *function == self.program.guilty)
+    }
+}
+
+/// What became of one program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Outcome {
+    is_leak: bool,
+    can_be_decided: bool,
+    basis: &'static str,
+    is_right: bool,
+}
+
+/// How many programs had each outcome, and the seed of the first.
+#[derive(Default)]
+struct Results(BTreeMap<Outcome, (u64, u64)>);
+
+impl Results {
+    fn of(seeds: std::ops::Range<u64>) -> Self {
+        let mut results = Self::default();
+        for first in seeds.clone().step_by(BATCH as usize) {
+            let rig = Rig::with(Config {
+                max_objects: 1024,
+                max_symbols: 1 << 15,
+                ..CONFIG
+            });
+            for seed in first..seeds.end.min(first + BATCH) {
+                rig.upkeep();
+                let program = Program::new(&mut Rng::with_seed(seed));
+                let run = Run::new(&rig, &program, seed);
+                let (finding, seen) = run.play();
+                let outcome = Outcome {
+                    is_leak: program.fault != Fault::ExtraPut,
+                    can_be_decided: oracle::can_be_decided(&program, seen),
+                    basis: finding.facts.blame.basis.name(),
+                    is_right: run.is_right(&finding, seen),
+                };
+                results.0.entry(outcome).or_insert((0, seed)).0 += 1;
+            }
+            assert_eq!(rig.dropped(), []);
+        }
+        results
+    }
+
+    fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> u64 {
+        let counts = self.0.iter().filter(|(outcome, _)| wanted(outcome));
+        counts.map(|(_, (count, _))| count).sum()
+    }
+
+    /// A finding whose basis is `none` blames nobody, so it is undecided and not wrong.
+    fn print(&self) {
+        println!("fault      decidable  basis   verdict    programs  first seed");
+        for (outcome, (count, seed)) in &self.0 {
+            let Outcome {
+                can_be_decided,
+                basis,
+                ..
+            } = outcome;
+            let fault = if outcome.is_leak { "leak" } else { "extra put" };
+            let verdict = match outcome.is_right {
+                true => "right",
+                false if *basis == Basis::None.name() => "undecided",
+                false => "wrong",
+            };
+            println!("{fault:10} {can_be_decided:10} {basis:7} {verdict:10} {count:8} {seed:11}");
+        }
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    let number = |text: String| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{name} is not a number"))
+    };
+    std::env::var(name).map_or(default, number)
+}
+
+#[test]
+fn planted_faults_are_blamed_and_no_wrong_blame_claims_to_be_sure() {
+    let first = setting("FIRST_SEED", 0);
+    let results = Results::of(first..first + setting("PROGRAMS", 100_000));
+    results.print();
+    let shares = [("leaks", true), ("extra puts", false)].map(|(faults, is_leak)| {
+        let counts = |outcome: &Outcome| outcome.is_leak == is_leak && outcome.can_be_decided;
+        let right = results.count(|outcome| counts(outcome) && outcome.is_right);
+        let share = 100.0 * right as f64 / results.count(counts) as f64;
+        println!(
+            "{faults} that can be decided: {right} of {} are right, {share:.1}%",
+            results.count(counts)
+        );
+        share
+    });
+    let sure = [Basis::Exact, Basis::Totals].map(Basis::name);
+    assert_eq!(
+        results.count(|outcome| !outcome.is_right && sure.contains(&outcome.basis)),
+        0
+    );
+    assert!(shares.iter().all(|share| *share >= 95.0));
+}
