@@ -159,16 +159,36 @@ impl Class<'_> {
         }
     }
 
+    /// Marks the gets that are short of puts for certain, once "same function" has done its work. No later
+    /// rule is a proof, so a get must have some left even if every put that remains were for it.
+    ///
+    /// Nor is "same function" a proof in a pipeline. `receive` takes a reference, `decode` drops that one and
+    /// takes its own, and `deliver` drops the second. `decode` looks balanced, so its leak shows at `receive`.
+    /// Another function can be such a stage if puts remain for a later stage, or if it has run so seldom that
+    /// all its references can still be out. Its puts could then have been for the get in question too.
+    fn prove(&mut self, subject: &Subject) {
+        let doubt = sum(&*self.puts, |put| put.left).max(self.still_to_cancel().unwrap_or(0));
+        let out = sum(&*self.gets, |get| get.left);
+        let as_stage = |get: &Row| match get.tally.total.saturating_sub(get.left) {
+            cancelled if (doubt > 0 || cancelled <= out) && !get.acts_for_others() => cancelled,
+            _ => 0,
+        };
+        let unsure = self
+            .gets
+            .iter()
+            .map(as_stage)
+            .fold(doubt, u64::saturating_add);
+        for get in self.gets.iter_mut() {
+            let is_short = get.left > unsure.saturating_sub(as_stage(get));
+            get.is_proven = is_short && !subject.is_partial && !subject.is_mixed;
+        }
+    }
+
     /// Applies the rules. With `allows_extra`, they stop at a put that ran once too often, and return it.
     #[inline(never)]
     pub(super) fn settle(mut self, subject: &Subject, allows_extra: bool) -> Option<Row> {
         self.cancel(same_function);
-        // No later rule is a proof. So a get is proven only if it would have some left even if every put
-        // that remains were for it.
-        let doubt = sum(&*self.puts, |put| put.left).max(self.still_to_cancel().unwrap_or(0));
-        for get in self.gets.iter_mut() {
-            get.is_proven = get.left > doubt && !subject.is_partial && !subject.is_mixed;
-        }
+        self.prove(subject);
         // Rule "unseen gets", first half: a put that usually finds no get is for an inline get.
         let is_inline = |put: &&mut Row| subject.is_open && put.tally.partner() == Key::NONE;
         let inline = self.puts.iter_mut().filter(is_inline);

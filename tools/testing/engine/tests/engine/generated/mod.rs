@@ -173,7 +173,7 @@ struct Outcome {
 struct Results(BTreeMap<Outcome, (u64, u64)>);
 
 impl Results {
-    fn of(seeds: std::ops::Range<u64>) -> Self {
+    fn of(seeds: std::ops::Range<u64>, has_pipelines: bool) -> Self {
         let mut results = Self::default();
         for first in seeds.clone().step_by(BATCH as usize) {
             let rig = Rig::with(Config {
@@ -183,12 +183,13 @@ impl Results {
             });
             for seed in first..seeds.end.min(first + BATCH) {
                 rig.upkeep();
-                let program = Program::new(&mut Rng::with_seed(seed));
+                let program = Program::new(&mut Rng::with_seed(seed), has_pipelines);
                 let run = Run::new(&rig, &program, seed);
                 let (finding, seen) = run.play();
                 let outcome = Outcome {
                     is_leak: program.fault != Fault::ExtraPut,
-                    can_be_decided: oracle::can_be_decided(&program, seen),
+                    // The oracle takes a function to drop its own references, which a stage does not.
+                    can_be_decided: !has_pipelines && oracle::can_be_decided(&program, seen),
                     basis: finding.facts.blame.basis.name(),
                     is_right: run.is_right(&finding, seen),
                 };
@@ -202,6 +203,11 @@ impl Results {
     fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> u64 {
         let counts = self.0.iter().filter(|(outcome, _)| wanted(outcome));
         counts.map(|(_, (count, _))| count).sum()
+    }
+
+    fn sure_but_wrong(&self) -> u64 {
+        let sure = [Basis::Exact, Basis::Totals].map(Basis::name);
+        self.count(|outcome| !outcome.is_right && sure.contains(&outcome.basis))
     }
 
     /// A finding whose basis is `none` blames nobody, so it is undecided and not wrong.
@@ -235,7 +241,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn planted_faults_are_blamed_and_no_wrong_blame_claims_to_be_sure() {
     let first = setting("FIRST_SEED", 0);
-    let results = Results::of(first..first + setting("PROGRAMS", 100_000));
+    let results = Results::of(first..first + setting("PROGRAMS", 100_000), false);
     results.print();
     let shares = [("leaks", true), ("extra puts", false)].map(|(faults, is_leak)| {
         let counts = |outcome: &Outcome| outcome.is_leak == is_leak && outcome.can_be_decided;
@@ -247,10 +253,16 @@ fn planted_faults_are_blamed_and_no_wrong_blame_claims_to_be_sure() {
         );
         share
     });
-    let sure = [Basis::Exact, Basis::Totals].map(Basis::name);
-    assert_eq!(
-        results.count(|outcome| !outcome.is_right && sure.contains(&outcome.basis)),
-        0
-    );
+    assert_eq!(results.sure_but_wrong(), 0);
     assert!(shares.iter().all(|share| *share >= 95.0));
+}
+
+/// A pipeline's middle stage looks like a function that drops its own references, so blame often names the
+/// wrong stage. It must not claim to be sure of that.
+#[test]
+fn no_wrong_blame_in_a_pipeline_claims_to_be_sure() {
+    let first = setting("FIRST_SEED", 0);
+    let results = Results::of(first..first + setting("PROGRAMS", 20_000), true);
+    results.print();
+    assert_eq!(results.sure_but_wrong(), 0);
 }

@@ -102,6 +102,7 @@ struct Author<'a> {
     modules: usize,
     helpers: usize,
     has_marks: bool,
+    has_pipelines: bool,
     /// The puts that a later job may share, as requests of several types share a completion.
     completions: Vec<(Function, Line)>,
 }
@@ -237,6 +238,20 @@ impl Author<'_> {
         }
     }
 
+    /// Perhaps adds a stage between `job` and the function that ends its references. The stage takes a
+    /// reference of its own and drops the job's. Returns the stage, its get and its put.
+    fn stage(&mut self, job: &Function, exits: &[Exit]) -> Option<(Function, Line, Line)> {
+        let hands_on = self.paths[exits.last()?.put[0]].function != job.number;
+        (self.has_pipelines && hands_on && self.chance(50)).then(|| {
+            let stage = self.function(job.module, job.mark);
+            let (get, put) = (
+                self.line(&stage, true, None),
+                self.line(&stage, false, None),
+            );
+            (stage, get, put)
+        })
+    }
+
     /// Writes the jobs and runs them. Returns each function that takes references.
     fn run_jobs(&mut self) -> Vec<Function> {
         // Some programs loop over all their jobs, so that totals are equal and the order repeats.
@@ -249,6 +264,14 @@ impl Author<'_> {
         let overlap = [0.01, 1.0, 4.0, 16.0][self.rng.usize(..4)];
         let run_job = |(place, runs): (usize, usize)| {
             let (job, get, exits) = self.job(gap, overlap);
+            let mut stage = self.stage(&job, &exits);
+            // A stage takes its own reference either just before it drops the job's, or just after.
+            let lead = if stage.is_some() && self.chance(30) {
+                -1e-9
+            } else {
+                1e-9
+            };
+            let mut has_run = false;
             for run in 0..runs {
                 let start = match rounds {
                     Some(_) => (run * jobs + place) as f64 * gap,
@@ -262,11 +285,23 @@ impl Author<'_> {
                     Some(lasts) => start + lasts * self.rng.f64(),
                     None => END + self.rng.f64(),
                 };
-                self.reference(&get, &exit.put, [start, end]);
+                match stage
+                    .as_ref()
+                    .filter(|_| std::ptr::eq(exit, exits.last().unwrap()))
+                {
+                    Some((_, next_get, put)) => {
+                        let middle = (start + end.min(END).max(start)) / 2.0 + 2e-9;
+                        self.reference(&get, put, [start, middle]);
+                        self.reference(next_get, &exit.put, [middle - lead, end + 4e-9]);
+                        has_run = true;
+                    }
+                    None => self.reference(&get, &exit.put, [start, end]),
+                }
             }
-            job
+            let stage = stage.take_if(|_| has_run).map(|(stage, ..)| stage);
+            [job].into_iter().chain(stage)
         };
-        runs.into_iter().enumerate().map(run_job).collect()
+        runs.into_iter().enumerate().flat_map(run_job).collect()
     }
 
     /// Plants a fault in `job`, and returns it with the guilty function.
@@ -302,12 +337,13 @@ impl Author<'_> {
 }
 
 impl Program {
-    pub fn new(rng: &mut Rng) -> Self {
+    pub fn new(rng: &mut Rng, has_pipelines: bool) -> Self {
         let subject = [Subject::Kref, Subject::Kref, Subject::Atomic, Subject::Gid][rng.usize(..4)];
         let mut author = Author {
             modules: rng.usize(1..=3),
             helpers: rng.usize(..=3),
             has_marks: subject != Subject::Gid && rng.bool(),
+            has_pipelines,
             rng,
             paths: Vec::new(),
             events: Vec::new(),
