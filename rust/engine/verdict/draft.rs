@@ -14,7 +14,7 @@ use super::{
 /// There is one draft for each CPU, and this many more for interrupts and preempted tasks.
 const EXTRA: usize = 4;
 
-/// A draft is about 75 KiB, so CPUs beyond this number add no drafts.
+/// A draft is tens of KiB, so CPUs beyond this number add no drafts.
 const CPUS_MAX: u32 = 128;
 
 pub(super) struct Draft {

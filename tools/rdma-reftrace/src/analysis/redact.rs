@@ -192,7 +192,7 @@ impl Redactor {
             Sensitivity::Cgroup => self.cgroup(value),
             // Every host has a root. Other stand-ins are above the numbers that users have.
             Sensitivity::User if value == "0" => return None,
-            Sensitivity::User => (self.hash(value) >> 33 | 1 << 31).to_string(),
+            Sensitivity::User => ((self.hash(value) >> 33) | (1 << 31)).to_string(),
             Sensitivity::Boot => self.word("boot", value),
             // The module's own warnings are fixed sentences.
             Sensitivity::Message if is(LineKind::Warning) => return None,

@@ -189,7 +189,9 @@ fn real_captures_lose_no_field_and_no_module_that_they_blame() {
     for text in [REAL, include_str!("../data/release-0.2.0.snap")] {
         let (scratch, plain) = (Scratch::new(), read(text));
         scratch.mount(&plain);
-        let ran = scratch.run("snapshot --redact - --debugfs debug").exits(0);
+        let ran = scratch
+            .run("snapshot --redact - --debugfs debug --kmsg /dev/null")
+            .exits(0);
         assert_eq!(ran.err, "");
         let redacted = read(&ran.out);
         let blames = |capture| -> Vec<_> {

@@ -61,8 +61,8 @@ fn every_reader_gives_the_same_answer_from_a_snapshot() {
 fn a_failed_snapshot_keeps_the_old_file_and_leaves_no_other() {
     let scratch = Scratch::new();
     scratch.mount(&made_up());
-    let full_disk =
-        format!("trap '' XFSZ; ulimit -f 1; exec {PROGRAM} snapshot a.snap --debugfs debug");
+    let snapshot = "snapshot a.snap --debugfs debug --kmsg /dev/null";
+    let full_disk = format!("trap '' XFSZ; ulimit -f 1; exec {PROGRAM} {snapshot}");
     let ran = Ran::of(
         Command::new("sh")
             .args(["-c", &full_disk])

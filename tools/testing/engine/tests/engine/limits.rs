@@ -193,7 +193,7 @@ fn play(rig: &Rig, event: &Event) {
         }
         Event::Get { key, line, before } => _ = rig.get(key, site("use", line), before, None),
         Event::Put { key, line, before } => _ = rig.put(key, site("use", line), before, None),
-        Event::End { key, value } => _ = checks.end(key, rig.at("free"), value, Ending::Destroy),
+        Event::End { key, value } => checks.end(key, rig.at("free"), value, Ending::Destroy),
         Event::Hang => {
             let wait = Wait {
                 handle: rig.handle(DEVICE),
@@ -203,11 +203,9 @@ fn play(rig: &Rig, event: &Event) {
             rig.watchdog().watch(0, |_| None);
             rig.watchdog().end_wait(wait);
         }
-        Event::Removal => {
-            _ = checks.check_removal(DEVICE, Mask::VERBS, rig.at("free"), |_, _| {
-                Presence::Unlisted
-            })
-        }
+        Event::Removal => checks.check_removal(DEVICE, Mask::VERBS, rig.at("free"), |_, _| {
+            Presence::Unlisted
+        }),
     }
 }
 
