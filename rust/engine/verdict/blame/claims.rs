@@ -72,7 +72,9 @@ impl Worksheet {
             _ if self.is_exact(get, |row| row.tally.key == get.tally.key) => Basis::Exact,
             lacks_puts if get.left == 0 || (lacks_puts && !self.is_suspect(get)) => Basis::None,
             true => Basis::Rarity,
-            false if get.is_proven => Basis::Totals,
+            false if get.is_proven && !self.subject.is_partial && !self.subject.is_mixed => {
+                Basis::Totals
+            }
             false => Basis::Order,
         }
     }

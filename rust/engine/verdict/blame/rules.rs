@@ -166,8 +166,11 @@ impl Class<'_> {
     /// takes its own, and `deliver` drops the second. `decode` looks balanced, so its leak shows at `receive`.
     /// Another function can be such a stage if puts remain for a later stage, or if it has run so seldom that
     /// all its references can still be out. Its puts could then have been for the get in question too.
-    fn prove(&mut self, subject: &Subject) {
+    fn prove(&mut self) {
         let doubt = sum(&*self.puts, |put| put.left).max(self.still_to_cancel().unwrap_or(0));
+        // Most of the core's puts can only be for the core's own gets.
+        let is_cores_own = |put: &&Row| put.site.is(Site::CORE) && !put.site.is(Site::ANONYMOUS);
+        let cores_own = sum(self.puts.iter().filter(is_cores_own), |put| put.left);
         let out = sum(&*self.gets, |get| get.left);
         let as_stage = |get: &Row| match get.tally.total.saturating_sub(get.left) {
             cancelled if (doubt > 0 || cancelled <= out) && !get.acts_for_others() => cancelled,
@@ -179,8 +182,9 @@ impl Class<'_> {
             .map(as_stage)
             .fold(doubt, u64::saturating_add);
         for get in self.gets.iter_mut() {
-            let is_short = get.left > unsure.saturating_sub(as_stage(get));
-            get.is_proven = is_short && !subject.is_partial && !subject.is_mixed;
+            let not_for_it = if get.acts_for_others() { 0 } else { cores_own };
+            get.is_proven =
+                get.left > unsure.saturating_sub(as_stage(get).saturating_add(not_for_it));
         }
     }
 
@@ -188,7 +192,7 @@ impl Class<'_> {
     #[inline(never)]
     pub(super) fn settle(mut self, subject: &Subject, allows_extra: bool) -> Option<Row> {
         self.cancel(same_function);
-        self.prove(subject);
+        self.prove();
         // Rule "unseen gets", first half: a put that usually finds no get is for an inline get.
         let is_inline = |put: &&mut Row| subject.is_open && put.tally.partner() == Key::NONE;
         let inline = self.puts.iter_mut().filter(is_inline);

@@ -177,6 +177,15 @@ fn a_put_in_another_function_leaves_the_totals_no_proof() {
 }
 
 #[test]
+fn the_cores_own_puts_do_not_spoil_a_proof_about_a_client() {
+    let story = Story::device().then(1, "+configure -core:disable");
+    assert_eq!(
+        (story.holders(), story.basis()),
+        ("configure=1".into(), Basis::Totals)
+    );
+}
+
+#[test]
 fn a_gap_in_the_recording_leaves_the_totals_no_proof() {
     let story = Story::atomic().then(1, "+send -send +probe");
     story.rig.lose_track(KEY, crate::engine::Reason::SitePool);
