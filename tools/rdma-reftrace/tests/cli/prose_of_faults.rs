@@ -77,7 +77,7 @@ says! {
         "What to do: destroy the MR first;",
     ],
     leak_through_helpers: [
-        "keep_on_error() in faulty_ulp still holds a reference.",
+        "keep_on_error() in faulty_ulp probably still holds a reference.",
         "The blamed path had 1 reference out (of 40 gets, for",
         "take_1+",
         "[faulty_ulp] keep_on_error+",
