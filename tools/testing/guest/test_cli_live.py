@@ -123,7 +123,8 @@ def test_why_takes_the_qp_number_that_rdma_resource_shows(recording):
 
 
 def test_run_reports_refusals_and_leftovers(recording):
-    assert "busy pd" in tool(recording, "run -- leaky mr", status=1)
+    report = tool(recording, "run -- leaky mr", status=1)
+    assert re.search(r"\(busy, \w+\): leaky\[\d+\] could not destroy PD ", report)
     assert "nothing was left" in tool(recording, "run -- leaky mr --fixed")
     with faulty_ulp(recording):
         leak = f"run --settle 0 --json -- sh -c 'echo 3 >{FAULTY}/cancel_request'"
