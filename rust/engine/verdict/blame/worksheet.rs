@@ -144,7 +144,8 @@ impl Worksheet {
                 (row.is_first, row.site.stack) = (true, birth_stack);
             }
             row.path = symbols.path(site, row.site.stack);
-            let class = u128::from(row.site.tag.0) << 1 | row.tally.key.is(Role::TokenGet) as u128;
+            let has_token = row.tally.key.is(Role::TokenGet);
+            let class = u128::from(row.site.tag.0) << 1 | u128::from(has_token);
             row.order = class << 65 | u128::from(!row.is_get()) << 64 | u128::from(row.tally.last);
             row.left = row.tally.unsettled();
         }

@@ -179,7 +179,7 @@ pub fn wait_for(mut condition: impl FnMut() -> bool) {
 
 const REAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/findings");
 
-/// The names of the snapshots that tools/testing/capture_findings.py has made in a guest.
+/// The names of the snapshots that tools/testing/guest/test_each_finding.py has made in a guest.
 pub fn real_names() -> Vec<String> {
     let paths = fs::read_dir(REAL)
         .unwrap()

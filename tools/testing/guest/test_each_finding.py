@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Plants a fault for each type of finding and each cause in a guest, and saves a snapshot of each.
+"""Plants a fault for each type of finding and each cause, and takes a snapshot of each.
 
-The tool's tests and the manual's examples read those snapshots. To capture all of them again, or
-only some:
+The tool's tests and the manual's examples read saved copies of those snapshots. To save all of them
+again, or only some:
 
-    tools/testing/pytest tools/testing/capture_findings.py [-k leak]
+    REWRITE_EXAMPLES=1 tools/testing/pytest tools/testing/guest/test_each_finding.py [-k leak]
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -16,11 +17,12 @@ from driver_faults import run
 from harness import PROJECT
 from harness.guest import DEBUGFS
 from harness.lines import select
+from harness.manual import REWRITE
 from harness.rig import Rig
 from planted import MEND, UNBLOCK
 from sentence_check import assert_sentences_are_logged
 
-pytestmark = pytest.mark.mlx5
+pytestmark = [pytest.mark.mlx5, pytest.mark.soak]
 
 FOLDER = PROJECT / "tools/rdma-reftrace/tests/data/findings"
 SLURM_JOB = "system.slice/slurmstepd.scope/job_4411/step_0/user/task_0"
@@ -42,11 +44,19 @@ def record(rig: Rig, parameters: str = "") -> None:
     rig.record(f"ring_kb=4 {parameters}")
 
 
-def save(rig: Rig, name: str) -> None:
+def classes(snapshot: str) -> list[tuple[str, str]]:
+    """The type and the category of each finding in a snapshot."""
+    return re.findall(r"^finding \d+: (\S+) (\S+)", snapshot, re.MULTILINE)
+
+
+def compare_with_saved(rig: Rig, name: str) -> None:
     rig.sh(f"rdma-reftrace snapshot {name}.snap; chmod a+r {name}.snap")
     # A module's __FILE__ can name the folder that it was built in.
     text = (rig.guest.dir / f"{name}.snap").read_text().replace(f"{PROJECT}/", "")
-    (FOLDER / f"{name}.snap").write_text(text)
+    saved = FOLDER / f"{name}.snap"
+    if REWRITE:
+        saved.write_text(text)
+    assert set(classes(text)) == set(classes(saved.read_text()))
 
 
 def with_faulty_client(rig: Rig) -> None:
@@ -301,7 +311,7 @@ def pinned_after(rig: Rig) -> Iterator[None]:
     record(rig)
     rig.start_agent()
     rig.load_faults()
-    save(rig, "pinned-before")
+    compare_with_saved(rig, "pinned-before")
     rig.hold("hoarder staging")
     rig.run("cancel_request", times=3)
     rig.await_stacks("--owner hoarder")
@@ -310,11 +320,13 @@ def pinned_after(rig: Rig) -> Iterator[None]:
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_capture(rig: Rig, name: str) -> None:
+def test_the_saved_snapshot_is_current_and_the_log_has_the_tools_sentence(
+    rig: Rig, name: str
+) -> None:
     # Only the cases that ask for the model adapter have its devices and counters.
     rig.sh("hostname node1; [ ! -e /sys/module/mlx5_ib ] || rmmod mlx5_ib")
     with CASES[name](rig):
-        save(rig, name)
+        compare_with_saved(rig, name)
         # The log escapes a name's spaces, and the tool does not.
         if rig.findings() and name != "leak-at-destroy":
             assert_sentences_are_logged(rig.guest)
