@@ -56,7 +56,7 @@ def test_the_snapshot_names_the_leaks(crashed):
     kept = r"3 references: kept by request_start, exact.*\n"
     assert re.search(kept + r".*taken at request_start\+.*\[faulty_ulp\]", why)
     assert re.search(r"rxe0/qp/\d+: owner faulty_ulp.*\n.*born at make_qp", why)
-    findings = in_root(crashed, "rdma-reftrace findings --from dump.snap")
+    findings = in_root(crashed, "rdma-reftrace findings --raw --from dump.snap")
     assert findings.returncode == 1
     assert one(parse(findings.stdout.replace("\n\n", "\n")), "busy", "pd")["blame"] == "leaky"
 

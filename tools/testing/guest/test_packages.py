@@ -181,7 +181,7 @@ def test_an_upgrade_keeps_the_settings_and_the_way_to_build_a_driver(upgraded):
 def test_make_install_and_uninstall(upgraded):
     """The root has no cargo, so the package's program stands in for make tool."""
     checkout = upgraded.path / "root/checkout"
-    for name in [*source_files(PROJECT), *sources("tools/drgn/*.py")]:
+    for name in [*source_files(PROJECT), *sources("tools/drgn/*.py", "Documentation/*.rst")]:
         (checkout / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(PROJECT / name, checkout / name)
     make = "make -C checkout KDIR=/lib/modules/$RELEASE/build"

@@ -136,9 +136,10 @@ class CleanRoot:
         return self.sh("lsinitramfs /boot/initrd.img-$RELEASE")
 
     def build_samples(self) -> None:
-        """With the command that the manual gives for any driver."""
+        """With the manual's command for any driver, which downloads the kernel's source."""
         shutil.copytree(PROJECT / "tools/samples", self.path / "root/driver")
-        self.sh("make -C /usr/share/rdma-reftrace M=$PWD/driver KDIR=/lib/modules/$RELEASE/build")
+        make = "make -C /usr/share/rdma-reftrace M=$PWD/driver KDIR=/lib/modules/$RELEASE/build"
+        self.sh(make, online=True)
 
     def diagnose(self, parameters: str) -> dict[str, str]:
         """Boots with the module in the initramfs, runs a leaky program, and crashes.
