@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from driver_faults import CONTROLS, run
-from harness.lines import Line, parse, select
-from harness.release import files_of
+from harness.lines import Line, files_of, parse, select
 from harness.release.json_keys import json_keys
 from harness.rig import PATIENT_SECS, Rig
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness import PROJECT
-from harness.lines import one, parse
+from harness.lines import files_of, one, parse
 
 pytestmark = pytest.mark.soak
 
@@ -31,11 +31,6 @@ def in_root(folder, script):
     prefix = 'PATH="$REFTRACE_OUT/stage/bin:$1/tools/drgn:$PATH"; '
     command = [PROJECT / "tools/vm/build", "--dir", folder, "--", "sh", "-ec", prefix + script]
     return subprocess.run([*command, "sh", PROJECT], check=False, capture_output=True, text=True)
-
-
-def files(path):
-    parts = re.split(r"^(?:file name=(\S+) .*|end files=\d+)\n", path.read_text(), flags=re.M)
-    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
 @pytest.fixture(scope="module", params=["stock", "6.12", "arm64"])
@@ -66,7 +61,7 @@ def test_the_snapshot_names_the_leaks(crashed):
 )
 def test_a_file_is_as_the_module_printed_it(crashed, name):
     def lines(snapshot):
-        text = files(crashed / snapshot)[name]
+        text = files_of(crashed / snapshot)[name]
         return (text if name == "findings" else re.sub(r" age=\S+", "", text)).splitlines()
 
     assert lines("live.snap")
@@ -74,7 +69,7 @@ def test_a_file_is_as_the_module_printed_it(crashed, name):
 
 
 def test_the_status_is_of_the_same_load(crashed):
-    live, dump = (parse(files(crashed / name)["status"]) for name in ("live.snap", "dump.snap"))
+    live, dump = (parse(files_of(crashed / name)["status"]) for name in ("live.snap", "dump.snap"))
     assert one(dump, "clock")["loaded"] == one(live, "clock")["loaded"]
     assert float(one(dump, "clock")["now"]) > float(one(live, "clock")["now"])
     for kind in ("settings", "findings", "category", "hook", "drop"):

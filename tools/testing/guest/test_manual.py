@@ -7,8 +7,8 @@ REWRITE_EXAMPLES=1 saves a new manual.snap, from which host/test_manual_examples
 import pytest
 
 from harness.guest import DEBUGFS
-from harness.lines import parse
-from harness.manual import REWRITE, SNAPSHOTS, assert_as_in_manual, files_of
+from harness.lines import files_of, parse
+from harness.manual import REWRITE, SNAPSHOTS, assert_as_in_manual
 
 pytestmark = pytest.mark.soak
 

@@ -4,6 +4,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 PLAIN = r"[!#-<>-\[\]-~]"
 ESCAPE = r"\\x[0-9a-f]{2}"
@@ -107,3 +108,10 @@ def one(lines: list[Line], *words: str, **fields: object) -> Line:
         shown = "\n".join(map(repr, lines))
         raise AssertionError(f"{len(found)} lines match {words} {fields} in:\n{shown}")
     return found[0]
+
+
+def files_of(snapshot: Path) -> dict[str, str]:
+    """The text of each file in a snapshot, by its name."""
+    heading = r"^(?:file name=(\S+) .*|end files=\d+)\n"
+    parts = re.split(heading, snapshot.read_text(), flags=re.MULTILINE)
+    return dict(zip(parts[1:-2:2], parts[2:-2:2], strict=True))

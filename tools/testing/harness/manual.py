@@ -73,13 +73,6 @@ def blocks(page: Path) -> Iterator[Block]:
     assert not MARKER.search(text, end), f"{page.name}: no block follows the last marker"
 
 
-def files_of(snapshot: Path) -> dict[str, str]:
-    """The text of each file in a snapshot, by its name."""
-    heading = r"^(?:file name=(\S+) .*|end files=\d+)\n"
-    parts = re.split(heading, snapshot.read_text(), flags=re.MULTILINE)
-    return dict(zip(parts[1:-2:2], parts[2:-2:2], strict=True))
-
-
 def shape(line: str) -> str:
     """A line without what changes from one run to the next: numbers, and columns' widths."""
     return " ".join(re.sub(r"0x[0-9a-f]+|\d+(\.\d+)*", "N", line).split())

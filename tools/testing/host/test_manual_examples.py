@@ -16,7 +16,8 @@ import pytest
 
 from harness import PROJECT, manual
 from harness.guest import DEBUGFS
-from harness.manual import ELLIPSIS, PAGES, REWRITE, SNAPSHOTS, blocks, files_of
+from harness.lines import files_of
+from harness.manual import ELLIPSIS, PAGES, REWRITE, SNAPSHOTS, blocks
 from vmlib.kernels import kernel
 from vmlib.products import staged
 

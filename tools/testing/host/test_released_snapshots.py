@@ -9,8 +9,8 @@ from shlex import quote
 
 import pytest
 
-from harness.lines import one, parse, select
-from harness.release import SNAPSHOTS, files_of
+from harness.lines import files_of, one, parse, select
+from harness.release import SNAPSHOTS
 from harness.release.tool import answers, todays
 
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The last release, taken from git. What it offered, today's code must offer too."""
 
-import re
 from functools import cache
 from pathlib import Path
 
@@ -30,12 +29,6 @@ BUILD_DRIVERS = """
     scripts/kbuild "$KDIR" "$2/$3" "$1/modules" -j"$(nproc)" REFTRACE_DIR="$top" \
         KBUILD_EXTRA_SYMBOLS="$REFTRACE_OUT/Module.symvers" modules
 """
-
-
-def files_of(snapshot: Path) -> dict[str, str]:
-    """The text of each file in a snapshot."""
-    parts = re.split(r"^(?:file name=(\S+) .*|end files=\d+)\n", snapshot.read_text(), flags=re.M)
-    return dict(zip(parts[1:-2:2], parts[2:-2:2], strict=True))
 
 
 def export(repository: Path, target: Path) -> None:
