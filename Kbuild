@@ -85,7 +85,7 @@ quiet_cmd_bindings = BINDGEN $@
       cmd_bindings = BINDGEN='$(BINDGEN)' $(CONFIG_SHELL) $< $(SRCARCH) $@
 
 $(obj)/bindings_generated.rs: $(src)/scripts/bindings $(src)/include/rdma/reftrace_types.h \
-		$(addprefix $(src)/rust/helpers/,bindings.h helpers.h layout.h) FORCE
+		$(wildcard $(src)/rust/helpers/*.h) FORCE
 	$(call if_changed,bindings)
 
 $(obj)/rust/rdma_reftrace.o: $(obj)/bindings_generated.rs

@@ -51,7 +51,7 @@ $(FOLDER)/$(SRCARCH).o: $(shell find $(top)/rust -name '*.rs') $(work)/bindings_
 		--remap-path-prefix=$(top)/= --emit=obj=$@ --out-dir=$(work) $(top)/rust/freestanding.rs
 
 $(work)/bindings_generated.rs: $(top)/scripts/bindings $(top)/include/rdma/reftrace_types.h \
-		$(addprefix $(top)/rust/helpers/,bindings.h helpers.h layout.h)
+		$(wildcard $(top)/rust/helpers/*.h)
 	mkdir -p $(@D)
 	BINDGEN='$(BINDGEN)' sh $< $(SRCARCH) $@
 

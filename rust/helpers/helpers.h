@@ -17,7 +17,6 @@ struct ib_umem;
 struct module;
 struct mutex;
 struct net_device;
-struct rr_hook;
 struct seq_file;
 struct task_struct;
 
@@ -25,6 +24,9 @@ struct task_struct;
 struct rr_frame {
 	unsigned long ip, sp, fp;
 };
+
+#include "helpers_hooks.h"
+#include "helpers_paths.h"
 
 /* cgroup.c */
 
@@ -84,25 +86,6 @@ int rdma_reftrace_dump(const char *path);
 int rdma_reftrace_start(void);
 void rdma_reftrace_stop(void);
 
-/* exports.c */
-
-void rdma_reftrace_get(const void *count, u64 what, u64 time, struct reftrace_token_state *token,
-		       u64 who, const char *comm);
-void rdma_reftrace_put(const void *count, u64 what, u64 time, struct reftrace_token_state *token,
-		       u64 who, const char *comm);
-u32 rdma_reftrace_path(const void *count, u32 site, const struct rr_frame *caller);
-void rdma_reftrace_create(const void *count, u64 what, struct reftrace_token_state *token,
-			  const char *type, size_t type_len, const struct rr_frame *caller);
-void rdma_reftrace_add(const void *count, u64 what, int change, const struct rr_frame *caller);
-void rdma_reftrace_nmi(struct reftrace_token_state *token);
-void rr_set_level(enum reftrace_category category, enum reftrace_level level);
-void rr_set_level_key(enum reftrace_level level, bool on);
-void rr_set_driver_key(bool on);
-void rr_set_stack_key(bool on);
-void rdma_reftrace_message(u32 message, const void *count, unsigned long caller,
-			   const char *text, size_t len);
-long __reftrace_test_read(const char *file, char *buffer, size_t size);
-
 /* files.c */
 
 int rr_files_create(void);
@@ -113,52 +96,6 @@ int rdma_reftrace_file_open(const void *file, void **reader);
 int rdma_reftrace_file_seek(void *reader, long long position);
 void rdma_reftrace_file_show(void *reader, struct seq_file *seq);
 void rdma_reftrace_file_close(void *reader);
-
-/* hook_caller.c */
-
-unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot);
-
-/* hook_fprobe.c or hook_kprobe.c */
-
-#define RR_ARGUMENTS 4
-#define RR_HOOK_DATA_MAX 104
-
-/*
- * Handlers run with preemption off, and never in NMI context. With an @exit, the
- * two share @data_size bytes, and it runs only if @entry returned true. A kretprobe
- * has room for only so many calls at once. Any more get @instead, in place of both.
- */
-struct rr_handlers {
-	const void *context;
-	bool (*entry)(const void *context, const struct rr_frame *caller,
-		      const unsigned long *arguments, void *data);
-	void (*exit)(const void *context, const struct rr_frame *caller, unsigned long result,
-		     void *data);
-	bool (*instead)(const void *context, const struct rr_frame *caller,
-			const unsigned long *arguments, void *data);
-	size_t data_size;
-	u32 tag;	/* for rr_hooks_that_missed() */
-};
-
-/* Calls that the kernel has missed, or the tags of the hooks that have. */
-struct rr_missed {
-	u32 in_interrupts;
-	u32 anywhere;
-};
-
-extern const bool rr_hooks_use_fprobe;
-
-int rr_hook_attach(struct rr_hook **hook, const struct rr_handlers *handlers, const char *name,
-		   unsigned long address);
-void rr_hook_detach(struct rr_hook *hook);
-void rr_hooks_pause(void);
-void rr_hooks_resume(void);
-struct rr_missed rr_hook_missed(const struct rr_hook *hook);
-bool rr_hooks_see_every_task(void);
-
-/* hook_misses.c */
-
-struct rr_missed rr_hooks_that_missed(void);
 
 /* lock.c */
 
@@ -255,23 +192,6 @@ void rr_params_lock(void);
 void rr_params_unlock(void);
 int rdma_reftrace_param_set(enum rr_param param, const char *text);
 int rdma_reftrace_param_get(enum rr_param param, char *buffer, size_t size);
-
-/* stack.c */
-
-/* Room for a function's name, its offset, its size and its module. */
-#define RR_SYMBOL_LEN 704
-
-/* What rr_frame_step() gives in place of a size. rust/os/platform/mod.rs explains each. */
-#define RR_STEP_LAST 1
-#define RR_STEP_LINKED 2
-#define RR_STEP_TRACER 3
-#define RR_STEP_VARIES 4
-
-unsigned long rr_stack_end(unsigned long sp);
-u32 rr_frame_step(const struct rr_frame *frame);
-size_t rr_symbol(char *text, unsigned long address);
-unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries, unsigned int size);
-unsigned int rr_stack(unsigned long *entries, unsigned int size);
 
 /* task.c */
 

@@ -3,6 +3,7 @@
 //! Probes on the unmodified RDMA stack: which functions are hooked, and the event that each makes.
 
 mod blocked;
+mod call;
 mod cm;
 mod commands;
 mod destroys;
@@ -36,14 +37,7 @@ mod watch;
 
 use crate::{
     engine::{
-        object::{
-            Handle,
-            Owner, //
-        },
-        symbols::{
-            SiteId,
-            StackId, //
-        },
+        object::Handle,
         Category,
         Mask,
         Reason,
@@ -259,48 +253,4 @@ fn by_scope(missed: hook::Missed) -> [(Scope, u32); 2] {
         (Scope::Kernel, missed.in_interrupts),
         (Scope::All, missed.anywhere),
     ]
-}
-
-impl Call<'_> {
-    #[inline(always)]
-    fn site(&self) -> SiteId {
-        self.recorder.site_at(self.caller.ip)
-    }
-
-    fn stack(&self) -> StackId {
-        self.recorder.caller_stack(self.caller)
-    }
-
-    /// The site of a get or a put. `None` if a driver's wrapper reports the same call, which would
-    /// count it twice.
-    #[inline(always)]
-    fn reference_site(&self, category: Category) -> Option<SiteId> {
-        let site = self.recorder.unwrapped_site_at(self.caller.ip)?;
-        let is_stacked = self.recorder.coverage.stacked.has(category);
-        Some(self.recorder.path(site, self.caller, is_stacked))
-    }
-
-    /// The site with its whole stack, for a fault.
-    fn stacked_site(&self) -> SiteId {
-        self.recorder.with_stack(self.site(), self.stack())
-    }
-
-    /// The module that made the call.
-    fn module<P>(&self) -> Owner<P> {
-        Owner::Module(self.recorder.symbols.site(self.site()).module)
-    }
-
-    /// Records a get of an object that should be in the ledger.
-    #[inline(always)]
-    fn get(&self, category: Category, key: usize, before: i32) -> Option<()> {
-        let site = self.reference_site(category)?;
-        (!self.recorder.get(key, site, before, None)).then(|| self.lose_event(category))
-    }
-
-    /// Records a put of an object that should be in the ledger.
-    #[inline(always)]
-    fn put(&self, category: Category, key: usize, before: i32) -> Option<()> {
-        let site = self.reference_site(category)?;
-        (!self.recorder.put(key, site, before, None)).then(|| self.lose_event(category))
-    }
 }

@@ -17,6 +17,7 @@ pub(super) mod index;
 pub(super) mod lifecycle;
 mod loans;
 mod local;
+mod memos;
 pub(crate) mod object;
 pub(super) mod owners;
 mod pairing;
@@ -118,6 +119,7 @@ pub(crate) struct Ledger {
     /// How many live objects each tenant has.
     shares: Shares,
     locals: Locals,
+    memos: memos::Memos,
     serials: Boxed<Serials>,
     owners: Table<owners::Entry>,
     regions: Table<details::RegionEntry>,
@@ -160,6 +162,7 @@ impl Ledger {
             runs: Runs::new()?,
             shares: Shares::new()?,
             locals,
+            memos: memos::Memos::new(&config)?,
             serials: Boxed::holding(Serials::after(config.origin))?,
             owners: Table::new(slots)?,
             regions: Table::new(slots)?,
@@ -201,6 +204,7 @@ impl Ledger {
             self.index.bytes(),
             self.edges.bytes(),
             self.locals.bytes(),
+            self.memos.bytes(),
             self.shares.bytes(),
             self.agent.bytes(),
             self.runs.bytes(),
