@@ -37,10 +37,15 @@ void rr_sleep(unsigned int millis)
 	fsleep(millis * USEC_PER_MSEC);
 }
 
+u32 rr_task(void)
+{
+	return current->pid | interrupt_bits();
+}
+
 void rr_stamp(struct rr_stamp *stamp)
 {
 	stamp->cpu = raw_smp_processor_id();
-	stamp->task = current->pid | interrupt_bits();
+	stamp->task = rr_task();
 	stamp->process = current->tgid;
 	memcpy(stamp->comm, current->comm, sizeof(stamp->comm));
 	stamp->time = now();

@@ -74,6 +74,7 @@ bool rr_in_nmi(void);
 void rr_relax(void);
 void rr_sleep(unsigned int millis);
 void rr_stamp(struct rr_stamp *stamp);
+u32 rr_task(void);
 unsigned int rr_cpu_ids(void);
 
 /* dump.c */
