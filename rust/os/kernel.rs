@@ -137,6 +137,16 @@ unsafe impl Platform for Os {
         stamp.into()
     }
 
+    #[inline(always)]
+    fn task() -> Task {
+        // SAFETY: It can be called in any context.
+        Task(unsafe { bindings::rr_task() })
+    }
+
+    fn stamp_of(task: Task) -> Option<Stamp> {
+        super::task::stamp_of(task.pid())
+    }
+
     fn relax() {
         // SAFETY: The engine calls this only where it may sleep.
         unsafe { bindings::rr_relax() }

@@ -154,6 +154,16 @@ pub(crate) unsafe trait Platform {
     /// The time, and who is running. The CPU stays true only under a lock or in `alone`.
     fn stamp() -> Stamp;
 
+    /// Who is running, as `stamp` would say.
+    fn task() -> Task {
+        Self::stamp().task
+    }
+
+    /// The present time, with the name and the process of a task that has not ended.
+    fn stamp_of(_task: Task) -> Option<Stamp> {
+        None
+    }
+
     /// Lets other tasks run, in a long loop that holds no lock.
     fn relax();
 

@@ -116,6 +116,13 @@ unsafe impl Platform for Os {
         }
     }
 
+    fn stamp_of(task: Task) -> Option<Stamp> {
+        Some(Stamp {
+            task,
+            ..Self::stamp()
+        })
+    }
+
     fn relax() {
         assert_unlocked();
     }
