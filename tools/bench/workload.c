@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: workload WORK BATCHES COUNT [DISK]
+ * Usage: workload WORK MILLISECONDS [DISK]
  *
- * Prints the nanoseconds that each batch of COUNT operations took. WORK is one of:
+ * Repeats an operation for at least that long, after one burst to warm up. Prints the operations
+ * in all, those that were timed, and the nanoseconds for which the CPU was busy with the timed
+ * ones, whichever task it ran. WORK is one of:
  *
  *   qp_churn    creates and destroys a QP
  *   mr_churn    registers and deregisters an MR of one page
@@ -17,6 +19,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
+#include <sched.h>
 #include <time.h>
 
 #include "modules/marks.h"
@@ -24,6 +27,7 @@
 
 #define MESSAGE 1024
 #define BLOCK 4096
+#define BURST 50
 
 static struct ibv_context *context;
 static struct ibv_pd *pd;
@@ -237,24 +241,46 @@ static long long now(void)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+/* A clock that stands still while the CPU is idle. */
+static long long busy_time(void)
+{
+	FILE *file = need(fopen("/sys/kernel/debug/bench/busy_ns", "r"), "busy clock");
+	long long time;
+
+	check(fscanf(file, "%lld", &time) == 1 ? 0 : EIO, "read the busy clock");
+	fclose(file);
+	return time;
+}
+
+/* The kernel's workers have our real-time priority, so they run only when we sleep or yield. */
+static long burst(const struct work *work)
+{
+	for (int i = 0; i < BURST; i++)
+		work->operation();
+	sched_yield();
+	return BURST;
+}
+
 int main(int argc, char **argv)
 {
 	const struct work *work = works;
+	long long start, end;
+	long warm, timed = 0;
 
-	while (work->name && (argc < 4 || strcmp(work->name, argv[1])))
+	while (work->name && (argc < 3 || strcmp(work->name, argv[1])))
 		work++;
 	if (!work->name)
-		errx(2, "usage: workload WORK BATCHES COUNT [DISK]");
-	disk_name = argv[4];
+		errx(2, "usage: workload WORK MILLISECONDS [DISK]");
+	disk_name = argv[3];
 	work->prepare();
-	for (long batch = atol(argv[2]); batch > 0; batch--) {
-		long long start = now();
+	warm = burst(work);
 
-		mark(MARK_START);
-		for (long count = atol(argv[3]); count > 0; count--)
-			work->operation();
-		mark(MARK_STOP);
-		printf("%lld\n", now() - start);
-	}
+	end = now() + atol(argv[2]) * 1000000;
+	start = busy_time();
+	mark(MARK_START);
+	while (now() < end)
+		timed += burst(work);
+	mark(MARK_STOP);
+	printf("%ld %ld %lld\n", warm + timed, timed, busy_time() - start);
 	return 0;
 }

@@ -15,19 +15,24 @@ from vmlib.products import output_dir, staged
 from vmlib.root import inner
 from vmlib.step import run_step
 
-from . import profile, table
+from . import hotspots, table
 
 VM = PROJECT / "tools/vm"
 TIMEOUT_SECS = 3600
+
+MLX5 = ("mr_churn_mlx5", "qp_churn_mlx5", "pingpong_mlx5", "cm_connect_mlx5", "nvme_read_mlx5")
+# Names that stand for several groups.
+SETS = {"mr_churn": ("mr_only", "mr_hooks", "mr_agent"), "mlx5": MLX5}
 
 # The options of each boot, and the groups that it runs.
 BOOTS = {
     ("--icount",): (
         *("wrapper", "stack", "probe", "ftrace", "ref_tracker", "qp_churn", "pingpong"),
-        *("mr_churn", "reading", "latency", "refusals", "bpftrace", "crowd"),
+        *SETS["mr_churn"],
+        *("reading", "latency", "refusals", "bpftrace", "crowd"),
         *("cm_connect", "nvme_read"),
     ),
-    ("--icount", "--adapter", "mlx5"): ("mlx5",),
+    ("--icount", "--adapter", "mlx5"): MLX5,
     (): ("memory", "agent_memory"),
 }
 GROUPS = [*(group for groups in BOOTS.values() for group in groups), "native"]
@@ -52,9 +57,9 @@ NATIVE_PROFILE = f"""
 def group_list(text: str) -> list[str]:
     names = text.lower().replace(",", " ").split()
     for name in names:
-        if name not in GROUPS:
-            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(GROUPS)}")
-    return names or GROUPS
+        if name not in (known := [*GROUPS, *SETS]):
+            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(known)}")
+    return [group for name in names for group in SETS.get(name, [name])] or GROUPS
 
 
 def json_path(text: str) -> Path:
@@ -103,7 +108,7 @@ def bench() -> int:
                     guest += ["BENCH_PROFILE=1"]
                 guest += ["python3", "-B", "-m", "benchlib.guest"]
                 valid &= measure([*run, "--", *guest, *wanted], results)
-                for line in profile.report(Path(folder)):
+                for line in hotspots.report(Path(folder)):
                     print(line)
     if "native" in args.only:
         print("bench: native", file=sys.stderr)

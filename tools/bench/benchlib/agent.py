@@ -9,27 +9,16 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import median
 
-from . import Figures, expect, profile
-from .kernel import BUILT, FILES, recorder, run, settings, status
-
-# Each batch takes in several of a reader's turns. The first is left out.
-BATCHES = 5
-COUNT = 2000
-WORKLOAD = (str(BUILT / "workload"), "mr_churn", str(BATCHES + 1), str(COUNT))
+from . import Figures, expect
+from .kernel import FILES, recorder, run, status
+from .timing import timed, warm_up
 
 # The hooks that learn an MR's size, and those that see a registration fail.
 SIZE_HOOKS = ("ib_umem_get",)
 FAILURE_HOOKS = ("ib_uverbs_reg_mr", "_METHOD_REG_MR")
 
 PROCESSES = 100
-
-
-def cost(*prefix: str) -> float:
-    batches = run(*prefix, *WORKLOAD).split()
-    profile.keep(f"mr_churn, {settings()}", COUNT)
-    return round(median(map(int, batches[1:])) / COUNT)
 
 
 @contextmanager
@@ -40,8 +29,7 @@ def agent() -> Iterator[int]:
             first = child.stderr.readline() if child.stderr else ""
             expect("the agent is ready", "ready" in first, True)
             # The first births of a program wait until its files have been read.
-            run(*WORKLOAD[:2], "1", "1")
-            time.sleep(3)
+            warm_up("mr_churn")
             yield child.pid
         finally:
             child.send_signal(signal.SIGTERM)
@@ -66,24 +54,29 @@ def recorder_without(*hooks: str) -> Iterator[None]:
         run("rmmod", "rdma_reftrace")
 
 
-def mr_churn() -> Figures:
-    yield "mr_churn_unloaded", cost()
+def mr_hooks() -> Figures:
     with recorder_without(*FAILURE_HOOKS, *SIZE_HOOKS):
-        yield "mr_churn_without_failures", cost()
+        warm_up("mr_churn")
+        yield "mr_churn_without_failures", timed("mr_churn").cost
     with recorder_without(*SIZE_HOOKS):
-        yield "mr_churn_without_sizes", cost()
+        warm_up("mr_churn")
+        yield "mr_churn_without_sizes", timed("mr_churn").cost
+
+
+def mr_agent() -> Figures:
     with recorder():
-        yield "mr_churn_default", cost()
-        with agent():
-            yield "mr_churn_agent", cost()
+        with agent() as pid:
+            threads = tuple(int(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
+            yield "mr_churn_agent", timed("mr_churn", beside=threads).cost
         with tempfile.NamedTemporaryFile() as data:
             if not Path("/sys/kernel/tracing/events").exists():
                 run("mount", "-t", "tracefs", "none", "/sys/kernel/tracing")
             record = ["perf", "record", "--quiet", "--all-cpus", "--mmap-pages=4M"]
             record += ["--call-graph=dwarf", "--event=rdma_reftrace:reftrace_birth"]
-            yield "mr_churn_perf", cost(*record, f"--output={data.name}", "--")
+            timing = timed("mr_churn", prefix=(*record, f"--output={data.name}", "--"))
+            yield "mr_churn_perf", timing.cost
             samples = run("perf", "script", f"--input={data.name}", "--fields=event", "-G")
-            expect("perf kept every sample", len(samples.split()) >= (BATCHES + 1) * COUNT, True)
+            expect("perf kept every sample", len(samples.split()) >= timing.operations, True)
 
 
 def agent_memory() -> Figures:

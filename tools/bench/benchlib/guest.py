@@ -2,11 +2,13 @@
 """In the guest: runs the groups that its arguments name, and prints a figure a line."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 
-from . import Invalid, agent, pairs, readers, refusals, scale, workloads
+from . import Figures, Invalid, agent, pairs, readers, refusals, scale, workloads
 from .kernel import module
 
-GROUPS = {
+GROUPS: dict[str, Callable[[], Figures]] = {
     "wrapper": pairs.wrapper,
     "stack": pairs.stack,
     "probe": pairs.probe,
@@ -17,8 +19,14 @@ GROUPS = {
     "pingpong": workloads.pingpong,
     "cm_connect": workloads.cm_connect,
     "nvme_read": workloads.nvme_read,
-    "mlx5": workloads.mlx5,
-    "mr_churn": agent.mr_churn,
+    "mr_only": workloads.mr_churn,
+    "mr_hooks": agent.mr_hooks,
+    "mr_agent": agent.mr_agent,
+    "qp_churn_mlx5": partial(workloads.on_mlx5, workloads.qp_churn),
+    "mr_churn_mlx5": partial(workloads.on_mlx5, workloads.mr_churn),
+    "pingpong_mlx5": partial(workloads.on_mlx5, workloads.pingpong),
+    "cm_connect_mlx5": partial(workloads.on_mlx5, workloads.cm_connect),
+    "nvme_read_mlx5": partial(workloads.on_mlx5, workloads.nvme_read),
     "reading": readers.reading,
     "latency": readers.latency,
     "refusals": refusals.refusals,

@@ -99,12 +99,15 @@ def settings() -> str:
     """Tells one profile of a piece of work from the next."""
     if not PARAMETERS.exists():
         return "unloaded"
-    keys = ("callers", "stack_mask", "debug_mask")
-    return " ".join(f"{key}={(PARAMETERS / key).read_text().strip()}" for key in keys)
+    callers, stacks, categories = (
+        (PARAMETERS / key).read_text().strip() for key in ("callers", "stack_mask", "debug_mask")
+    )
+    count = 0 if categories == "none" else len(categories.split(","))
+    return f"callers={callers} stack_mask={stacks}, {count} categories on"
 
 
 def pair(subject: str, pattern: str = "both") -> float:
     """Instructions for a get and a put. The median leaves out timer ticks."""
     batches = [batch(subject, pattern, PAIRS) for _ in range(BATCHES + 1)]
-    profile.keep(f"{subject} {pattern}, {settings()}", PAIRS)
+    profile.keep(f"{subject} {pattern}", settings(), PAIRS)
     return round(median(batches[1:]) / PAIRS, 1)

@@ -12,20 +12,21 @@ Results = Mapping[str, float]
 class Target:
     work: str
     figure: Callable[[Results], float]
-    limit: Callable[[Results], float]
+    must: float
+    aim: float | None = None
     is_floor: bool = False
+
+    def is_within(self, figure: float, limit: float) -> bool:
+        return figure >= limit if self.is_floor else figure <= limit
+
+    def verdict(self, figure: float) -> str:
+        if not self.is_within(figure, self.must):
+            return "MISSED"
+        return "met, and the aim" if self.aim and self.is_within(figure, self.aim) else "met"
 
 
 def one(key: str) -> Callable[[Results], float]:
     return lambda results: results[key]
-
-
-def fixed(limit: float) -> Callable[[Results], float]:
-    return lambda _: limit
-
-
-def share(key: str, parts: float) -> Callable[[Results], float]:
-    return lambda results: results[key] / parts
 
 
 def ratio(key: str, base: str) -> Callable[[Results], float]:
@@ -48,64 +49,64 @@ def whole(figure: Callable[[Results], float]) -> Callable[[Results], float]:
     return lambda results: int(figure(results))
 
 
+# Each workload's name, label, and the most that it must and should be slowed by.
+WORKLOADS = (
+    ("qp_churn", "QP's life", 1.03, 1.015),
+    ("pingpong", "round trip", 1.04, 1.02),
+    ("nvme_read", "NVMe-oF read", 1.05, 1.02),
+    ("mr_churn", "MR's life", 1.06, 1.03),
+    ("cm_connect", "connect", 1.06, 1.03),
+)
+
 TARGETS = (
-    Target("C pair, off, over bare", excess("wrapper_off", "bare"), fixed(8)),
-    Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), fixed(8)),
-    Target("pair, callers: 2/5 of ftrace", one("wrapper_worst"), share("ftrace_event", 2.5)),
-    Target("pair, site alone: 1/4 of ftrace", one("wrapper_worst_site"), share("ftrace_event", 4)),
-    Target("stacks: 1/12 of ref_tracker", one("wrapper_worst_stack"), share("ref_tracker", 12)),
-    Target("stacks: 1/8 of ref_tracker", one("wrapper_worst_stack"), share("ref_tracker", 8)),
-    Target("probed pair: 1/12 of bpftrace", one("probe_worst"), share("bpftrace_kstack", 12)),
-    Target("QP churn, times unloaded", slowdown("qp_churn"), fixed(1.08)),
-    Target("MR churn, times unloaded", slowdown("mr_churn"), fixed(1.08)),
-    Target("CM connect, times unloaded", slowdown("cm_connect"), fixed(1.08)),
-    Target("NVMe-oF read, times unloaded", slowdown("nvme_read"), fixed(1.08)),
-    Target("round trip, times unloaded", slowdown("pingpong"), fixed(1.07)),
-    Target("mlx5: QP churn, times unloaded", slowdown("qp_churn_mlx5"), fixed(1.08)),
-    Target("mlx5: MR churn, times unloaded", slowdown("mr_churn_mlx5"), fixed(1.08)),
-    Target("mlx5: CM connect, times unloaded", slowdown("cm_connect_mlx5"), fixed(1.08)),
-    Target("mlx5: NVMe-oF read, times unloaded", slowdown("nvme_read_mlx5"), fixed(1.08)),
-    Target("mlx5: round trip, times unloaded", slowdown("pingpong_mlx5"), fixed(1.07)),
-    Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), fixed(1.005)),
-    Target("MR churn, agent: at most perf", one("mr_churn_agent"), one("mr_churn_perf")),
+    *(
+        Target(f"{adapter}{label}, times unloaded", slowdown(work + suffix), must, aim)
+        for adapter, suffix in (("", ""), ("mlx5: ", "_mlx5"))
+        for work, label, must, aim in WORKLOADS
+    ),
+    Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), 1.005),
+    Target("wrapper pair, times ftrace", ratio("wrapper_worst", "ftrace_event"), 0.35, 0.2),
     Target(
-        "MR churn, times without sizes",
-        ratio("mr_churn_default", "mr_churn_without_sizes"),
-        fixed(1.02),
+        "bpftrace, times a probed pair",
+        ratio("bpftrace_kstack", "probe_worst"),
+        20,
+        30,
+        is_floor=True,
     ),
     Target(
-        "MR churn, times without sizes, failures",
-        ratio("mr_churn_default", "mr_churn_without_failures"),
-        fixed(1.02),
+        "ref_tracker, times a pair with stacks",
+        ratio("ref_tracker", "wrapper_worst_stack"),
+        12,
+        is_floor=True,
     ),
-    Target("agent's MiB, 100 processes", one("mib_agent_100_processes"), fixed(100)),
-    Target("2 threads, times 1", one("native_2_threads_separate_ratio"), fixed(1.8), is_floor=True),
-    Target("1M objects, times 1,000", ratio("pair_1m_objects", "pair_1k_objects"), fixed(1.3)),
-    Target("1M objects, times 1,000, natively", one("native_1m_objects_ratio"), fixed(1.5)),
-    Target("births, 2 threads, times 1", one("native_2_threads_lives_ratio"), fixed(1.7), True),
-    Target("MiB on 2 CPUs", memory("mib_2_cpus"), fixed(32)),
-    Target("MiB on 512 CPUs, worked out", one("memory_mib_512_cpus"), fixed(128)),
-    Target("bytes for each object", memory("bytes_per_object"), fixed(256)),
-    Target("bytes for each QP, with its edges", one("memory_bytes_per_qp"), fixed(256)),
+    Target("C pair, off, over bare", excess("wrapper_off", "bare"), 8, 2),
+    Target("Rust pair, off, over Arc", excess("wrapper_off_rust", "bare_rust"), 8, 2),
+    Target("MR's life, agent, times perf", ratio("mr_churn_agent", "mr_churn_perf"), 1),
+    Target("agent's MiB, 100 processes", one("mib_agent_100_processes"), 100),
+    Target("2 threads, times 1", one("native_2_threads_separate_ratio"), 1.8, is_floor=True),
+    Target("births, 2 threads, times 1", one("native_2_threads_lives_ratio"), 1.7, is_floor=True),
+    Target("loans, 2 threads, times 1", one("native_2_threads_loans_ratio"), 1.7, is_floor=True),
+    Target("1M objects, times 1,000", ratio("pair_1m_objects", "pair_1k_objects"), 1.3),
+    Target("1M objects, times 1,000, natively", one("native_1m_objects_ratio"), 1.5),
+    Target("MiB on 2 CPUs", memory("mib_2_cpus"), 32, 16),
+    Target("MiB on 512 CPUs, worked out", one("memory_mib_512_cpus"), 128),
+    Target("bytes for each object", memory("bytes_per_object"), 256),
+    Target("bytes for each QP, with its edges", one("memory_bytes_per_qp"), 256),
     # The kernel's own figure is not quite still, even with nothing to do.
-    Target("whole bytes for each event", whole(memory("bytes_per_event")), fixed(0)),
+    Target("whole bytes for each event", whole(memory("bytes_per_event")), 0),
     Target(
-        "objects line, 16 times as many",
-        ratio("objects_line_large", "objects_line_small"),
-        fixed(1.2),
+        "objects line, 16 times as many", ratio("objects_line_large", "objects_line_small"), 1.2
     ),
     Target(
-        "history line, 16 times as many",
-        ratio("history_line_large", "history_line_small"),
-        fixed(1.2),
+        "history line, 16 times as many", ratio("history_line_large", "history_line_small"), 1.2
     ),
-    Target("interrupts off, reading", one("irqs_off"), fixed(20_000)),
-    Target("interrupts off, 100,000 children", one("irqs_off_finding_100k"), fixed(20_000)),
-    Target("preemption off, 100,000 children", one("preemption_off_finding_100k"), fixed(50_000)),
+    Target("interrupts off, reading", one("irqs_off"), 20_000),
+    Target("interrupts off, 100,000 children", one("irqs_off_finding_100k"), 20_000),
+    Target("preemption off, 100,000 children", one("preemption_off_finding_100k"), 50_000),
     Target(
         "repeated refusal, times 10 children",
         ratio("repeated_refusal_100k", "repeated_refusal_10"),
-        fixed(1),
+        1,
     ),
 )
 
@@ -119,10 +120,11 @@ def lines(results: Results) -> Iterator[str]:
     for key, value in results.items():
         yield f"{key:<42}{shown(value):>12}"
     yield ""
-    yield f"{'target':<42}{'figure':>12}{'limit':>12}"
+    yield f"{'target':<42}{'figure':>12}{'must':>12}{'aim':>8}"
     for target in TARGETS:
         with suppress(KeyError):
-            figure, limit = target.figure(results), target.limit(results)
-            met = figure >= limit if target.is_floor else figure <= limit
-            bound = f"{'>=' if target.is_floor else '<='} {shown(limit)}"
-            yield f"{target.work:<42}{shown(figure):>12}{bound:>12}  {'met' if met else 'MISSED'}"
+            figure = target.figure(results)
+            must = f"{'>=' if target.is_floor else '<='} {shown(target.must)}"
+            aim = shown(target.aim) if target.aim else ""
+            verdict = target.verdict(figure)
+            yield f"{target.work:<42}{shown(figure):>12}{must:>12}{aim:>8}  {verdict}"

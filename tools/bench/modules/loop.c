@@ -2,11 +2,14 @@
 /*
  * The one loop that times every subject. Reading bench/<subject>/<pattern> in
  * debugfs runs as many pairs as bench/pairs says, and gives the nanoseconds.
+ * bench/busy_ns is the workloads' clock: the time for which CPU 0 has not been idle.
  */
 
 #include <linux/debugfs.h>
+#include <linux/kernel_stat.h>
 #include <linux/module.h>
 #include <linux/slab.h>
+#include <linux/tick.h>
 #include <linux/timekeeping.h>
 
 #include "bench.h"
@@ -67,6 +70,15 @@ static int loop_read(void *data, u64 *ns)
 	return 0;
 }
 DEFINE_DEBUGFS_ATTRIBUTE(loop_fops, loop_read, NULL, "%llu\n");
+
+static int busy_read(void *data, u64 *ns)
+{
+	u64 idle_us = get_cpu_idle_time_us(0, NULL) + get_cpu_iowait_time_us(0, NULL);
+
+	*ns = ktime_get_ns() - idle_us * NSEC_PER_USEC;
+	return 0;
+}
+DEFINE_DEBUGFS_ATTRIBUTE(busy_fops, busy_read, NULL, "%llu\n");
 
 static void add_loop(struct bench_run *run, struct loop *loop, const struct pattern *pattern)
 {
@@ -139,6 +151,7 @@ static int __init base_init(void)
 {
 	bench_dir = debugfs_create_dir("bench", NULL);
 	debugfs_create_u32("pairs", 0600, bench_dir, &pairs);
+	debugfs_create_file_unsafe("busy_ns", 0400, bench_dir, NULL, &busy_fops);
 	bench_latency_init();
 	for (int i = 0; i < ARRAY_SIZE(runs); i++) {
 		runs[i] = bench_add(subjects[i]);
