@@ -3,9 +3,10 @@
 # The module is one Rust object and the C helpers. Documentation/design.rst says why the
 # object can be built in two ways. FREESTANDING=1 asks for the second where both would work.
 
-helpers := blocked cgroup clock cpu dump exports files hook_caller hook_fprobe hook_ftrace \
-	hook_kprobe hook_misses layout lock log memory modules open_files params stack stack_step \
-	task trace verbs watchpoint work
+hook-helpers := hook_caller hook_claims hook_fprobe hook_ftrace hook_kprobe hook_misses \
+	hook_pool hook_sites hook_thunks
+helpers := blocked cgroup clock cpu dump exports files $(hook-helpers) layout lock log memory \
+	modules open_files params stack stack_step task trace verbs watchpoint work
 
 has-metadata := $(and $(CONFIG_RUST),$(wildcard $(objtree)/rust/libkernel.rmeta))
 packaged-object := $(wildcard $(src)/freestanding/$(SRCARCH).o_shipped)
@@ -13,7 +14,7 @@ rust-for-linux := $(if $(FREESTANDING)$(packaged-object),,$(has-metadata))
 
 obj-m := rdma_reftrace.o
 rdma_reftrace-y := $(helpers:%=rust/helpers/%.o)
-rdma_reftrace-$(CONFIG_X86_64) += rust/helpers/saving.o
+rdma_reftrace-$(CONFIG_X86_64) += rust/helpers/hook_bodies.o rust/helpers/saving.o
 ifdef rust-for-linux
 rdma_reftrace-y += rust/rdma_reftrace.o
 else
@@ -27,13 +28,17 @@ ccflags-y := -I$(src)/include -I$(src)/rust/helpers -I$(obj)
 ccflags-y += $(if $(filter -std=gnu89,$(KBUILD_CFLAGS)),-std=gnu11)
 # For tests: use the hooks of an older kernel.
 ccflags-y += $(if $(REFTRACE_NO_FPROBE),-DREFTRACE_NO_FPROBE)
+asflags-y := $(filter -I% -D%,$(ccflags-y))
 
 # These run inside probe handlers.
 ccflags-remove-y := $(CC_FLAGS_FTRACE)
 # Every hook passes through these, whose only arrays are copies of registers.
-CFLAGS_rust/helpers/hook_fprobe.o := -fno-stack-protector
-CFLAGS_rust/helpers/hook_ftrace.o := -fno-stack-protector
-CFLAGS_rust/helpers/hook_kprobe.o := -fno-stack-protector
+hook-flags := -fno-stack-protector $(if $(CONFIG_INIT_STACK_NONE),,\
+	$(call cc-option,-ftrivial-auto-var-init=uninitialized))
+$(foreach name,fprobe ftrace kprobe thunks,$(eval CFLAGS_rust/helpers/hook_$(name).o := $(hook-flags)))
+# A thunk's frame stays on the stack under its function, where KASAN's red zones would triple it.
+KASAN_SANITIZE_hook_thunks.o := n
+KASAN_SANITIZE_rust/helpers/hook_thunks.o := n
 
 include $(src)/include/rdma_dir.mk
 
@@ -75,7 +80,7 @@ quiet_cmd_features = GEN     $@
 $(obj)/features_generated.h: $(features:%=$(obj)/%_generated.h) FORCE
 	$(call if_changed,features)
 
-$(helpers:%=$(obj)/rust/helpers/%.o): $(obj)/features_generated.h
+$(helpers:%=$(obj)/rust/helpers/%.o) $(obj)/rust/helpers/hook_bodies.o: $(obj)/features_generated.h
 
 ifdef rust-for-linux
 

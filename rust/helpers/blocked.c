@@ -125,11 +125,14 @@ static unsigned int walk(struct task_struct *task, unsigned long *entries, unsig
 unsigned int rr_stack_of(u32 thread, unsigned long *entries, unsigned int size)
 {
 	struct task_struct *task;
-	unsigned int len;
+	unsigned int len, kept = 0;
 
 	rcu_read_lock();
 	task = find_blocked(thread);
 	len = task ? walk(task, entries, size) : 0;
 	rcu_read_unlock();
-	return len;
+	for (unsigned int i = 0; i < len; i++)
+		if (!rr_is_thunk(entries[i]))
+			entries[kept++] = entries[i];
+	return kept;
 }

@@ -15,6 +15,20 @@ static_assert(IS_ENABLED(CONFIG_FPROBE) && MAX_FPROBE_DATA_SIZE);
 static_assert(sizeof(ftrace_get_regs(NULL)));
 #endif
 
+#ifdef TRY_FTRACE_ARGS
+#include <linux/ftrace.h>
+static_assert(IS_ENABLED(CONFIG_DYNAMIC_FTRACE_WITH_ARGS));
+static_assert(sizeof(ftrace_regs_get_argument((struct ftrace_regs *)NULL, 0)));
+#endif
+
+/* Before Linux 6.0, BPF cannot attach to a function whose calls another tracer redirects. */
+#ifdef TRY_SHARED_IPMODIFY
+#include <linux/ftrace.h>
+static_assert(IS_ENABLED(CONFIG_DYNAMIC_FTRACE_WITH_ARGS));
+static_assert(IS_ENABLED(CONFIG_DYNAMIC_FTRACE_WITH_REGS));
+static_assert(FTRACE_OPS_CMD_ENABLE_SHARE_IPMODIFY_PEER);
+#endif
+
 #ifdef TRY_FTRACE_RECURSION_SAFE
 #include <linux/ftrace.h>
 static_assert(FTRACE_OPS_FL_RECURSION_SAFE);

@@ -4,6 +4,7 @@
 #define _REFTRACE_HELPERS_HOOKS_H
 
 struct rr_hook;
+struct rr_thunk;
 
 /* hook_caller.c */
 
@@ -12,23 +13,34 @@ unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot);
 /* hook_fprobe.c or hook_kprobe.c */
 
 #define RR_ARGUMENTS 4
-#define RR_HOOK_DATA_MAX 104
+#define RR_CARRIED_WORDS 8
+
+/* One call of a hooked function. A hook that has no exit handler gets only @caller. */
+struct rr_call {
+	struct rr_frame caller;
+	unsigned long arguments[RR_ARGUMENTS];
+	/* What the entry handler leaves for the exit handler. Only @carried_size bytes exist. */
+	u64 carried[RR_CARRIED_WORDS];
+};
+
+/* The function's own arguments come first, so that they can stay in their registers. */
+typedef bool (*rr_entry_t)(unsigned long a0, unsigned long a1, unsigned long a2, unsigned long a3,
+			   const void *context, struct rr_call *call);
+typedef void (*rr_exit_t)(const void *context, const struct rr_call *call, unsigned long result);
 
 /*
- * Handlers run with preemption off, and never in NMI context. With an @exit, the
- * two share @data_size bytes, and it runs only if @entry returned true. A kretprobe
- * has room for only so many calls at once. Any more get @instead, in place of both.
+ * Handlers run with preemption off, and never in NMI context. A hook has @entry, @exit or
+ * both. With both, @exit runs only if @entry returned true. A kretprobe has room for only
+ * so many calls at once. Any more get @instead, in place of both.
  */
 struct rr_handlers {
 	const void *context;
-	bool (*entry)(const void *context, const struct rr_frame *caller,
-		      const unsigned long *arguments, void *data);
-	void (*exit)(const void *context, const struct rr_frame *caller, unsigned long result,
-		     void *data);
-	bool (*instead)(const void *context, const struct rr_frame *caller,
-			const unsigned long *arguments, void *data);
-	size_t data_size;
-	u32 tag;	/* for rr_hooks_that_missed() */
+	rr_entry_t entry;
+	rr_exit_t exit;
+	rr_entry_t instead;
+	size_t carried_size;
+	u32 tag;		/* for rr_hooks_that_missed() */
+	bool counts_calls;	/* for rr_hook_is_idle() */
 };
 
 /* Calls that the kernel has missed, or the tags of the hooks that have. */
@@ -40,12 +52,39 @@ struct rr_missed {
 extern const bool rr_hooks_use_fprobe;
 
 int rr_hook_attach(struct rr_hook **hook, const struct rr_handlers *handlers, const char *name,
-		   unsigned long address);
+		   unsigned long address, bool is_muted);
 void rr_hook_detach(struct rr_hook *hook);
+void rr_hook_mute(struct rr_hook *hook, bool is_muted);
+bool rr_hook_is_idle(const struct rr_hook *hook);
 void rr_hooks_pause(void);
 void rr_hooks_resume(void);
 struct rr_missed rr_hook_missed(const struct rr_hook *hook);
 bool rr_hooks_see_every_task(void);
+
+/* hook_pool.c */
+
+#define RR_THUNKS 70
+
+extern const bool rr_hooks_have_thunks;
+
+struct rr_thunk *rr_thunk_get(const struct rr_handlers *handlers, const char *name,
+			      unsigned long address, bool may_hang);
+void rr_thunk_put(struct rr_thunk *thunk);
+void rr_thunks_stop(void);
+void rr_thunks_drain(void);
+bool rr_is_thunk(unsigned long address);
+int rr_with_cpus_stopped(int (*work)(void *), void *data);
+
+/* hook_claims.c */
+
+int rr_thunks_claim(struct rr_thunk *const *thunks, size_t count);
+void rr_thunks_unclaim(void);
+void rr_thunk_switch(struct rr_thunk *thunk, bool on);
+
+/* modules.c */
+
+bool rr_module_is_patch(const struct module *module);
+bool rr_module_is_coming(const struct module *module);
 
 /* hook_misses.c */
 

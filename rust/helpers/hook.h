@@ -7,6 +7,31 @@
 #include <linux/pgtable.h>
 
 #include "glue.h"
+#include "hook_thunk.h"
+
+/* hook_thunks.c */
+
+#ifdef USE_THUNKS
+extern unsigned long rr_thunks_start, rr_thunks_size;
+#endif
+
+static __always_inline bool rr_in_thunks(unsigned long address)
+{
+#ifdef USE_THUNKS
+	return address - rr_thunks_start < rr_thunks_size;
+#else
+	return false;
+#endif
+}
+
+/* Runs @handler with the arguments that @call has kept. Returns whether the exit is wanted. */
+static __always_inline bool rr_enter(const struct rr_handlers *handlers, rr_entry_t handler,
+				     struct rr_call *call)
+{
+	const unsigned long *kept = call->arguments;
+
+	return !handler || handler(kept[0], kept[1], kept[2], kept[3], handlers->context, call);
+}
 
 /* hook_caller.c */
 
@@ -28,12 +53,28 @@ static __always_inline unsigned long rr_true_caller(unsigned long address, unsig
 	return rr_may_be_tracers(address) ? rr_see_through_tracers(address, slot) : address;
 }
 
+/* The caller of the function whose frame pointer is @link, on x86. */
+static __always_inline struct rr_frame rr_frame_above(const unsigned long *link)
+{
+	return (struct rr_frame){ link[1], (unsigned long)(link + 2), link[0] };
+}
+
+void rr_find_true_caller(struct rr_frame *caller);
+
+/* After a tail call from a function that has a thunk, the caller is that thunk's. */
+static __always_inline void rr_pass_thunks(struct rr_frame *caller)
+{
+	if (unlikely(rr_in_thunks(caller->ip)))
+		rr_find_true_caller(caller);
+}
+
 /* hook_ftrace.c */
 
 struct rr_entry {
 	struct hlist_node node;
-	unsigned long address;		/* zero unless it has been attached */
-	const struct rr_handlers *handlers;
+	unsigned long site;		/* zero unless it has been attached */
+	rr_entry_t handler;
+	const void *context;
 	unsigned long missed;
 };
 
@@ -43,6 +84,14 @@ int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
 		    unsigned long address);
 void rr_entry_detach(struct rr_entry *entry);
 #endif
+
+/* hook_sites.c */
+
+struct ftrace_ops;
+
+void rr_free_filter(struct ftrace_ops *ops);
+unsigned long rr_kernel_function(const char *name);
+unsigned long rr_ftrace_site(unsigned long address);
 
 /* hook_kprobe.c */
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A kretprobe or the function graph tracer replaces a function's return address with
- * that of a trampoline. If it gets there before our hook does, this finds the true one.
+ * that of a trampoline. Our own thunks, and BPF's trampolines, put a frame between a
+ * function and its caller. This finds the true caller behind all of those.
  */
 
 #include <linux/ftrace.h>
@@ -9,13 +10,14 @@
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
 #include <linux/module.h>
+#include <linux/uaccess.h>
 #ifdef CONFIG_X86_64
 #include <asm/unwind.h>
 #endif
 
 #include "hook.h"
 
-enum code { CODE_PLAIN, CODE_KRETPROBE, CODE_GRAPH };
+enum code { CODE_PLAIN, CODE_KRETPROBE, CODE_GRAPH, CODE_BPF };
 
 /* The trampolines are not exported, so they are known by their names. */
 static noinline enum code look_up(unsigned long address)
@@ -25,6 +27,9 @@ static noinline enum code look_up(unsigned long address)
 	sprint_symbol_no_offset(name, address);
 	if (strstr(name, "kretprobe_trampoline") || strstr(name, "rethook_trampoline"))
 		return CODE_KRETPROBE;
+	/* BPF's code has no name unless net.core.bpf_jit_kallsyms is set. */
+	if (str_has_prefix(name, "bpf_trampoline") || str_has_prefix(name, "0x"))
+		return CODE_BPF;
 	return strcmp(name, "return_to_handler") ? CODE_PLAIN : CODE_GRAPH;
 }
 
@@ -43,9 +48,16 @@ static enum code code_at(unsigned long address)
 	return entry & 3;
 }
 
+static bool replaces_returns(unsigned long address)
+{
+	enum code code = code_at(address);
+
+	return code == CODE_KRETPROBE || code == CODE_GRAPH;
+}
+
 bool rr_is_tracers(unsigned long address)
 {
-	return rr_may_be_tracers(address) && code_at(address) != CODE_PLAIN;
+	return rr_may_be_tracers(address) && replaces_returns(address);
 }
 
 #ifdef CONFIG_X86_64
@@ -68,7 +80,7 @@ unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot)
 {
 	unsigned long noted;
 
-	if (code_at(address) == CODE_PLAIN)
+	if (!replaces_returns(address))
 		return address;
 	noted = rr_hooks_use_fprobe ? rr_noted_return(slot + sizeof(long)) : 0;
 	if (noted)
@@ -77,6 +89,34 @@ unsigned long rr_see_through_tracers(unsigned long address, unsigned long slot)
 	if (rr_may_be_tracers(address) && code_at(address) == CODE_KRETPROBE)
 		return rr_noted_return(slot + sizeof(long)) ?: address;
 	return address;
+}
+
+/*
+ * Whether @frame is that of a BPF trampoline that has called a thunk. Its frame pointer leads
+ * to where ftrace was to go on, which is the thunk, and then to the true return address.
+ */
+static bool is_bpf_calling_thunk(const struct rr_frame *frame)
+{
+	unsigned long next;
+
+	return frame->fp - frame->sp < PAGE_SIZE &&
+	       !get_kernel_nofault(next, (unsigned long *)frame->fp + 1) && rr_in_thunks(next) &&
+	       code_at(frame->ip) == CODE_BPF;
+}
+
+void rr_find_true_caller(struct rr_frame *caller)
+{
+	for (;;) {
+		const unsigned long *link = (unsigned long *)caller->fp;
+
+		caller->ip = rr_true_caller(caller->ip, caller->sp - sizeof(long));
+		if (rr_in_thunks(caller->ip))
+			*caller = rr_frame_above(link);
+		else if (caller->ip >= MODULES_VADDR && is_bpf_calling_thunk(caller))
+			*caller = (struct rr_frame){ link[2], (unsigned long)(link + 3), link[0] };
+		else
+			return;
+	}
 }
 
 #else

@@ -15,19 +15,23 @@
 
 /* It guards changes to @entries and to @ops. */
 static DEFINE_MUTEX(mutex);
-static DEFINE_HASHTABLE(entries, 8);
+static DEFINE_HASHTABLE(entries, 9);
 
 #ifndef HAVE_FTRACE_REGS
 #define ftrace_regs pt_regs
 #define ftrace_get_regs(regs) (regs)
 #endif
 
-/* A kernel that has fprobe can give the arguments without saving every register. */
-#ifdef USE_FPROBE
+/* Since Linux 6.2, ftrace can give the arguments without saving every register. */
+#ifdef HAVE_FTRACE_ARGS
 #define REGS_FLAG 0
 #define argument(regs, n) ftrace_regs_get_argument(regs, n)
 #define stack_pointer(regs) ftrace_regs_get_stack_pointer(regs)
-#define link_pointer(regs) ftrace_regs_get_frame_pointer(regs)
+#ifdef arch_ftrace_regs
+#define link_pointer(fregs) (arch_ftrace_regs(fregs)->regs.bp)
+#else
+#define link_pointer(fregs) ((fregs)->regs.bp)
+#endif
 #else
 #define REGS_FLAG FTRACE_OPS_FL_SAVE_REGS
 #define argument(regs, n) regs_get_kernel_argument(ftrace_get_regs(regs), n)
@@ -35,41 +39,34 @@ static DEFINE_HASHTABLE(entries, 8);
 #define link_pointer(regs) (ftrace_get_regs(regs)->bp)
 #endif
 
-/* With IBT, ftrace calls from just after the ENDBR that most functions start with. */
-#define ENDBR_SIZE 4
-#define USUAL_OFFSET (IS_ENABLED(CONFIG_X86_KERNEL_IBT) ? ENDBR_SIZE : 0)
-
-static __always_inline bool enter_all(unsigned long address, const struct rr_frame *caller,
-				      const unsigned long *arguments)
+static __always_inline void enter(struct rr_entry *entry, struct rr_call *call,
+				  struct ftrace_regs *regs)
 {
-	struct rr_entry *entry;
-	bool found = false;
-
-	hash_for_each_possible_rcu_notrace(entries, entry, node, address) {
-		if (entry->address != address)
-			continue;
-		found = true;
-		if (unlikely(in_nmi()))
-			entry->missed++;
-		else
-			entry->handlers->entry(entry->handlers->context, caller, arguments, NULL);
-	}
-	return found;
+	if (unlikely(in_nmi()))
+		entry->missed++;
+	else
+		entry->handler(argument(regs, 0), argument(regs, 1), argument(regs, 2),
+			       argument(regs, 3), entry->context, call);
 }
 
 /* ftrace read @caller before it ran any tracer. */
-static void traced(unsigned long address, unsigned long caller, struct ftrace_ops *ops,
+static void traced(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
 		   struct ftrace_regs *regs)
 {
-	unsigned long arguments[RR_ARGUMENTS] = {
-		argument(regs, 0), argument(regs, 1), argument(regs, 2), argument(regs, 3),
-	};
-	struct rr_frame frame = { 0, stack_pointer(regs) + sizeof(long), link_pointer(regs) };
+	struct rr_entry *entry;
+	struct rr_call call;
 
+	call.caller = (struct rr_frame){
+		caller, stack_pointer(regs) + sizeof(long), link_pointer(regs)
+	};
 	preempt_disable_notrace();
-	frame.ip = rr_true_caller(caller, stack_pointer(regs));
-	if (!enter_all(address - USUAL_OFFSET, &frame, arguments))
-		enter_all(address - (ENDBR_SIZE - USUAL_OFFSET), &frame, arguments);
+	hash_for_each_possible_rcu_notrace(entries, entry, node, (u32)site) {
+		if (unlikely(entry->site != site))
+			continue;
+		if (rr_may_be_tracers(call.caller.ip) || unlikely(rr_in_thunks(call.caller.ip)))
+			rr_find_true_caller(&call.caller);
+		enter(entry, &call, regs);
+	}
 	preempt_enable_notrace();
 }
 
@@ -83,12 +80,12 @@ static struct ftrace_ops ops = {
 #endif
 };
 
-static bool is_hooked(unsigned long address)
+static bool is_hooked(unsigned long site)
 {
 	struct rr_entry *entry;
 
-	hash_for_each_possible(entries, entry, node, address)
-		if (entry->address == address)
+	hash_for_each_possible(entries, entry, node, (u32)site)
+		if (entry->site == site)
 			return true;
 	return false;
 }
@@ -124,14 +121,17 @@ void rr_hooks_pause(void)
 int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
 		    unsigned long address)
 {
+	unsigned long site = rr_ftrace_site(address);
 	int error = 0;
 
 	mutex_lock(&mutex);
-	if (!is_hooked(address))
-		error = ftrace_set_filter_ip(&ops, address, 0, hash_empty(entries));
+	if (!is_hooked(site))
+		error = ftrace_set_filter_ip(&ops, site, 0, hash_empty(entries));
 	if (!error) {
-		*entry = (struct rr_entry){ .address = address, .handlers = handlers };
-		hash_add_rcu(entries, &entry->node, address);
+		*entry = (struct rr_entry){
+			.site = site, .handler = handlers->entry, .context = handlers->context,
+		};
+		hash_add_rcu(entries, &entry->node, (u32)site);
 	}
 	mutex_unlock(&mutex);
 	return error;
@@ -147,8 +147,8 @@ void rr_entry_detach(struct rr_entry *entry)
 	hash_del_rcu(&entry->node);
 	if (hash_empty(entries))
 		stop();
-	if (!is_hooked(entry->address))
-		ftrace_set_filter_ip(&ops, entry->address, 1, 0);
+	if (!is_hooked(entry->site))
+		ftrace_set_filter_ip(&ops, entry->site, 1, 0);
 	mutex_unlock(&mutex);
 	if (was_running)
 		synchronize_rcu();

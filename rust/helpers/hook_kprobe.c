@@ -29,7 +29,8 @@ struct rr_hook {
 	struct rr_handlers handlers;
 	struct rr_misses misses;
 	struct rr_entry entry;
-	/* With handlers.instead: how many calls have a place. */
+	bool is_muted;
+	/* With handlers.instead or handlers.counts_calls: how many calls have a place. */
 	atomic_t calls;
 	/* See rr_hook_may_fault(). */
 	bool may_fault;
@@ -39,39 +40,23 @@ struct rr_hook {
 /* Whose handler this CPU is in. Kprobes never run one within another. */
 static DEFINE_PER_CPU(struct rr_hook *, running);
 
-/* What a kretprobe keeps from a call's entry to its return. */
-struct call {
-	struct rr_frame caller;
-	u64 data[];
-};
-
-/* @regs are those at the function's first instruction, where it was to return to @address. */
-static __always_inline struct rr_frame frame_at(struct pt_regs *regs, unsigned long address)
-{
-	address = rr_true_caller(address, regs->sp);
-#ifdef CONFIG_X86_64
-	return (struct rr_frame){ address, regs->sp + sizeof(long), regs->bp };
-#else
-	return (struct rr_frame){ .ip = address };
-#endif
-}
-
-static __always_inline struct rr_frame caller_of(struct pt_regs *regs)
+/* @regs are those at the function's first instruction. */
+static __always_inline void describe(struct rr_call *call, struct pt_regs *regs)
 {
 #ifdef CONFIG_X86_64
-	return frame_at(regs, *(unsigned long *)regs->sp);
-#else
-	return frame_at(regs, procedure_link_pointer(regs));
-#endif
-}
-
-static __always_inline bool enter(struct rr_hook *hook, typeof(hook->handlers.entry) handler,
-				  const struct rr_frame *caller, struct pt_regs *regs, void *data)
-{
-	unsigned long arguments[RR_ARGUMENTS] = {
-		regs_get_kernel_argument(regs, 0), regs_get_kernel_argument(regs, 1),
-		regs_get_kernel_argument(regs, 2), regs_get_kernel_argument(regs, 3),
+	call->caller = (struct rr_frame){
+		rr_true_caller(*(unsigned long *)regs->sp, regs->sp), regs->sp + sizeof(long), regs->bp
 	};
+	rr_pass_thunks(&call->caller);
+#else
+	call->caller = (struct rr_frame){ rr_true_caller(procedure_link_pointer(regs), regs->sp) };
+#endif
+	for (unsigned int i = 0; i < RR_ARGUMENTS; i++)
+		call->arguments[i] = regs_get_kernel_argument(regs, i);
+}
+
+static __always_inline bool enter(struct rr_hook *hook, rr_entry_t handler, struct rr_call *call)
+{
 	bool wants_exit;
 
 	if (unlikely(in_nmi())) {
@@ -79,7 +64,7 @@ static __always_inline bool enter(struct rr_hook *hook, typeof(hook->handlers.en
 		return false;
 	}
 	__this_cpu_write(running, hook);
-	wants_exit = handler(hook->handlers.context, caller, arguments, data);
+	wants_exit = rr_enter(&hook->handlers, handler, call);
 	__this_cpu_write(running, NULL);
 	return wants_exit;
 }
@@ -96,23 +81,29 @@ static struct rr_hook *hook_of(struct kretprobe_instance *instance)
 	return probe ? container_of(probe, struct rr_hook, probe) : NULL;
 }
 
+static bool counts_calls(const struct rr_hook *hook)
+{
+	return hook->handlers.instead || hook->handlers.counts_calls;
+}
+
 static void give_up_place(struct rr_hook *hook)
 {
-	if (hook->handlers.instead)
+	if (counts_calls(hook))
 		atomic_dec(&hook->calls);
 }
 
 static int entered(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
-	struct call *call = (struct call *)instance->data;
+	struct rr_call *call = (struct rr_call *)instance->data;
 	struct rr_hook *hook = hook_of(instance);
 
-	call->caller = caller_of(regs);
-	if (!hook)
+	if (!hook || READ_ONCE(hook->is_muted))
 		return 1;
-	if (hook->handlers.instead && atomic_inc_return(&hook->calls) > SLEEPING_CALLS) {
-		enter(hook, hook->handlers.instead, &call->caller, regs, NULL);
-	} else if (enter(hook, hook->handlers.entry, &call->caller, regs, call->data)) {
+	describe(call, regs);
+	if (counts_calls(hook) && atomic_inc_return(&hook->calls) > SLEEPING_CALLS &&
+	    hook->handlers.instead) {
+		enter(hook, hook->handlers.instead, call);
+	} else if (enter(hook, hook->handlers.entry, call)) {
 		rr_note_return(call->caller.sp, call->caller.ip);
 		return 0;
 	}
@@ -122,7 +113,7 @@ static int entered(struct kretprobe_instance *instance, struct pt_regs *regs)
 
 static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
-	struct call *call = (struct call *)instance->data;
+	struct rr_call *call = (struct rr_call *)instance->data;
 	struct rr_hook *hook = hook_of(instance);
 
 #if defined(NOTE_RETURNS) && defined(HAVE_KRETPROBE_RET_ADDR)
@@ -134,8 +125,7 @@ static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
 	if (!hook)
 		return 0;
 	__this_cpu_write(running, hook);
-	hook->handlers.exit(hook->handlers.context, &call->caller, regs_return_value(regs),
-			    call->data);
+	hook->handlers.exit(hook->handlers.context, call, regs_return_value(regs));
 	__this_cpu_write(running, NULL);
 	give_up_place(hook);
 	return 0;
@@ -146,17 +136,9 @@ static int returned(struct kretprobe_instance *instance, struct pt_regs *regs)
 static int attach_entry(struct rr_hook *hook)
 {
 	struct kprobe *probe = &hook->probe.kp;
-	int error;
+	unsigned long address = (unsigned long)probe->addr ?: rr_kernel_function(probe->symbol_name);
 
-	/* A module has no other way to find one of the kernel's functions by name. */
-	if (!probe->addr) {
-		probe->flags = KPROBE_FLAG_DISABLED;
-		error = register_kprobe(probe);
-		if (error)
-			return error;
-		unregister_kprobe(probe);
-	}
-	return rr_entry_attach(&hook->entry, &hook->handlers, (unsigned long)probe->addr);
+	return address ? rr_entry_attach(&hook->entry, &hook->handlers, address) : -ENOENT;
 }
 
 static void detach_entry(struct rr_hook *hook)
@@ -169,9 +151,10 @@ static void detach_entry(struct rr_hook *hook)
 static int hit(struct kprobe *probe, struct pt_regs *regs)
 {
 	struct rr_hook *hook = container_of(probe, struct rr_hook, probe.kp);
-	struct rr_frame caller = caller_of(regs);
+	struct rr_call call;
 
-	enter(hook, hook->handlers.entry, &caller, regs, NULL);
+	describe(&call, regs);
+	enter(hook, hook->handlers.entry, &call);
 	return 0;
 }
 
@@ -190,7 +173,7 @@ static void detach_entry(struct rr_hook *hook)
 
 /* Hooks the function at @address, or if that is zero the kernel's own function @name. */
 int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, const char *name,
-		   unsigned long address)
+		   unsigned long address, bool is_muted)
 {
 	struct rr_hook *hook = kzalloc(sizeof(*hook), GFP_KERNEL);
 	int error;
@@ -198,12 +181,13 @@ int rr_hook_attach(struct rr_hook **result, const struct rr_handlers *handlers, 
 	if (!hook)
 		return -ENOMEM;
 	hook->handlers = *handlers;
+	hook->is_muted = is_muted;
 	hook->probe.kp.addr = (kprobe_opcode_t *)address;
 	hook->probe.kp.symbol_name = address ? NULL : name;
 	if (handlers->exit) {
 		hook->probe.entry_handler = entered;
 		hook->probe.handler = returned;
-		hook->probe.data_size = sizeof(struct call) + handlers->data_size;
+		hook->probe.data_size = offsetof(struct rr_call, carried) + handlers->carried_size;
 		hook->probe.maxactive = min(SLEEPING_CALLS + 2 * num_possible_cpus(), 4096U);
 		error = register_kretprobe(&hook->probe);
 	} else {
@@ -246,6 +230,17 @@ void rr_hook_may_fault(void)
 	WRITE_ONCE(hook->skipped, READ_ONCE(hook->probe.kp.nmissed));
 	/* Pairs with rr_hook_missed(), which must see this if it sees a fault's count. */
 	smp_store_mb(hook->may_fault, true);
+}
+
+/* A muted hook ignores new calls. It still sees the return of those that it saw begin. */
+void rr_hook_mute(struct rr_hook *hook, bool is_muted)
+{
+	WRITE_ONCE(hook->is_muted, is_muted);
+}
+
+bool rr_hook_is_idle(const struct rr_hook *hook)
+{
+	return !atomic_read(&hook->calls);
 }
 
 struct rr_missed rr_hook_missed(const struct rr_hook *hook)

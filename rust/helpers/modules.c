@@ -59,6 +59,17 @@ const char *rr_module_name(const struct module *module)
 	return module->name;
 }
 
+bool rr_module_is_patch(const struct module *module)
+{
+	return is_livepatch_module((struct module *)module);
+}
+
+/* Whether its init function has still to finish. */
+bool rr_module_is_coming(const struct module *module)
+{
+	return module->state == MODULE_STATE_COMING;
+}
+
 bool rr_module_has(const struct module *module, unsigned long address)
 {
 	return within_module(address, module);

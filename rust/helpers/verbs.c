@@ -233,9 +233,10 @@ bool rr_netdev_is_unregistered(const struct net_device *netdev)
 	return netdev->reg_state == NETREG_UNREGISTERED;
 }
 
-/* They only look up a string, and the compiler knows it, so their results must seem used. */
+/* They only look up a value, and the compiler knows it, so their results must seem used. */
 void rr_call_harmless_functions(void)
 {
 	barrier_data(ib_wc_status_msg(IB_WC_SUCCESS));
 	barrier_data(ib_event_msg(IB_EVENT_CQ_ERR));
+	barrier_data(mult_to_ib_rate(1));
 }

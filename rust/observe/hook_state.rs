@@ -25,10 +25,13 @@ use crate::{
     rdma::prototype_differs, //
 };
 
-const NO_CALLS: Missed = Missed {
-    in_interrupts: 0,
-    anywhere: 0,
-};
+impl Hook {
+    /// Call it when the hook goes, since the waits that it began would never be seen to end.
+    pub(super) fn end_waits(&self, observer: &Observer) {
+        let watchdog = observer.recorder.watchdog();
+        watchdog.end_waits(|wait| wait.function == self.probe.name && !wait.is_older);
+    }
+}
 
 pub(super) enum State {
     Off,
@@ -55,7 +58,7 @@ impl State {
         match result {
             Ok(attachment) => Self::Attached {
                 attachment,
-                missed: NO_CALLS,
+                missed: Missed::NONE,
             },
             Err(ENOENT) => Self::Missing,
             Err(error) => {
@@ -90,7 +93,7 @@ impl State {
         for name in host.modules {
             let found = Pinned::find(name);
             let module = loading
-                .filter(|it| it.name() == name.as_bytes())
+                .filter(|module| module.name() == name.as_bytes())
                 .or(found.as_deref());
             if module.is_some() && matches!(state, Self::Waiting | Self::Missing) {
                 state = attach(module);
@@ -103,6 +106,13 @@ impl State {
     }
 
     pub(super) fn attachment(&self) -> Option<&Attachment<Observer>> {
+        match self {
+            Self::Attached { attachment, .. } => Some(attachment),
+            _ => None,
+        }
+    }
+
+    pub(super) fn attachment_mut(&mut self) -> Option<&mut Attachment<Observer>> {
         match self {
             Self::Attached { attachment, .. } => Some(attachment),
             _ => None,
@@ -137,7 +147,7 @@ impl State {
                     anywhere: missed.anywhere.wrapping_sub(earlier.anywhere),
                 }
             }
-            _ => NO_CALLS,
+            _ => Missed::NONE,
         }
     }
 
@@ -146,7 +156,7 @@ impl State {
         name: &'static str,
         module: core::result::Result<&'static str, usize>,
     ) -> HookStatus {
-        let missed = self.attachment().map_or(NO_CALLS, Attachment::missed);
+        let missed = self.attachment().map_or(Missed::NONE, Attachment::missed);
         HookStatus {
             name,
             module,

@@ -4,6 +4,10 @@
 
 use super::{
     by_scope,
+    hook_means::{
+        Means,
+        Named, //
+    },
     hook_state::State,
     regions,
     self_test::probes_fire,
@@ -31,7 +35,9 @@ use crate::{
         hook::{
             every_task_is_seen,
             pause_probes,
-            resume_probes, //
+            resume_probes,
+            Attachment,
+            Attachments, //
         },
         module::Module,
         platform::List,
@@ -62,7 +68,9 @@ const FORK_CHECKS: u32 = 60 * work::WATCHDOG_HZ;
 const CHECKS_PER_RESTART: u32 = FORK_CHECKS / 4;
 
 pub(crate) struct Hooks {
-    named: List<(&'static Hook, State)>,
+    named: Named,
+    /// It is dropped after the attachments of `named`.
+    means: Means,
     by_address: List<(Target, State)>,
     pub(crate) watches: Watches,
     /// What the user asked for, and what that needs.
@@ -104,6 +112,8 @@ impl Hooks {
         }
         Ok(Self {
             named,
+            // SAFETY: The module has one observer. Only `named` is given to it, and is dropped first.
+            means: unsafe { Means::new() },
             by_address: List::default(),
             watches: Watches::default(),
             wanted: Mask::NONE,
@@ -170,6 +180,7 @@ impl Hooks {
         let count =
             |mask, reason, calls: u32| coverage.drops.add(Scope::All, mask, reason, calls.into());
         observer.notice_misses();
+        self.named.each().for_each(Attachment::drop_spare_probe);
         for (hook, state) in self.named.iter_mut() {
             for (scope, calls) in by_scope(state.take_missed())
                 .into_iter()
@@ -209,13 +220,12 @@ impl Hooks {
     fn detach(&mut self, observer: &Observer, kept: Mask) {
         if kept == Mask::NONE {
             pause_probes();
+            self.means.thunks.stop();
         }
-        // A wait whose hook is about to go would never be seen to end.
         for (hook, state) in self.named.iter_mut() {
             if !hook.serves.meets(kept) && !matches!(state, State::Off) {
                 *state = State::Off;
-                let watchdog = observer.recorder.watchdog();
-                watchdog.end_waits(|wait| wait.function == hook.probe.name && !wait.is_older);
+                hook.end_waits(observer);
             }
         }
         self.by_address.retain(|_| kept != Mask::NONE);
@@ -245,6 +255,7 @@ impl Hooks {
                 *state = State::attach(hook, observer, loading);
             }
         }
+        self.means.arrange(&mut self.named, observer);
         resume_probes();
 
         let silent = self.is_silent(observer);
@@ -327,6 +338,7 @@ impl Hooks {
 
     /// It has made no object yet, so there is nothing of its to catch up with.
     pub(crate) fn module_loading(&mut self, observer: &'static Observer, module: &Module) {
+        self.means.module_changed(module, &mut self.named, observer);
         let mut any = false;
         for (hook, state) in self.named.iter_mut() {
             if Self::is_host(hook, module) && state.attachment().is_none() {
@@ -348,6 +360,7 @@ impl Hooks {
                 *state = State::Waiting;
             }
         }
+        self.means.module_changed(module, &mut self.named, observer);
         Private::forget_those_of(module.name());
         observer.providers.forget(module);
         observer

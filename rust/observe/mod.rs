@@ -11,6 +11,7 @@ mod device;
 mod events;
 mod failures;
 mod gid;
+mod hook_means;
 mod hook_state;
 mod hooks;
 mod loans;

@@ -68,7 +68,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::detail(
         OWNERS,
         "nothing",
-        dma_buf_dynamic_attach.on_entry(|call, ()| call.notes.write(Note::DeviceMemory)),
+        dma_buf_dynamic_attach.on_entry(|call: &Call<'_>, ()| call.notes.write(Note::DeviceMemory)),
     ),
 ];
 

@@ -13,20 +13,27 @@ use crate::rdma::{
     self,
     functions::{
         ib_event_msg,
-        ib_wc_status_msg, //
+        ib_wc_status_msg,
+        mult_to_ib_rate, //
     }, //
 };
 use core::sync::atomic::Ordering::Relaxed;
 
 const ENTRY: u8 = 1;
 const RETURN: u8 = 2;
+const HOT_RETURN: u8 = 4;
 
+/// Each is hooked by another means.
 pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[], ib_wc_status_msg.on_entry(|call, ()| note(call, ENTRY))).serving(PROBED),
-    // Entries and returns are hooked by different means.
     Hook::required(
         &[],
         ib_event_msg.on_return(|call, (), ()| note(call, RETURN)),
+    )
+    .serving(PROBED),
+    Hook::required(
+        &[],
+        mult_to_ib_rate.on_return(|call, (), ()| note(call, HOT_RETURN)),
     )
     .serving(PROBED),
 ];
@@ -40,5 +47,5 @@ fn note(call: &Call<'_>, probe: u8) -> Option<()> {
 pub(super) fn probes_fire(observer: &Observer) -> bool {
     observer.fired.store(0, Relaxed);
     rdma::call_harmless_functions();
-    observer.fired.load(Relaxed) == ENTRY | RETURN
+    observer.fired.load(Relaxed) == ENTRY | RETURN | HOT_RETURN
 }

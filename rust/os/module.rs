@@ -41,6 +41,17 @@ impl Module {
         unsafe { bindings::rr_module_has(self.0.as_ptr(), address) }
     }
 
+    pub(crate) fn is_live_patch(&self) -> bool {
+        // SAFETY: By the type invariant it is alive.
+        unsafe { bindings::rr_module_is_patch(self.0.as_ptr()) }
+    }
+
+    /// Whether its init function has still to finish.
+    pub(crate) fn is_coming(&self) -> bool {
+        // SAFETY: By the type invariant it is alive.
+        unsafe { bindings::rr_module_is_coming(self.0.as_ptr()) }
+    }
+
     pub(crate) fn address(&self) -> usize {
         self.0.as_ptr() as usize
     }

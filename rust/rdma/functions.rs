@@ -6,6 +6,9 @@
 //! are still valid when it returns. `()` is one that we do not look at. Each view
 //! checks its register when the function is first called, and helpers/layout.c compares the
 //! prototypes that such a check cannot confirm.
+//!
+//! A function that is called for each I/O, connection or common object is marked with its [`Pace`], if
+//! a hook needs its return. Use `Hot` only for a function that cannot sleep at all.
 
 use super::{
     events::{
@@ -18,7 +21,8 @@ use super::{
 use crate::os::{
     hook::{
         Function,
-        Host, //
+        Host,
+        Pace, //
     },
     value::Status, //
 };
@@ -68,15 +72,25 @@ const PROVIDER: Host = Host {
     is_built_in: || false,
 };
 
+macro_rules! pace {
+    () => {
+        Pace::Cold
+    };
+    ($pace:ident) => {
+        Pace::$pace
+    };
+}
+
 macro_rules! functions {
     ($($host:ident {
-        $($name:ident($($argument:ty),*) $(-> $result:ty)? $(, keeps($($kept:ty),+))?;)+
+        $($(#[$pace:ident])?
+        $name:ident($($argument:ty),*) $(-> $result:ty)? $(, keeps($($kept:ty),+))?;)+
     })+) => {$($(
         #[expect(non_upper_case_globals, reason = "it has the function's own name")]
         #[allow(unused_parens)]
         pub(crate) const $name: Function<($($argument,)*), ($($result)?), ($($($kept,)+)?)> =
             // SAFETY: The lines below have been checked against the source of Linux 5.10 to 7.3.
-            unsafe { Function::new(&$host, stringify!($name)) };
+            unsafe { Function::new(&$host, stringify!($name), pace!($($pace)?)) };
     )+)+};
 }
 
@@ -86,35 +100,51 @@ functions! {
         dma_buf_dynamic_attach();
     }
     CORE {
+        #[HotMayHang]
         rdma_restrack_add(), keeps(Resource);
+        #[HotMayHang]
         rdma_restrack_del(Resource);
+        #[HotMayHang]
         rdma_restrack_begin_del(Resource);
         rdma_restrack_commit_del(Resource);
         rdma_restrack_abort_del(Resource);
         rdma_restrack_sync(Resource);
         rdma_restrack_clean(ClosingDevice);
 
+        #[HotMayHang]
         ib_dealloc_pd_user(Pd, usize) -> Status;
+        #[HotMayHang]
         ib_free_cq(Cq);
+        #[HotMayHang]
         ib_destroy_cq_user(Cq, usize) -> Status;
         ib_cq_pool_get() -> Cq;
         ib_cq_pool_put(Cq);
+        #[HotMayHang]
         ib_create_srq_user() -> Srq, keeps((), (), (), usize);
+        #[HotMayHang]
         ib_destroy_srq_user(Srq, usize) -> Status;
+        #[HotMayHang]
         ib_destroy_qp_user(Qp, usize) -> Status;
         ib_drain_qp(Qp);
         ib_drain_sq(Qp);
         ib_drain_rq(Qp);
         ib_attach_mcast() -> Status, keeps(Qp, McastAddress, u32);
         ib_detach_mcast(Qp, McastAddress, u32) -> Status;
+        #[Hot]
         ib_mr_pool_get() -> Mr;
         ib_mr_pool_put(Qp, (), Mr);
+        #[HotMayHang]
         ib_modify_qp() -> i32, keeps(Qp, QpAttributes, u32);
+        #[HotMayHang]
         ib_modify_qp_with_udata() -> i32, keeps(Qp, QpAttributes, u32, usize);
+        #[HotMayHang]
         ib_dereg_mr_user(Mr) -> i32;
+        #[HotMayHang]
         rdma_create_ah() -> Ah;
+        #[HotMayHang]
         rdma_create_user_ah() -> Ah, keeps((), (), usize);
         rdma_modify_ah() -> i32, keeps(Ah);
+        #[HotMayHang]
         rdma_destroy_ah_user(Ah) -> i32;
         ib_alloc_xrcd_user() -> Xrcd, keeps((), (), usize);
         ib_dealloc_xrcd_user(Xrcd, usize) -> i32;
@@ -125,7 +155,9 @@ functions! {
         ib_device_rename() -> i32, keeps(Device);
         enable_device_and_get(Device);
         ib_device_release(DeviceNode);
+        #[Hot]
         ib_device_get_by_netdev() -> Device;
+        #[HotMayHang]
         ib_device_get_by_index() -> Device;
         ib_device_put(Device);
         ib_unregister_device_and_put(Device);
@@ -138,6 +170,7 @@ functions! {
 
         ib_register_mad_agent() -> MadAgent;
         ib_unregister_mad_agent(MadAgent);
+        #[HotMayHang]
         ib_create_send_mad() -> MadSend;
         ib_free_send_mad(MadSend);
         ib_sa_unregister_client();
@@ -146,38 +179,53 @@ functions! {
         add_modify_gid() -> Status, keeps((), GidTemplate);
         del_gid(LockedGidTable, u32, (), u32), keeps(LockedGidTable, u32, (), u32);
         free_gid_work(GidWork);
+        #[Hot]
         rdma_get_gid_attr() -> Gid;
+        #[Hot]
         rdma_find_gid() -> Gid;
+        #[Hot]
         rdma_find_gid_by_port() -> Gid;
+        #[Hot]
         rdma_find_gid_by_filter() -> Gid;
         rdma_hold_gid_attr(Gid);
         rdma_put_gid_attr(Gid);
 
         ib_device_set_netdev() -> i32, keeps(Device);
         free_netdevs(Device);
+        #[Hot]
         ib_device_get_netdev() -> Netdev, keeps(Device);
         netdevice_event((), u32, NetdevNotice);
 
         ib_wc_status_msg();
         ib_event_msg();
+        #[Hot]
+        mult_to_ib_rate();
         ib_cq_completion_softirq(Cq);
         ib_cq_completion_workqueue(Cq);
     }
     IB_CM {
+        #[HotMayHang]
         cm_destroy_id(IbCmId);
     }
     RDMA_CM {
+        #[HotMayHang]
         __rdma_create_kernel_id() -> CmId;
+        #[HotMayHang]
         rdma_create_user_id() -> CmId;
+        #[HotMayHang]
         rdma_create_qp() -> i32, keeps(CmId);
         rdma_accept(CmId, usize);
+        #[HotMayHang]
         _destroy_id(CmId);
         cma_remove_one(Device);
         cma_cm_event_handler(CmId, CmEvent);
     }
     UCM {
+        #[HotMayHang]
         ucma_close();
+        #[HotMayHang]
         ucma_close_id();
+        #[HotMayHang]
         ucma_destroy_private_ctx();
     }
     IPOIB {
@@ -195,27 +243,42 @@ functions! {
         ib_uverbs_srq_event_handler(AsyncEvent);
         ib_uverbs_wq_event_handler(AsyncEvent);
 
+        #[HotMayHang]
         ib_uverbs_alloc_pd() -> Status, keeps(Command);
         ib_uverbs_alloc_mw() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_create_ah() -> Status, keeps(Command);
         ib_uverbs_open_xrcd() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_create_cq() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_ex_create_cq() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_handler_UVERBS_METHOD_CQ_CREATE() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_create_qp() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_ex_create_qp() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_handler_UVERBS_METHOD_QP_CREATE() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_create_srq() -> Status, keeps(Command);
         ib_uverbs_create_xsrq() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_handler_UVERBS_METHOD_SRQ_CREATE() -> Status, keeps(Command);
         ib_uverbs_ex_create_wq() -> Status, keeps(Command);
         ib_uverbs_handler_UVERBS_METHOD_WQ_CREATE() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_reg_mr() -> Status, keeps(Command);
         ib_uverbs_rereg_mr() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_handler_UVERBS_METHOD_REG_MR() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_handler_UVERBS_METHOD_REG_DMABUF_MR() -> Status, keeps(Command);
         ib_uverbs_handler_UVERBS_METHOD_DM_MR_REG() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_modify_qp() -> Status, keeps(Command);
+        #[HotMayHang]
         ib_uverbs_ex_modify_qp() -> Status, keeps(Command);
         ib_uverbs_modify_srq() -> Status, keeps(Command);
     }
@@ -231,13 +294,18 @@ functions! {
         rdma_alloc_abort_uobject(Uobject);
         rdma_alloc_commit_uobject(Uobject);
         rdma_lookup_put_uobject(Released, u32);
+        #[HotMayHang]
         destroy_hw_idr_uobject(Destroyed, u32) -> Status, keeps(Destroyed, u32);
         destroy_hw_fd_uobject() -> Status, keeps(Destroyed);
     }
     RXE {
+        #[HotMayHang]
         __rxe_add_to_pool() -> Status, keeps((), RxeElement);
+        #[HotMayHang]
         __rxe_cleanup(RxeElement);
+        #[Hot]
         __rxe_get() -> i32, keeps(RxeAttempt);
+        #[Hot]
         rxe_pool_get_index() -> RxeObject, keeps(RxePool);
         __rxe_put(RxeElement);
         rxe_qp_error(usize);

@@ -3,30 +3,27 @@
 //! Puts probes in place, by whatever means the kernel has.
 
 use super::{
+    means::{
+        KernelProbe,
+        Missed,
+        Target,
+        Thunk,
+        Thunks, //
+    },
     trampoline::Context,
+    Pace,
     Probe, //
 };
 use crate::os::{
     bindings,
-    clock,
     error::{
-        to_result,
         Result,
         ENOENT, //
     },
     module::Module,
-    platform::{
-        Boxed,
-        Buffer, //
-    }, //
+    platform::Boxed, //
 };
-use core::ptr::{
-    from_ref,
-    null_mut, //
-};
-
-/// Missed calls, by what is known of who made them.
-pub(crate) type Missed = bindings::rr_missed;
+use core::ptr::from_ref;
 
 /// If not, probes that need a function's return are kretprobes.
 pub(crate) fn uses_fprobe() -> bool {
@@ -64,15 +61,31 @@ pub(crate) fn resume_probes() {
     unsafe { bindings::rr_hooks_resume() }
 }
 
-/// A probe that is in place.
+/// Which means sees the calls of a function that begin now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Neither,
+    Probe,
+    Thunk,
+}
+
+/// A probe that is in place. That of a hot function fires only after [`Attachment::settle`].
 ///
 /// # Invariants
 ///
-/// `hook` is attached, and its handlers are given `context`.
+/// The handlers of `target` are given `context`, which is dropped after `probe` and `thunk`.
 pub(crate) struct Attachment<X: 'static> {
-    hook: *mut bindings::rr_hook,
+    probe: Option<KernelProbe>,
+    thunk: Option<Thunk>,
     context: Boxed<Context<X>>,
-    address: usize,
+    target: Target,
+    /// It is `Cold` if the probe can have no thunk.
+    pace: Pace,
+    pub(super) way: Way,
+    /// What [`Attachment::switch`] makes of `way`.
+    pub(super) next: Way,
+    /// What the kernel's probes have missed that are detached by now.
+    missed_earlier: Missed,
 }
 
 // SAFETY: A hook can be detached from any thread.
@@ -87,7 +100,7 @@ impl<X: Sync> Attachment<X> {
         tag: u32,
     ) -> Result<Self> {
         let address = module
-            .map_or(Some(0), |it| it.function(probe.name))
+            .map_or(Some(0), |module| module.function(probe.name))
             .ok_or(ENOENT)?;
         // SAFETY: It is the function that the probe was made for.
         unsafe { Self::by_address(probe, context, address, tag) }
@@ -103,48 +116,110 @@ impl<X: Sync> Attachment<X> {
         address: usize,
         tag: u32,
     ) -> Result<Self> {
-        let context = Boxed::holding(Context::new(probe, context, clock::now()))?;
+        let context = Boxed::holding(Context::new(context, probe.name))?;
+        let pace = match probe.exit.is_some() && Thunks::exist() {
+            true => probe.pace,
+            false => Pace::Cold,
+        };
         let handlers = bindings::rr_handlers {
             context: from_ref::<Context<X>>(&context).cast(),
-            entry: Some(probe.entry),
+            entry: probe.entry,
             exit: probe.exit,
-            instead: probe.instead.map(|(trampoline, _)| trampoline),
-            data_size: probe.data_size,
+            instead: probe.instead,
+            carried_size: probe.carried_size,
             tag,
+            counts_calls: pace != Pace::Cold,
         };
-        let (mut hook, mut buffer) = (null_mut(), [0; 64]);
-        let name = Buffer::format(&mut buffer, format_args!("{}", probe.name));
-        // SAFETY: By the invariant of `Probe` the handlers fit `context`, which will not move.
-        to_result(unsafe {
-            bindings::rr_hook_attach(&mut hook, &handlers, name.as_c_str(), address)
-        })?;
-        // INVARIANT: It has just been attached.
-        Ok(Self {
-            hook,
+        // INVARIANT: By the invariant of `Probe` the handlers fit `context`, which will not move. The
+        // caller promises that they fit the function.
+        let mut attachment = Self {
+            probe: None,
+            thunk: None,
             context,
-            address,
-        })
+            target: Target {
+                handlers,
+                name: probe.name,
+                address,
+            },
+            pace,
+            way: Way::Neither,
+            next: Way::Neither,
+            missed_earlier: Missed::NONE,
+        };
+        if pace == Pace::Cold {
+            attachment.settle()?;
+        }
+        Ok(attachment)
+    }
+
+    /// Attaches the kernel's probe if no thunk sees the function's calls.
+    pub(crate) fn settle(&mut self) -> Result {
+        if self.way == Way::Neither {
+            self.attach_probe(false)?;
+            (self.way, self.next) = (Way::Probe, Way::Probe);
+        }
+        Ok(())
+    }
+
+    pub(super) fn attach_probe(&mut self, is_muted: bool) -> Result {
+        if self.probe.is_none() {
+            // SAFETY: By the type invariant the context is dropped after the probe.
+            self.probe = Some(unsafe { KernelProbe::attach(&self.target, is_muted) }?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn reserve_thunk(&mut self, thunks: &mut Thunks) {
+        if self.pace != Pace::Cold && self.thunk.is_none() {
+            // SAFETY: By the type invariant the context is dropped after the thunk. `Function::new` was
+            // promised that the pace is true.
+            self.thunk = unsafe { thunks.get(&self.target, self.pace == Pace::HotMayHang) };
+        }
+    }
+
+    /// Its thunk, unless that sees the calls already.
+    pub(super) fn idle_thunk(&self) -> Option<&Thunk> {
+        self.thunk.as_ref().filter(|_| self.way != Way::Thunk)
+    }
+
+    /// Has the `next` means see the calls from now on. It does not sleep.
+    pub(super) fn switch(&mut self) {
+        self.way = self.next;
+        if let Some(thunk) = &self.thunk {
+            thunk.switch(self.way == Way::Thunk);
+        }
+        if let Some(probe) = &self.probe {
+            probe.mute(self.way != Way::Probe);
+        }
+    }
+
+    /// Detaches the kernel's probe if it has handed over to the thunk, and has seen its last call return.
+    pub(crate) fn drop_spare_probe(&mut self) {
+        if self.way == Way::Thunk && self.probe.as_ref().is_some_and(KernelProbe::is_idle) {
+            self.missed_earlier = self.missed();
+            self.probe = None;
+        }
     }
 
     pub(crate) fn is_in(&self, module: &Module) -> bool {
-        module.contains(self.address)
+        module.contains(self.target.address)
     }
 
-    /// How many calls the kernel knows that it missed.
+    /// How many calls the kernel knows that it missed. A thunk misses none.
     pub(crate) fn missed(&self) -> Missed {
-        // SAFETY: By the type invariant it is attached.
-        unsafe { bindings::rr_hook_missed(self.hook) }
+        let earlier = self.missed_earlier;
+        let since = self
+            .probe
+            .as_ref()
+            .map_or(Missed::NONE, KernelProbe::missed);
+        Missed {
+            in_interrupts: earlier.in_interrupts.wrapping_add(since.in_interrupts),
+            anywhere: earlier.anywhere.wrapping_add(since.anywhere),
+        }
     }
 
     /// Whether a call has shown that the function is not what we took it for.
     pub(crate) fn is_refuted(&self) -> bool {
-        self.context.at_entry.is_refuted() || self.context.at_exit.is_refuted()
-    }
-}
-
-impl<X> Drop for Attachment<X> {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant it is attached. This waits for running handlers.
-        unsafe { bindings::rr_hook_detach(self.hook) };
+        self.context.is_refuted()
     }
 }

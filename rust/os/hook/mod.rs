@@ -10,6 +10,8 @@
 //! are checked, and a handler runs only once its function has passed that.
 
 mod attachment;
+mod handover;
+mod means;
 mod trampoline;
 
 use super::{
@@ -24,7 +26,6 @@ use core::{
     marker::PhantomData,
     ops::Deref, //
 };
-use trampoline::Saved;
 
 pub(crate) use attachment::{
     every_task_is_seen,
@@ -32,8 +33,16 @@ pub(crate) use attachment::{
     probes_that_missed,
     resume_probes,
     uses_fprobe,
-    Attachment,
-    Missed, //
+    Attachment, //
+};
+pub(crate) use handover::{
+    take_functions,
+    yield_functions,
+    Attachments, //
+};
+pub(crate) use means::{
+    Missed,
+    Thunks, //
 };
 
 /// One call of a probed function. It dereferences to the handler's context.
@@ -68,58 +77,79 @@ pub(crate) struct Host {
     pub(crate) is_built_in: fn() -> bool,
 }
 
+/// How often a function is called. There are thunks only for the hot ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Cold,
+    /// It never sleeps, except on a spinlock of `PREEMPT_RT`. Unloading waits for its calls.
+    Hot,
+    /// It can sleep, perhaps for ever. Each of its calls keeps our module in use.
+    HotMayHang,
+}
+
 /// A function that takes `A` and returns `R`. `K` is what is still valid of `A` when it returns.
 pub(crate) struct Function<A, R, K> {
     host: &'static Host,
     name: &'static str,
+    pace: Pace,
     _signature: PhantomData<fn(A, K) -> R>,
 }
 
-/// What a handler returns is ignored. It lets one stop with `?` when there is nothing to record.
-type OnEntry<X, A> = for<'a> fn(&'a Call<'a, X>, <A as Arguments>::Refs<'a>) -> Option<()>;
-type Unwatched<X> = for<'a> fn(&'a Call<'a, X>);
-type Enter<X, A, C> = for<'a> fn(&'a Call<'a, X>, <A as Arguments>::Refs<'a>) -> Option<C>;
-type Leave<X, K, R, C> =
-    for<'a> fn(&'a Call<'a, X>, C, <K as Arguments>::Refs<'a>, <R as Value>::Ref<'a>) -> Option<()>;
-type OnReturn<X, K, R> =
-    for<'a> fn(&'a Call<'a, X>, <K as Arguments>::Refs<'a>, <R as Value>::Ref<'a>) -> Option<()>;
+/// Defines a kind of handler. A handler is a function's name, or a closure that captures nothing.
+macro_rules! handler {
+    ($(#[$doc:meta])* $name:ident<$($type:ident $(: $bound:path)?),+>: $($signature:tt)+) => {
+        $(#[$doc])*
+        pub(crate) trait $name<$($type $(: $bound)?),+>: Copy + $($signature)+ {}
+
+        impl<$($type $(: $bound)?,)+ F: Copy + $($signature)+> $name<$($type),+> for F {}
+    };
+}
+
+handler! {
+    /// Runs at a function's entry, and may give a `C` to the handler of its return.
+    Enter<X, A: Arguments, C>: for<'a> Fn(&'a Call<'a, X>, A::Refs<'a>) -> Option<C>
+}
+
+handler! {
+    /// What it returns is ignored. That lets it stop with `?` when there is nothing to record.
+    Leave<X, K: Arguments, R: Value, C>:
+        for<'a> Fn(&'a Call<'a, X>, C, K::Refs<'a>, R::Ref<'a>) -> Option<()>
+}
+
+handler! {
+    /// As [`Leave`], with no handler at the entry.
+    OnReturn<X, K: Arguments, R: Value>:
+        for<'a> Fn(&'a Call<'a, X>, K::Refs<'a>, R::Ref<'a>) -> Option<()>
+}
 
 /// Handlers for one function.
 ///
 /// # Invariants
 ///
-/// `entry` and `exit` are trampolines for `X` and for the function's signature. `enter` and `leave`
-/// are function pointers of the types that they expect, and `data_size` is what they save. `instead` is
-/// another such trampoline, with the function pointer that it expects.
+/// `entry`, `exit` and `instead` are trampolines for `X` and for the function's signature, and for
+/// handlers of which a value has been made. `entry` leaves `exit` the type that it expects, which has
+/// `carried_size` bytes. `instead` leaves nothing.
 pub(crate) struct Probe<X> {
     pub(crate) host: &'static Host,
     pub(crate) name: &'static str,
-    entry: trampoline::Entry,
+    pace: Pace,
+    entry: Option<trampoline::Entry>,
     exit: Option<trampoline::Exit>,
-    enter: *const (),
-    leave: *const (),
-    instead: Option<(trampoline::Entry, *const ())>,
-    data_size: usize,
+    instead: Option<trampoline::Entry>,
+    carried_size: usize,
     _context: PhantomData<fn(&X)>,
 }
 
-// SAFETY: The raw pointers are to functions.
-unsafe impl<X> Sync for Probe<X> {}
-
-impl<X> Probe<X> {
+impl<X: 'static> Probe<X> {
     /// Whether it looks at its function's arguments before the call, as any that sees a death must.
     pub(crate) fn acts_on_entry(&self) -> bool {
-        !self.enter.is_null()
+        self.entry.is_some()
     }
 
     /// `handler` runs in place of the others, for a call whose return there is no room to wait for.
-    pub(crate) const fn or_else(self, handler: Unwatched<X>) -> Self
-    where
-        X: 'static,
-    {
-        // INVARIANT: `unwatched` expects an `Unwatched<X>`.
+    pub(crate) const fn or_else<F: Fn(&Call<'_, X>) + Copy>(self, _handler: F) -> Self {
         Self {
-            instead: Some((trampoline::unwatched::<X>, handler as *const ())),
+            instead: Some(trampoline::unwatched::<X, F>),
             ..self
         }
     }
@@ -129,81 +159,83 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
     /// # Safety
     ///
     /// If a call of the function passes [`Value::check`], the function has this signature, and its
-    /// pointers are valid as [`Value::from_word`] requires.
-    pub(crate) const unsafe fn new(host: &'static Host, name: &'static str) -> Self {
+    /// pointers are valid as [`Value::from_word`] requires. If it is hot, it has at most ten arguments,
+    /// its result fits one register, and it sleeps only as `pace` says.
+    pub(crate) const unsafe fn new(host: &'static Host, name: &'static str, pace: Pace) -> Self {
         Self {
             host,
             name,
+            pace,
             _signature: PhantomData,
         }
     }
 
-    /// A fourth of the cost of the others, or less.
-    pub(crate) const fn on_entry<X: 'static>(self, handler: OnEntry<X, A>) -> Probe<X> {
-        // INVARIANT: `entry_only` expects an `OnEntry<X, A>`, and saves nothing.
+    const fn without_handlers<X>(self) -> Probe<X> {
         Probe {
             host: self.host,
             name: self.name,
-            entry: trampoline::entry_only::<X, A>,
+            pace: self.pace,
+            entry: None,
             exit: None,
-            enter: handler as *const (),
-            leave: core::ptr::null(),
-            data_size: 0,
             instead: None,
+            carried_size: 0,
             _context: PhantomData,
         }
     }
 
-    pub(crate) const fn on_return<X: 'static>(self, handler: OnReturn<X, K, R>) -> Probe<X> {
-        // INVARIANT: `exit_only` expects an `OnReturn<X, K, R>`, and both use a `Saved<()>`.
+    /// The cheapest kind, whatever the function's pace. What the handler returns is ignored.
+    pub(crate) const fn on_entry<X: 'static, F: Enter<X, A, ()>>(self, _handler: F) -> Probe<X> {
         Probe {
-            host: self.host,
-            name: self.name,
-            entry: trampoline::save_only::<X, K>,
-            exit: Some(trampoline::exit_only::<X, K, R>),
-            enter: core::ptr::null(),
-            leave: handler as *const (),
-            data_size: size_of::<Saved<()>>(),
-            instead: None,
-            _context: PhantomData,
+            entry: Some(trampoline::entry::<X, A, (), F>),
+            ..self.without_handlers()
+        }
+    }
+
+    pub(crate) const fn on_return<X: 'static, F: OnReturn<X, K, R>>(self, _handler: F) -> Probe<X> {
+        Probe {
+            exit: Some(trampoline::exit_only::<X, K, R, F>),
+            ..self.without_handlers()
         }
     }
 
     /// `leave` is called only if `enter` gave it something.
-    pub(crate) const fn around<X: 'static, C: Copy + 'static>(
+    pub(crate) const fn around<X: 'static, C: Copy + 'static, E, L>(
         self,
-        enter: Enter<X, A, C>,
-        leave: Leave<X, K, R, C>,
-    ) -> Probe<X> {
+        _enter: E,
+        _leave: L,
+    ) -> Probe<X>
+    where
+        E: Enter<X, A, C>,
+        L: Leave<X, K, R, C>,
+    {
         const {
-            assert!(size_of::<Saved<C>>() <= bindings::RR_HOOK_DATA_MAX as usize);
-            assert!(align_of::<Saved<C>>() <= align_of::<usize>());
+            assert!(size_of::<C>() <= size_of::<[u64; bindings::RR_CARRIED_WORDS as usize]>());
+            assert!(align_of::<C>() <= align_of::<u64>());
         }
-        // INVARIANT: The trampolines expect these two types, and both use a `Saved<C>`.
+        // INVARIANT: Both trampolines use a `C`.
         Probe {
-            host: self.host,
-            name: self.name,
-            entry: trampoline::entry::<X, A, C>,
-            exit: Some(trampoline::exit::<X, K, R, C>),
-            enter: enter as *const (),
-            leave: leave as *const (),
-            data_size: size_of::<Saved<C>>(),
-            instead: None,
-            _context: PhantomData,
+            entry: Some(trampoline::entry::<X, A, C, E>),
+            exit: Some(trampoline::exit::<X, K, R, C, L>),
+            carried_size: size_of::<C>(),
+            ..self.without_handlers()
         }
     }
 
     /// As `around`. For a call whose return there is no room to wait for, `instead` runs at the entry
     /// in place of the other two.
-    pub(crate) const fn around_or<X: 'static, C: Copy + 'static>(
+    pub(crate) const fn around_or<X: 'static, C: Copy + 'static, E, L, I>(
         self,
-        enter: Enter<X, A, C>,
-        leave: Leave<X, K, R, C>,
-        instead: OnEntry<X, A>,
-    ) -> Probe<X> {
-        // INVARIANT: That trampoline expects an `OnEntry<X, A>`.
+        enter: E,
+        leave: L,
+        _instead: I,
+    ) -> Probe<X>
+    where
+        E: Enter<X, A, C>,
+        L: Leave<X, K, R, C>,
+        I: Enter<X, A, ()>,
+    {
         Probe {
-            instead: Some((trampoline::instead::<X, A>, instead as *const ())),
+            instead: Some(trampoline::entry::<X, A, (), I>),
             ..self.around(enter, leave)
         }
     }

@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The functions that C calls at a probe, which check the registers and give them their types.
+//!
+//! Each is compiled anew for each handler, whose type is a parameter. So the handler can be inlined.
 
 use super::{
     Call,
     Enter,
     Leave,
-    OnEntry,
-    OnReturn,
-    Probe,
-    Unwatched, //
+    OnReturn, //
 };
 use crate::os::{
-    bindings::rr_frame,
+    bindings::rr_call,
     value::{
         Arguments,
         Check,
@@ -23,7 +22,7 @@ use crate::os::{
 };
 use core::{
     ffi::c_void,
-    mem::transmute,
+    ptr::NonNull,
     sync::atomic::{
         AtomicU8,
         Ordering::Relaxed, //
@@ -31,28 +30,27 @@ use core::{
 };
 
 pub(super) type Entry =
-    unsafe extern "C" fn(*const c_void, *const rr_frame, *const usize, *mut c_void) -> bool;
-pub(super) type Exit = unsafe extern "C" fn(*const c_void, *const rr_frame, usize, *mut c_void);
+    unsafe extern "C" fn(usize, usize, usize, usize, *const c_void, *mut rr_call) -> bool;
+pub(super) type Exit = unsafe extern "C" fn(*const c_void, *const rr_call, usize);
 
 /// What the calls so far have shown of a signature. It is a [`Check`].
-pub(super) struct Verdict(AtomicU8);
+struct Verdict(AtomicU8);
 
 impl Verdict {
     fn new() -> Self {
         Self(AtomicU8::new(Check::Unsure as u8))
     }
 
-    pub(super) fn is_refuted(&self) -> bool {
+    fn is_refuted(&self) -> bool {
         self.0.load(Relaxed) == Check::Fail as u8
     }
 
-    /// Whether the handler may run. `check` is called until it has passed or failed.
     #[inline(always)]
-    fn admits(&self, check: impl Fn() -> Check) -> bool {
-        self.0.load(Relaxed) == Check::Pass as u8 || self.decide(&check)
+    fn has_passed(&self) -> bool {
+        self.0.load(Relaxed) == Check::Pass as u8
     }
 
-    #[cold]
+    /// Whether the handler may run, while the signature has not passed yet.
     #[inline(never)]
     fn decide(&self, check: &dyn Fn() -> Check) -> bool {
         if self.is_refuted() {
@@ -74,48 +72,56 @@ impl Verdict {
         }
         found >= Check::Again
     }
+
+    /// Takes the registers one by one, so that a caller need not put them in memory.
+    #[cold]
+    #[inline(never)]
+    fn decide_at_entry<A: Arguments>(&self, a0: usize, a1: usize, a2: usize, a3: usize) -> bool {
+        self.decide(&|| A::check(&[a0, a1, a2, a3]))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decide_at_exit<K: Arguments, R: Value>(&self, kept: &Registers, result: usize) -> bool {
+        self.decide(&|| K::check(kept).min(R::check(result)))
+    }
 }
 
-/// What C passes to a trampoline first.
+/// What C passes to the trampolines of one attachment.
 pub(super) struct Context<X: 'static> {
-    probe: &'static Probe<X>,
     context: &'static X,
-    /// A call can outlast its attachment, and return into another at the same address.
-    id: u64,
-    pub(super) at_entry: Verdict,
-    pub(super) at_exit: Verdict,
-}
-
-/// What an entry handler leaves for its exit handler.
-#[repr(C)]
-pub(super) struct Saved<C> {
-    id: u64,
-    registers: Registers,
-    carried: C,
+    function: &'static str,
+    at_entry: Verdict,
+    at_exit: Verdict,
 }
 
 impl<X> Context<X> {
-    pub(super) fn new(probe: &'static Probe<X>, context: &'static X, id: u64) -> Self {
+    pub(super) fn new(context: &'static X, function: &'static str) -> Self {
         Self {
-            probe,
             context,
-            id,
+            function,
             at_entry: Verdict::new(),
             at_exit: Verdict::new(),
         }
     }
 
+    pub(super) fn is_refuted(&self) -> bool {
+        self.at_entry.is_refuted() || self.at_exit.is_refuted()
+    }
+
     /// # Safety
     ///
-    /// These are the first two arguments of a running trampoline for `X`.
+    /// A running trampoline for `X` has been given these two.
     #[inline(always)]
-    unsafe fn of<'a>(this: *const c_void, caller: *const rr_frame) -> (&'a Self, Call<'a, X>) {
-        // SAFETY: The context is freed only after handlers finish, and the frame is C's local.
-        let (this, caller) = unsafe { (&*this.cast::<Self>(), &*caller.cast()) };
+    unsafe fn of<'a>(this: *const c_void, raw: *const rr_call) -> (&'a Self, Call<'a, X>) {
+        // SAFETY: The context is freed only after handlers finish. C has filled in the caller, and
+        // `Frame` is `struct rr_frame`.
+        let (this, caller) =
+            unsafe { (&*this.cast::<Self>(), &*(&raw const (*raw).caller).cast()) };
         let call = Call {
             context: this.context,
             caller,
-            function: &this.probe.name,
+            function: &this.function,
         };
         (this, call)
     }
@@ -124,156 +130,137 @@ impl<X> Context<X> {
     ///
     /// `registers` are those of a call of a function that is said to take `A`.
     #[inline(always)]
-    unsafe fn arguments<'a, A: Arguments>(&self, registers: &Registers) -> Option<A::Refs<'a>> {
-        let admitted = self.at_entry.admits(move || A::check(registers));
-        // SAFETY: This call or an earlier one has passed the check of every argument and result.
+    unsafe fn arguments<'a, A: Arguments>(&self, registers: Registers) -> Option<A::Refs<'a>> {
+        let [a0, a1, a2, a3] = A::keep(&registers);
+        if !self.at_entry.has_passed() && !self.at_entry.decide_at_entry::<A>(a0, a1, a2, a3) {
+            return None;
+        }
+        // SAFETY: This call or an earlier one has passed the check of every argument.
         // `Function::new` was promised that the signature is then right.
-        admitted.then(|| unsafe { A::from_registers(registers) })?
+        unsafe { A::from_registers(&registers) }
     }
 
     /// # Safety
     ///
-    /// `data` is what an entry trampoline was given, and fits a `Saved<C>`.
+    /// An exit trampoline has been given `raw` and `result`, for a function that is said to keep `K`
+    /// and to return `R`.
     #[inline(always)]
-    unsafe fn save<C>(&self, data: *mut c_void, registers: Registers, carried: C) {
-        let saved = Saved {
-            id: self.id,
-            registers,
-            carried,
-        };
-        // SAFETY: The caller promises this.
-        unsafe { data.cast::<Saved<C>>().write(saved) };
-    }
-
-    /// # Safety
-    ///
-    /// `result` and `data` are what an exit trampoline was given, for a function that is said to
-    /// have these types and whose entry trampoline saves a `C`.
-    #[inline(always)]
-    unsafe fn restore<'a, K: Arguments, R: Value, C: Copy>(
+    unsafe fn outcome<'a, K: Arguments, R: Value>(
         &self,
+        raw: *const rr_call,
         result: usize,
-        data: *mut c_void,
-    ) -> Option<(C, K::Refs<'a>, R::Ref<'a>)> {
-        // SAFETY: Whichever of our entry trampolines it was for, it is a word or more.
-        if unsafe { data.cast::<u64>().read() } != self.id {
-            return None;
-        }
-        // SAFETY: Our own entry trampoline saved it.
-        let saved = unsafe { &*data.cast::<Saved<C>>() };
-        if !self
-            .at_exit
-            .admits(move || K::check(&saved.registers).min(R::check(result)))
-        {
+    ) -> Option<(K::Refs<'a>, R::Ref<'a>)> {
+        // SAFETY: C keeps the arguments for every hook that has an exit handler.
+        let kept = unsafe { &(*raw).arguments };
+        if !self.at_exit.has_passed() && !self.at_exit.decide_at_exit::<K, R>(kept, result) {
             return None;
         }
         // SAFETY: This call or an earlier one has passed the check of every argument and result.
         // `Function::new` was promised that the signature is then right.
-        unsafe {
-            Some((
-                saved.carried,
-                K::from_registers(&saved.registers)?,
-                R::from_word(result)?,
-            ))
-        }
+        unsafe { Some((K::from_registers(kept)?, R::from_word(result)?)) }
     }
 }
 
-/// Defines a function for C to call, which has `$this` and `$call` at hand.
-macro_rules! trampoline {
-    (fn $name:ident<$($type:ident: $bound:path),*>
-        ($this:ident, $call:ident, $third:ident: $third_type:ty, $data:ident)
-        $(-> $result:ty)? $body:block) => {
-        /// # Safety
-        ///
-        /// Only the helpers call it, for a [`Probe`] whose invariant names it.
-        pub(super) unsafe extern "C" fn $name<X: 'static, $($type: $bound),*>(
-            this: *const c_void,
-            caller: *const rr_frame,
-            $third: $third_type,
-            $data: *mut c_void,
-        ) $(-> $result)? {
-            // SAFETY: We are a running trampoline.
-            let ($this, $call) = unsafe { Context::<X>::of(this, caller) };
-            $body
-        }
+/// The one value of a function's own type, or of a closure that captures nothing.
+///
+/// # Safety
+///
+/// A value of `F` has been made.
+#[inline(always)]
+unsafe fn handler<F: Copy>() -> F {
+    const {
+        assert!(
+            size_of::<F>() == 0,
+            "a handler cannot be a pointer or capture"
+        )
     };
+    // SAFETY: Reading no bytes needs only alignment, and the result is a copy of the caller's value.
+    unsafe { NonNull::dangling().read() }
 }
 
-trampoline! {
-    fn entry_only<A: Arguments>(this, call, registers: *const usize, _data) -> bool {
-        // SAFETY: By the invariant of `Probe`, these are the handler's and the arguments' types.
-        unsafe {
-            if let Some(arguments) = this.arguments::<A>(&*registers.cast()) {
-                transmute::<*const (), OnEntry<X, A>>(this.probe.enter)(&call, arguments);
-            }
-        }
-        true
+/// Runs `F`, and leaves what it returns for [`exit`].
+///
+/// # Safety
+///
+/// Only the helpers call it, for a [`Probe`](super::Probe) whose invariant names it.
+pub(super) unsafe extern "C" fn entry<X: 'static, A: Arguments, C, F: Enter<X, A, C>>(
+    a0: usize,
+    a1: usize,
+    a2: usize,
+    a3: usize,
+    this: *const c_void,
+    raw: *mut rr_call,
+) -> bool {
+    // SAFETY: By the invariant of `Probe`, these are the types, and there is room for a `C`.
+    unsafe {
+        let (this, call) = Context::<X>::of(this, raw);
+        let arguments = this.arguments::<A>([a0, a1, a2, a3]);
+        let Some(carried) = arguments.and_then(|arguments| handler::<F>()(&call, arguments)) else {
+            return false;
+        };
+        (&raw mut (*raw).carried).cast::<C>().write(carried);
+    }
+    true
+}
+
+/// Runs `F`, which needs no argument.
+///
+/// # Safety
+///
+/// As for [`entry`].
+pub(super) unsafe extern "C" fn unwatched<X: 'static, F: Fn(&Call<'_, X>) + Copy>(
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    this: *const c_void,
+    raw: *mut rr_call,
+) -> bool {
+    // SAFETY: By the invariant of `Probe`, these are the types.
+    unsafe { handler::<F>()(&Context::<X>::of(this, raw).1) };
+    false
+}
+
+/// Runs `F`, for a hook that has no entry handler.
+///
+/// # Safety
+///
+/// As for [`entry`].
+pub(super) unsafe extern "C" fn exit_only<X: 'static, K: Arguments, R: Value, F>(
+    this: *const c_void,
+    raw: *const rr_call,
+    result: usize,
+) where
+    F: OnReturn<X, K, R>,
+{
+    // SAFETY: By the invariant of `Probe`, these are the types.
+    unsafe {
+        let (this, call) = Context::<X>::of(this, raw);
+        if let Some((kept, result)) = this.outcome::<K, R>(raw, result) {
+            handler::<F>()(&call, kept, result);
+        };
     }
 }
 
-trampoline! {
-    fn instead<A: Arguments>(this, call, registers: *const usize, _data) -> bool {
-        // SAFETY: By the invariant of `Probe`, these are the handler's and the arguments' types.
-        unsafe {
-            let arguments = this.arguments::<A>(&*registers.cast());
-            if let Some(((_, handler), arguments)) = this.probe.instead.zip(arguments) {
-                transmute::<*const (), OnEntry<X, A>>(handler)(&call, arguments);
-            }
-        }
-        false
-    }
-}
-
-trampoline! {
-    fn unwatched<>(this, call, _registers: *const usize, _data) -> bool {
-        if let Some((_, handler)) = this.probe.instead {
-            // SAFETY: By the invariant of `Probe`, this is the handler's type.
-            unsafe { transmute::<*const (), Unwatched<X>>(handler)(&call) };
-        }
-        false
-    }
-}
-
-trampoline! {
-    fn save_only<K: Arguments>(this, _call, registers: *const usize, data) -> bool {
-        // SAFETY: By the invariant of `Probe`, `data` fits.
-        unsafe { this.save(data, K::keep(&*registers.cast()), ()) };
-        true
-    }
-}
-
-trampoline! {
-    fn entry<A: Arguments, C: Copy>(this, call, registers: *const usize, data) -> bool {
-        // SAFETY: By the invariant of `Probe`, these are the types and `data` fits.
-        unsafe {
-            let enter = transmute::<*const (), Enter<X, A, C>>(this.probe.enter);
-            let registers = &*registers.cast();
-            let carried = this.arguments::<A>(registers).and_then(|it| enter(&call, it));
-            carried.map(|carried| this.save(data, *registers, carried)).is_some()
-        }
-    }
-}
-
-trampoline! {
-    fn exit_only<K: Arguments, R: Value>(this, call, result: usize, data) {
-        // SAFETY: By the invariant of `Probe`, these are the types.
-        unsafe {
-            if let Some(((), kept, result)) = this.restore::<K, R, ()>(result, data) {
-                transmute::<*const (), OnReturn<X, K, R>>(this.probe.leave)(&call, kept, result);
-            };
-        }
-    }
-}
-
-trampoline! {
-    fn exit<K: Arguments, R: Value, C: Copy>(this, call, result: usize, data) {
-        // SAFETY: By the invariant of `Probe`, these are the types.
-        unsafe {
-            if let Some((carried, kept, result)) = this.restore::<K, R, C>(result, data) {
-                let leave = transmute::<*const (), Leave<X, K, R, C>>(this.probe.leave);
-                leave(&call, carried, kept, result);
-            };
-        }
+/// Runs `F` with what [`entry`] has left.
+///
+/// # Safety
+///
+/// As for [`entry`].
+pub(super) unsafe extern "C" fn exit<X: 'static, K: Arguments, R: Value, C, F>(
+    this: *const c_void,
+    raw: *const rr_call,
+    result: usize,
+) where
+    F: Leave<X, K, R, C>,
+{
+    // SAFETY: By the invariant of `Probe`, these are the types. C calls us only for a call whose
+    // entry trampoline has returned true, and so has written a `C`.
+    unsafe {
+        let (this, call) = Context::<X>::of(this, raw);
+        if let Some((kept, result)) = this.outcome::<K, R>(raw, result) {
+            let carried = (&raw const (*raw).carried).cast::<C>().read();
+            handler::<F>()(&call, carried, kept, result);
+        };
     }
 }

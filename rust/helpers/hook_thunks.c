@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The thunks' code, and the static calls that connect a thunk to a hook. See hook_thunk.h. */
+
+#include "hook.h"
+
+#ifdef USE_THUNKS
+
+#include <linux/ftrace.h>
+#include <linux/static_call.h>
+
+/* The longest prototype that we know has eight. A vendor's stack may have added some. */
+#define PARAMETERS								\
+	unsigned long a0, unsigned long a1, unsigned long a2, unsigned long a3,	\
+	unsigned long a4, unsigned long a5, unsigned long a6, unsigned long a7,	\
+	unsigned long a8, unsigned long a9
+
+typedef unsigned long body_t(PARAMETERS);
+
+struct rr_thunk rr_thunks[RR_THUNKS];
+DEFINE_PER_CPU(int[RR_THUNKS], rr_thunk_calls);
+unsigned long rr_thunks_start __read_mostly, rr_thunks_size __read_mostly;
+
+static bool no_entry(unsigned long a0, unsigned long a1, unsigned long a2, unsigned long a3,
+		     const void *context, struct rr_call *call)
+{
+	return false;
+}
+
+static void no_exit(const void *context, const struct rr_call *call, unsigned long result)
+{
+}
+
+/* @link is the thunk's frame pointer. */
+static __always_inline void find_caller(unsigned int n, struct rr_frame *caller,
+					const unsigned long *link)
+{
+	*caller = rr_frame_above(link);
+	if (unlikely(caller->ip < rr_thunks[n].plain_from || rr_in_thunks(caller->ip)))
+		rr_find_true_caller(caller);
+}
+
+/*
+ * Undoes what hook_claims.c did to admit the call. From here on the thunk can be given to
+ * another hook, and unloading waits only for RCU tasks, so the rest of it must not sleep.
+ */
+static __always_inline void leave(unsigned int n)
+{
+	if (!rr_thunks[n].holds_module) {
+		this_cpu_dec(rr_thunk_calls[n]);
+		return;
+	}
+	this_cpu_dec(rr_thunk_calls[n]);
+	if (atomic_dec_and_test(&rr_holders))
+		module_put(THIS_MODULE);
+}
+
+#define KEEP_ARGUMENTS(call) \
+	((call).arguments[0] = a0, (call).arguments[1] = a1, \
+	 (call).arguments[2] = a2, (call).arguments[3] = a3)
+
+#define DECLARE_THUNK(n)					\
+	body_t rr_body_##n;					\
+	DEFINE_STATIC_CALL_NULL(rr_body_call_##n, body_t);	\
+	DEFINE_STATIC_CALL(rr_exit_##n, no_exit);
+
+#define EXIT_THUNK(n)									\
+DECLARE_THUNK(n)									\
+static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
+{											\
+	unsigned long result;								\
+	struct rr_call call;								\
+											\
+	KEEP_ARGUMENTS(call);								\
+	result = rr_body_##n(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9);			\
+	find_caller(n, &call.caller, __builtin_frame_address(0));			\
+	preempt_disable();								\
+	static_call(rr_exit_##n)(rr_thunks[n].context, &call, result);			\
+	preempt_enable();								\
+	leave(n);									\
+	return result;									\
+}
+
+#define AROUND_THUNK(n)									\
+DECLARE_THUNK(n)									\
+DEFINE_STATIC_CALL(rr_entry_##n, no_entry);						\
+static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
+{											\
+	unsigned long result;								\
+	struct rr_call call;								\
+	bool wants_exit;								\
+											\
+	KEEP_ARGUMENTS(call);								\
+	find_caller(n, &call.caller, __builtin_frame_address(0));			\
+	preempt_disable();								\
+	wants_exit = static_call(rr_entry_##n)(call.arguments[0], call.arguments[1],	\
+					       call.arguments[2], call.arguments[3],	\
+					       rr_thunks[n].context, &call);		\
+	preempt_enable();								\
+	result = rr_body_##n(call.arguments[0], call.arguments[1], call.arguments[2],	\
+			     call.arguments[3], a4, a5, a6, a7, a8, a9);		\
+	if (wants_exit) {								\
+		preempt_disable();							\
+		static_call(rr_exit_##n)(rr_thunks[n].context, &call, result);		\
+		preempt_enable();							\
+	}										\
+	leave(n);									\
+	return result;									\
+}
+
+EACH_EXIT_THUNK(EXIT_THUNK)
+EACH_AROUND_THUNK(AROUND_THUNK)
+
+struct site {
+	struct static_call_key *key;
+	void *trampoline;
+};
+
+#define SITE(name) { &STATIC_CALL_KEY(name), STATIC_CALL_TRAMP_ADDR(name) }
+#define EXIT_PARTS(n) { rr_thunk_##n, SITE(rr_body_call_##n), SITE(rr_exit_##n) },
+#define AROUND_PARTS(n) \
+	{ rr_thunk_##n, SITE(rr_body_call_##n), SITE(rr_exit_##n), SITE(rr_entry_##n) },
+
+static const struct parts {
+	body_t *code;
+	struct site body, exit, entry;
+} parts[] = { EACH_EXIT_THUNK(EXIT_PARTS) EACH_AROUND_THUNK(AROUND_PARTS) };
+
+static_assert(ARRAY_SIZE(parts) == RR_THUNKS);
+
+void rr_thunks_end(void);
+
+/* Sets the range of rr_in_thunks(). False if the linker has not kept the thunks together. */
+bool rr_thunks_locate(void)
+{
+	unsigned long start = ULONG_MAX, end = (unsigned long)rr_thunks_end;
+
+	for (unsigned int n = 0; n < RR_THUNKS; n++) {
+		if ((unsigned long)parts[n].code > end)
+			return false;
+		start = min(start, (unsigned long)parts[n].code);
+	}
+	WRITE_ONCE(rr_thunks_start, start);
+	WRITE_ONCE(rr_thunks_size, end - start);
+	return true;
+}
+
+bool rr_thunk_has_entry(const struct rr_thunk *thunk)
+{
+	return parts[thunk - rr_thunks].entry.key;
+}
+
+static void point(const struct site *site, void *function)
+{
+	if (site->key)
+		__static_call_update(site->key, site->trampoline, function);
+}
+
+/* Nobody is in the thunk. */
+void rr_thunk_connect(struct rr_thunk *thunk, const struct rr_handlers *handlers)
+{
+	unsigned int n = thunk - rr_thunks;
+
+	thunk->code = (unsigned long)parts[n].code;
+	thunk->calls = &rr_thunk_calls[n];
+	thunk->context = handlers->context;
+	thunk->plain_from = MODULES_VADDR;
+	point(&parts[n].body, (void *)thunk->site + MCOUNT_INSN_SIZE);
+	point(&parts[n].entry, handlers->entry);
+	point(&parts[n].exit, handlers->exit);
+}
+
+/* Calls that are under way still reach the body. No handler runs after a grace period of RCU. */
+void rr_thunk_disconnect(struct rr_thunk *thunk)
+{
+	point(&parts[thunk - rr_thunks].entry, no_entry);
+	point(&parts[thunk - rr_thunks].exit, no_exit);
+}
+
+#endif /* USE_THUNKS */
