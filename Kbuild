@@ -36,6 +36,10 @@ ccflags-remove-y := $(CC_FLAGS_FTRACE)
 hook-flags := -fno-stack-protector $(if $(CONFIG_INIT_STACK_NONE),,\
 	$(call cc-option,-ftrivial-auto-var-init=uninitialized))
 $(foreach name,fprobe ftrace kprobe thunks,$(eval CFLAGS_rust/helpers/hook_$(name).o := $(hook-flags)))
+# It takes a thunk fewer instructions to keep a value on the stack than in a register it must save.
+ifdef CONFIG_X86_64
+CFLAGS_rust/helpers/hook_thunks.o += $(call cc-option,$(addprefix -ffixed-,rbx r12 r13 r14 r15))
+endif
 # A thunk's frame stays on the stack under its function, where KASAN's red zones would triple it.
 KASAN_SANITIZE_hook_thunks.o := n
 KASAN_SANITIZE_rust/helpers/hook_thunks.o := n

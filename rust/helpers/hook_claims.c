@@ -26,14 +26,14 @@ struct rr_claim {
 	struct ftrace_ops ops;
 };
 
-static DEFINE_HASHTABLE(by_site, 9);
+static DEFINE_HASHTABLE(by_site, 10);
 
 atomic_t rr_holders __cacheline_aligned_in_smp;
 
 static __always_inline void send(struct rr_thunk *thunk, struct ftrace_regs *regs)
 {
 	/* BPF's trampoline may come between the caller and the thunk. It needs every register. */
-	if (unlikely(ftrace_get_regs(regs)) && thunk->plain_from != ULONG_MAX)
+	if (unlikely(arch_ftrace_get_regs(regs)) && thunk->plain_from != ULONG_MAX)
 		WRITE_ONCE(thunk->plain_from, ULONG_MAX);
 	this_cpu_inc(*thunk->calls);
 	ftrace_regs_set_instruction_pointer(regs, thunk->code);

@@ -15,7 +15,7 @@
 
 /* It guards changes to @entries and to @ops. */
 static DEFINE_MUTEX(mutex);
-static DEFINE_HASHTABLE(entries, 9);
+static DEFINE_HASHTABLE(entries, 10);
 
 #ifndef HAVE_FTRACE_REGS
 #define ftrace_regs pt_regs
@@ -39,34 +39,51 @@ static DEFINE_HASHTABLE(entries, 9);
 #define link_pointer(regs) (ftrace_get_regs(regs)->bp)
 #endif
 
-static __always_inline void enter(struct rr_entry *entry, struct rr_call *call,
+static __always_inline void enter(const struct rr_entry *entry, struct rr_call *call,
 				  struct ftrace_regs *regs)
 {
-	if (unlikely(in_nmi()))
-		entry->missed++;
-	else
-		entry->handler(argument(regs, 0), argument(regs, 1), argument(regs, 2),
-			       argument(regs, 3), entry->context, call);
+	entry->handler(argument(regs, 0), argument(regs, 1), argument(regs, 2), argument(regs, 3),
+		       entry->context, call);
 }
 
-/* ftrace read @caller before it ran any tracer. */
+static noinline void enter_all(unsigned long site, struct rr_call *call, struct ftrace_regs *regs)
+{
+	struct rr_entry *entry;
+
+	if (!in_nmi())
+		rr_find_true_caller(&call->caller);
+	hash_for_each_possible_rcu_notrace(entries, entry, node, (u32)site) {
+		if (entry->site != site)
+			continue;
+		if (in_nmi())
+			entry->missed++;
+		else
+			enter(entry, call, regs);
+	}
+}
+
+/*
+ * ftrace read @caller before it ran any tracer. Nearly always that is the true caller, and the
+ * function's hook is alone in its bucket. Everything else is left to enter_all().
+ */
 static void traced(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
 		   struct ftrace_regs *regs)
 {
-	struct rr_entry *entry;
+	struct hlist_head *bucket = &entries[hash_min((u32)site, HASH_BITS(entries))];
+	struct rr_entry *first;
 	struct rr_call call;
 
 	call.caller = (struct rr_frame){
 		caller, stack_pointer(regs) + sizeof(long), link_pointer(regs)
 	};
 	preempt_disable_notrace();
-	hash_for_each_possible_rcu_notrace(entries, entry, node, (u32)site) {
-		if (unlikely(entry->site != site))
-			continue;
-		if (rr_may_be_tracers(call.caller.ip) || unlikely(rr_in_thunks(call.caller.ip)))
-			rr_find_true_caller(&call.caller);
-		enter(entry, &call, regs);
-	}
+	first = hlist_entry_safe(rcu_dereference_raw_check(hlist_first_rcu(bucket)),
+				 struct rr_entry, node);
+	if (likely(first && first->site == site && !first->node.next && !in_nmi() &&
+		   !rr_may_be_tracers(caller) && !rr_in_thunks(caller)))
+		enter(first, &call, regs);
+	else
+		enter_all(site, &call, regs);
 	preempt_enable_notrace();
 }
 

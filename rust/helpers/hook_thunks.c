@@ -30,13 +30,12 @@ static void no_exit(const void *context, const struct rr_call *call, unsigned lo
 {
 }
 
-/* @link is the thunk's frame pointer. */
-static __always_inline void find_caller(unsigned int n, struct rr_frame *caller,
+/* @link is the thunk's frame pointer. Returns false if the caller may not be the true one. */
+static __always_inline bool note_caller(unsigned int n, struct rr_call *call,
 					const unsigned long *link)
 {
-	*caller = rr_frame_above(link);
-	if (unlikely(caller->ip < rr_thunks[n].plain_from || rr_in_thunks(caller->ip)))
-		rr_find_true_caller(caller);
+	call->caller = rr_frame_above(link);
+	return likely(link[1] >= rr_thunks[n].plain_from) && likely(!rr_in_thunks(link[1]));
 }
 
 /*
@@ -58,6 +57,9 @@ static __always_inline void leave(unsigned int n)
 	((call).arguments[0] = a0, (call).arguments[1] = a1, \
 	 (call).arguments[2] = a2, (call).arguments[3] = a3)
 
+#define KEPT_ARGUMENTS(call) \
+	(call).arguments[0], (call).arguments[1], (call).arguments[2], (call).arguments[3]
+
 #define DECLARE_THUNK(n)					\
 	body_t rr_body_##n;					\
 	DEFINE_STATIC_CALL_NULL(rr_body_call_##n, body_t);	\
@@ -72,7 +74,8 @@ static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
 											\
 	KEEP_ARGUMENTS(call);								\
 	result = rr_body_##n(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9);			\
-	find_caller(n, &call.caller, __builtin_frame_address(0));			\
+	if (!note_caller(n, &call, __builtin_frame_address(0)))				\
+		rr_find_true_caller(&call.caller);					\
 	preempt_disable();								\
 	static_call(rr_exit_##n)(rr_thunks[n].context, &call, result);			\
 	preempt_enable();								\
@@ -90,18 +93,24 @@ static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
 	bool wants_exit;								\
 											\
 	KEEP_ARGUMENTS(call);								\
-	find_caller(n, &call.caller, __builtin_frame_address(0));			\
 	preempt_disable();								\
-	wants_exit = static_call(rr_entry_##n)(call.arguments[0], call.arguments[1],	\
-					       call.arguments[2], call.arguments[3],	\
-					       rr_thunks[n].context, &call);		\
-	preempt_enable();								\
-	result = rr_body_##n(call.arguments[0], call.arguments[1], call.arguments[2],	\
-			     call.arguments[3], a4, a5, a6, a7, a8, a9);		\
+	if (note_caller(n, &call, __builtin_frame_address(0))) {			\
+		wants_exit = static_call(rr_entry_##n)(a0, a1, a2, a3,			\
+						       rr_thunks[n].context, &call);	\
+	} else {									\
+		rr_find_true_caller(&call.caller);					\
+		wants_exit = static_call(rr_entry_##n)(KEPT_ARGUMENTS(call),		\
+						       rr_thunks[n].context, &call);	\
+	}										\
 	if (wants_exit) {								\
+		preempt_enable();							\
+		result = rr_body_##n(KEPT_ARGUMENTS(call), a4, a5, a6, a7, a8, a9);	\
 		preempt_disable();							\
 		static_call(rr_exit_##n)(rr_thunks[n].context, &call, result);		\
 		preempt_enable();							\
+	} else {									\
+		preempt_enable();							\
+		result = rr_body_##n(KEPT_ARGUMENTS(call), a4, a5, a6, a7, a8, a9);	\
 	}										\
 	leave(n);									\
 	return result;									\

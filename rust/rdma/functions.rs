@@ -283,8 +283,11 @@ functions! {
         ib_uverbs_modify_srq() -> Status, keeps(Command);
     }
     UMEM {
+        #[HotMayHang]
         ib_umem_get(Device, usize, usize, u32) -> Umem;
+        #[HotMayHang]
         ib_umem_get_peer(Device, usize, usize, u32) -> Umem;
+        #[HotMayHang]
         __ib_umem_get_va(Device, usize, usize, u32) -> Umem;
         ib_umem_odp_get(Device, usize, usize, u32);
         ib_umem_odp_alloc_implicit(Device, u32);
