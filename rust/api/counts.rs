@@ -7,7 +7,6 @@
 use crate::{
     engine::{
         event::{
-            PackedStamp,
             SiteCount,
             UNKNOWN, //
         },
@@ -22,14 +21,12 @@ use crate::{
         },
         Birth,
         Category,
-        Mask,
         Reason,
         Recorder,
         Token,
         Wait, //
     },
     os::platform::{
-        Comm,
         Frame,
         Os,
         Platform, //
@@ -114,88 +111,16 @@ fn adopt(recorder: &Recorder, key: usize, site: SiteId, value: i32) -> bool {
     recorder.create(birth).is_some()
 }
 
-/// A get, with interrupts off since `stamp`.
-#[inline(always)]
-pub(crate) fn get(
-    recorder: &Recorder,
-    key: usize,
-    event: SiteCount,
-    token: Option<&mut Token>,
-    stamp: &PackedStamp<impl Fn() -> Comm>,
-) {
-    // Two copies, so that neither has to ask again whether there is a token.
-    match token {
-        None if recorder.usual_get(key, event, None, stamp).is_some() => {}
-        None => any_get(key, event, None, recorder),
-        Some(token) => {
-            if recorder.usual_get(key, event, Some(token), stamp).is_none() {
-                any_get(key, event, Some(token), recorder);
-            }
-        }
-    }
-}
-
-/// A put, with interrupts off since `stamp`.
-#[inline(always)]
-pub(crate) fn put(
-    recorder: &Recorder,
-    key: usize,
-    event: SiteCount,
-    token: Option<&mut Token>,
-    stamp: &PackedStamp<impl Fn() -> Comm>,
-) {
-    match token {
-        None if recorder.usual_put(key, event, None, stamp).is_some() => {}
-        None => any_put(key, event, None, recorder),
-        Some(token) => {
-            let event = placed(event, token);
-            if recorder.usual_put(key, event, Some(token), stamp).is_none() {
-                any_put(key, event, Some(token), recorder);
-            }
-        }
-    }
-}
-
-/// A put that has no site is placed at its token's get.
-#[inline(always)]
-fn placed(event: SiteCount, token: &Token) -> SiteCount {
-    match event.site() {
-        SiteId::NONE => SiteCount::new(token.site(), event.value()),
-        _ => event,
-    }
-}
-
-/// The site of a get or a put, with as many callers as the object at `key` records.
-#[inline(always)]
-pub(crate) fn path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
-    match recorder.coverage.stacked.get() {
-        Mask::NONE => recorder.path(site, caller, false),
-        // The site of a driver's own count saves looking for the object.
-        mask if mask.has(Category::Driver) && count_at(recorder.symbols.flags(site)).is_some() => {
-            recorder.path(site, caller, true)
-        }
-        _ => stacked_path(recorder, key, site, caller),
-    }
-}
-
-/// Apart, so that without stacks no register has to be saved for it.
-#[inline(never)]
-fn stacked_path(recorder: &Recorder, key: usize, site: SiteId, caller: &Frame) -> SiteId {
-    let category = recorder.category(key);
-    let is_stacked = category.is_some_and(|it| recorder.coverage.stacked.has(it));
-    recorder.path(site, caller, is_stacked)
-}
-
-/// The recorder comes last, so that the fast path can leave the rest in their registers.
+/// Records a get, and adopts a count that is new to us.
 #[cold]
 #[inline(never)]
-fn any_get(key: usize, event: SiteCount, token: Option<&mut Token>, recorder: &Recorder) {
+pub(crate) fn get(recorder: &Recorder, key: usize, event: SiteCount, token: Option<&mut Token>) {
     any(recorder, Recorder::get, key, event, token);
 }
 
 #[cold]
 #[inline(never)]
-fn any_put(key: usize, event: SiteCount, token: Option<&mut Token>, recorder: &Recorder) {
+pub(crate) fn put(recorder: &Recorder, key: usize, event: SiteCount, token: Option<&mut Token>) {
     any(recorder, Recorder::put, key, event, token);
 }
 
@@ -222,8 +147,8 @@ pub(crate) fn add(recorder: &Recorder, key: usize, site: SiteId, before: i32, ch
     let event = |value| SiteCount::new(site, if before == UNKNOWN { UNKNOWN } else { value });
     for step in 0..change.wrapping_abs() {
         match change > 0 {
-            true => any_get(key, event(before.saturating_add(step)), None, recorder),
-            false => any_put(key, event(before.saturating_sub(step)), None, recorder),
+            true => get(recorder, key, event(before.saturating_add(step)), None),
+            false => put(recorder, key, event(before.saturating_sub(step)), None),
         }
     }
 }

@@ -64,6 +64,7 @@ pub(crate) use self::{
         owners::Pinned,
         references::Token,
         runs,
+        shortcuts,
         sink::EventSink,
         tally,
         traffic,

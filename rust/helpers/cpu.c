@@ -51,6 +51,31 @@ void rr_stamp(struct rr_stamp *stamp)
 	stamp->time = now();
 }
 
+static __always_inline unsigned long irq_save_and_stamp(struct rr_moment *moment, bool by_tsc)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	moment->time = by_tsc ? tsc() : monotonic_ticks();
+	moment->actor = actor() | interrupt_bits();
+	moment->comm = current->comm;
+	moment->cpu = raw_smp_processor_id();
+	return flags;
+}
+
+/* Apart, so that with the TSC no register has to be saved for a call. */
+static noinline unsigned long irq_save_and_stamp_slowly(struct rr_moment *moment)
+{
+	return irq_save_and_stamp(moment, false);
+}
+
+unsigned long rr_irq_save_and_stamp(struct rr_moment *moment)
+{
+	if (clock_is_tsc())
+		return irq_save_and_stamp(moment, true);
+	return irq_save_and_stamp_slowly(moment);
+}
+
 unsigned int rr_cpu_ids(void)
 {
 	return nr_cpu_ids;

@@ -7,6 +7,7 @@
 
 #include "glue.h"
 #include "stamp.h"
+#include "wrapped.h"
 
 /* More than the engine keeps, so that it can tell a message which it must cut. */
 #define TEXT_MAX 200
@@ -21,9 +22,6 @@ EXPORT_SYMBOL_GPL(__reftrace_level_keys);
 
 DEFINE_STATIC_KEY_FALSE(__reftrace_driver_key);
 EXPORT_SYMBOL_GPL(__reftrace_driver_key);
-
-/* On while gets and puts record callers, or whole stacks. */
-static DEFINE_STATIC_KEY_FALSE(stack_key);
 
 static void set_key(struct static_key_false *key, bool on)
 {
@@ -48,105 +46,88 @@ void rr_set_driver_key(bool on)
 	set_key(&__reftrace_driver_key, on);
 }
 
-void rr_set_stack_key(bool on)
-{
-	set_key(&stack_key, on);
-}
-
 /*
  * Gets and puts are stamped here, where the CPU, the task and the clock are an
- * instruction each. From Rust they are a call.
+ * instruction each. From Rust they are a call. With interrupts off, the id of the
+ * event's path also cannot be reclaimed before it has been stored.
  */
-static __always_inline u64 site_count(u32 site, int before)
+static __always_inline void stamp(bool is_get, struct rr_wrapped *call, u32 site, u32 bits,
+				  bool by_tsc)
 {
-	return (u64)(u32)before << 32 | site;
-}
-
-static __always_inline void stamp(typeof(rdma_reftrace_get) *event, const void *count, u64 what,
-				  struct reftrace_token_state *token, u32 bits, bool by_tsc)
-{
+	typeof(rdma_reftrace_get) *record = is_get ? rdma_reftrace_get : rdma_reftrace_put;
 	unsigned long flags;
+	u64 time;
 
 	local_irq_save(flags);
-	event(count, what, by_tsc ? tsc() : monotonic_ticks(), token, actor() | bits,
-	      current->comm);
+	time = by_tsc ? tsc() : monotonic_ticks();
+	record(call, site, time, actor() | bits, raw_smp_processor_id(), current->comm);
 	local_irq_restore(flags);
 }
 
-/* The frame of the driver that has called the function whose frame pointer is @link. */
-#define FRAME_ABOVE(link, ip) \
-	(&(struct rr_frame){ ip, (unsigned long)((link) + 2), *(link) })
-
-#define OWN_LINK ((unsigned long *)__builtin_frame_address(0))
-#define CALLER_FRAME() FRAME_ABOVE(OWN_LINK, _RET_IP_)
-
-static noinline void unusual(const void *count, u64 what, bool is_get,
-			     struct reftrace_token_state *token)
+static noinline void unusual(struct rr_wrapped *call, u32 site, bool is_get)
 {
 	if (in_nmi())
-		rdma_reftrace_nmi(token);
+		rdma_reftrace_nmi(call->token);
 	else if (is_get)
-		stamp(rdma_reftrace_get, count, what, token, interrupt_bits(), clock_is_tsc());
+		stamp(true, call, site, interrupt_bits(), clock_is_tsc());
 	else
-		stamp(rdma_reftrace_put, count, what, token, interrupt_bits(), clock_is_tsc());
+		stamp(false, call, site, interrupt_bits(), clock_is_tsc());
 }
 
-static __always_inline void record(bool is_get, const void *count, u32 site, int before,
-				   struct reftrace_token_state *token)
+static __always_inline void record(bool is_get, struct rr_wrapped *call, u32 site)
 {
-	u64 what = site_count(site, before);
-
+	/* A put that has no site is placed at its token's get. */
+	if (!is_get && !site && call->token)
+		site = call->token->get_site;
 	if (clock_is_tsc() && likely(!in_some_interrupt()))
-		stamp(is_get ? rdma_reftrace_get : rdma_reftrace_put, count, what, token, 0, true);
+		stamp(is_get, call, site, 0, true);
 	else
-		unusual(count, what, is_get, token);
-}
-
-static __always_inline void
-record_from(bool is_get, const void *count, u32 site, int before,
-	    struct reftrace_token_state *token, const unsigned long *link, unsigned long ip)
-{
-	if (!static_branch_likely(&stack_key)) {
-		record(is_get, count, site, before, token);
-		return;
-	}
-	/* With preemption off, the path's id cannot be reclaimed before it has been stored. */
-	preempt_disable_notrace();
-	if (!in_nmi())
-		site = rdma_reftrace_path(count, !site && !is_get && token ? token->get_site : site,
-					  FRAME_ABOVE(link, ip));
-	record(is_get, count, site, before, token);
-	preempt_enable_notrace();
-}
-
-void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
-{
-	record_from(true, count, site, before, token, OWN_LINK, _RET_IP_);
-}
-
-void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
-{
-	record_from(false, count, site, before, token, OWN_LINK, _RET_IP_);
+		unusual(call, site, is_get);
 }
 
 #ifdef CONFIG_X86_64
 
+static noinline void first_use(struct rr_wrapped *call, struct reftrace_place *place, bool is_get)
+{
+	record(is_get, call, __reftrace_id(place));
+}
+
+static __always_inline void record_at(bool is_get, struct rr_wrapped *call,
+				      struct reftrace_place *place)
+{
+	u32 site = READ_ONCE(place->id);
+
+	if (likely(site))
+		record(is_get, call, site);
+	else
+		first_use(call, place, is_get);
+}
+
 /* saving.S calls these. */
-void rr_get_at(const void *count, struct reftrace_place *place, int before,
-	       struct reftrace_token_state *token, const unsigned long *link)
+void rr_get(struct rr_wrapped *call, u32 site)
 {
-	record_from(true, count, __reftrace_id(place), before, token, link, link[1]);
+	record(true, call, site);
 }
 
-void rr_put_at(const void *count, struct reftrace_place *place, int before,
-	       struct reftrace_token_state *token, const unsigned long *link)
+void rr_put(struct rr_wrapped *call, u32 site)
 {
-	record_from(false, count, __reftrace_id(place), before, token, link, link[1]);
+	record(false, call, site);
 }
 
-void rr_end_at(const void *count, struct reftrace_place *place, int value, enum reftrace_end why)
+void rr_get_at(struct rr_wrapped *call, struct reftrace_place *place)
 {
-	__reftrace_end(count, __reftrace_id(place), value, why);
+	record_at(true, call, place);
+}
+
+void rr_put_at(struct rr_wrapped *call, struct reftrace_place *place)
+{
+	record_at(false, call, place);
+}
+
+/* Its last argument is the enum reftrace_end, where the others have a token. */
+void rr_end_at(struct rr_wrapped *call, struct reftrace_place *place)
+{
+	__reftrace_end(call->count, __reftrace_id(place), call->before, (long)call->token);
 }
 
 #define EXPORT_FROM_ASSEMBLY EXPORT_SYMBOL_GPL
@@ -155,7 +136,30 @@ EXPORT_FROM_ASSEMBLY(__reftrace_get_saving);
 EXPORT_FROM_ASSEMBLY(__reftrace_put_saving);
 EXPORT_FROM_ASSEMBLY(__reftrace_end_saving);
 
+/* The frame of the driver that has called the running function. */
+#define OWN_LINK ((unsigned long *)__builtin_frame_address(0))
+#define CALLER_FRAME() (&(struct rr_frame){ _RET_IP_, (unsigned long)(OWN_LINK + 2), *OWN_LINK })
+
+#else
+
+void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
+{
+	record(true, &(struct rr_wrapped){ count, before, token, .ip = _RET_IP_ }, site);
+}
+
+void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
+{
+	record(false, &(struct rr_wrapped){ count, before, token, .ip = _RET_IP_ }, site);
+}
+
+#define CALLER_FRAME() (&(struct rr_frame){ .ip = _RET_IP_ })
+
 #endif
+
+static __always_inline u64 site_count(u32 site, int before)
+{
+	return (u64)(u32)before << 32 | site;
+}
 
 void __reftrace_create(const void *count, u32 site, int initial,
 		       struct reftrace_token_state *token, const char *type, size_t type_len)
@@ -168,7 +172,9 @@ void __reftrace_create(const void *count, u32 site, int initial,
 
 void __reftrace_add(const void *count, u32 site, int before, int change)
 {
+	preempt_disable_notrace();
 	rdma_reftrace_add(count, site_count(site, before), change, CALLER_FRAME());
+	preempt_enable_notrace();
 }
 
 static __printf(4, 0) void vmessage(u32 message, const void *count, unsigned long caller,

@@ -10,14 +10,6 @@
 #include "features_generated.h"
 #include "helpers.h"
 
-/* exports.c, for saving.S */
-struct reftrace_place;
-void rr_get_at(const void *count, struct reftrace_place *place, int before,
-	       struct reftrace_token_state *token, const unsigned long *link);
-void rr_put_at(const void *count, struct reftrace_place *place, int before,
-	       struct reftrace_token_state *token, const unsigned long *link);
-void rr_end_at(const void *count, struct reftrace_place *place, int value, enum reftrace_end why);
-
 /* stack.c, on x86 */
 struct unwind_state;
 void rr_see_through_kretprobe(struct unwind_state *state);

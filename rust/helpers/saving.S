@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The wrappers' ways in on x86, which keep every register. See __reftrace_call(). */
+/* The wrappers' ways in on x86. See __reftrace_call() for those that keep every register. */
 
 #include <linux/linkage.h>
 
@@ -7,25 +7,48 @@
 #define RET ret
 #endif
 
-/* The function gets the four arguments, and then our frame pointer. */
-.macro SAVING name, function
-SYM_FUNC_START(\name)
+/*
+ * Makes a struct rr_wrapped of the return address and the arguments, in place of the first
+ * argument. The second, which is a site or a place, stays where it is.
+ */
+.macro PUSH_WRAPPED
 	push %rbp
+#ifdef CONFIG_FRAME_POINTER
 	mov %rsp, %rbp
-	.irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
-	push %\register
-	.endr
-	mov %rbp, %r8
+#endif
+	push %rcx
+	push %rdx
+	push %rdi
+	mov %rsp, %rdi
+.endm
+
+.macro PLAIN name, function
+SYM_FUNC_START(\name)
+	PUSH_WRAPPED
 	call \function
-	.irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
-	pop %\register
-	.endr
+	add $24, %rsp
 	pop %rbp
 	RET
 SYM_FUNC_END(\name)
 .endm
 
+.macro SAVING name, function
+SYM_FUNC_START(\name)
+	PUSH_WRAPPED
+	.irp register, rax, rsi, r8, r9, r10, r11
+	push %\register
+	.endr
+	call \function
+	.irp register, r11, r10, r9, r8, rsi, rax, rdi, rdx, rcx, rbp
+	pop %\register
+	.endr
+	RET
+SYM_FUNC_END(\name)
+.endm
+
 	.text
+	PLAIN __reftrace_get, rr_get
+	PLAIN __reftrace_put, rr_put
 	SAVING __reftrace_get_saving, rr_get_at
 	SAVING __reftrace_put_saving, rr_put_at
 	SAVING __reftrace_end_saving, rr_end_at

@@ -22,7 +22,12 @@ size_t rr_symbol(char *text, unsigned long address)
 
 unsigned int rr_stack(unsigned long *entries, unsigned int size)
 {
-	return stack_trace_save(entries, size, 0);
+	unsigned int found = stack_trace_save(entries, size, 0), len = 0;
+
+	for (unsigned int i = 0; i < found; i++)
+		if (!rr_is_thunk(entries[i]))
+			entries[len++] = entries[i];
+	return len;
 }
 
 #ifdef NOTE_RETURNS
@@ -83,9 +88,12 @@ unsigned int rr_stack_from(const struct rr_frame *frame, unsigned long *entries,
 
 	if (!frame->sp)
 		return 0;
-	for (unwind_start(&state, current, &regs, NULL); address && len < size;) {
-		entries[len++] = address;
-		if (len > 1)
+	/* Starting takes the first step. */
+	unwind_start(&state, current, &regs, NULL);
+	for (bool is_first = true; address && len < size; is_first = false) {
+		if (!rr_is_thunk(address))
+			entries[len++] = address;
+		if (!is_first)
 			unwind_next_frame(&state);
 		rr_see_through_kretprobe(&state);
 		address = unwind_get_return_address(&state);

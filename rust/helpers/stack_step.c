@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the cached walk of rust/engine/base/unwind.rs asks of the kernel's unwinder. */
+/* What the cached walk of rust/engine/base/unwind asks of the kernel's unwinder. */
 
 #include <linux/percpu.h>
 #include <linux/sched/task_stack.h>
@@ -49,38 +49,77 @@ unsigned long rr_stack_end(unsigned long sp)
 #endif
 
 #ifdef CONFIG_UNWINDER_ORC
-/* A function that aligns its stack, as for a token there, keeps a frame pointer. */
-static bool is_linked(const struct rr_frame *frame, struct pt_regs *regs,
-		      struct unwind_state *state)
-{
-	regs->bp = frame->fp;
-	unwind_start(state, current, regs, NULL);
-	return !state->error && !state->regs && state->sp == frame->fp + 2 * sizeof(long);
-}
-#endif
 
-u32 rr_frame_step(const struct rr_frame *frame)
+/* A function saves the frame pointer, or where its frame ends, among its first few pushes. */
+#define PUSHES 10
+
+/* One step out of the frame that the return @address is in, with these made-up registers. */
+static void try_step(struct unwind_state *state, unsigned long address, const void *sp,
+		     const void *fp)
 {
-#ifdef CONFIG_UNWINDER_ORC
-	/*
-	 * The step starts within the call. It has no frame pointer, so it fails where the
-	 * size depends on one. In the kernel itself that is on the way in from user space.
-	 */
-	struct pt_regs regs = { .ip = frame->ip - 1, .sp = frame->sp, .cs = __KERNEL_CS };
+	/* It starts within the call, whose next instruction can belong to another function. */
+	struct pt_regs regs = {
+		.ip = address - 1, .sp = (unsigned long)sp, .bp = (unsigned long)fp,
+		.cs = __KERNEL_CS,
+	};
+
+	unwind_start(state, current, &regs, NULL);
+}
+
+/*
+ * The unwinder does not tell where it has read a register from. So it is given a made-up frame,
+ * in which the word that lies n below &words[PUSHES] points n above.
+ */
+static noinline u32 shape_of(unsigned long address, unsigned long size)
+{
+	unsigned long words[2 * PUSHES + 3] = {}, *middle = &words[PUSHES], place;
 	struct unwind_state state;
 
-	if (rr_is_tracers(frame->ip))
-		return RR_STEP_TRACER;
-	unwind_start(&state, current, &regs, NULL);
-	if (state.error && frame->ip < MODULES_VADDR)
-		return RR_STEP_LAST;
+	for (int n = 1; n <= PUSHES; n++)
+		middle[-n] = (unsigned long)&middle[2 + n];
+	if (size) {
+		try_step(&state, address, (void *)middle - size, middle + 2);
+		place = (state.bp - (unsigned long)(middle + 2)) / sizeof(long);
+		if (unwind_done(&state) || place > PUSHES)
+			place = RR_STEP_LOST;
+		return size | place << RR_STEP_PLACE_SHIFT;
+	}
+	/* Code with no ORC data, such as BPF's, is an error too, but its frame pointer is followed. */
+	try_step(&state, address, words, middle);
+	place = (state.sp - (unsigned long)(middle + 2)) / sizeof(long);
+	if (unwind_done(&state) || state.regs || place > PUSHES || state.bp)
+		return RR_STEP_UNKNOWN;
+	return RR_STEP_LINKED | place << RR_STEP_PLACE_SHIFT;
+}
+
+static u32 step_of(unsigned long address, unsigned long sp)
+{
+	struct unwind_state state;
+
+	/*
+	 * With no frame pointer, this fails where the size depends on one. In the kernel itself
+	 * that is on the way in from user space.
+	 */
+	try_step(&state, address, (void *)sp, NULL);
 	if (state.error)
-		return is_linked(frame, &regs, &state) ? RR_STEP_LINKED : RR_STEP_VARIES;
-	if (unwind_done(&state) || state.regs || state.sp <= frame->sp ||
-	    state.sp > rr_stack_end(frame->sp))
+		return address < MODULES_VADDR ? RR_STEP_LAST : shape_of(address, 0);
+	if (unwind_done(&state) || state.regs || state.sp <= sp || state.sp > rr_stack_end(sp))
 		return RR_STEP_LAST;
-	return state.sp - frame->sp;
+	return shape_of(address, state.sp - sp);
+}
+
 #else
-	return rr_is_tracers(frame->ip) ? RR_STEP_TRACER : RR_STEP_LINKED;
+
+static u32 step_of(unsigned long address, unsigned long sp)
+{
+	return RR_STEP_LINKED;
+}
+
 #endif
+
+u32 rr_frame_step(unsigned long address, unsigned long sp)
+{
+	if (rr_is_tracers(address))
+		return RR_STEP_TRACER;
+	return step_of(address, sp) | (rr_is_thunk(address) ? RR_STEP_OURS : 0);
 }

@@ -125,8 +125,9 @@ fn record(lock: &Locked, mask: Mask) -> Result {
         .unwinder
         .checking
         .store(settings.check_walks, Relaxed);
+    // The known paths have the old number of callers.
+    state.recorder.forget_addresses();
     set_levels(mask, settings.debug_level.max(Level::Error));
-    keys::set_stacks(settings.stack_mask != Mask::NONE || settings.callers != 0);
     keys::set_driver(mask.has(Category::Driver));
     coverage.cover(mask.without(old).within(DRIVER));
 

@@ -14,10 +14,7 @@ use crate::{
         messages, //
     },
     engine::{
-        event::{
-            PackedStamp,
-            SiteCount, //
-        },
+        event::SiteCount,
         symbols::{
             Site,
             SiteId, //
@@ -43,10 +40,7 @@ use crate::{
             self,
             Severity, //
         },
-        platform::{
-            Comm,
-            Frame, //
-        }, //
+        platform::Frame, //
     },
     report::DriverCounter, //
 };
@@ -152,46 +146,6 @@ unsafe extern "C" fn rdma_reftrace_create(
     }
 }
 
-/// Defines the function that exports.c calls for a get or a put, with the stamp that it made.
-macro_rules! stamped {
-    ($name:ident => $record:path) => {
-        /// # Safety
-        ///
-        /// Interrupts are off, the module is running, and `comm` is the running task's name.
-        #[no_mangle]
-        unsafe extern "C" fn $name(
-            key: usize,
-            event: SiteCount,
-            time: u64,
-            token: Option<&mut Token>,
-            actor: u64,
-            comm: *const [u8; 16],
-        ) {
-            // SAFETY: The task outlives the event. A rename meanwhile can only garble the copy.
-            let comm = move || Comm(unsafe { comm.read() });
-            // SAFETY: The caller promises this.
-            let recorder = unsafe { state::running_recorder() };
-            $record(
-                recorder,
-                key,
-                event,
-                token,
-                &PackedStamp { time, actor, comm },
-            );
-        }
-    };
-}
-
-stamped!(rdma_reftrace_get => counts::get);
-stamped!(rdma_reftrace_put => counts::put);
-
-#[no_mangle]
-extern "C" fn rdma_reftrace_path(key: usize, site: u32, caller: &Frame) -> u32 {
-    // SAFETY: A driver that can call us has pinned the module, after its start-up.
-    let recorder = unsafe { state::running_recorder() };
-    counts::path(recorder, key, SiteId(site), caller).0
-}
-
 #[no_mangle]
 extern "C" fn rdma_reftrace_nmi(token: Option<&mut Token>) {
     token.map(core::mem::take);
@@ -201,7 +155,7 @@ extern "C" fn rdma_reftrace_nmi(token: Option<&mut Token>) {
 #[no_mangle]
 extern "C" fn rdma_reftrace_add(key: usize, event: SiteCount, change: i32, caller: &Frame) {
     if let Some(recorder) = recorder() {
-        let site = counts::path(recorder, key, event.site(), caller);
+        let site = recorder.driver_path(key, event.site(), caller);
         counts::add(recorder, key, site, event.value(), change);
     }
 }

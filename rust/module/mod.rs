@@ -11,6 +11,7 @@ mod driver_abi;
 mod files;
 mod settings;
 mod state;
+mod wrapped;
 
 use crate::{
     os::{

@@ -26,9 +26,7 @@ impl Call<'_> {
     /// count it twice.
     #[inline(always)]
     pub(super) fn reference_site(&self, category: Category) -> Option<SiteId> {
-        let site = self.recorder.unwrapped_site_at(self.caller.ip)?;
-        let is_stacked = self.recorder.coverage.stacked.has(category);
-        Some(self.recorder.path(site, self.caller, is_stacked))
+        self.recorder.hooked_path(category, self.caller)
     }
 
     /// The site with its whole stack, for a fault.

@@ -22,7 +22,7 @@ pub(super) const HOOKS: &[Hook] = &[
 
 fn lent(call: &Call<'_>, (): (), mr: &Mr) -> Option<()> {
     let site = call.reference_site(Category::Mr)?;
-    if call.recorder.lend(mr.key(), site).is_none() {
+    if !call.recorder.lend(mr.key(), site) {
         call.lose_event(Category::Mr);
     }
     Some(())

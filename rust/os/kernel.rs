@@ -9,6 +9,7 @@ use super::{
         Comm,
         Frame,
         LockClass,
+        PackedStamp,
         Platform,
         Stamp,
         Step,
@@ -48,11 +49,16 @@ const _: () = assert!(
     Step::LAST.0 == bindings::RR_STEP_LAST
         && Step::LINKED.0 == bindings::RR_STEP_LINKED
         && Step::TRACER.0 == bindings::RR_STEP_TRACER
-        && Step::VARIES.0 == bindings::RR_STEP_VARIES
+        && Step::UNKNOWN.0 == bindings::RR_STEP_UNKNOWN
+        && Step::PLACE_SHIFT == bindings::RR_STEP_PLACE_SHIFT
+        && Step::LOST as u32 == bindings::RR_STEP_LOST
+        && Step::OURS == bindings::RR_STEP_OURS
 );
 
 // SAFETY: A raw spinlock excludes and orders as required, `rr_allocate` honours the layout, and
-// `rr_stack_end` knows only the stacks that this CPU is running on.
+// `rr_stack_end` knows only the stacks that this CPU is running on, which are whole pages. With
+// interrupts off only an NMI can run, and we record nothing there. A grace period waits for all code
+// that cannot be preempted.
 unsafe impl Platform for Os {
     type RawLock = RawLock;
 
@@ -85,6 +91,19 @@ unsafe impl Platform for Os {
     fn keep_cpu() -> usize {
         // SAFETY: It can be called in any context.
         unsafe { bindings::rr_irq_save() }
+    }
+
+    #[inline(always)]
+    fn keep_cpu_and_stamp() -> (usize, PackedStamp<impl Fn() -> Comm + Copy>) {
+        let mut moment = MaybeUninit::uninit();
+        // SAFETY: `moment` is valid for writes, and the helper fills in all of it.
+        let (flags, moment) = unsafe {
+            let flags = bindings::rr_irq_save_and_stamp(moment.as_mut_ptr());
+            (flags, moment.assume_init())
+        };
+        // SAFETY: It is the name of the running task, and the stamp cannot be sent to another.
+        let stamp = unsafe { packed_stamp(moment.time, moment.actor, moment.cpu, moment.comm) };
+        (flags, stamp)
     }
 
     #[inline(always)]
@@ -185,29 +204,52 @@ unsafe impl Platform for Os {
         unsafe { bindings::rr_stack_end(sp) }
     }
 
-    fn step(frame: &Frame) -> Step {
+    fn step(address: usize, sp: usize) -> Step {
         // SAFETY: The unwinder checks every address that it reads from.
-        Step(unsafe { bindings::rr_frame_step(from_ref(frame).cast()) })
+        Step(unsafe { bindings::rr_frame_step(address, sp) })
     }
 
-    fn true_caller(frame: &Frame) -> usize {
-        let slot = frame.sp.wrapping_sub(size_of::<usize>());
+    fn true_caller(address: usize, sp: usize) -> usize {
         // SAFETY: The unwinder checks every address that it reads from.
-        unsafe { bindings::rr_see_through_tracers(frame.ip, slot) }
+        unsafe { bindings::rr_see_through_tracers(address, sp.wrapping_sub(size_of::<usize>())) }
     }
 
     fn stack<'a>(from: &Frame, wanted: usize, buffer: &'a mut [usize]) -> &'a [usize] {
         let (entries, size) = (buffer.as_mut_ptr(), buffer.len() as u32);
         let wanted = size.min(wanted as u32);
-        // SAFETY: They store no more entries than they are told there is room for. The unwinder
-        // checks every address that it reads from.
-        let len = unsafe {
-            match bindings::rr_stack_from(from_ref(from).cast(), entries, wanted) {
-                0 => bindings::rr_stack(entries, size),
-                len => len,
-            }
-        };
-        buffer.get(..len as usize).unwrap_or(&[])
+        // SAFETY: It stores no more entries than it is told there is room for. The unwinder checks every
+        // address that it reads from.
+        let len = unsafe { bindings::rr_stack_from(from_ref(from).cast(), entries, wanted) };
+        if len != 0 {
+            return buffer.get(..len as usize).unwrap_or(&[]);
+        }
+        // SAFETY: As above.
+        let len = unsafe { bindings::rr_stack(entries, size) };
+        let all = buffer.get(..len as usize).unwrap_or(&[]);
+        let first = all.iter().position(|address| *address == from.ip);
+        first.and_then(|first| all.get(first..)).unwrap_or(&[])
+    }
+}
+
+/// A stamp from the parts that helpers/stamp.h makes.
+///
+/// # Safety
+///
+/// `comm` is the name of a task that outlives the result.
+#[inline(always)]
+pub(crate) unsafe fn packed_stamp(
+    time: Ticks,
+    actor: u64,
+    cpu: u32,
+    comm: *const u8,
+) -> PackedStamp<impl Fn() -> Comm + Copy> {
+    // SAFETY: The caller promises that the name is there. A rename meanwhile can only garble the copy.
+    let comm = move || Comm(unsafe { comm.cast::<[u8; 16]>().read() });
+    PackedStamp {
+        time,
+        actor,
+        cpu,
+        comm,
     }
 }
 

@@ -22,11 +22,6 @@ pub(crate) fn set_levels(by_category: [u8; CATEGORIES], wanted: [bool; LEVELS]) 
     }
 }
 
-pub(crate) fn set_stacks(on: bool) {
-    // SAFETY: It only patches branches.
-    unsafe { bindings::rr_set_stack_key(on) };
-}
-
 pub(crate) fn set_driver(on: bool) {
     // SAFETY: It only patches branches.
     unsafe { bindings::rr_set_driver_key(on) };

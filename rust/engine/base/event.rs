@@ -19,6 +19,8 @@ use crate::os::platform::{
     Ticks, //
 };
 
+pub(crate) use crate::os::platform::PackedStamp;
+
 /// A count that could not be read.
 pub(crate) const UNKNOWN: i32 = i32::MIN;
 
@@ -30,10 +32,6 @@ pub(crate) const SERIAL_BITS: u32 = 40;
 
 /// A ring keeps a [`Task`] in the rest of the serial's word.
 const TASK_BITS: u32 = u64::BITS - SERIAL_BITS;
-
-/// A ring keeps the id of an event's process above this many bits of the event's number.
-pub(crate) const SEQ_BITS: u32 = u64::BITS - Task::PID_BITS;
-pub(crate) const SEQ_MASK: u64 = (1 << SEQ_BITS) - 1;
 
 /// The bits of a slot's title that tell tenants apart.
 pub(crate) const TENANT_TAG: u64 = 0xff << 56;
@@ -74,40 +72,6 @@ impl Notice {
             kind: (value as u8).checked_sub(1)?,
             number: value >> 8,
         })
-    }
-}
-
-/// A [`Stamp`] that fits in registers. The name is fetched only if the event needs a new slot.
-#[derive(Clone, Copy)]
-pub(crate) struct PackedStamp<C> {
-    pub(crate) time: Ticks,
-    /// The id of the process, above the CPU, above the [`Task`].
-    pub(crate) actor: u64,
-    pub(crate) comm: C,
-}
-
-impl<C: Fn() -> Comm> PackedStamp<C> {
-    #[inline(always)]
-    pub(crate) fn cpu(&self) -> u32 {
-        ((self.actor & SEQ_MASK) >> TASK_BITS) as u32
-    }
-
-    #[inline(always)]
-    pub(crate) fn task(&self) -> Task {
-        Task(self.actor as u32 & ((1 << TASK_BITS) - 1))
-    }
-}
-
-impl PackedStamp<()> {
-    #[inline(always)]
-    pub(crate) fn of(stamp: &Stamp) -> PackedStamp<impl Fn() -> Comm + Copy + '_> {
-        PackedStamp {
-            time: stamp.time,
-            actor: u64::from(stamp.process) << SEQ_BITS
-                | u64::from(stamp.cpu) << TASK_BITS
-                | u64::from(stamp.task.0),
-            comm: || stamp.comm,
-        }
     }
 }
 
@@ -174,6 +138,11 @@ impl Label {
     /// Its own name for a netdev or a driver's object, and otherwise its device's.
     pub(crate) fn name(&self) -> Name {
         Name(((self.title & !TENANT_TAG) >> 32) as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn title(&self) -> u64 {
+        self.title
     }
 
     /// The word that folding compares besides the action.

@@ -72,13 +72,13 @@ impl History {
     }
 
     #[inline(always)]
-    fn ring(&self, category: Category, cpu: u32) -> Option<&Ring> {
+    pub(super) fn ring(&self, category: Category, cpu: u32) -> Option<&Ring> {
         let first = (cpu as usize).wrapping_mul(Category::COUNT);
         self.rings.get(first.wrapping_add(category as usize))
     }
 
     #[inline(always)]
-    fn barrier(&self, category: Category) -> impl Fn() -> u64 + '_ {
+    pub(super) fn barrier(&self, category: Category) -> impl Fn() -> u64 + '_ {
         move || {
             self.barriers
                 .get(category as usize)
@@ -103,7 +103,7 @@ impl History {
         op: Op,
         site_count: SiteCount,
     ) {
-        if let Some(ring) = self.ring(category, stamp.cpu()) {
+        if let Some(ring) = self.ring(category, stamp.cpu) {
             ring.write(stamp, label, op, site_count, self.barrier(category));
         }
     }

@@ -16,8 +16,6 @@ use crate::{
             SiteCount,
             Words,
             PAIRED,
-            SEQ_BITS,
-            SEQ_MASK,
             TEXT,
             TEXT_BYTES, //
         },
@@ -40,6 +38,7 @@ use loom::sync::atomic;
 
 use atomic::{
     fence,
+    AtomicU32,
     AtomicU64,
     Ordering::{
         Acquire,
@@ -57,16 +56,21 @@ const TITLE: usize = 3;
 #[derive(Default)]
 #[repr(C, align(64))]
 struct Slot {
-    /// The process, above the low [`SEQ_BITS`] of `seq`.
+    /// The low bits of `seq`, above the id of the process.
     tag: AtomicU64,
     what: AtomicU64,
     body: [AtomicU64; 6],
 }
 
-/// A slot's `tag`. The process is in the top bits of `actor`, as in a [`PackedStamp`].
 #[inline(always)]
-fn tag(actor: u64, seq: u64) -> u64 {
-    actor & !SEQ_MASK | seq & SEQ_MASK
+fn tag(process: u32, seq: u64) -> u64 {
+    seq << Task::PID_BITS | u64::from(process)
+}
+
+/// How many events after `seq` the slot with this `tag` came. The tag has only the low bits of its own
+/// number, so of all the numbers that end in those, this takes the nearest.
+fn distance(tag: u64, seq: u64) -> i64 {
+    tag.wrapping_sub(seq << Task::PID_BITS) as i64 >> Task::PID_BITS
 }
 
 #[repr(align(64))]
@@ -87,8 +91,9 @@ pub(crate) struct Ring {
 struct Run {
     /// The object and the task in the newest slot.
     who: AtomicU64,
-    /// The action in the newest slot, and above it the one before.
-    recent: AtomicU64,
+    /// The actions in the newest slot, and in the one before.
+    newest: AtomicU32,
+    second: AtomicU32,
     /// While the newest line is a run: the action that extends it, and above it the one after that.
     expected: AtomicU64,
     /// The position of the slot for the expected action, and its XOR with that for the next.
@@ -160,11 +165,9 @@ impl Ring {
     fn read(&self, position: u64) -> Words {
         let slot = self.slot(position);
         let (tag, events) = (slot.tag.load(Relaxed), self.events.load(Relaxed));
-        // Of all the numbers that end in these bits, it is the one nearest to the ring's count.
-        let distance = (tag.wrapping_sub(events) << Task::PID_BITS) as i64 >> Task::PID_BITS;
         Words {
-            seq: events.wrapping_add_signed(distance),
-            process: (tag >> SEQ_BITS) as u32,
+            seq: events.wrapping_add_signed(distance(tag, events)),
+            process: tag as u32 & ((1 << Task::PID_BITS) - 1),
             what: slot.what.load(Relaxed),
             body: slot.body.each_ref().map(|it| it.load(Relaxed)),
         }
@@ -209,22 +212,21 @@ impl Ring {
         }
         while position != end {
             let slot = other.read(position);
-            let actor = u64::from(slot.process) << SEQ_BITS;
-            self.store(tag(actor, slot.seq), slot.what, slot.body);
+            self.store(tag(slot.process, slot.seq), slot.what, slot.body);
             position = position.wrapping_add(1);
         }
         self.events.store(other.read(end).seq, Release);
     }
 
+    /// Lets the reserve save the line that a new slot with this `title` is about to overwrite.
     #[inline(always)]
-    fn append(&self, actor: u64, what: u64, body: [u64; 6]) {
+    fn make_room(&self, title: u64) {
         if let Some(reserve) = &self.reserve {
             let next = self.head.load(Relaxed).wrapping_add(1);
-            if (self.slot(next).body[TITLE].load(Relaxed) ^ body[TITLE]) & reserve.type_mask != 0 {
+            if (self.slot(next).body[TITLE].load(Relaxed) ^ title) & reserve.type_mask != 0 {
                 reserve.save(self, next.wrapping_sub(self.slots.len() as u64));
             }
         }
-        self.store(tag(actor, self.events.load(Relaxed)), what, body);
     }
 
     #[inline(always)]
@@ -264,46 +266,38 @@ impl Ring {
         barrier: impl Fn() -> Ticks,
     ) {
         let (run, who, what) = (&self.run, label.who(stamp.task()), site_count.what(op));
-        if matches!(op, Op::Get | Op::Put) && who == run.who.load(Relaxed) {
-            let expected = run.expected.load(Relaxed);
-            if what as u32 == expected as u32 && run.began.load(Relaxed) > barrier() {
-                let target = run.target.load(Relaxed);
-                self.slot(target).body[1].store(stamp.time, Relaxed);
-                run.target.store(target ^ run.flip.load(Relaxed), Relaxed);
-                run.expected.store(expected.rotate_left(32), Relaxed);
-                return self.count_event();
-            }
-            let recent = run.recent.load(Relaxed);
-            let repeats = what as u32 == recent as u32;
-            let pairs = op == Op::Get && what as u32 == (recent >> 32) as u32;
-            if repeats || pairs {
-                return self.write_repeat(stamp.actor, &label.body(stamp), what, barrier());
-            }
+        let (action, newest) = (what as u32, run.newest.load(Relaxed));
+        let is_recent = match op {
+            Op::Get => action == newest || action == run.second.load(Relaxed),
+            Op::Put => action == newest,
+            _ => false,
+        };
+        if is_recent && who == run.who.load(Relaxed) && self.fold(action, stamp.time, barrier()) {
+            return self.count_event();
         }
-        self.write_new(stamp.actor, who, what, || label.body(stamp));
-    }
-
-    #[inline(always)]
-    fn write_new(&self, actor: u64, who: u64, what: u64, body: impl FnOnce() -> [u64; 6]) {
-        let run = &self.run;
         run.who.store(who, Relaxed);
-        run.recent.store(
-            run.recent.load(Relaxed) << 32 | u64::from(what as u32),
-            Relaxed,
-        );
+        run.second.store(newest, Relaxed);
+        run.newest.store(action, Relaxed);
         run.expected.store(0, Relaxed);
-        self.append(actor, what, body());
-        self.count_event();
+        self.make_room(label.title());
+        let seq = self.events.load(Relaxed);
+        self.store(tag(stamp.process(), seq), what, label.body(stamp));
+        self.events.store(seq.wrapping_add(1), Release);
     }
 
-    /// An event like a recent one, which may begin a run.
-    #[cold]
-    #[inline(never)]
-    fn write_repeat(&self, actor: u64, body: &[u64; 6], what: u64, barrier: Ticks) {
-        match self.begin_run(what as u32, body[0], barrier) {
-            true => self.count_event(),
-            false => self.write_new(actor, body[2], what, || *body),
+    /// Adds an event like a recent one to the newest line, if that is a run or can become one.
+    #[inline(always)]
+    fn fold(&self, action: u32, time: Ticks, barrier: Ticks) -> bool {
+        let run = &self.run;
+        let expected = run.expected.load(Relaxed);
+        if action != expected as u32 || run.began.load(Relaxed) <= barrier {
+            return self.begin_run(action, time, barrier);
         }
+        let target = run.target.load(Relaxed);
+        self.slot(target).body[1].store(time, Relaxed);
+        run.target.store(target ^ run.flip.load(Relaxed), Relaxed);
+        run.expected.store(expected.rotate_left(32), Relaxed);
+        true
     }
 
     #[inline(always)]
@@ -314,6 +308,8 @@ impl Ring {
 
     /// Makes a run of the newest slot, or of the get and the put in the newest two, if `action`
     /// repeats it for the first time.
+    #[cold]
+    #[inline(never)]
     fn begin_run(&self, action: u32, time: Ticks, barrier: Ticks) -> bool {
         let (run, seq) = (&self.run, self.events.load(Relaxed));
         let newest = self.head.load(Relaxed).wrapping_sub(1);
@@ -327,7 +323,7 @@ impl Ring {
             last as u32 >> SITE_BITS == Op::Put as u32
                 && slot.what.load(Relaxed) as u32 == action
                 && slot.body[2].load(Relaxed) == run.who.load(Relaxed)
-                && seq.wrapping_sub(slot.tag.load(Relaxed)) & SEQ_MASK == 2
+                && distance(slot.tag.load(Relaxed), seq) == -2
         };
         let began = slot.body[0].load(Relaxed);
         if began <= barrier || !(first == newest || is_pair()) {
@@ -352,7 +348,8 @@ impl Ring {
             for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
                 *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
             }
-            self.append(0, TEXT, body);
+            self.make_room(body[TITLE]);
+            self.store(tag(0, self.events.load(Relaxed)), TEXT, body);
         }
         self.push(record, || 0);
     }

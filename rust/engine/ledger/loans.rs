@@ -21,23 +21,27 @@ use crate::{
 };
 
 impl Ledger {
-    /// Returns `None` if there is no such object.
-    pub(crate) fn lend(&self, key: usize, site: SiteId) -> Option<()> {
-        let (_, mut object) = self.lock(key)?;
+    /// Returns false if there is no such object.
+    pub(crate) fn lend(&self, key: usize, site: SiteId) -> bool {
+        let Some((_, mut object)) = self.lock(key) else {
+            return false;
+        };
         let get = Key::new(site, Role::TokenGet);
-        // Its return was missed, or it was put in a pool by hand.
         let earlier = core::mem::replace(&mut object.last_get, get);
-        object.tallies.find(earlier).and_then(|it| it.release());
+        if earlier != Key::NONE {
+            // Its return was missed, or it was put in a pool by hand.
+            object.tallies.release(earlier);
+        }
         if let Some(tally) = self.tally(&mut object, get) {
             tally.get(&Os::stamp(), 0, 1);
         }
-        Some(())
+        true
     }
 
     /// Returns the borrower, if we saw the loan begin.
     pub(crate) fn end_loan(&self, key: usize) -> Option<SiteId> {
         let (_, mut object) = self.lock(key)?;
         let get = core::mem::take(&mut object.last_get);
-        object.tallies.find(get)?.release().map(|()| get.site())
+        object.tallies.release(get).then_some(get.site())
     }
 }

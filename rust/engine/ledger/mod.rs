@@ -26,6 +26,7 @@ mod reclaim;
 pub(super) mod references;
 pub(crate) mod runs;
 mod serials;
+pub(crate) mod shortcuts;
 pub(super) mod sink;
 mod sites;
 pub(super) mod summary;

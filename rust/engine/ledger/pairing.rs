@@ -16,7 +16,7 @@
 //! # Short cuts
 //!
 //! The whole search, [`Ledger::choose_get`], is too slow for every put. A put that follows directly on a
-//! get by its usual partner needs no search (references.rs). Otherwise the put looks only at its *rivals*:
+//! get by its usual partner needs no search (shortcuts.rs). Otherwise the put looks only at its *rivals*:
 //! the gets that steps 1 to 3 rank at least as high as its usual partner. If one of the rivals has a
 //! reference out, no other get could win.
 

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gets and puts. This is the hot path: one lock, two tallies and a slot in a ring.
+//! Gets and puts of every kind: the first of a call path, those that need a search for their partner, and
+//! those that cannot be right. shortcuts.rs takes the usual ones before they get here.
 
 use super::{
     object::{
         Balance,
-        Count,
         Handle,
         Object, //
+    },
+    shortcuts::{
+        Get,
+        Put, //
     },
     tally::{
         Key,
@@ -21,7 +25,6 @@ use crate::{
         drops::Reason,
         event::{
             Op,
-            PackedStamp,
             SiteCount,
             UNKNOWN, //
         },
@@ -37,7 +40,6 @@ use crate::{
         }, //
     },
     os::platform::{
-        Comm,
         Os,
         Platform, //
     }, //
@@ -71,6 +73,22 @@ impl Token {
     fn is_spent(&self) -> bool {
         self.serial != 0 && self.put != 0
     }
+
+    /// Whether it stands for a reference that is out on the object with this `serial`.
+    #[inline(always)]
+    pub(super) fn is_out_on(&self, serial: u64) -> bool {
+        self.serial == serial && self.put == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn spend(&mut self, put: SiteId) {
+        self.put = put.0;
+    }
+}
+
+#[inline(always)]
+pub(super) fn get_key(site: SiteId, has_token: bool) -> Key {
+    Key::new(site, if has_token { Role::TokenGet } else { Role::Get })
 }
 
 /// An event that cannot be right.
@@ -99,22 +117,10 @@ impl Ledger {
         before: i32,
         mut token: Option<&mut Token>,
     ) -> Outcome {
-        let site_count = SiteCount::new(site, before);
-        Os::alone(
-            #[inline(always)]
-            || {
-                self.usual_get(
-                    key,
-                    site_count,
-                    token.as_deref_mut(),
-                    &PackedStamp::of(&Os::stamp()),
-                )
-            },
-        )
-        .map_or_else(
-            || self.unusual_get(key, Self::get_key(site, &token), before, token),
-            |()| Outcome::Recorded,
-        )
+        match self.shortcut::<Get>(key, SiteCount::new(site, before), token.as_deref_mut()) {
+            true => Outcome::Recorded,
+            false => self.unusual_get(key, get_key(site, token.is_some()), before, token),
+        }
     }
 
     #[inline(always)]
@@ -125,107 +131,10 @@ impl Ledger {
         before: i32,
         mut token: Option<&mut Token>,
     ) -> Outcome {
-        let site_count = SiteCount::new(site, before);
-        let done = Os::alone(
-            #[inline(always)]
-            || {
-                self.usual_put(
-                    key,
-                    site_count,
-                    token.as_deref_mut(),
-                    &PackedStamp::of(&Os::stamp()),
-                )
-            },
-        )
-        .is_some();
-        match done {
+        match self.shortcut::<Put>(key, SiteCount::new(site, before), token.as_deref_mut()) {
             true => Outcome::Recorded,
             false => self.unusual_put(key, site, before, token),
         }
-    }
-
-    #[inline(always)]
-    fn get_key(site: SiteId, token: &Option<&mut Token>) -> Key {
-        match token {
-            Some(_) => Key::new(site, Role::TokenGet),
-            None => Key::new(site, Role::Get),
-        }
-    }
-
-    /// Records a get by a site that a live object knows. Otherwise it changes nothing, and
-    /// `Recorder::get` must be called. The caller has had this CPU to itself since `stamp`.
-    #[inline(always)]
-    pub(crate) fn usual_get(
-        &self,
-        key: usize,
-        site_count: SiteCount,
-        token: Option<&mut Token>,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
-    ) -> Option<()> {
-        let before = i16::try_from(site_count.value())
-            .ok()
-            .filter(|_| !Os::is_tracing())?;
-        let get = Self::get_key(site_count.site(), &token);
-        let object = &mut *self
-            .index
-            .try_lock_alone(key)
-            .filter(|it| !it.is(Object::DEAD))?;
-        object.tallies.find_quickly(get)?.take(stamp, before, 1);
-        object.last_get = get;
-        if let Some(token) = token {
-            *token = Token::new(object.label.serial, site_count.site());
-        }
-        self.history
-            .write(object.category, stamp, &object.label, Op::Get, site_count);
-        Some(())
-    }
-
-    /// As `usual_get`, for a put that releases one of the gets which its site usually does.
-    #[inline(always)]
-    pub(crate) fn usual_put(
-        &self,
-        key: usize,
-        site_count: SiteCount,
-        token: Option<&mut Token>,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
-    ) -> Option<()> {
-        let before = site_count.value();
-        if before.wrapping_sub(1) as u32 >= i16::MAX as u32 || Os::is_tracing() {
-            return None;
-        }
-        let object = &mut *self
-            .index
-            .try_lock_alone(key)
-            .filter(|it| !it.is(Object::DEAD))?;
-        let own = Key::new(site_count.site(), Role::Put);
-        let put = object.tallies.find_quickly(own)?;
-        let (partner, rivals, is_seldom_paired) =
-            (put.partner(), put.rivals(), put.is_seldom_paired());
-        let get = match &token {
-            Some(token) if token.serial != object.label.serial || token.put != 0 => return None,
-            // A token settles the pairing, so it is enough that the partner is some token's get.
-            Some(token) if partner.is(Role::TokenGet) => Key::new(token.site(), Role::TokenGet),
-            None if partner == object.last_get && partner.is(Role::Get) => partner,
-            // Its gets have long been inline ones, as on every packet of rxe.
-            None if is_seldom_paired && object.count == Count::Open => Key::NONE,
-            None => self.likeliest_rival(object, site_count.site(), partner, rivals)?,
-            _ => return None,
-        };
-        if get != Key::NONE {
-            object.tallies.find_quickly(get)?.release()?;
-        }
-        let put = object.tallies.find_quickly(own)?;
-        put.vote(
-            stamp,
-            before as i16,
-            if token.is_some() { partner } else { get },
-        );
-        if let Some(token) = token {
-            token.put = site_count.site().0;
-        }
-        self.history
-            .write(object.category, stamp, &object.label, Op::Put, site_count);
-        Some(())
     }
 
     #[cold]
@@ -265,6 +174,7 @@ impl Ledger {
         })
     }
 
+    #[cold]
     #[inline(never)]
     fn unusual_put(
         &self,
@@ -275,19 +185,21 @@ impl Ledger {
     ) -> Outcome {
         self.unusual(key, |handle, object| {
             let put = self.fit(object, Key::new(site, Role::Put));
-            let own = token.as_ref().filter(|it| it.serial == object.label.serial);
+            let own = token
+                .as_ref()
+                .filter(|token| token.serial == object.label.serial);
             let dead = object.is(Object::DEAD);
             if dead && own.is_none() && !self.is_same_object(object, put, before) {
                 return Outcome::UnknownObject;
             }
-            let spent = token.as_ref().is_some_and(|it| it.is_spent());
+            let spent = token.as_ref().is_some_and(|token| token.is_spent());
             let get = match own {
                 _ if dead || spent => None,
                 Some(token) => Some(Key::new(token.site(), Role::TokenGet)),
                 None if token.is_some() => None,
                 None => self.choose_get(object, put.site()),
             };
-            let get = get.filter(|it| object.tallies.find(*it).and_then(Tally::release).is_some());
+            let get = get.filter(|get| object.tallies.release(*get));
 
             let stamp = Os::stamp();
             if let Some(tally) = self.tally(object, put) {
@@ -297,12 +209,12 @@ impl Ledger {
                     .map(|token| Key::new(token.site(), Role::TokenGet));
                 tally.put(&stamp, before, get.or(named).unwrap_or(Key::NONE));
             }
-            get.inspect(|it| self.note_pair(object, *it, Some(site)));
+            get.inspect(|get| self.note_pair(object, *get, Some(site)));
             if token.is_none() {
                 self.find_rivals(object, put);
             }
             if let Some(token) = token {
-                token.put = site.0;
+                token.spend(site);
             }
             self.record(object, &stamp, Op::Put, site, before);
 
@@ -324,14 +236,10 @@ impl Ledger {
             let is_found = object.is(Object::FOUND);
             let first = Key::new(if is_found { SiteId::NONE } else { object.site }, Role::Get);
             // An earlier put may have been taken for it.
-            if object
-                .tallies
-                .find(first)
-                .and_then(Tally::release)
-                .is_none()
-            {
-                let other = self.choose_get(object, site);
-                other.and_then(|it| object.tallies.find(it)?.release());
+            if !object.tallies.release(first) {
+                if let Some(other) = self.choose_get(object, site) {
+                    object.tallies.release(other);
+                }
             }
             let stamp = Os::stamp();
             if let Some(tally) = self.tally(object, Key::new(site, Role::Put)) {
@@ -388,7 +296,7 @@ impl Ledger {
             && object
                 .tallies
                 .iter()
-                .any(|it| plain(it.key) == plain(event));
+                .any(|tally| plain(tally.key) == plain(event));
         impossible || would_see_birth
     }
 

@@ -9,16 +9,21 @@ use crate::{
             Reason,
             Scope, //
         },
+        kinds::Category,
         mask::Mask,
         symbols::{
             is_core,
             Name,
             Site,
             SiteId,
-            StackId, //
+            StackId,
+            SITE_BITS, //
         },
         unwind::{
             self,
+            Question,
+            Route,
+            Ticket,
             FRAMES, //
         }, //
     },
@@ -52,6 +57,25 @@ const WRAPPED: u32 = 1;
 
 /// A path's hash starts from its site, which is even. This starts a stack's.
 const STACK_SEED: usize = 1;
+
+/// The questions that routes answer. A question below `1 << SITE_BITS` is a driver's site, and asks for its
+/// path with as many callers as the settings give to every object that the site can be used on.
+mod ask {
+    use super::*;
+
+    /// Added to a driver's site whose object decides: it wants a whole stack, or only its callers.
+    pub(super) const STACKED: u32 = 1 << SITE_BITS;
+    pub(super) const UNSTACKED: u32 = 2 << SITE_BITS;
+    pub(super) const STACK: Question = Question(3 << SITE_BITS);
+    /// Added to every question while walks are checked, so that `find_quickly` knows no answer.
+    pub(super) const CHECKED: u32 = 8 << SITE_BITS;
+
+    /// The path of a hooked get or put.
+    #[inline(always)]
+    pub(super) const fn reference(category: Category) -> Question {
+        Question(4 << SITE_BITS | (category as u32) << 1)
+    }
+}
 
 impl Ledger {
     /// For what only adds detail to a report.
@@ -148,7 +172,8 @@ impl Ledger {
         Some(self.cached(address)).filter(|site| site.0 & WRAPPED == 0)
     }
 
-    /// Call it when code comes or goes, since other code may have its addresses next.
+    /// Call it when code comes or goes, since other code may have its addresses next. Call it too when the
+    /// settings for callers, stacks or checked walks have changed.
     pub(crate) fn forget_addresses(&self) {
         self.unwinder.forget();
         self.symbols.forget_addresses();
@@ -162,25 +187,74 @@ impl Ledger {
         self.stack(frames.get(..len).unwrap_or(&[]))
     }
 
+    /// Answers a `question` that `find_quickly` could not. If its route is new, `identify` gets the first
+    /// `depth` return addresses. It returns the answer, and whether that may be given again.
+    #[inline(always)]
+    fn answer(
+        &self,
+        (ticket, question): (Ticket, Question),
+        from: &Frame,
+        depth: impl FnOnce() -> usize,
+        identify: impl Fn(&[usize]) -> (u32, bool),
+    ) -> u32 {
+        let checking = self.unwinder.checking.load(Relaxed);
+        let question = Question(question.0 | if checking { ask::CHECKED } else { 0 });
+        match self.symbols.routes.find(question, from) {
+            Some(known) if !checking => known,
+            known => self.learn((ticket, question), from, depth(), known, &identify),
+        }
+    }
+
+    /// `known` is the answer that a route has given, if that is to be checked.
+    #[cold]
+    #[inline(never)]
+    fn learn(
+        &self,
+        (ticket, question): (Ticket, Question),
+        from: &Frame,
+        depth: usize,
+        known: Option<u32>,
+        identify: &dyn Fn(&[usize]) -> (u32, bool),
+    ) -> u32 {
+        let (mut buffer, mut route) = ([0; FRAMES], Route::new(from));
+        let addresses = match buffer.get_mut(..depth).unwrap_or(&mut []) {
+            [] => &[],
+            buffer => self.unwinder.walk(from, buffer, &mut route),
+        };
+        let (answer, lasts) = identify(addresses);
+        if question.0 & ask::CHECKED != 0 && depth != 0 {
+            // A route that was followed just before the settings changed may have another depth.
+            let is_wrong = known.is_some_and(|known| known != answer)
+                && ticket == self.symbols.routes.ticket();
+            let differs = is_wrong || !unwind::is_confirmed(from, addresses);
+            self.unwinder.counts.count(known.is_some(), differs);
+        }
+        if lasts && known.is_none() {
+            self.symbols.routes.add(ticket, question, &route, answer);
+        }
+        answer
+    }
+
     /// The stack of whoever called a probed function or a wrapper.
     #[inline(never)]
     pub(crate) fn caller_stack(&self, caller: &Frame) -> StackId {
-        let hash = self.unwinder.hash(STACK_SEED, caller, FRAMES);
-        let known = hash.and_then(|it| self.symbols.cached_stack(it));
-        known.unwrap_or_else(|| self.walk_stack(caller))
+        let known = self.symbols.routes.find_quickly(ask::STACK, caller);
+        StackId(known.unwrap_or_else(|| self.find_stack(caller)))
     }
 
-    #[cold]
     #[inline(never)]
-    fn walk_stack(&self, caller: &Frame) -> StackId {
-        let buffer = &mut [0; FRAMES];
-        let addresses = self.unwinder.walk(caller, buffer);
-        let hash = unwind::hash(STACK_SEED, addresses);
-        self.symbols.cached_stack(hash).unwrap_or_else(|| {
-            let stack = self.stack_at(addresses);
-            self.symbols.cache_stack(hash, stack);
-            stack
-        })
+    fn find_stack(&self, caller: &Frame) -> u32 {
+        let identify = |addresses: &[usize]| {
+            let hash = unwind::hash(STACK_SEED, addresses);
+            let stack = self.symbols.cached_stack(hash).unwrap_or_else(|| {
+                let stack = self.stack_at(addresses);
+                self.symbols.cache_stack(hash, stack);
+                stack
+            });
+            (stack.0, stack != StackId::NONE)
+        };
+        let ticket = self.symbols.routes.ticket();
+        self.answer((ticket, ask::STACK), caller, || FRAMES, identify)
     }
 
     /// `site`, told apart by the stack that it is reached through.
@@ -223,27 +297,58 @@ impl Ledger {
         path
     }
 
-    /// `site`, told apart by its callers from `caller` on, or by its whole stack.
-    #[inline(always)]
-    pub(crate) fn path(&self, site: SiteId, caller: &Frame, is_stacked: bool) -> SiteId {
-        match self.depth(is_stacked) {
-            0 => site,
-            depth => self.path_of(site, caller, depth),
+    /// The path of `site` through `addresses`, as an answer. One that there was no room for is not given
+    /// again, so that each such loss is counted.
+    fn identify_path(&self, site: SiteId, addresses: &[usize]) -> (u32, bool) {
+        if addresses.is_empty() {
+            return (site.0, site != SiteId::NONE);
         }
+        let path = self.path_at(site, addresses);
+        (path.0, path != site)
+    }
+
+    /// The call path of a hooked get or put. `None` inside a wrapper, which reports its event itself.
+    #[inline(always)]
+    pub(crate) fn hooked_path(&self, category: Category, caller: &Frame) -> Option<SiteId> {
+        let routes = &self.symbols.routes;
+        let known = routes.find_quickly(ask::reference(category), caller);
+        let id = known.unwrap_or_else(|| self.find_hooked_path(category, caller));
+        (id & WRAPPED == 0).then_some(SiteId(id))
     }
 
     #[inline(never)]
-    fn path_of(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
-        let hash = self.unwinder.hash(site.0 as usize, caller, depth);
-        let known = hash.and_then(|it| self.symbols.cached(it));
-        known.unwrap_or_else(|| self.walk_path(site, caller, depth))
+    fn find_hooked_path(&self, category: Category, caller: &Frame) -> u32 {
+        let question = (self.symbols.routes.ticket(), ask::reference(category));
+        let site = || self.unwrapped_site_at(caller.ip);
+        let depth = || site().map_or(0, |_| self.depth(self.coverage.stacked.has(category)));
+        self.answer(question, caller, depth, |addresses| match site() {
+            Some(site) => self.identify_path(site, addresses),
+            None => (WRAPPED, true),
+        })
     }
 
-    #[cold]
+    /// What `driver_path` would give, if that is quick to tell.
+    #[inline(always)]
+    pub(crate) fn known_driver_path(&self, site: SiteId, caller: &Frame) -> Option<SiteId> {
+        let known = self.symbols.routes.find_quickly(Question(site.0), caller);
+        known.map(SiteId)
+    }
+
+    /// The call path of a get or a put at a driver's `site`, with as many callers as the object at `key`
+    /// records.
     #[inline(never)]
-    fn walk_path(&self, site: SiteId, caller: &Frame, depth: usize) -> SiteId {
-        let mut buffer = [0; FRAMES];
-        let buffer = buffer.get_mut(..depth).unwrap_or(&mut []);
-        self.path_at(site, self.unwinder.walk(caller, buffer))
+    pub(crate) fn driver_path(&self, key: usize, site: SiteId, caller: &Frame) -> SiteId {
+        let ticket = self.symbols.routes.ticket();
+        let is_drivers = || self.symbols.flags(site) & (Site::REFCOUNT | Site::ATOMIC) != 0;
+        let (is_stacked, variant) = match self.coverage.stacked.get() {
+            Mask::NONE => (false, 0),
+            // The site of a driver's own count saves looking for the object.
+            mask if mask.has(Category::Driver) && is_drivers() => (true, 0),
+            mask if self.category(key).is_some_and(|kind| mask.has(kind)) => (true, ask::STACKED),
+            _ => (false, ask::UNSTACKED),
+        };
+        let question = (ticket, Question(site.0 | variant));
+        let identify = |addresses: &[usize]| self.identify_path(site, addresses);
+        SiteId(self.answer(question, caller, || self.depth(is_stacked), identify))
     }
 }

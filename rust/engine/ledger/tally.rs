@@ -29,7 +29,6 @@ use crate::{
     },
     os::platform::{
         Array,
-        Comm,
         NoMemory,
         Stamp,
         Task,
@@ -114,16 +113,17 @@ impl Tally {
     const SURE: u32 = 1 << 31;
 
     /// Squeezes a count into `before`. One that does not fit reads back as unknown.
+    #[inline(always)]
     fn narrow(count: i32) -> i16 {
         i16::try_from(count).unwrap_or(i16::MIN)
     }
 
     #[inline(always)]
-    fn note(&mut self, stamp: &PackedStamp<impl Fn() -> Comm>, before: i16, events: u32) {
+    fn note<C>(&mut self, stamp: &PackedStamp<C>, before: i16, events: u32) {
         self.total = self.total.wrapping_add(events.into());
         self.last = stamp.time;
         self.task = stamp.task();
-        self.cpu = stamp.cpu() as u16;
+        self.cpu = stamp.cpu as u16;
         self.before = before;
     }
 
@@ -137,28 +137,33 @@ impl Tally {
 
     /// Counts a get of so many `references`, on a count that stood at `before`.
     pub(crate) fn get(&mut self, stamp: &Stamp, before: i32, references: u32) {
-        self.take(&PackedStamp::of(stamp), Self::narrow(before), references);
+        self.take(&PackedStamp::of(stamp), before, references);
     }
 
-    /// As [`Self::get`], for the hot path, which has packed its arguments already.
+    /// As [`Self::get`], for the hot path, which has a packed stamp.
     #[inline(always)]
-    pub(crate) fn take(
-        &mut self,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
-        before: i16,
-        references: u32,
-    ) {
-        if self.level & !Self::SURE == 0 {
+    pub(super) fn take<C>(&mut self, stamp: &PackedStamp<C>, before: i32, references: u32) {
+        if !self.is_out() {
             self.extra = stamp.time;
         }
         self.level = self.level.wrapping_add(references);
-        self.note(stamp, before, references);
+        self.note(stamp, Self::narrow(before), references);
     }
 
-    /// Takes back one of a get's references, if any is out.
+    /// For a get: whether any of its references is out.
     #[inline(always)]
-    pub(super) fn release(&mut self) -> Option<()> {
-        (self.level & !Self::SURE != 0).then(|| self.level = self.level.wrapping_sub(1))
+    pub(super) fn is_out(&self) -> bool {
+        self.level & !Self::SURE != 0
+    }
+
+    /// Takes back one of a get's references. Returns false if none is out.
+    #[inline(always)]
+    pub(super) fn release(&mut self) -> bool {
+        let is_out = self.is_out();
+        if is_out {
+            self.level = self.level.wrapping_sub(1);
+        }
+        is_out
     }
 
     /// Counts a put whose partner was `get`. If that changes its usual partner, its rivals are forgotten.
@@ -177,7 +182,7 @@ impl Tally {
     /// zero. So a get that has been the partner more than half of the time always wins. A lead that
     /// wraps round is soon built up again.
     #[inline(always)]
-    pub(super) fn vote(&mut self, stamp: &PackedStamp<impl Fn() -> Comm>, before: i16, get: Key) {
+    pub(super) fn vote<C>(&mut self, stamp: &PackedStamp<C>, before: i16, get: Key) {
         if self.partner() == get {
             self.level = self.level.wrapping_add(1);
         } else if let Some(lead) = self.level.checked_sub(1) {
@@ -206,6 +211,7 @@ impl Tally {
     }
 
     /// Whether this put nearly always finds no get to undo, as when its gets are inline code.
+    #[inline(always)]
     pub(super) fn is_seldom_paired(&self) -> bool {
         self.partner() == Key::NONE && self.level >= 16
     }
@@ -272,17 +278,28 @@ impl Tallies {
         self.0.get_mut(index).filter(|tally| tally.key == key)
     }
 
-    /// As `find`, for the hot path. It calls nothing, and it is slow only for a key that is not there.
+    /// The place of the tally for `key`, and its address. That stays good for as long as [`Self::block`]
+    /// is the same.
     #[inline(always)]
-    pub(super) fn find_quickly(&mut self, key: Key) -> Option<&mut Tally> {
+    pub(super) fn locate(&mut self, key: Key) -> Option<(usize, *mut Tally)> {
         let start = self.start(key);
-        if self.0.get(start)?.key == key {
-            return self.0.get_mut(start);
-        }
-        let (before, after) = self.0.split_at_mut_checked(start)?;
-        let is_it = |tally: &&mut Tally| tally.key == key;
-        let found = after.iter_mut().find(is_it);
-        found.or_else(|| before.iter_mut().find(is_it))
+        let index = match self.0.get(start)?.key == key {
+            true => start,
+            false => self.place(key)?,
+        };
+        let tally = self.0.get_mut(index).filter(|tally| tally.key == key)?;
+        Some((index, tally))
+    }
+
+    /// Where the tallies are.
+    #[inline(always)]
+    pub(super) fn block(&self) -> *const Tally {
+        self.0.as_ptr()
+    }
+
+    /// Takes back one of the references of `get`. Returns false if none is out.
+    pub(super) fn release(&mut self, get: Key) -> bool {
+        self.find(get).is_some_and(Tally::release)
     }
 
     /// Moves the `wanted` tallies to `block`, which is empty and no smaller than the present block.
@@ -321,7 +338,7 @@ impl Tallies {
             places &= places.wrapping_sub(1);
             self.0.get(place as usize)
         });
-        tallies.filter(|tally| tally.held() > 0)
+        tallies.filter(|get| get.is_out())
     }
 
     /// The gets that have references out.

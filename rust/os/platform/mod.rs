@@ -7,6 +7,7 @@
 mod array;
 mod boxed;
 mod buffer;
+mod frame;
 mod list;
 mod stamp;
 
@@ -24,9 +25,14 @@ pub(crate) use boxed::{
     OnceBox, //
 };
 pub(crate) use buffer::Buffer;
+pub(crate) use frame::{
+    Frame,
+    Step, //
+};
 pub(crate) use list::List;
 pub(crate) use stamp::{
     Comm,
+    PackedStamp,
     Stamp,
     Task,
     Ticks, //
@@ -45,31 +51,6 @@ pub(crate) struct Symbol<'a> {
     pub(crate) module: &'a [u8],
 }
 
-/// Where a caller goes on when its call returns. It is `struct rr_frame`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Frame {
-    pub(crate) ip: usize,
-    /// Zero if only `ip` is known.
-    pub(crate) sp: usize,
-    pub(crate) fp: usize,
-}
-
-/// How to get from a frame to its caller's: the frame's size in bytes, or one of the constants.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Step(pub(crate) u32);
-
-impl Step {
-    /// What lies beyond is user space, or whatever an interrupt happened to hit.
-    pub(crate) const LAST: Self = Self(1);
-    /// The frame pointer leads to it.
-    pub(crate) const LINKED: Self = Self(2);
-    /// The address is a tracer's, in place of the true one.
-    pub(crate) const TRACER: Self = Self(3);
-    /// The frame's size differs from call to call.
-    pub(crate) const VARIES: Self = Self(4);
-}
-
 /// The platform's locks, in the order in which they nest. Objects' own come before the last.
 #[derive(Clone, Copy)]
 pub(crate) enum LockClass {
@@ -86,8 +67,13 @@ pub(crate) enum LockClass {
 ///
 /// Between `lock` and `unlock` no other `lock` of the same `RawLock` may return, and what one
 /// holder wrote must be visible to the next. An allocation must be unused memory that fits.
-/// All that lies between `sp` and `stack_end(sp)` must be readable by the caller.
+/// All that lies between `sp` and `stack_end(sp)` must be readable by the caller, and is less than
+/// a gigabyte. Between `keep_cpu` and `share_cpu`, no other thread's stamp has the same `cpu`.
+/// `wait_for_events` must wait for everybody who has a [`Frame`].
 pub(crate) unsafe trait Platform {
+    /// Every stack ends at a multiple of this power of two.
+    const STACK_UNIT: usize = 4096;
+
     /// A lock that spins, and keeps this CPU to its holder.
     type RawLock: Send + Sync;
 
@@ -109,6 +95,12 @@ pub(crate) unsafe trait Platform {
     /// Keeps this CPU to the caller, as a lock does. Returns what `share_cpu` needs to undo that.
     fn keep_cpu() -> usize {
         0
+    }
+
+    /// As `keep_cpu`, and then `stamp`.
+    #[inline(always)]
+    fn keep_cpu_and_stamp() -> (usize, PackedStamp<impl Fn() -> Comm + Copy>) {
+        (Self::keep_cpu(), PackedStamp::of(&Self::stamp()))
     }
 
     /// # Safety
@@ -192,18 +184,19 @@ pub(crate) unsafe trait Platform {
         0
     }
 
-    /// Asks the unwinder about a frame of the running stack. The answer depends only on its `ip`.
-    fn step(_frame: &Frame) -> Step {
+    /// Asks the unwinder about the frame of the running stack that starts at `sp`, and goes on at `address`.
+    /// The answer depends only on the address.
+    fn step(_address: usize, _sp: usize) -> Step {
         Step::LAST
     }
 
-    /// The return address that a tracer has replaced in a frame of the running stack.
-    fn true_caller(frame: &Frame) -> usize {
-        frame.ip
+    /// The return address that a tracer has replaced with `address`, just below `sp` in the running stack.
+    fn true_caller(address: usize, _sp: usize) -> usize {
+        address
     }
 
-    /// The return addresses on the present stack, innermost first. If the platform can start at
-    /// `from`, there are at most `wanted`. Otherwise they start with ours, and may fill `buffer`.
+    /// The return addresses on the running stack from `from` outward, without our own thunks. It gives at
+    /// least `wanted`, if there are so many. `buffer` also needs room for the frames inside `from`.
     fn stack<'a>(_from: &Frame, _wanted: usize, _buffer: &'a mut [usize]) -> &'a [usize] {
         &[]
     }

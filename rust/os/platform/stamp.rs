@@ -46,3 +46,38 @@ pub(crate) struct Stamp {
     pub(crate) process: u32,
     pub(crate) comm: Comm,
 }
+
+/// A [`Stamp`] that fits in registers. The name is fetched only if the event needs a new slot in a ring.
+#[derive(Clone, Copy)]
+pub(crate) struct PackedStamp<C> {
+    pub(crate) time: Ticks,
+    /// The id of the process in the high half, and the [`Task`] in the low.
+    pub(crate) actor: u64,
+    pub(crate) cpu: u32,
+    pub(crate) comm: C,
+}
+
+impl<C> PackedStamp<C> {
+    #[inline(always)]
+    pub(crate) fn task(&self) -> Task {
+        Task(self.actor as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn process(&self) -> u32 {
+        (self.actor >> 32) as u32
+    }
+}
+
+impl PackedStamp<()> {
+    #[inline(always)]
+    pub(crate) fn of(stamp: &Stamp) -> PackedStamp<impl Fn() -> Comm + Copy> {
+        let comm = stamp.comm;
+        PackedStamp {
+            time: stamp.time,
+            actor: u64::from(stamp.process) << 32 | u64::from(stamp.task.0),
+            cpu: stamp.cpu,
+            comm: move || comm,
+        }
+    }
+}

@@ -37,32 +37,17 @@ impl Cache {
         Array::new(1 << SET_BITS, Default::default).map(Self)
     }
 
-    /// Finds a key's set. In a loop, it does not load the table's address again each time.
     #[inline(always)]
-    fn sets<'a>(&'a self) -> impl Fn(usize) -> &'a [AtomicU64; WAYS] {
-        let sets: &[_] = &self.0;
-        move |key| {
-            let set = (key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SET_BITS);
-            // SAFETY: It has `SET_BITS` bits, so by the type invariant it is in bounds.
-            unsafe { sets.get_unchecked(set as usize) }
-        }
-    }
-
-    /// Gives a key's value, if that is in the first place that `get` looks in. Otherwise a number that
-    /// is too large to be a value, so a caller that checks its range anyway need check nothing else.
-    #[inline(always)]
-    pub(crate) fn guesser(&self) -> impl Fn(usize) -> u64 + '_ {
-        let sets = self.sets();
-        move |key| {
-            let [first, ..] = sets(key);
-            first.load(Acquire) ^ ((key as u64) << VALUE_BITS)
-        }
+    fn ways(&self, key: usize) -> &[AtomicU64; WAYS] {
+        let set = (key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SET_BITS);
+        // SAFETY: It has `SET_BITS` bits, so by the type invariant it is in bounds.
+        unsafe { self.0.get_unchecked(set as usize) }
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, key: usize) -> Option<u32> {
         let tag = (key as u64) << VALUE_BITS;
-        self.sets()(key).iter().find_map(|way| {
+        self.ways(key).iter().find_map(|way| {
             let value = way.load(Acquire) ^ tag;
             (value >> VALUE_BITS == 0).then_some(value as u32)
         })
@@ -72,7 +57,7 @@ impl Cache {
         if value >> VALUE_BITS != 0 {
             return;
         }
-        let ways = self.sets()(key);
+        let ways = self.ways(key);
         let empty = ways.iter().find(|way| way.load(Relaxed) == 0);
         if let Some(way) = empty.or(ways.get(key % WAYS)) {
             way.store((key as u64) << VALUE_BITS | u64::from(value), SeqCst);

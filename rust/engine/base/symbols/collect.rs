@@ -56,7 +56,7 @@ impl Marker<'_> {
 
 impl Symbols {
     pub(crate) fn want_collection(&self) -> bool {
-        self.tables().into_iter().any(Interner::wants_collection)
+        self.tables().into_iter().any(Interner::wants_collection) || self.routes.wants_recycling()
     }
 
     /// Whether a tenant holds a large part of some table.
@@ -81,7 +81,9 @@ impl Symbols {
         self.tables().into_iter().for_each(Interner::unmark_all);
         self.cache.clear();
         // An event that got its ids before this has to store them before we look.
-        Os::wait_for_events();
+        // SAFETY: Whoever follows a route has a `Frame`, and `Platform` promises to wait for those. Only
+        // one collection runs at a time.
+        unsafe { self.routes.recycle(Os::wait_for_events) };
         let marker = &mut Marker {
             symbols: self,
             spare_names: self.names.capacity() / 4,

@@ -11,7 +11,8 @@ mod programs;
 
 use super::{
     storage::Cache,
-    total, //
+    total,
+    unwind::Routes, //
 };
 use crate::os::platform::NoMemory;
 use core::sync::atomic::Ordering::Relaxed;
@@ -132,6 +133,8 @@ pub(crate) struct Symbols {
     stacks: Interner,
     /// Sites by their addresses, and paths, stacks and cgroups by their hashes.
     cache: Cache,
+    /// Paths and stacks by the words of the running stack.
+    pub(crate) routes: Routes,
     /// What pairing has worked out about a put and a get, by the hash of their ids.
     pub(crate) relations: Cache,
 }
@@ -153,6 +156,7 @@ impl Symbols {
             sites: Interner::new(capacity)?,
             stacks: Interner::new(capacity)?,
             cache: Cache::new()?,
+            routes: Routes::new()?,
             relations: Cache::new()?,
         })
     }
@@ -303,6 +307,7 @@ impl Symbols {
     /// Call it when code comes or goes, since other code may have its addresses next.
     pub(crate) fn forget_addresses(&self) {
         self.cache.clear();
+        self.routes.forget();
     }
 
     pub(crate) fn hint(&self, put: SiteId) -> SiteId {
@@ -327,6 +332,7 @@ impl Symbols {
 
     pub(crate) fn bytes(&self) -> usize {
         let tables = total(self.tables().map(Interner::bytes));
-        total([tables, self.cache.bytes(), self.relations.bytes()])
+        let caches = total([self.cache.bytes(), self.relations.bytes()]);
+        total([tables, caches, self.routes.bytes()])
     }
 }

@@ -12,12 +12,15 @@
 )]
 #[path = "../../../../rust/os/platform/mod.rs"]
 pub mod platform;
+#[path = "stack.rs"]
+pub mod stack;
 
 use crate::{
     engine::{finding::Finding, symbols::Symbols, EventSink, FindingSink},
     spin::Spin,
 };
-use platform::{Comm, Frame, LockClass, Platform, Stamp, Step, Task, Ticks};
+use platform::{Comm, Frame, LockClass, Platform, Stamp, Step, Symbol, Task, Ticks};
+use stack::{RUNNING, STEPS, UNWINDS};
 use std::{alloc::Layout, cell::Cell, ptr::NonNull};
 
 thread_local! {
@@ -33,10 +36,8 @@ thread_local! {
     pub static ANNOUNCED: Cell<usize> = const { Cell::new(0) };
     /// How many times a lock has been taken.
     pub static LOCKINGS: Cell<usize> = const { Cell::new(0) };
-    /// Where the made-up stack that is walked starts and ends.
-    pub static STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
-    /// How many times the unwinder has been asked about a frame.
-    pub static STEPS: Cell<usize> = const { Cell::new(0) };
+    /// Whether somebody wants to see each event.
+    pub static TRACING: Cell<bool> = const { Cell::new(false) };
     /// A bit for each class of lock that is held.
     static HELD: Cell<usize> = const { Cell::new(0) };
 }
@@ -57,9 +58,11 @@ fn assert_unlocked() {
     assert_eq!(HELD.get(), 0, "a lock is held");
 }
 
-// SAFETY: `Spin` acquires and releases, the global allocator honours the layout, and a test sets
-// `STACK` only to a live array.
+// SAFETY: `Spin` acquires and releases, and the global allocator honours the layout. A test runs only on a
+// live array as its stack, and gives each of its threads that record events another `CPU`.
 unsafe impl Platform for Os {
+    const STACK_UNIT: usize = stack::UNIT;
+
     type RawLock = (Spin, LockClass);
 
     fn new_lock(class: LockClass) -> Self::RawLock {
@@ -127,19 +130,45 @@ unsafe impl Platform for Os {
         assert_unlocked();
     }
 
+    fn is_tracing() -> bool {
+        TRACING.get()
+    }
+
+    /// A made-up address is its own offset.
+    fn with_symbol<R>(address: usize, f: impl FnOnce(Symbol<'_>) -> R) -> Option<R> {
+        Some(f(Symbol {
+            function: b"made_up",
+            offset: address as u32,
+            size: u32::MAX,
+            module: b"ulp",
+        }))
+    }
+
     fn stack_end(sp: usize) -> usize {
-        let (start, end) = STACK.get();
-        if (start..end).contains(&sp) {
-            end
+        let bounds = RUNNING.with_borrow(|running| running.bounds.clone());
+        if bounds.contains(&sp) {
+            bounds.end
         } else {
             0
         }
     }
 
-    /// A made-up return address has its step in its low byte.
-    fn step(frame: &Frame) -> Step {
+    /// A made-up return address has its step in its three low bytes.
+    fn step(address: usize, _sp: usize) -> Step {
         STEPS.set(STEPS.get() + 1);
-        Step(frame.ip as u32 & 0xff)
+        Step(address as u32 & 0xff_ffff)
+    }
+
+    fn true_caller(address: usize, sp: usize) -> usize {
+        RUNNING.with_borrow(|running| running.replaced.get(&sp).copied().unwrap_or(address))
+    }
+
+    fn stack<'a>(_: &Frame, _wanted: usize, buffer: &'a mut [usize]) -> &'a [usize] {
+        UNWINDS.set(UNWINDS.get() + 1);
+        let addresses = RUNNING.with_borrow(|running| running.addresses.clone());
+        let len = addresses.len().min(buffer.len());
+        buffer[..len].copy_from_slice(&addresses[..len]);
+        &buffer[..len]
     }
 
     fn request_refill() {

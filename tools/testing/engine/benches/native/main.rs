@@ -167,6 +167,33 @@ fn lives() {
     println!("native_2_threads_lives_ratio {:.2}", two / one);
 }
 
+/// Each thread borrows and returns the MRs of its own queue's pool, as an NVMe host does for each I/O. The
+/// MRs of all queues were made in turn, so that neighbours in the ledger belong to different threads.
+fn loans() {
+    const POOL: usize = 128;
+    let recorder = &*populate(2 * POOL, |recorder, object| {
+        recorder.create(Birth {
+            key: key(object),
+            identity: Identity::of(Category::Mr),
+            ..Birth::default()
+        });
+    });
+    let borrower = site(recorder, 1);
+    let lend = |mr| {
+        assert!(recorder.lend(key(mr), borrower));
+        assert_eq!(recorder.end_loan(key(mr)), Some(borrower));
+    };
+    (0..2 * POOL).for_each(lend);
+    let [one, two] = [1, 2].map(|threads| {
+        best_rate("loans", recorder, threads, PAIRS, |cpu, _| {
+            move || (0..PAIRS).for_each(|io| lend(io % POOL * 2 + cpu))
+        })
+    });
+    println!("native_loans_per_s_1_thread {one:.0}");
+    println!("native_loans_per_s_2_threads {two:.0}");
+    println!("native_2_threads_loans_ratio {:.2}", two / one);
+}
+
 fn threads() {
     let recorder = populate(1000, create_count);
     let folded = rate("folded", &recorder, 1, &[&[0]]);
@@ -217,6 +244,7 @@ fn memory() {
 fn main() {
     threads();
     lives();
+    loans();
     population();
     memory();
 }

@@ -36,6 +36,7 @@ mod reclaim;
 mod rig;
 mod rules;
 mod runs;
+mod shortcuts;
 mod stress;
 mod tenants;
 mod unwind;
