@@ -10,19 +10,26 @@ from pathlib import Path
 
 from vmlib.cache import PROJECT
 from vmlib.cli import main
-from vmlib.kernels import NAMES, kernel
-from vmlib.products import output_dir, staged
-from vmlib.root import inner
-from vmlib.step import run_step
+from vmlib.kernels import NAMES
 
 from . import hotspots, table
+from .build import build, commit_id
 
 VM = PROJECT / "tools/vm"
 TIMEOUT_SECS = 3600
 
 MLX5 = ("mr_churn_mlx5", "qp_churn_mlx5", "pingpong_mlx5", "cm_connect_mlx5", "nvme_read_mlx5")
+UNTUNED = (
+    *("pd_life", "cq_life", "srq_life", "ah_life", "mw_life", "cm_id_life", "context_life"),
+    *("ready_qp_life", "process_life", "two_tenants", "kernel_client", "scatter"),
+)
 # Names that stand for several groups.
-SETS = {"mr_churn": ("mr_only", "mr_hooks", "mr_agent"), "mlx5": MLX5}
+SETS = {
+    "mr_churn": ("mr_only", "mr_hooks", "mr_agent"),
+    "mlx5": MLX5,
+    "untuned": UNTUNED,
+    "kept": ("kept_mr", "kept_qp"),
+}
 
 # The options of each boot, and the groups that it runs.
 BOOTS = {
@@ -30,7 +37,7 @@ BOOTS = {
         *("wrapper", "stack", "probe", "ftrace", "ref_tracker", "qp_churn", "pingpong"),
         *SETS["mr_churn"],
         *("reading", "latency", "refusals", "bpftrace", "crowd"),
-        *("cm_connect", "nvme_read"),
+        *("cm_connect", "nvme_read", *UNTUNED, *SETS["kept"]),
     ),
     ("--icount", "--adapter", "mlx5"): MLX5,
     (): ("memory", "agent_memory"),
@@ -69,13 +76,14 @@ def json_path(text: str) -> Path:
     return path
 
 
-def build(name: str) -> Path:
-    """Returns the folder of the modules and the program, as a guest sees it."""
-    target = kernel(name)
-    staged(target)
-    make = 'make -C "$REFTRACE_OUT/../source" -j"$(nproc)" O="$REFTRACE_OUT" bench-files'
-    run_step("building the benchmarks", [VM / "build", "--kernel", name, "--", "sh", "-c", make])
-    return inner(output_dir(target)) / "tools/bench"
+def baseline(text: str) -> table.Results:
+    try:
+        return {
+            key: float(value)
+            for key, value in json.loads(Path(text).expanduser().read_text()).items()
+        }
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise argparse.ArgumentTypeError(f"{text} is not a BENCH_JSON file: {error}") from error
 
 
 def measure(command: list[str | Path], results: dict[str, float]) -> bool:
@@ -92,11 +100,13 @@ def bench() -> int:
     parser.add_argument("--json", type=json_path, metavar="FILE")
     parser.add_argument("--kernel", type=str.lower, choices=NAMES, default="stock")
     parser.add_argument("--profile", action="store_true")
+    parser.add_argument("--commit", type=commit_id)
+    parser.add_argument("--baseline", type=baseline, metavar="FILE")
     args = parser.parse_args()
 
     results: dict[str, float] = {}
     valid = True
-    built = build(args.kernel) if set(args.only) != {"native"} else None
+    built = build(args.kernel, args.commit) if set(args.only) != {"native"} else None
     for options, groups in BOOTS.items():
         if wanted := [group for group in groups if group in args.only]:
             with tempfile.TemporaryDirectory() as folder:
@@ -110,12 +120,16 @@ def bench() -> int:
                 valid &= measure([*run, "--", *guest, *wanted], results)
                 for line in hotspots.report(Path(folder)):
                     print(line)
-    if "native" in args.only:
+    if "native" in args.only and args.commit:
+        print("bench: native is left out, since it can only measure the checkout", file=sys.stderr)
+    elif "native" in args.only:
         print("bench: native", file=sys.stderr)
         script = NATIVE_PROFILE if args.profile else NATIVE
         valid &= measure([VM / "build", "--", "sh", "-c", script], results)
 
     print(*table.lines(results), sep="\n")
+    if args.baseline:
+        print(*table.against(results, args.baseline), sep="\n")
     if not valid:
         print("bench: some groups failed, and are left out", file=sys.stderr)
     if args.json and results:

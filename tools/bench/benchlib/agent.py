@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import Figures, expect
-from .kernel import FILES, recorder, run, status
+from .kernel import FILES, RECORDER, load_recorder, recorder, run, status
 from .timing import timed, warm_up
 
 # The hooks that learn an MR's size, and those that see a registration fail.
@@ -39,16 +39,16 @@ def agent() -> Iterator[int]:
 @contextmanager
 def recorder_without(*hooks: str) -> Iterator[None]:
     """A copy of the module that looks for those functions under names which no kernel has."""
-    code = Path(run("modinfo", "-n", "rdma_reftrace").strip()).read_bytes()
+    code = RECORDER.read_bytes()
     for name in map(str.encode, hooks):
         code = code.replace(name, name[:-1] + b"Q")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / "rdma_reftrace.ko"
         copy.write_bytes(code)
-        run("insmod", copy)
+        load_recorder(copy)
     try:
         missing = re.findall(r"name=(\w+) .* state=missing", (FILES / "status").read_text())
-        expect("a hook is missing", any(hooks[0][:-1] + "Q" in it for it in missing), True)
+        expect("a hook is missing", any(hooks[0][:-1] + "Q" in name for name in missing), True)
         yield
     finally:
         run("rmmod", "rdma_reftrace")

@@ -27,6 +27,8 @@ GROUPS: dict[str, Callable[[], Figures]] = {
     "pingpong_mlx5": partial(workloads.on_mlx5, workloads.pingpong),
     "cm_connect_mlx5": partial(workloads.on_mlx5, workloads.cm_connect),
     "nvme_read_mlx5": partial(workloads.on_mlx5, workloads.nvme_read),
+    **{name: partial(workloads.other, name) for name in workloads.UNTUNED | workloads.KEPT},
+    "scatter": scale.scatter,
     "reading": readers.reading,
     "latency": readers.latency,
     "refusals": refusals.refusals,

@@ -12,6 +12,7 @@ from statistics import median
 from . import expect, profile
 
 BUILT = Path(os.environ["BENCH_BUILT"])
+RECORDER = BUILT.parents[1] / "rdma_reftrace.ko"
 BENCH = Path("/sys/kernel/debug/bench")
 FILES = Path("/sys/kernel/debug/rdma_reftrace")
 PARAMETERS = Path("/sys/module/rdma_reftrace/parameters")
@@ -50,10 +51,17 @@ def module(name: str, *parameters: str) -> Iterator[None]:
         run("rmmod", name)
 
 
+def load_recorder(file: Path, *parameters: str) -> None:
+    """By its file, since modprobe would load the checkout's module when another is measured."""
+    if needed := run("modinfo", "--field=depends", file).replace(",", " ").split():
+        run("modprobe", "--all", *needed)
+    run("insmod", file, *parameters)
+
+
 @contextmanager
 def recorder(*parameters: str, findings: bool = False) -> Iterator[None]:
     """Loads rdma_reftrace. Work that it dropped, or took for a fault, is no measure of it."""
-    run("modprobe", "rdma_reftrace", *parameters)
+    load_recorder(RECORDER, *parameters)
     try:
         yield
         text = (FILES / "status").read_text()

@@ -6,8 +6,19 @@ import time
 from pathlib import Path
 from statistics import median
 
-from . import Figures, Invalid, expect
-from .kernel import BATCHES, BENCH, batch, module, number, recorder, recording, run, status, write
+from . import Figures, Invalid, expect, profile
+from .kernel import (
+    BATCHES,
+    BENCH,
+    batch,
+    module,
+    number,
+    recorder,
+    recording,
+    settings,
+    status,
+    write,
+)
 
 FEW = 1_000
 MANY = 1_000_000
@@ -50,12 +61,23 @@ def crowd() -> Figures:
     yield "bytes_per_object_status", (after[1] - before[1]) / (MANY - FEW)
 
 
+def scatter() -> Figures:
+    """The mean includes the first sweeps, in which an object meets each path for the first time."""
+    sweeps = 100
+    with recorder(), module("bench_c", f"capacity={FEW}"):
+        grow_crowd(FEW)
+        with recording("driver", sweeps * SWEEP * 2):
+            total = sum(number(BENCH / "crowd/scatter") for _ in range(sweeps))
+        profile.keep("scattered pairs", settings(), SWEEP)
+    yield "pair_scattered", round(total / sweeps / SWEEP)
+
+
 def default_memory() -> Figures:
     possible = Path("/sys/devices/system/cpu/possible").read_text()
     expect("possible CPUs", possible, "0-1\n")
     # A first load brings in the modules that it depends on.
-    run("modprobe", "rdma_reftrace")
-    run("rmmod", "rdma_reftrace")
+    with recorder():
+        pass
     before = kernel_bytes()
     with recorder():
         after = used()

@@ -110,6 +110,11 @@ TARGETS = (
     ),
 )
 
+COMPARED_PAIRS = (
+    *("wrapper_worst", "wrapper_worst_site", "wrapper_worst_stack", "probe_worst"),
+    *("pair_1k_objects", "pair_1m_objects", "pair_scattered"),
+)
+
 
 def shown(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3):g}"
@@ -128,3 +133,17 @@ def lines(results: Results) -> Iterator[str]:
             aim = shown(target.aim) if target.aim else ""
             verdict = target.verdict(figure)
             yield f"{target.work:<42}{shown(figure):>12}{must:>12}{aim:>8}  {verdict}"
+
+
+def against(results: Results, baseline: Results) -> Iterator[str]:
+    """Whether each workload and each kind of pair costs no more than in an earlier run."""
+    works = (key.removesuffix("_default") for key in results if key.endswith("_default"))
+    figures = {f"{work}, times unloaded": slowdown(work) for work in works}
+    figures |= {key: one(key) for key in COMPARED_PAIRS}
+    yield ""
+    yield f"{'against the baseline':<42}{'figure':>12}{'baseline':>12}"
+    for label, figure in figures.items():
+        with suppress(KeyError):
+            now, then = figure(results), figure(baseline)
+            verdict = "met" if round(now, 3) <= round(then, 3) else "MISSED"
+            yield f"{label:<42}{shown(now):>12}{shown(then):>12}  {verdict}"

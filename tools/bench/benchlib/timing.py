@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from . import profile
@@ -15,9 +16,10 @@ from .kernel import BUILT, run, settings, write
 WINDOW_MS = 500
 # Long enough for an earlier run's delayed work to end, such as a connection's time-wait.
 SETTLE_SECS = 10
+SHALLOW_IDS = 4096
 
 THROTTLE = Path("/proc/sys/kernel/sched_rt_runtime_us")
-MODEL_BUSY = Path("/sys/module/fake_connectx/parameters/busy")
+RANDOM_LAYOUT = Path("/proc/sys/kernel/randomize_va_space")
 KTHREADD = 2
 
 
@@ -59,22 +61,22 @@ def real_time(*others: int) -> Iterator[None]:
                 os.sched_setscheduler(pid, os.SCHED_OTHER, os.sched_param(0))
 
 
-@contextmanager
-def prompt_adapter() -> Iterator[None]:
-    """Keeps the model of mlx5_1 from sleeping between looks at its queues, if the guest has one."""
-    if not MODEL_BUSY.exists():
-        yield
-        return
-    write(MODEL_BUSY, 1)
-    try:
-        yield
-    finally:
-        write(MODEL_BUSY, -1)
+@cache
+def age(work: str) -> None:
+    """Uses up the device's first ids for the objects that `work` makes.
+
+    Ids are given out in turn, and an xarray is a level deeper from 4,096 on. So a new device is
+    faster by several percent, which would count against whatever is measured second.
+    """
+    done = 0
+    with real_time():
+        while done < SHALLOW_IDS:
+            done += int(run(BUILT / "workload", work, "100").split()[0])
 
 
 def warm_up(work: str, *arguments: str) -> None:
     """Has the kernel start the workers that `work` needs, since a new one is not real-time."""
-    with real_time(), prompt_adapter():
+    with real_time():
         run(BUILT / "workload", work, "0", *arguments)
     time.sleep(SETTLE_SECS)
 
@@ -86,7 +88,9 @@ def timed(
 
     `prefix` is a command that runs the workload, and `beside` has processes that work for it.
     """
-    with real_time(*beside), prompt_adapter():
+    # The layout decides how many page tables a fork copies.
+    write(RANDOM_LAYOUT, 0)
+    with real_time(*beside):
         output = run(*prefix, BUILT / "workload", work, str(WINDOW_MS), *arguments)
     operations, counted, busy = map(int, output.split())
     profile.keep(f"{work} on {os.environ.get('RDMA_DEV', 'rxe0')}", settings(), counted)

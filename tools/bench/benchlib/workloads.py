@@ -6,20 +6,60 @@ from collections.abc import Callable
 
 from . import Figures, expect, profile
 from .kernel import events, recorder, shell, status
-from .timing import timed, warm_up
+from .timing import age, timed, warm_up
+
+# Work that the module was not tuned to: the category to check, and its events for one operation.
+UNTUNED = {
+    "pd_life": ("pd", 2),
+    "cq_life": ("cq", 2),
+    "srq_life": ("srq", 2),
+    "ah_life": ("ah", 2),
+    "mw_life": ("mw", 2),
+    "cm_id_life": ("cm", 2),
+    "context_life": ("context", 2),
+    "ready_qp_life": ("qp", 5),
+    "process_life": ("qp", 2),
+    "two_tenants": ("mr", 4),
+    "kernel_client": ("qp", 2),
+}
+KEPT = {"kept_mr": ("mr", 2), "kept_qp": ("qp", 2)}
+# The events of those categories that a workload makes once, to set itself up.
+SET_UP_EVENTS = {"pd_life": 2, "cq_life": 2, "context_life": 2, "cm_id_life": 4}
+# A workload ages the device by itself (see `age`), unless that would take long or do nothing.
+AGED_BY = {
+    "cm_connect": ["qp_churn", "cm_id_life"],
+    "ready_qp_life": ["qp_churn"],
+    "kept_qp": ["qp_churn"],
+    "kept_mr": ["mr_churn"],
+    "process_life": ["mr_churn", "qp_churn", "pd_life", "cq_life"],
+    "context_life": [],
+    "pingpong": [],
+    "nvme_read": [],
+}
 
 
-def compare(name: str, work: tuple[str, ...], category: str, made: Callable[[int], int]) -> Figures:
-    """`made` gives the events of `category` that so many operations must make."""
-    warm_up(*work)
-    yield f"{name}_unloaded", timed(*work).cost
+def recorded(work: tuple[str, ...], category: str, each: int, besides: int = 0) -> int:
+    """The cost at the defaults. An operation must make `each` events, and set-up `besides`."""
     with recorder():
         warm_up(*work)
         before = events(category)
         timing = timed(*work)
-        expect(f"{category} events", events(category) - before, made(timing.operations))
-        yield f"{name}_default", timing.cost
-    if not profile.IS_ON:
+        wanted = each * timing.operations + besides
+        expect(f"{work[0]}'s {category} events", events(category) - before, wanted)
+    return timing.cost
+
+
+def compare(
+    name: str, category: str, each: int, besides: int = 0, work: tuple[str, ...] = ()
+) -> Figures:
+    """Times `work`, or else the work called `name`, without the module and with it."""
+    work = work or (name,)
+    for cheap in AGED_BY.get(name, [name]):
+        age(cheap)
+    warm_up(*work)
+    yield f"{name}_unloaded", timed(*work).cost
+    yield f"{name}_default", recorded(work, category, each, besides)
+    if name not in UNTUNED | KEPT and not profile.IS_ON:
         with recorder("debug_mask=none"):
             warm_up(*work)
             yield f"{name}_none", timed(*work).cost
@@ -27,21 +67,27 @@ def compare(name: str, work: tuple[str, ...], category: str, made: Callable[[int
 
 
 def qp_churn() -> Figures:
-    return compare("qp_churn", ("qp_churn",), "qp", lambda lives: 2 * lives)
+    return compare("qp_churn", "qp", 2)
 
 
 def mr_churn() -> Figures:
-    return compare("mr_churn", ("mr_churn",), "mr", lambda lives: 2 * lives)
+    return compare("mr_churn", "mr", 2)
+
+
+def other(name: str) -> Figures:
+    """One of UNTUNED or KEPT."""
+    category, each = (UNTUNED | KEPT)[name]
+    return compare(name, category, each, SET_UP_EVENTS.get(name, 0))
 
 
 def pingpong() -> Figures:
     """Each of two QPs is born, passes through three states, and dies."""
-    return compare("pingpong", ("pingpong",), "qp", lambda _: 10)
+    return compare("pingpong", "qp", 0, besides=10)
 
 
 def cm_connect() -> Figures:
     """Each of two QPs is born, passes through four states, and dies."""
-    return compare("cm_connect", ("cm_connect",), "qp", lambda connects: 12 * connects)
+    return compare("cm_connect", "qp", 12)
 
 
 def nvme_read() -> Figures:
@@ -49,7 +95,7 @@ def nvme_read() -> Figures:
     shell("nvme_serve; nvme_connect; nvme_io")
     disk = shell("nvme_disk").strip()
     try:
-        yield from compare("nvme_read", ("disk_read", disk), "qp", lambda _: 0)
+        yield from compare("nvme_read", "qp", 0, work=("disk_read", disk))
     finally:
         shell("nvme_disconnect; nvme_unserve")
 

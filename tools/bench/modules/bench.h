@@ -43,6 +43,9 @@ extern struct dentry *bench_dir;
 struct bench_run *bench_add(const struct bench_subject *subject);
 void bench_remove(struct bench_run *run);
 
+struct ib_device *bench_get_device(void);
+
+void bench_client_init(void);
 void bench_latency_init(void);
 void bench_latency_exit(void);
 int bench_crowd_init(void);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An unchanged driver's use of the first two GID entries of the device on d0. */
 
-#include <linux/netdevice.h>
 #include <rdma/ib_cache.h>
 
 #include "bench.h"
@@ -25,15 +24,12 @@ static void destroy(void *data)
 
 static void *create(unsigned int index)
 {
-	struct net_device *netdev = dev_get_by_name(&init_net, "d0");
 	struct object *object = kzalloc_obj(*object);
 	union ib_gid gid;
 
-	if (object && netdev)
-		object->device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
-	dev_put(netdev);
 	if (!object)
 		return NULL;
+	object->device = bench_get_device();
 	if (!object->device || rdma_query_gid(object->device, PORT, index, &gid)) {
 		destroy(object);
 		return NULL;

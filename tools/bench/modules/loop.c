@@ -152,6 +152,7 @@ static int __init base_init(void)
 	bench_dir = debugfs_create_dir("bench", NULL);
 	debugfs_create_u32("pairs", 0600, bench_dir, &pairs);
 	debugfs_create_file_unsafe("busy_ns", 0400, bench_dir, NULL, &busy_fops);
+	bench_client_init();
 	bench_latency_init();
 	for (int i = 0; i < ARRAY_SIZE(runs); i++) {
 		runs[i] = bench_add(subjects[i]);

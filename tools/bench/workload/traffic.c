@@ -1,62 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Usage: workload WORK MILLISECONDS [DISK]
- *
- * Repeats an operation for at least that long, after one burst to warm up. Prints the operations
- * in all, those that were timed, and the nanoseconds for which the CPU was busy with the timed
- * ones, whichever task it ran. WORK is one of:
- *
- *   qp_churn    creates and destroys a QP
- *   mr_churn    registers and deregisters an MR of one page
- *   pingpong    sends 1 KiB from one QP to another and back
- *   cm_connect  connects two CM ids with QPs, and takes them down again
- *   disk_read   reads 4 KiB from DISK, past the page cache
- *
- * RDMA_DEV and ADDRESS pick the device. Each sleeps for what it awaits, so that no time goes in polling.
- */
+/* Work that moves data or makes connections. It sleeps for what it awaits, and never polls. */
 
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
-#include <sched.h>
-#include <time.h>
 
-#include "modules/marks.h"
-#include "verbs.h"
+#include "workload.h"
 
 #define MESSAGE 1024
 #define BLOCK 4096
-#define BURST 50
 
-static struct ibv_context *context;
-static struct ibv_pd *pd;
-static struct ibv_cq *cq;
 static struct ibv_mr *mr;
 static struct ibv_qp *ends[2];
 static char buffers[2][MESSAGE];
 static struct rdma_event_channel *events;
 static struct rdma_cm_id *listener;
-static const char *disk_name;
 static int disk;
 
-static void check(int error, const char *what)
-{
-	if (error)
-		errx(2, "cannot %s: %s", what, strerror(error < 0 ? errno : error));
-}
-
-static void churn_qp(void)
-{
-	check(ibv_destroy_qp(make_qp(pd, cq, NULL)), "destroy a QP");
-}
-
-static void churn_mr(void)
-{
-	check(ibv_dereg_mr(make_mr(pd)), "deregister an MR");
-}
-
-static void connect_qp(struct ibv_qp *qp, struct ibv_qp *peer)
+void connect_qp(struct ibv_qp *qp, struct ibv_qp *peer)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
@@ -129,15 +91,27 @@ static void round_trip(void)
 	transfer(1, 0);
 }
 
-static void start_listening(void)
+static struct rdma_cm_id *bound_id(void)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET };
+	struct rdma_cm_id *id;
 
 	inet_pton(AF_INET, getenv("ADDRESS") ?: "192.0.2.1", &address.sin_addr);
+	check(rdma_create_id(events, &id, NULL, RDMA_PS_TCP) ?:
+	      rdma_bind_addr(id, (struct sockaddr *)&address), "bind an id");
+	return id;
+}
+
+static void churn_id(void)
+{
+	check(rdma_destroy_id(bound_id()), "destroy an id");
+}
+
+static void start_listening(void)
+{
 	events = need(rdma_create_event_channel(), "event channel");
-	check(rdma_create_id(events, &listener, NULL, RDMA_PS_TCP) ?:
-	      rdma_bind_addr(listener, (struct sockaddr *)&address) ?: rdma_listen(listener, 1),
-	      "listen");
+	listener = bound_id();
+	check(rdma_listen(listener, 1), "listen");
 	pd = make_pd(listener->verbs);
 	cq = make_cq(listener->verbs);
 }
@@ -193,7 +167,7 @@ static void connect_ids(void)
 
 static void open_disk(void)
 {
-	disk = open(disk_name ?: "", O_RDONLY | O_DIRECT);
+	disk = open(argument ?: "", O_RDONLY | O_DIRECT);
 	check(disk < 0 ? -1 : 0, "open the disk");
 }
 
@@ -204,83 +178,20 @@ static void read_block(void)
 	check(pread(disk, block, BLOCK, 0) == BLOCK ? 0 : -1, "read");
 }
 
-static void open_verbs(void)
-{
-	struct ibv_comp_channel *channel;
-
-	context = open_device();
-	pd = make_pd(context);
-	channel = need(ibv_create_comp_channel(context), "completion channel");
-	cq = need(ibv_create_cq(context, 4, NULL, channel, 0), "CQ");
-}
-
 static void open_ends(void)
 {
 	open_verbs();
 	connect_ends();
 }
 
-static const struct work {
-	const char *name;
-	void (*prepare)(void);
-	void (*operation)(void);
-} works[] = {
-	{ "qp_churn", open_verbs, churn_qp },
-	{ "mr_churn", open_verbs, churn_mr },
+const struct work traffic[] = {
+	/* Sends 1 KiB from one QP to another and back. */
 	{ "pingpong", open_ends, round_trip },
+	/* Connects two CM ids with QPs, and takes them down again. */
 	{ "cm_connect", start_listening, connect_ids },
+	/* Binds a CM id to an address, and destroys it. */
+	{ "cm_id_life", start_listening, churn_id },
+	/* Reads 4 KiB past the page cache, from the disk that the argument names. */
 	{ "disk_read", open_disk, read_block },
 	{}
 };
-
-static long long now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
-/* A clock that stands still while the CPU is idle. */
-static long long busy_time(void)
-{
-	FILE *file = need(fopen("/sys/kernel/debug/bench/busy_ns", "r"), "busy clock");
-	long long time;
-
-	check(fscanf(file, "%lld", &time) == 1 ? 0 : EIO, "read the busy clock");
-	fclose(file);
-	return time;
-}
-
-/* The kernel's workers have our real-time priority, so they run only when we sleep or yield. */
-static long burst(const struct work *work)
-{
-	for (int i = 0; i < BURST; i++)
-		work->operation();
-	sched_yield();
-	return BURST;
-}
-
-int main(int argc, char **argv)
-{
-	const struct work *work = works;
-	long long start, end;
-	long warm, timed = 0;
-
-	while (work->name && (argc < 3 || strcmp(work->name, argv[1])))
-		work++;
-	if (!work->name)
-		errx(2, "usage: workload WORK MILLISECONDS [DISK]");
-	disk_name = argv[3];
-	work->prepare();
-	warm = burst(work);
-
-	end = now() + atol(argv[2]) * 1000000;
-	start = busy_time();
-	mark(MARK_START);
-	while (now() < end)
-		timed += burst(work);
-	mark(MARK_STOP);
-	printf("%ld %ld %lld\n", warm + timed, timed, busy_time() - start);
-	return 0;
-}
