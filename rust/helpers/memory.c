@@ -22,8 +22,8 @@ static size_t aligning(size_t size, size_t align)
 
 void *rr_allocate(size_t size, size_t align)
 {
-	/* Rounding up would waste up to half of a large table. */
-	if (size > SZ_256K && !is_power_of_2(size))
+	/* Rounding up would waste up to half of a table. */
+	if (size > SZ_16K && !is_power_of_2(size))
 		return __vmalloc(size, GFP_KERNEL | __GFP_NOWARN);
 	return kvmalloc(aligning(size, align), GFP_KERNEL | __GFP_NOWARN);
 }

@@ -18,7 +18,11 @@ use core::{
 };
 
 const CACHE_LINE: usize = 64;
-const BLOCKS_PER_CHUNK: usize = 128;
+
+/// A chunk has at least this many bytes, and this many blocks. Its size is a power of two, since the
+/// kernel would round it up to one.
+const CHUNK_BYTES_MIN: usize = 64 << 10;
+const CHUNK_BLOCKS_MIN: usize = 8;
 
 /// What starts a free block, and the block that heads each chunk.
 struct Header {
@@ -75,7 +79,7 @@ unsafe impl Send for Lists {}
 
 /// # Invariants
 ///
-/// `block` fits both `len` items and a `Header`; `chunk` is `BLOCKS_PER_CHUNK` of them.
+/// `block` fits both `len` items and a `Header`; `chunk` fits several blocks, and is aligned like one.
 pub(crate) struct Blocks<T> {
     lists: Lock<Lists>,
     len: usize,
@@ -92,10 +96,12 @@ impl<T: Copy + Default> Blocks<T> {
     pub(crate) unsafe fn new(len: usize, reserve: usize) -> Result<Self, NoMemory> {
         let block = Layout::array::<T>(len.max(1)).and_then(|items| items.align_to(CACHE_LINE));
         let block = block.map_err(|_| NoMemory)?.pad_to_align();
-        let size = block.size().saturating_mul(BLOCKS_PER_CHUNK);
-        if size == 0 {
+        if block.size() == 0 {
             return Err(NoMemory);
         }
+        let least = block.size().saturating_mul(CHUNK_BLOCKS_MIN);
+        let size = least.max(CHUNK_BYTES_MIN).checked_next_power_of_two();
+        let size = size.ok_or(NoMemory)?;
         Ok(Self {
             lists: Lock::new(LockClass::Leaf, Lists::default()),
             len,
@@ -161,8 +167,9 @@ impl<T: Copy + Default> Blocks<T> {
                 lists.chunks = Some(chunk.cast());
                 lists.total = lists.total.saturating_add(self.chunk.size());
             }
-            for index in 1..BLOCKS_PER_CHUNK {
-                // SAFETY: By the type invariant this is a block within the new chunk.
+            let blocks = self.chunk.size().checked_div(self.block.size());
+            for index in 1..blocks.unwrap_or(0) {
+                // SAFETY: The new chunk has room for `blocks` whole blocks, and `index` is less.
                 unsafe { self.release(chunk.add(index.wrapping_mul(self.block.size())).cast()) };
             }
         }
