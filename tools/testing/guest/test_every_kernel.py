@@ -10,11 +10,16 @@ from contextlib import closing
 import pytest
 
 from driver_faults import run
-from harness.features import REMOVAL_WITH_LEAKS
+from harness.features import LIVE_PATCHES, REMOVAL_WITH_LEAKS, THUNKS
 from harness.guest import Guest
 from harness.lines import one, select
 from harness.resources import assert_agrees
 from harness.rig import functions
+from thunks import (
+    check_a_patch_that_comes_under_load,
+    check_unloading_under_a_sleeper,
+    with_thunk_alone,
+)
 
 MITIGATIONS = "mitigations=auto spectre_v2=retpoline retbleed=force,stuff"
 IN_THE_SOAK = "stock stock-freestanding previous 6.1 6.12-rt arm64 debug-freestanding"
@@ -134,7 +139,20 @@ def test_a_hung_removal_is_stuck(rig):
         [finding] = rig.await_findings("stuck", "device")
     assert finding.children[0].function == "link_configure"
     log = rig.sh("dmesg").stdout
-    assert not re.search("(Unpatched|missing) return thunk|sleeping function", log)
+    assert not re.search("(Unpatched|missing) return thunk|sleeping function|Invalid padding", log)
+
+
+def test_unloading_under_a_sleeper_is_safe(rig):
+    check_unloading_under_a_sleeper(rig)
+
+
+@pytest.mark.soak
+def test_a_live_patch_loads(rig):
+    if rig.guest.has(THUNKS) and rig.guest.has(LIVE_PATCHES):
+        check_a_patch_that_comes_under_load(rig)
+    else:
+        rig.record()
+        assert not with_thunk_alone(rig)
 
 
 def test_a_leaked_qp_is_named_whether_or_not_it_hangs_the_removal(rig):

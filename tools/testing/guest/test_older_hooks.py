@@ -7,11 +7,12 @@ from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.resources import assert_agrees
 
-pytestmark = [pytest.mark.soak, pytest.mark.parametrize("guest", ["6.12"], indirect=True)]
+pytestmark = pytest.mark.soak
 
 ARMED = "/sys/kernel/debug/kprobes/enabled"
 
 
+@pytest.mark.parametrize("guest", ["6.12"], indirect=True)
 def test_disarmed_kprobes_are_noticed_and_caught_up_with(rig):
     def qp():
         return one(rig.guest.read("status"), "category", name="qp")
@@ -32,8 +33,9 @@ def test_disarmed_kprobes_are_noticed_and_caught_up_with(rig):
     rig.assert_clean_removal()
 
 
+@pytest.mark.parametrize("guest", ["5.10"], indirect=True)
 def test_deaths_that_a_kretprobe_had_no_room_for_are_no_leak(rig):
-    """More tasks sleep in restrack's delete than its kretprobe has places."""
+    """More tasks sleep in restrack's delete than its kretprobe has places. 6.12 has a thunk there."""
     rig.add_link()
     rig.record()
     rig.load_faults()

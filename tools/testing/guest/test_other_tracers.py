@@ -3,8 +3,10 @@
 
 import pytest
 
+from harness.features import LIVE_PATCHES, MODULE_BTF, THUNKS, needs
 from harness.lines import one, select
 from harness.rig import functions
+from thunks import await_patch, check_a_patch_that_comes_under_load, tracers, with_thunk_alone
 
 TRACING = "/sys/kernel/tracing"
 FUNCTIONS = [
@@ -33,18 +35,33 @@ def graph_tracer(rig):
     return f"grep -c rdma_get_gid_attr {TRACING}/trace"
 
 
-def bpftrace(rig):
-    probes = ",".join(f"kretprobe:{name}" for name in FUNCTIONS)
-    pid = rig.start(f"bpftrace -o seen -e '{probes} {{ @[probe] = count() }}'")
+def bpftrace(rig, kind):
+    probes = ",".join(f"{kind}:{name}" for name in FUNCTIONS)
+    program = f'{probes} {{ @[probe] = count() }} interval:ms:500 {{ printf("running\\n") }}'
+    pid = rig.start(f"bpftrace -B none -e '{program}' >seen")
     rig.afterwards(f"while kill {pid}; do sleep 0.5; done; rm seen")
-    rig.guest.wait_until("grep Attaching seen", timeout=600)
-    rig.guest.wait_until(f"[ $(ls -l /proc/{pid}/fd | grep -c perf_event) -ge {len(FUNCTIONS)} ]")
+    rig.guest.wait_until("grep running seen", timeout=600)
     return f"kill {pid}; timeout 60 sh -c 'until grep rdma_get_gid_attr seen; do sleep 1; done'"
+
+
+def bpf_kretprobes(rig):
+    return bpftrace(rig, "kretprobe")
+
+
+def bpf_fexit(rig):
+    """Its trampoline calls the function, or our thunk, and so is their caller."""
+    return bpftrace(rig, "fexit:ib_core")
 
 
 @pytest.mark.parametrize("first", [pytest.param("we", marks=pytest.mark.soak), "they"])
 @pytest.mark.parametrize(
-    "tracer", [kretprobes, graph_tracer, pytest.param(bpftrace, marks=pytest.mark.soak)]
+    "tracer",
+    [
+        kretprobes,
+        graph_tracer,
+        pytest.param(bpf_kretprobes, marks=pytest.mark.soak),
+        pytest.param(bpf_fexit, marks=[pytest.mark.soak, needs(THUNKS, MODULE_BTF)]),
+    ],
 )
 def test_the_true_callers_are_blamed(rig, tracer, first):
     rig.add_link()
@@ -62,9 +79,54 @@ def test_the_true_callers_are_blamed(rig, tracer, first):
     assert one(rig.objects("ah"), owner="faulty_ulp").function == "make_ah"
     sites = {line.function for line in rig.guest.read("history/gid") if line.module == "faulty_ulp"}
     assert {"request_start", "request_finish"} <= sites
-    assert "trampoline" not in rig.guest.text("history/gid") + rig.guest.text("history/device")
+    seen = "".join(map(rig.guest.text, ["history/gid", "history/device", "history/ah", "objects"]))
+    assert "trampoline" not in seen
+    assert "rr_thunk" not in seen
     with rig.hanging(f"rdma link del {rig.dev}", "disable_device"):
         [stuck] = select(rig.await_findings("stuck"), "stuck")
     assert functions(stuck.children[0])[1:3] == ["link_configure", "configure_badly"]
     leak = one(rig.await_findings("leak", "gid"), "leak", "gid", blame="faulty_ulp")
     assert (leak.children[0].function, leak.children[0]["count"]) == ("request_start", "1")
+
+
+@needs(THUNKS, LIVE_PATCHES)
+def test_no_call_is_lost_or_doubled_when_a_live_patch_comes_and_goes(rig):
+    check_a_patch_that_comes_under_load(rig)
+
+
+@needs(LIVE_PATCHES)
+@pytest.mark.parametrize("first", [pytest.param("we", marks=pytest.mark.soak), "they"])
+def test_a_patched_function_is_still_seen(rig, first):
+    rig.add_fake()
+    if first == "we":
+        rig.record()
+    rig.afterwards("unload_patch")
+    rig.sh("modprobe rdma_patch")
+    await_patch(rig)
+    if first == "they":
+        rig.record()
+    assert ("rdma_get_gid_attr" in with_thunk_alone(rig)) == rig.guest.has(THUNKS)
+    rig.load_faults()
+    rig.run("keep_borrowed_mr")
+
+    assert rig.sh("cat /sys/module/rdma_patch/parameters/loans").stdout == "51\n"
+    finding = one(rig.findings(), "freed-in-use", "pd")
+    loan = one(one(finding.children, "held-by", "mr").children, "held-at")
+    assert (loan.function, loan["count"], finding["blame_function"]) == ("borrow", "1", "cancel_io")
+
+
+@pytest.mark.soak
+@needs(THUNKS, LIVE_PATCHES)
+def test_a_patch_gets_its_function_in_a_module_that_loads_later(rig):
+    rig.sh("rmmod rdma_ucm rdma_cm")
+    rig.afterwards("modprobe rdma_ucm")
+    rig.record()
+    rig.afterwards("unload_patch")
+    rig.sh("modprobe rdma_patch")
+    await_patch(rig)
+    rig.sh("modprobe rdma_cm")
+
+    assert rig.sh("ls /sys/kernel/livepatch/rdma_patch/rdma_cm").stdout.count("rdma_create_qp") == 1
+    assert tracers(rig)["rdma_create_qp"] == 2
+    assert one(rig.guest.read("status"), "hook", name="rdma_create_qp")["state"] == "attached"
+    assert "_destroy_id" in with_thunk_alone(rig)

@@ -4,7 +4,9 @@
 import pytest
 
 from harness.guest import DEBUGFS
+from harness.lines import one
 from harness.rig import PATIENT_SECS
+from thunks import check_unloading_under_a_sleeper, start_sleeper, wake, with_thunk_alone
 
 pytestmark = pytest.mark.parametrize("guest", ["debug"], indirect=True)
 
@@ -15,6 +17,36 @@ def test_a_file_is_opened_for_the_first_time_after_the_unload(rig):
     rig.sh(f"touch /tmp/held; mount --bind {DEBUGFS}/holders /tmp/held; rmmod rdma_reftrace")
     rig.afterwards("umount /tmp/held")
     assert "No such file" in rig.sh("cat /tmp/held", check=False).stderr
+
+
+@pytest.mark.soak
+def test_unloading_under_a_sleeper_is_refused(rig):
+    check_unloading_under_a_sleeper(rig)
+
+
+@pytest.mark.parametrize("mask", ["pd", pytest.param("default", marks=pytest.mark.soak)])
+def test_a_sleeper_outlasts_its_hook_and_returns_to_no_other(rig, mask):
+    """With the default mask there are too few fresh thunks, so the empty ones are used again."""
+    rig.add_link()
+    rig.load_faults()
+    rig.record(f"debug_mask={mask}")
+    older = start_sleeper(rig)
+    try:
+        rig.guest.set_parameter("debug_mask", "none")
+        rig.guest.set_parameter("debug_mask", mask)
+        assert "ib_dealloc_pd_user" in with_thunk_alone(rig)
+        newer = start_sleeper(rig)
+        thunks = rig.sh(f"grep -ho 'rr_thunk_[0-9]*' /proc/{older}/stack /proc/{newer}/stack")
+        assert len(set(thunks.stdout.split())) == len(thunks.stdout.split()) >= 2
+        rig.guest.set_parameter("stuck_secs", 1)
+        rig.guest.wait_for(lambda: len(rig.findings()) == 2)
+        assert "rr_thunk" not in rig.guest.text("findings")
+    finally:
+        rig.run("rescue")
+    wake(rig, older, newer)
+    rig.guest.wait_for(lambda: {finding["state"] for finding in rig.findings()} == {"ended"})
+    assert one(rig.guest.read("status"), "waits")["overdue"] == "0"
+    rig.sh("rmmod rdma_reftrace")
 
 
 @pytest.mark.parametrize("loads", [2, pytest.param(50, marks=pytest.mark.soak)])

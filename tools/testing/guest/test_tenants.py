@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness.features import FPROBE
+from harness.features import THUNKS
 from harness.lines import one, select
 from harness.rig import NOBODY
 
@@ -109,7 +109,8 @@ def test_containers_whose_paths_differ_only_after_199_bytes_are_told_apart(rig):
     assert rig.tool("metrics").stdout.count("\nrdma_reftrace_pinned_bytes{") == 2
 
 
-@slow_on_both_kernels
+@pytest.mark.soak
+@pytest.mark.parametrize("guest", ["stock", "6.12", "5.10"], indirect=True)
 def test_a_job_whose_ranks_all_end_at_once_costs_another_tenant_nothing(rig):
     """They sleep in the adapter's deregistration, in more calls than a kretprobe has places."""
     rig.record()
@@ -127,7 +128,7 @@ def test_a_job_whose_ranks_all_end_at_once_costs_another_tenant_nothing(rig):
     before = known()
     rig.add_fake("slow_ms=8000")
     rig.sh(f"chmod 666 $(uverbs_node); {NOBODY} fake_user $(uverbs_node) ranks 300; sleep 3")
-    assert ("missed_call" in rig.drops()) != rig.guest.has(FPROBE)
+    assert ("missed_call" in rig.drops()) != rig.guest.has(THUNKS)
     assert known() == before
     assert not rig.objects("mr")
 

@@ -9,6 +9,9 @@ from vmlib.kernels import kernel
 
 RUST = "Rust"
 FPROBE = "fprobe on the function graph tracer"
+THUNKS = "a way to call through ftrace that BPF can share"
+LIVE_PATCHES = "live patches"
+MODULE_BTF = "BTF for modules"
 LISTED_SRQS = "SRQs in restrack"
 GET_NETDEV = "ib_device_get_netdev for modules"
 RXE_POOLS = "functions for Soft-RoCE's gets and puts"
@@ -33,6 +36,9 @@ RXE = "kernel/drivers/infiniband/sw/rxe/rdma_rxe.ko"
 EVIDENCE = {
     RUST: (".config", b"CONFIG_RUST=y"),
     FPROBE: ("include/linux/fprobe.h", b"MAX_FPROBE_DATA_SIZE"),
+    THUNKS: ("include/linux/ftrace.h", b"SHARE_IPMODIFY_PEER"),
+    LIVE_PATCHES: (".config", b"CONFIG_LIVEPATCH=y"),
+    MODULE_BTF: (".config", b"CONFIG_DEBUG_INFO_BTF_MODULES=y"),
     LISTED_SRQS: ("include/rdma/restrack.h", b"RDMA_RESTRACK_SRQ"),
     GET_NETDEV: ("include/rdma/ib_verbs.h", b"ib_device_get_netdev(struct"),
     # An older mlx5_ib fails to start if the model takes over 100 ms to answer one of its tests.
@@ -58,6 +64,9 @@ needs = pytest.mark.needs
 
 @cache
 def has(name: str, feature: str) -> bool:
+    target = kernel(name)
+    if feature == THUNKS and (target.is_arm64 or "REFTRACE_NO_FPROBE" in target.make_variables):
+        return False
     if feature in COUNTER_EVIDENCE:
         return not contains(name, *COUNTER_EVIDENCE[feature])
     return contains(name, *EVIDENCE[feature])

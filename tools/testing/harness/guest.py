@@ -107,7 +107,16 @@ class Guest:
         try:
             yield
         finally:
-            self.sh("rmmod rdma_reftrace")
+            self.unload()
+
+    def unload(self) -> None:
+        """Unloads rdma_reftrace if it is loaded, in the way that works on a busy host."""
+        self.sh(f"""
+            if [ -e {PARAMETERS} ] && ! rmmod rdma_reftrace; then
+                echo none >{PARAMETERS}/debug_mask
+                rmmod rdma_reftrace
+            fi
+        """)
 
     def close(self) -> None:
         """Ends the run, which fails if the kernel reported a fault."""

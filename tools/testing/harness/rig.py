@@ -86,7 +86,8 @@ class Rig:
             )
 
     def record(self, parameters: str = "") -> None:
-        self.load("rdma_reftrace", f"stuck_secs={PATIENT_SECS} {parameters}")
+        self.guest.sh(f"modprobe --first-time rdma_reftrace stuck_secs={PATIENT_SECS} {parameters}")
+        self._undo.callback(self.guest.unload)
 
     def add_link(self, driver: str = "rxe", *, veth: bool = False) -> None:
         """With `veth`, clients get a device of their own in another network namespace."""

@@ -351,9 +351,21 @@ read_everything() {
 	head -qc 20000 /sys/kernel/debug/rdma_reftrace/{history/,}* 2>/dev/null || true
 }
 
-# A reader pins the module for a moment.
+# A reader pins the module for a moment, and so does each call of a hot function that can sleep.
 unload_recorder() {
+	! rmmod rdma_reftrace 2>/dev/null || return 0
+	echo none >/sys/module/rdma_reftrace/parameters/debug_mask
 	await rmmod rdma_reftrace 2>/dev/null
+}
+
+# The kernel lets a live patch go only once every task has left it.
+unload_patch() {
+	local folder=/sys/kernel/livepatch/rdma_patch
+	[ -e /sys/module/rdma_patch ] || return 0
+	echo 0 >/sys/module/rdma_patch/parameters/hold
+	await grep -qx live /sys/module/rdma_patch/initstate
+	echo 0 >$folder/enabled
+	await rmmod rdma_patch 2>/dev/null
 }
 
 # kmemleak passes over what is under 5 seconds old, or has changed since its last scan.
