@@ -79,6 +79,7 @@ int rr_with_cpus_stopped(int (*work)(void *), void *data);
 
 int rr_thunks_claim(struct rr_thunk *const *thunks, size_t count);
 void rr_thunks_unclaim(void);
+bool rr_thunk_has_claim(const struct rr_thunk *thunk);
 void rr_thunk_switch(struct rr_thunk *thunk, bool on);
 
 /* modules.c */

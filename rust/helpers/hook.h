@@ -114,5 +114,6 @@ struct rr_misses {
 
 void rr_misses_add(struct rr_misses *misses, const struct rr_hook *hook, u32 tag);
 void rr_misses_remove(struct rr_misses *misses);
+void rr_misses_note(u32 tag);
 
 #endif /* _REFTRACE_HOOK_H */

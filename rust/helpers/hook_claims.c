@@ -39,11 +39,16 @@ static __always_inline void send(struct rr_thunk *thunk, struct ftrace_regs *reg
 	ftrace_regs_set_instruction_pointer(regs, thunk->code);
 }
 
-/* If the module is being unloaded, the function runs without us. */
+/*
+ * If the module is being unloaded, the function runs without us. Other hooks still fire for
+ * a moment, and must not draw a verdict from what they see.
+ */
 static noinline void hold_and_send(struct rr_thunk *thunk, struct ftrace_regs *regs)
 {
-	if (!try_module_get(THIS_MODULE))
+	if (!try_module_get(THIS_MODULE)) {
+		rr_misses_note(thunk->tag);
 		return;
+	}
 	if (atomic_inc_return(&rr_holders) != 1)
 		module_put(THIS_MODULE);
 	send(thunk, regs);
@@ -81,6 +86,11 @@ void rr_claims_forget(struct rr_thunk *thunk)
 void rr_thunk_switch(struct rr_thunk *thunk, bool on)
 {
 	WRITE_ONCE(thunk->live_site, on ? thunk->site : 0);
+}
+
+bool rr_thunk_has_claim(const struct rr_thunk *thunk)
+{
+	return thunk->claim;
 }
 
 static void free_claim(struct rr_claim *claim)
@@ -150,6 +160,11 @@ void rr_thunks_unclaim(void)
 }
 
 #else
+
+bool rr_thunk_has_claim(const struct rr_thunk *thunk)
+{
+	return false;
+}
 
 void rr_thunk_switch(struct rr_thunk *thunk, bool on)
 {

@@ -10,6 +10,7 @@
 
 static DEFINE_RAW_SPINLOCK(lock);
 static LIST_HEAD(all);
+static u32 noted_tags;
 
 void rr_misses_add(struct rr_misses *misses, const struct rr_hook *hook, u32 tag)
 {
@@ -30,6 +31,16 @@ void rr_misses_remove(struct rr_misses *misses)
 	raw_spin_unlock_irqrestore(&lock, flags);
 }
 
+/* For a call that we have let pass ourselves. */
+void rr_misses_note(u32 tag)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&lock, flags);
+	noted_tags |= tag;
+	raw_spin_unlock_irqrestore(&lock, flags);
+}
+
 /* The tags of the hooks that have missed a call since this was last asked, ORed together. */
 struct rr_missed rr_hooks_that_missed(void)
 {
@@ -38,6 +49,7 @@ struct rr_missed rr_hooks_that_missed(void)
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&lock, flags);
+	swap(tags.anywhere, noted_tags);
 	list_for_each_entry(misses, &all, node) {
 		struct rr_missed missed = rr_hook_missed(misses->hook);
 

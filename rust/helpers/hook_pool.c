@@ -93,6 +93,7 @@ struct rr_thunk *rr_thunk_get(const struct rr_handlers *handlers, const char *na
 	thunk->state = THUNK_USED;
 	thunk->site = site;
 	thunk->holds_module = may_hang;
+	thunk->tag = handlers->tag;
 	rr_thunk_connect(thunk, handlers);
 	rr_claims_watch(thunk);
 	return thunk;

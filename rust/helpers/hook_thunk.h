@@ -54,6 +54,7 @@ struct rr_thunk {
 	unsigned long plain_from;
 	int __percpu *calls;
 	bool holds_module;
+	u32 tag;
 	enum { THUNK_FREE, THUNK_USED, THUNK_SILENT, THUNK_RETIRED } state;
 	/* Where the function calls ftrace. */
 	unsigned long site;

@@ -16,8 +16,7 @@ use crate::os::{
         Thunks, //
     },
     module::Module,
-    platform::List,
-    work, //
+    platform::List, //
 };
 
 pub(super) type Named = List<(&'static Hook, State)>;
@@ -57,27 +56,17 @@ impl Means {
             if let Some(Err(error)) = state.attachment_mut().map(Attachment::settle) {
                 *state = State::of(Err(error), hook.probe.name, observer);
                 hook.end_waits(observer);
-                work::request_upkeep();
             }
         }
     }
 
-    /// Call it whenever a module begins or ends its loading, or leaves.
-    pub(super) fn module_changed(
-        &mut self,
-        module: &Module,
-        named: &mut Named,
-        observer: &Observer,
-    ) {
-        if !module.is_live_patch() {
-            return;
-        }
+    /// Call it when a live patch begins or ends its loading, or leaves. Then call `arrange`.
+    pub(super) fn note_patch(&mut self, module: &Module, observer: &Observer) {
         let address = module.address();
         self.loading_patches.retain(|patch| *patch != address);
         if module.is_coming() && self.loading_patches.push(address).is_err() {
             let why = "no memory to make way for a live patch";
             observer.recorder.own_error(format_args!("{why}"));
         }
-        self.arrange(named, observer);
     }
 }

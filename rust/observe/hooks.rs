@@ -338,8 +338,10 @@ impl Hooks {
 
     /// It has made no object yet, so there is nothing of its to catch up with.
     pub(crate) fn module_loading(&mut self, observer: &'static Observer, module: &Module) {
-        self.means.module_changed(module, &mut self.named, observer);
-        let mut any = false;
+        let mut any = module.is_live_patch();
+        if any {
+            self.means.note_patch(module, observer);
+        }
         for (hook, state) in self.named.iter_mut() {
             if Self::is_host(hook, module) && state.attachment().is_none() {
                 (*state, any) = (State::Off, true);
@@ -360,7 +362,10 @@ impl Hooks {
                 *state = State::Waiting;
             }
         }
-        self.means.module_changed(module, &mut self.named, observer);
+        if module.is_live_patch() {
+            self.means.note_patch(module, observer);
+            self.means.arrange(&mut self.named, observer);
+        }
         Private::forget_those_of(module.name());
         observer.providers.forget(module);
         observer

@@ -17,6 +17,7 @@ use super::{
 use crate::os::{
     bindings,
     error::{
+        Error,
         Result,
         ENOENT, //
     },
@@ -64,9 +65,12 @@ pub(crate) fn resume_probes() {
 /// Which means sees the calls of a function that begin now.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Way {
+    /// None has been tried yet.
     Neither,
     Probe,
     Thunk,
+    /// The thunk had to step aside, and no probe could take its place.
+    Lost(Error),
 }
 
 /// A probe that is in place. That of a hot function fires only after [`Attachment::settle`].
@@ -152,13 +156,17 @@ impl<X: Sync> Attachment<X> {
         Ok(attachment)
     }
 
-    /// Attaches the kernel's probe if no thunk sees the function's calls.
+    /// Attaches the kernel's probe if the function has got no thunk. Fails if its calls go unseen.
     pub(crate) fn settle(&mut self) -> Result {
-        if self.way == Way::Neither {
-            self.attach_probe(false)?;
-            (self.way, self.next) = (Way::Probe, Way::Probe);
+        match self.way {
+            Way::Neither => {
+                self.attach_probe(false)?;
+                (self.way, self.next) = (Way::Probe, Way::Probe);
+                Ok(())
+            }
+            Way::Probe | Way::Thunk => Ok(()),
+            Way::Lost(error) => Err(error),
         }
-        Ok(())
     }
 
     pub(super) fn attach_probe(&mut self, is_muted: bool) -> Result {
@@ -205,7 +213,7 @@ impl<X: Sync> Attachment<X> {
         module.contains(self.target.address)
     }
 
-    /// How many calls the kernel knows that it missed. A thunk misses none.
+    /// How many calls the kernel knows that it missed.
     pub(crate) fn missed(&self) -> Missed {
         let earlier = self.missed_earlier;
         let since = self

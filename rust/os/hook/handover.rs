@@ -18,6 +18,7 @@ use super::{
     },
     means::{
         with_cpus_stopped,
+        Thunk,
         Thunks, //
     }, //
 };
@@ -37,13 +38,10 @@ pub(crate) fn take_functions<X: Sync + 'static>(
         attachment.reserve_thunk(thunks);
     }
     let wanted = all.each().filter_map(|attachment| attachment.idle_thunk());
-    let are_all_claimed = thunks.claim(wanted).is_ok();
+    thunks.claim(wanted);
     let mut any_has_probe = false;
     for attachment in all.each() {
-        let Some(thunk) = attachment.idle_thunk() else {
-            continue;
-        };
-        if are_all_claimed || thunks.claim([thunk].into_iter()).is_ok() {
+        if attachment.idle_thunk().is_some_and(Thunk::has_claim) {
             attachment.next = Way::Thunk;
             any_has_probe |= attachment.way == Way::Probe;
         }
@@ -60,7 +58,7 @@ pub(crate) fn yield_functions<X: Sync + 'static>(
     for attachment in all.each().filter(|attachment| attachment.way == Way::Thunk) {
         attachment.next = match attachment.attach_probe(true) {
             Ok(()) => Way::Probe,
-            Err(_) => Way::Neither,
+            Err(error) => Way::Lost(error),
         };
         any = true;
     }

@@ -101,6 +101,11 @@ impl Drop for KernelProbe {
 pub(super) struct Thunk(NonNull<bindings::rr_thunk>);
 
 impl Thunk {
+    pub(super) fn has_claim(&self) -> bool {
+        // SAFETY: By the type invariant it is ours.
+        unsafe { bindings::rr_thunk_has_claim(self.0.as_ptr()) }
+    }
+
     /// Says whether calls come here, while the function is claimed.
     pub(super) fn switch(&self, on: bool) {
         // SAFETY: By the type invariant it is ours.
@@ -149,13 +154,24 @@ impl Thunks {
         NonNull::new(thunk).map(Thunk)
     }
 
-    /// Claims the functions of all of `thunks`, or of none.
-    pub(super) fn claim<'a>(&mut self, thunks: impl Iterator<Item = &'a Thunk>) -> Result {
+    /// Claims the functions of as many of `thunks` as no other tracer has claimed.
+    pub(super) fn claim<'a>(&mut self, thunks: impl Iterator<Item = &'a Thunk>) {
         let mut list = [null_mut(); bindings::RR_THUNKS as usize];
         let places = list.iter_mut().zip(thunks);
         let count = places.map(|(to, thunk)| *to = thunk.0.as_ptr()).count();
-        // SAFETY: The first `count` are thunks of ours, and we have the pool to ourselves.
-        to_result(unsafe { bindings::rr_thunks_claim(list.as_ptr(), count) })
+        self.claim_in_batches(list.get(..count).unwrap_or(&[]));
+    }
+
+    /// Ftrace grants a batch whole or not at all, and takes long to end each. So a batch that is
+    /// refused is halved, which keeps them few. That recurses at most seven times.
+    fn claim_in_batches(&mut self, batch: &[*mut bindings::rr_thunk]) {
+        // SAFETY: They are thunks that `claim` has borrowed, and we have the pool to ourselves.
+        let is_refused = unsafe { bindings::rr_thunks_claim(batch.as_ptr(), batch.len()) } != 0;
+        if is_refused && batch.len() > 1 {
+            for half in batch.chunks(batch.len().div_ceil(2)) {
+                self.claim_in_batches(half);
+            }
+        }
     }
 
     /// Gives up the function of each thunk that is switched off.

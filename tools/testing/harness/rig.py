@@ -209,7 +209,7 @@ class Rig:
     def await_sleep(self, pid: int, waits_in: str) -> None:
         """An unwinder that cannot pass a kretprobe shows only its trampoline, under any name."""
         self.guest.wait_until(f"""
-            mapfile -t frames </proc/{pid}/stack
+            mapfile -t frames < <(grep -v rr_thunk_ /proc/{pid}/stack)
             grep -E '{waits_in}' <<<"${{frames[0]}}" ||
                 {{ [ ${{#frames[@]}} = 1 ] && grep ') D ' /proc/{pid}/stat; }}
         """)
