@@ -48,6 +48,7 @@ pub(crate) use self::{
             MaskError, //
         },
         shares::Tenant,
+        storage::MaskedArray,
         symbols,
         text,
         unwind, //
@@ -82,6 +83,7 @@ pub(crate) use self::{
         removals::Presence,
         store::FindingSink,
         waits::{
+            brief,
             Wait,
             WaitId, //
         }, //

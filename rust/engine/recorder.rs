@@ -102,6 +102,7 @@ impl Recorder {
         Ok(recorder)
     }
 
+    #[inline(always)]
     pub(crate) fn checks(&self) -> Checks<'_> {
         Checks {
             ledger: &self.ledger,
@@ -109,6 +110,7 @@ impl Recorder {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn watchdog(&self) -> Watchdog<'_> {
         Watchdog {
             waits: &self.waits,
@@ -213,9 +215,13 @@ impl Recorder {
     /// Frees the symbols that are no longer used. Only one may run at a time. May sleep.
     pub(crate) fn collect_symbols(&self) {
         let start = Os::now();
+        if self.symbols.are_scarce() {
+            self.gather_young_graves(|_| true);
+        }
         self.symbols.collect(|marker| {
             // Ids are copied only from an earlier one of these to a later, so none slips through.
             self.ledger.mark_symbols(marker);
+            self.watchdog().take_in_all();
             self.waits.mark_symbols(marker);
             self.library_waits.mark_symbols(marker);
             self.findings.mark_symbols(marker);

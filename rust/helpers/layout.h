@@ -237,7 +237,6 @@ struct rr_place {
 	VALUE(definition_type, UAPI_DEF_CHAIN_OBJ_TREE) \
 	VALUE(driver_mlx5, RDMA_DRIVER_MLX5) \
 	VALUE(mlx5_type_uar, MLX5_IB_OBJECT_UAR) \
-	VALUE(lookup_write, UVERBS_LOOKUP_WRITE) \
 	VALUE(remove_destroy, RDMA_REMOVE_DESTROY) \
 	VALUE(remove_close, RDMA_REMOVE_CLOSE) \
 	VALUE(modify_state, IB_QP_STATE) \

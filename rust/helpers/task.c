@@ -3,6 +3,7 @@
 
 #include <linux/cgroup.h>
 #include <linux/cred.h>
+#include <linux/hash.h>
 #include <linux/nsproxy.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
@@ -78,40 +79,84 @@ u64 rr_process_clock(void)
 }
 
 /* The deepest of a task's cgroups. Under cgroup v1, jobs are not in the unified hierarchy. */
-static void find_cgroup(struct task_struct *task, struct rr_process *process)
+static __always_inline void find_cgroup(struct task_struct *task, struct rr_process *process)
 {
 #ifdef CONFIG_CGROUPS
-	struct css_set *set = task_css_set(task);
+	struct css_set *set = rcu_dereference_raw(task->cgroups);
 	struct cgroup *deepest = set->dfl_cgrp;
 
-	for (int index = 0; index < CGROUP_SUBSYS_COUNT; index++) {
-		struct cgroup *cgroup = READ_ONCE(set->subsys[index]->cgroup);
+	process->cgroup_key = 0;
+	/* The set has a link for each hierarchy. */
+	if (READ_ONCE(set->cgrp_links.next) != READ_ONCE(set->cgrp_links.prev)) {
+		for (int index = 0; index < CGROUP_SUBSYS_COUNT; index++) {
+			struct cgroup *cgroup = READ_ONCE(set->subsys[index]->cgroup);
 
-		if (cgroup->level > deepest->level)
-			deepest = cgroup;
+			if (cgroup->level > deepest->level)
+				deepest = cgroup;
+		}
+		process->cgroup_key = (u64)deepest->root->hierarchy_id << 32;
 	}
 	process->cgroup = (unsigned long)deepest;
-	process->cgroup_key = cgroup_id(deepest) + ((u64)deepest->root->hierarchy_id << 32);
+	process->cgroup_key += cgroup_id(deepest);
 #endif
+}
+
+/* All but its network namespace. Preemption that is off will do for RCU. */
+static __always_inline void describe(struct task_struct *task, struct task_struct *leader,
+				     struct rr_process *process)
+{
+	process->pid = task->tgid;
+	process->start = leader->start_time;
+	process->uid = __kuid_val(rcu_dereference_raw(task->real_cred)->uid);
+	memcpy(process->comm, leader->comm, RR_COMM_LEN);
+	find_cgroup(task, process);
+}
+
+static __always_inline u64 hash_of(const struct rr_process *process)
+{
+	u64 comm[2], hash = process->start;
+
+	memcpy(comm, process->comm, sizeof(comm));
+	hash = (hash ^ comm[0]) * GOLDEN_RATIO_64;
+	hash = (rol64(hash, 32) ^ comm[1]) * GOLDEN_RATIO_64;
+	hash = (hash ^ process->cgroup_key) * GOLDEN_RATIO_64;
+	return hash ^ process->netns ^ (u64)process->uid << 32;
 }
 
 void rr_process(struct task_struct *task, struct rr_process *process)
 {
 	bool is_other = task != current;
 
-	process->pid = rr_process_id(task, &process->start);
-	process->uid = __kuid_val(__task_cred(task)->uid);
-	memcpy(process->comm, leader_of(task)->comm, RR_COMM_LEN);
-	find_cgroup(task, process);
+	describe(task, leader_of(task), process);
 
 	/* Another task's namespaces need its lock, which a probe cannot wait for. */
 	if (is_other && ((IS_ENABLED(CONFIG_PREEMPT_RT) && !preemptible()) ||
 			 !spin_trylock(&task->alloc_lock)))
-		return;
+		goto out;
 	if (task->nsproxy)
 		process->netns = task->nsproxy->net_ns->ns.inum;
 	if (is_other)
 		task_unlock(task);
+out:
+	process->hash = hash_of(process);
+}
+
+/*
+ * The pid and the hash that rr_process() would give for rr_stand_in(@task). The hash is
+ * zero if only those two can tell. The caller has preemption off, and holds @task.
+ */
+struct rr_mark rr_process_mark(struct task_struct *task)
+{
+	struct nsproxy *namespaces = current->nsproxy;
+	struct rr_process process = {};
+
+	task = task ?: current;
+	/* The running task holds its own namespaces, so those can be read with no lock. */
+	if (unlikely(is_exiting(task) || READ_ONCE(task->nsproxy) != namespaces || !namespaces))
+		return (struct rr_mark){};
+	describe(task, task->group_leader, &process);
+	process.netns = namespaces->net_ns->ns.inum;
+	return (struct rr_mark){ hash_of(&process), process.pid };
 }
 
 u32 rr_thread_id(void)

@@ -231,6 +231,8 @@ impl State {
 
     pub(super) fn watchdog(&self) {
         clock::review();
+        self.recorder.settle_all();
+        self.recorder.watchdog().take_in_all();
         self.finish_findings();
         self.say_if_full();
         self.recorder.agent.fade();

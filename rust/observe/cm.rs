@@ -6,8 +6,8 @@ use super::{
     notes::Note,
     unwatched,
     verb::{
-        Maker,
-        Parents, //
+        edge,
+        Maker, //
     },
     waits,
     Call,
@@ -50,14 +50,14 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
 ];
 
+#[inline(never)]
 fn created(call: &Call<'_>, (): (), id: &CmId) -> Option<()> {
-    Verb::Cm(id).enter(call, Maker::Listed(id.resource()?), Some(call))
+    Verb::Cm(id).born(call, Maker::Listed(id.resource()?))
 }
 
 fn given_qp(call: &Call<'_>, (id,): (&CmId,), _: i32) -> Option<()> {
-    let mut parents = Parents::new();
-    parents.add(id.qp_key(), Hold::Uncounted);
-    call.recorder.reparent(id.key(), Qp, parents.all())
+    call.recorder
+        .reparent(id.key(), Qp, &[edge(id.qp_key(), Hold::Uncounted)])
 }
 
 type Destruction = (waits::Ending, Option<UserId>);

@@ -127,6 +127,7 @@ fn failed(
 }
 
 #[cold]
+#[inline(never)]
 fn record(call: &Call<'_>, category: Category, failure: Notice, command: &Command) {
     let dev = command
         .device()
@@ -135,6 +136,7 @@ fn record(call: &Call<'_>, category: Category, failure: Notice, command: &Comman
         .fail(category, dev, call.callers_tenant(), failure, call.site());
 }
 
+#[inline(always)]
 fn registered(call: &Call<'_>, (): (), (command,): (&Command,), status: i32) -> Option<()> {
     call.notes.close();
     failed(call, Mr, attempt::CREATE, command, status)

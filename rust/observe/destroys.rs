@@ -13,17 +13,13 @@ use super::{
 };
 use crate::{
     engine::{
-        cause::Blocker,
-        object::{
-            Handle,
-            Identity, //
-        },
+        brief::Brief,
+        object::Handle,
         symbols::{
             is_core,
             SiteId, //
         },
         Category::*,
-        Wait,
         WaitId, //
     },
     rdma::{
@@ -89,45 +85,51 @@ pub(super) const HOOKS: &[Hook] = &[
 #[derive(Clone, Copy)]
 pub(super) struct Destroy {
     key: usize,
-    handle: Option<Handle>,
+    /// The object, if it dies when the call returns. Otherwise restrack says when.
+    dying: Option<Handle>,
     wait: Option<WaitId>,
-    /// The provider's function.
-    function: SiteId,
-    /// The object dies when the call returns. Otherwise restrack says when.
-    is_last: bool,
+    site: SiteId,
+    /// The address of the provider's function.
+    function: usize,
 }
 
+#[inline(always)]
 fn in_provider(
     call: &Call<'_>,
     object: Verb<'_>,
     handle: Option<Handle>,
-    function: SiteId,
-) -> Option<WaitId> {
-    call.recorder.watchdog().begin_wait(Wait {
-        blocker: Blocker::Provider(function),
-        ..waits::wait(call, Identity::of(object.category()), handle)
-    })
+    function: usize,
+) -> Brief {
+    Brief {
+        provider: Some(function),
+        ..waits::brief(call, object.category(), handle)
+    }
 }
 
+#[inline(always)]
 fn begin(call: &Call<'_>, object: Verb<'_>, handle: Option<Handle>, is_last: bool) -> Destroy {
-    let function = call.recorder.site_at(object.destructor());
-    let wait = in_provider(call, object, handle, function);
+    let function = object.destructor();
+    let brief = in_provider(call, object, handle, function);
     Destroy {
         key: object.key(),
-        handle,
-        wait,
+        dying: handle.filter(|_| is_last),
+        wait: call.recorder.watchdog().begin_brief(brief),
+        site: brief.site,
         function,
-        is_last,
     }
 }
 
 /// For an object whose death restrack tells of. `udata` is null when a kernel client is asking.
+#[inline(always)]
 fn listed(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
-    check_unused(call, object, udata);
+    if udata == 0 {
+        check_unused(call, object, udata);
+    }
     Some(begin(call, object, object.handle(call), false))
 }
 
 /// For one that dies when the call returns.
+#[inline(always)]
 pub(super) fn dying(call: &Call<'_>, object: Verb<'_>) -> Option<Destroy> {
     Some(begin(call, object, object.begin_destroy(call), true))
 }
@@ -148,19 +150,36 @@ fn freeing(call: &Call<'_>, (cq,): (&rdma::Cq,)) -> Option<Destroy> {
     listed(call, Verb::Cq(cq), is_the_cores.into())
 }
 
+#[inline(always)]
 pub(super) fn ended(call: &Call<'_>, destroy: Destroy, (): (), status: i32) -> Option<()> {
     let recorder = call.recorder;
-    destroy.wait.inspect(|it| recorder.watchdog().end_wait(*it));
-    let handle = destroy.handle?;
-    match status {
-        _ if !destroy.is_last => {}
-        0 => recorder.destroy(handle, Some(call.site())),
-        _ => drop(recorder.set_dying(handle, false)),
+    destroy
+        .wait
+        .inspect(|wait| recorder.watchdog().end_wait(*wait));
+    if status != 0 {
+        return failed(call, destroy.dying, destroy.key, destroy.function, status);
     }
-    (status != 0).then(|| failures::of_client(call, destroy.key, destroy.function, status))?
+    recorder.destroy(destroy.dying?, Some(destroy.site));
+    Some(())
+}
+
+#[cold]
+#[inline(never)]
+fn failed(
+    call: &Call<'_>,
+    dying: Option<Handle>,
+    key: usize,
+    function: usize,
+    status: i32,
+) -> Option<()> {
+    if let Some(handle) = dying {
+        call.recorder.set_dying(handle, false);
+    }
+    failures::of_client(call, key, call.recorder.site_at(function), status)
 }
 
 fn draining(call: &Call<'_>, qp: &rdma::Qp, is_send: bool) -> Option<WaitId> {
-    let (object, function) = (Verb::Qp(qp), call.recorder.site_at(qp.drainer(is_send)));
-    in_provider(call, object, object.handle(call), function)
+    let object = Verb::Qp(qp);
+    let brief = in_provider(call, object, object.handle(call), qp.drainer(is_send));
+    call.recorder.watchdog().begin_brief(brief)
 }

@@ -6,6 +6,7 @@ use super::{
     gid,
     netdev,
     restrack,
+    topics::Topic,
     traffic,
     Call,
     Hook,
@@ -70,10 +71,14 @@ pub(super) fn name(observer: &Observer, device: &Device) -> Name {
         .device_name(device.index(), device.name(buffer))
 }
 
-/// The same for a birth. It costs a tenth, and leaves renames to their hooks.
+/// The same for a birth. It costs a twentieth, and leaves renames to their hooks.
+#[inline(always)]
 pub(super) fn known_name(observer: &Observer, device: &Device) -> Name {
-    let known = observer.recorder.device_at(device.key());
-    known.unwrap_or_else(|| name(observer, device))
+    let key = Topic::Device.key(&[device.index() as usize]);
+    match device.is_named() {
+        true => (observer.recorder.symbols).remembered_name(key, || name(observer, device)),
+        false => Name::NONE,
+    }
 }
 
 pub(super) fn identity(observer: &Observer, device: &Device) -> Identity {

@@ -6,7 +6,7 @@
 use super::{
     device,
     netdev,
-    verb::Parents,
+    verb::edge,
     Call,
     Hook,
     Observer, //
@@ -28,6 +28,7 @@ use crate::{
         Category,
         Hold,
         Mask,
+        Parent,
         Presence, //
     },
     os::{
@@ -78,19 +79,18 @@ fn enter(observer: &Observer, gid: &Gid, refs: i32, call: Option<&Call<'_>>) -> 
 
 fn enter_facts(observer: &Observer, gid: &GidFacts<'_>, call: Option<&Call<'_>>) -> Option<()> {
     let device = Some(gid.device).filter(|_| observer.follows(Category::Gid))?;
-    let mut parents = Parents::new();
-    parents.add(Some(device.key()), Hold::Member);
     let netdev = gid
         .netdev
         .and_then(|it| netdev::adopt(observer, it, device));
-    parents.add(netdev.map(|it| it.key), Hold::Once);
+    let member = edge(Some(device.key()), Hold::Member);
+    let parents = [member, netdev.unwrap_or(Parent::NONE)];
 
     // Another CPU may have used the entry already, and so have put it in the ledger.
     if observer.recorder.confirm(gid.key) {
         return parents
-            .all()
             .iter()
-            .try_for_each(|it| observer.recorder.link(gid.key, *it));
+            .filter(|parent| parent.key != 0)
+            .try_for_each(|parent| observer.recorder.link(gid.key, *parent));
     }
     let mut name = [0; 64];
     let name = Buffer::format(&mut name, format_args!("{}/{}", gid.port, gid.ip_address));
@@ -107,7 +107,7 @@ fn enter_facts(observer: &Observer, gid: &GidFacts<'_>, call: Option<&Call<'_>>)
         initial: gid.refs.saturating_sub(gid.is_in_table.into()).max(0) as u32,
         site: call.map_or(SiteId::NONE, Call::site),
         stack: call.map_or(StackId::NONE, Call::stack),
-        parents: parents.all(),
+        parents: &parents,
         found: call.is_none(),
         ..Birth::default()
     };

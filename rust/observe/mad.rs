@@ -4,6 +4,7 @@
 
 use super::{
     device,
+    topics::Topic,
     waits,
     Call,
     Hook, //
@@ -12,7 +13,8 @@ use crate::{
     engine::{
         object::{
             Handle,
-            Identity, //
+            Identity,
+            Owner, //
         },
         symbols::StackId,
         Birth,
@@ -43,16 +45,30 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[Mad], ib_free_send_mad.on_entry(freed)),
 ];
 
-fn enter(call: &Call<'_>, agent: &MadAgent, name: &[u8], birth: Birth<'_>) -> Option<Handle> {
+#[inline(always)]
+fn enter(
+    call: &Call<'_>,
+    agent: &MadAgent,
+    name: &'static [u8],
+    birth: Birth<'_>,
+) -> Option<Handle> {
     let device = agent.device().filter(|_| call.follows(Mad))?;
+    let (recorder, site) = (call.recorder, call.site());
+    let symbols = &recorder.symbols;
+    let name = symbols.remembered_name(Topic::Text.key(&[name.as_ptr().addr()]), || {
+        recorder.name(name)
+    });
+    let module = symbols.remembered_name(Topic::Module.key(&[site.0 as usize]), || {
+        symbols.site(site).module
+    });
     call.create(Birth {
         identity: Identity {
-            dev: device::name(call, device),
-            name: call.recorder.name(name),
+            dev: device::known_name(call, device),
+            name,
             ..Identity::of(Mad)
         },
-        owner: call.module(),
-        site: call.site(),
+        owner: Owner::Module(module),
+        site,
         stack: if birth.found {
             StackId::NONE
         } else {
@@ -76,10 +92,11 @@ fn enter_agent(call: &Call<'_>, agent: &MadAgent, found: bool) -> Option<Handle>
 }
 
 fn leaving(call: &Call<'_>, (agent,): (&MadAgent,)) -> Option<waits::Ending> {
-    let (handle, qp) = (call.recorder.handle(agent.key()), agent.qp()?);
-    if let Some(handle) = handle {
-        call.recorder.set_dying(handle, true);
-    }
+    let qp = agent.qp()?;
+    let handle = call
+        .recorder
+        .begin_destroy(agent.key())
+        .map(|(handle, _)| handle);
     // All that is known of an agent which the ledger lacks is its QP.
     let subject = Identity {
         dev: device::name(call, qp.device()?),

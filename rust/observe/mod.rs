@@ -27,6 +27,7 @@ mod regions;
 mod restrack;
 mod rxe;
 mod self_test;
+mod topics;
 mod traffic;
 mod untracked;
 mod unwatched;

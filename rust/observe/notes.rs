@@ -9,11 +9,11 @@ use super::Observer;
 use crate::{
     engine::{
         Mask,
+        MaskedArray,
         Reason, //
     },
     os::{
         error::Result,
-        platform::Array,
         task, //
     }, //
 };
@@ -30,7 +30,7 @@ use core::sync::atomic::{
 
 /// How many threads can have a note open, and how far from its first place each can lie.
 const THREADS: usize = 1024;
-const REACH: usize = 16;
+const REACH: u32 = 16;
 
 /// The two kinds of [`Note::Memory`], as a place stores them.
 const PINNED: u8 = 1;
@@ -59,9 +59,13 @@ pub(super) enum Note {
 
 /// Only its thread touches the rest of it.
 #[derive(Default)]
+#[repr(align(64))]
 struct Place {
     /// Zero while it is free.
     thread: AtomicU32,
+    /// Not zero if a thread whose first place this is has ever had to take another. Otherwise a thread with
+    /// no note, as one that makes a QP, looks no further. Any thread can set it.
+    displaced: AtomicU8,
     kind: AtomicU8,
     words: [AtomicUsize; 3],
     /// The key of the MR that the command has changed. Only a re-registration resets and reads it.
@@ -71,8 +75,8 @@ struct Place {
 impl Place {
     #[inline(always)]
     fn write(&self, note: Note) {
-        let (kind, words) = match note {
-            Note::Blank => (0, [0; 3]),
+        let (kind, words): (u8, &[usize]) = match note {
+            Note::Blank => (0, &[]),
             Note::Memory {
                 address,
                 length,
@@ -80,15 +84,15 @@ impl Place {
                 is_pinned,
             } => (
                 if is_pinned { PINNED } else { UNPINNED },
-                [address, length, access as usize],
+                &[address, length, access as usize],
             ),
-            Note::DeviceMemory => (3, [0; 3]),
-            Note::Refused { key, attempt } => (4, [key, attempt.into(), 0]),
-            Note::Closing => (5, [0; 3]),
+            Note::DeviceMemory => (3, &[]),
+            Note::Refused { key, attempt } => (4, &[key, attempt.into()]),
+            Note::Closing => (5, &[]),
         };
         self.kind.store(kind, Relaxed);
         for (to, from) in self.words.iter().zip(words) {
-            to.store(from, Relaxed);
+            to.store(*from, Relaxed);
         }
     }
 
@@ -113,23 +117,32 @@ impl Place {
     }
 }
 
-pub(super) struct Notes(Array<Place>);
+pub(super) struct Notes(MaskedArray<Place>);
 
 impl Notes {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self(Array::new(THREADS + REACH, Place::default)?))
+        Ok(Self(MaskedArray::new(THREADS)?))
     }
 
-    #[inline(always)]
     fn near(&self, thread: u32) -> impl Iterator<Item = &Place> {
-        self.0.iter().skip(thread as usize % THREADS).take(REACH)
+        (0..REACH).map(move |step| self.0.at(thread.wrapping_add(step).into()))
     }
 
     #[inline(always)]
     fn own(&self) -> Option<&Place> {
         let thread = task::thread_id();
-        self.near(thread)
-            .find(|it| it.thread.load(Relaxed) == thread)
+        let first = self.0.at(thread.into());
+        match first.thread.load(Relaxed) == thread {
+            true => Some(first),
+            false => self.search(thread),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, thread: u32) -> Option<&Place> {
+        let is_far = self.0.at(thread.into()).displaced.load(Relaxed) != 0;
+        let mut places = self.near(thread).take(if is_far { usize::MAX } else { 0 });
+        places.find(|place| place.thread.load(Relaxed) == thread)
     }
 
     /// Replaces the running thread's note, if it has one open.
@@ -186,6 +199,17 @@ impl Observer {
     #[inline(always)]
     pub(super) fn open_note(&self, note: Note) {
         let thread = task::thread_id();
+        let first = self.notes.0.at(thread.into());
+        match first.thread.compare_exchange(0, thread, Acquire, Relaxed) {
+            Ok(_) => first.write(note),
+            Err(_) => self.open_elsewhere(thread, note),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn open_elsewhere(&self, thread: u32, note: Note) {
+        self.notes.0.at(thread.into()).displaced.store(1, Relaxed);
         let claim = |it: &&Place| {
             let earlier = it.thread.compare_exchange(0, thread, Acquire, Relaxed);
             earlier.is_ok() || earlier == Err(thread)

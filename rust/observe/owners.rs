@@ -78,6 +78,7 @@ pub(crate) fn describe(recorder: &Recorder, thread: Thread<'_>) -> Process {
         cgroup,
         tenant,
         runs: RunSet::NONE,
+        hash: facts.hash,
     }
 }
 

@@ -9,6 +9,7 @@
 use super::{
     notes::Note,
     unwatched,
+    verb::edge,
     Call,
     Hook,
     Observer, //
@@ -21,6 +22,7 @@ use crate::{
             Mr,
             Vendor, //
         },
+        Hold,
         Reason,
         Scope, //
     },
@@ -121,6 +123,7 @@ pub(super) fn noted(note: Note) -> Option<Region> {
 }
 
 /// `is_new` says that the running thread has just registered it.
+#[inline(always)]
 pub(super) fn of(observer: &Observer, mr: &rdma::Mr, is_new: bool) -> Region {
     let ((address, length), (lkey, rkey)) = (mr.range(), mr.keys());
     let mut region = Region {
@@ -142,9 +145,14 @@ pub(super) fn changing(call: &Call<'_>, (mr,): (&rdma::Mr,)) -> Option<()> {
     Some(())
 }
 
-/// The provider may have changed the MR at `key` in place. If it has made a new one instead, that has
+/// The provider may have changed the MR at `key` in place, and moved it to another PD. If it has made a new one instead, that has
 /// been born with its own details, and the old one has gone.
 pub(super) fn reregistered(call: &Call<'_>, command: &Command, note: Note, key: Option<usize>) {
+    let mr = key.filter(|key| call.recorder.category(*key) == Some(Mr));
+    if let Some((key, pd)) = mr.zip(mr.and_then(rdma::Mr::pd_key_at)) {
+        let pd = edge(Some(pd), Hold::Once);
+        call.recorder.reparent(key, Category::Pd, &[pd]);
+    }
     let Some((key, access)) = key.zip(command.new_access()) else {
         let drops = &call.recorder.coverage.drops;
         return drops.add(Scope::Tenant, Mr.into(), Reason::Details, 1);

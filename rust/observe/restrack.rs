@@ -9,10 +9,7 @@ use super::{
         Modification, //
     },
     unwatched,
-    verb::{
-        Maker,
-        Parents, //
-    },
+    verb::Maker,
     waits,
     Call,
     Hook,
@@ -24,12 +21,10 @@ use crate::{
             self,
             *, //
         },
-        Hold,
         Mask,
         Presence,
         WaitId, //
     },
-    os::module::Pinned,
     rdma::{
         self,
         events::{
@@ -61,12 +56,6 @@ const LISTED: &[Category] = &[Context, Pd, Cq, Srq, Qp, Mr, Cm];
 /// The kinds that newer kernels take out of restrack in two steps. Older kernels lack those hooks, and
 /// take one step.
 const TWO_STEP: &[Category] = &[Pd, Cq, Srq, Qp];
-
-const MOVES: &str = "moves-between-pds";
-
-fn moves_are_announced() -> bool {
-    Pinned::find("ib_core").is_some_and(|it| it.function("rdma_restrack_sync").is_some())
-}
 
 pub(super) const HOOKS: &[Hook] = &[
     // On return, because an object has its id only then.
@@ -105,19 +94,6 @@ pub(super) const HOOKS: &[Hook] = &[
             |call, (mr,)| destroys::dying_unwatched(call, Verb::Mr(mr)),
         ),
     ),
-    Hook::optional(
-        &[Mr],
-        MOVES,
-        rdma_restrack_sync.on_entry(|call, (it,)| moved(call, it.object()?)),
-    )
-    .only_if(moves_are_announced),
-    // Every command of every process ends here, so it is hooked only where there is no other way.
-    Hook::optional(
-        &[Mr],
-        MOVES,
-        rdma_lookup_put_uobject.on_entry(|call, (it, mode)| moved(call, it.changed(mode)?)),
-    )
-    .only_if(|| !moves_are_announced()),
     Hook::required(&[], rdma_restrack_clean.on_entry(closing)).serving(Mask::VERBS),
     Hook::optional(
         &[Qp],
@@ -135,12 +111,25 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
 ];
 
+#[inline(always)]
 fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
-    // The core leaves a QP out of its list if another QP has the same number. Such a QP works all the
-    // same.
-    let is_born = |it: &Verb<'_>| resource.is_valid() || matches!(it, Verb::Qp(_));
-    let object = resource.object().filter(is_born)?;
-    object.enter(call, Maker::Listed(resource), Some(call))
+    match resource.mr().filter(|_| resource.is_valid()) {
+        Some(mr) => Verb::Mr(mr).born(call, Maker::Listed(resource)),
+        None => other_added(call, resource),
+    }
+}
+
+#[inline(never)]
+fn other_added(call: &Call<'_>, resource: &Resource) -> Option<()> {
+    let maker = Maker::Listed(resource);
+    match resource.object()? {
+        // The core leaves a QP out of its list if another QP has the same number. Such a QP works all
+        // the same.
+        Verb::Qp(qp) => Verb::Qp(qp).born(call, maker),
+        object => resource
+            .is_valid()
+            .then(|| object.enter(call, maker, Some(call)))?,
+    }
 }
 
 pub(super) fn find_all(observer: &Observer, device: &HeldDevice) {
@@ -165,14 +154,21 @@ pub(super) fn adopt_all(observer: &Observer, device: &NewDevice) {
     }
 }
 
+#[inline(always)]
 fn deleting(call: &Call<'_>, (resource,): (&Resource,)) -> Option<waits::Ending> {
+    // The core waits here only if somebody else holds the object's restrack entry, which is rare. And the
+    // hook around an MR's whole deregistration records its death.
+    (resource.mr().is_none() || resource.is_shared()).then(|| begin_deleting(call, resource))?
+}
+
+#[inline(never)]
+fn begin_deleting(call: &Call<'_>, resource: &Resource) -> Option<waits::Ending> {
     let object = resource.object().filter(|it| call.follows(it.category()))?;
-    let handle = object.handle(call);
-    // The core waits here only if somebody else holds the object's restrack entry, which is rare.
+    let dying = call.recorder.begin_destroy(object.key());
     let wait = (resource.is_valid() && resource.is_shared())
-        .then(|| waits::on_object(call, object.category(), handle));
-    // If the object is dying already, the hook that marked it so will also record its death.
-    let handle = handle.filter(|it| call.recorder.set_dying(*it, true));
+        .then(|| waits::on_object(call, object.category(), dying.map(|(handle, _)| handle)));
+    // If the object was dying already, the hook that marked it so will also record its death.
+    let handle = dying.and_then(|(handle, is_news)| is_news.then_some(handle));
     Some((handle, wait.flatten())).filter(|it| it.0.is_some() || it.1.is_some())
 }
 
@@ -192,13 +188,6 @@ fn aborted(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
     call.recorder.set_dying(handle, false).then_some(())
 }
 
-fn moved(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
-    let mr = Some(object).filter(|it| matches!(it, Verb::Mr(_)))?;
-    let mut parents = Parents::new();
-    parents.add(mr.pd().map(rdma::Pd::key), Hold::Once);
-    call.recorder.reparent(mr.key(), Pd, parents.all())
-}
-
 fn modified(
     call: &Call<'_>,
     change: Modification<'_>,
@@ -211,10 +200,8 @@ fn modified(
         Verb::Qp(qp).enter(call, Maker::Listed(resource), None);
     }
     events::modified(call, change, status, by_process);
-    let mut parents = Parents::new();
-    parents.add_gids(qp);
     call.follows(Gid)
-        .then(|| call.recorder.reparent(qp.key(), Gid, parents.all()))?
+        .then(|| call.recorder.set_fixtures(qp.key(), Gid, qp.gid_keys()))
 }
 
 fn modified_by_process(

@@ -11,18 +11,12 @@ use super::{
     unwatched,
     uses::check_unused,
     vendor,
-    verb::{
-        Maker,
-        Parents, //
-    },
+    verb::Maker,
     Call,
     Hook, //
 };
 use crate::{
-    engine::{
-        Category::*,
-        Hold, //
-    },
+    engine::Category::*,
     rdma::{
         self,
         functions::*,
@@ -46,13 +40,13 @@ pub(super) const HOOKS: &[Hook] = &[
     ),
     Hook::required(
         &[Ah],
-        rdma_create_ah.on_return(|call, (), it| born(call, Verb::Ah(it), Maker::Kernel)),
+        rdma_create_ah.on_return(|call, (), it| ah_born(call, it, Maker::Kernel)),
     ),
     Hook::required(
         &[Ah],
         // ib_umad calls this too, with no `udata`, for each MAD that a subnet manager sends.
         rdma_create_user_ah
-            .on_return(|call, ((), (), udata), it| born(call, Verb::Ah(it), Maker::of(udata)))
+            .on_return(|call, ((), (), udata), it| ah_born(call, it, Maker::of(udata)))
             .or_else(|call| unwatched::of_caller(call, Ah)),
     ),
     Hook::required(
@@ -110,16 +104,29 @@ fn srqs_are_unlisted() -> bool {
     !rdma::Srq::is_listed()
 }
 
+/// The kinds that are seldom born share one copy of the code.
 fn born(call: &Call<'_>, object: Verb<'_>, maker: Maker<'_>) -> Option<()> {
     object.enter(call, maker, Some(call))
 }
 
+#[inline(never)]
+fn ah_born(call: &Call<'_>, ah: &rdma::Ah, maker: Maker<'_>) -> Option<()> {
+    Verb::Ah(ah).born(call, maker)
+}
+
+#[inline(always)]
 fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
-    vendor::committed(call, handle);
-    let object = handle
-        .object()
-        .filter(|it| matches!(it, Verb::Mw(_) | Verb::Wq(_)))?;
-    born(call, object, Maker::RunningProcess)
+    handle
+        .is_unlisted()
+        .then(|| unlisted_committed(call, handle))?
+}
+
+#[inline(never)]
+fn unlisted_committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
+    match handle.is_vendors() {
+        true => vendor::committed(call, handle),
+        false => born(call, handle.object()?, Maker::RunningProcess),
+    }
 }
 
 fn dying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
@@ -128,7 +135,7 @@ fn dying(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
 }
 
 fn modified(call: &Call<'_>, (ah,): (&rdma::Ah,), _: i32) -> Option<()> {
-    let mut parents = Parents::new();
-    parents.add(ah.gid().map(rdma::Gid::key), Hold::Once);
-    call.recorder.reparent(ah.key(), Gid, parents.all())
+    call.recorder
+        .set_fixtures(ah.key(), Gid, Verb::Ah(ah).gids());
+    Some(())
 }

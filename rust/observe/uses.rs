@@ -38,13 +38,17 @@ pub(super) const HOOKS: &[Hook] = &[
 
 /// Looks the object up before the destroy, while it still lives, if the hook on the return will need
 /// it.
+#[inline(always)]
 fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option<Handle>> {
     let is_wanted =
         Destroyed::is_cleanup(reason) || (Destroyed::is_asked_for(reason) && handle.has_events());
-    let object = is_wanted
-        .then(|| call.recorder.handle(handle.object_key()?))
-        .flatten();
-    if let Some(object) = object.filter(|_| Destroyed::is_cleanup(reason)) {
+    Some(is_wanted.then(|| look_up(call, handle, reason)).flatten())
+}
+
+#[inline(never)]
+fn look_up(call: &Call<'_>, handle: &Destroyed, reason: u32) -> Option<Handle> {
+    let object = call.recorder.handle(handle.object_key()?)?;
+    if Destroyed::is_cleanup(reason) {
         let is_contexts_own = handle.vendors_key().is_some()
             && (call.recorder.summary_of(object))
                 .is_some_and(|summary| vendor::is_contexts_own(call, &summary.identity));
@@ -64,6 +68,7 @@ fn trying_unwatched(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Opt
     vendor::destroyed(call, (handle,), 0)
 }
 
+#[inline(always)]
 fn tried(
     call: &Call<'_>,
     known: Option<Handle>,
@@ -71,6 +76,17 @@ fn tried(
     status: i32,
 ) -> Option<()> {
     vendor::destroyed(call, (handle,), status);
+    (known.is_some() || status != 0).then(|| follow_up(call, known, handle, reason, status))?
+}
+
+#[inline(never)]
+fn follow_up(
+    call: &Call<'_>,
+    known: Option<Handle>,
+    handle: &Destroyed,
+    reason: u32,
+    status: i32,
+) -> Option<()> {
     match known {
         Some(object) if status != 0 => call.recorder.set_reclaiming(object, false),
         Some(dead) if Destroyed::is_asked_for(reason) => {
@@ -82,6 +98,7 @@ fn tried(
 }
 
 /// `udata` is null when a kernel client is asking.
+#[inline(never)]
 pub(super) fn check_unused(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<()> {
     if udata != 0 {
         return None;

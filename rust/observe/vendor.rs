@@ -6,7 +6,7 @@ use super::{
     device,
     notes::Note,
     regions,
-    verb::Parents,
+    verb::edge,
     Call,
     Hook,
     Observer, //
@@ -83,26 +83,35 @@ fn type_name(call: &Call<'_>, device: &Device, id: u32) -> Name {
 }
 
 /// The provider is about to make the object, and may pin memory for it.
+#[inline(always)]
 fn beginning(call: &Call<'_>, (kind,): (&HandleType,)) -> Option<()> {
-    kind.is_vendors().then(|| call.open_note(Note::Blank))
+    kind.is_vendors().then(|| open_note(call))
+}
+
+#[inline(never)]
+fn open_note(observer: &Observer) {
+    observer.open_note(Note::Blank);
 }
 
 fn aborted(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
     handle.is_vendors().then(|| _ = call.notes.close())
 }
 
+#[inline(never)]
 pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
-    let note = handle.is_vendors().then(|| call.notes.close())?;
+    let note = call.notes.close();
     let kind = handle.kind_of_object().filter(|_| call.follows(Vendor))?;
     let context = handle.context()?;
-    let (device, mut parents) = (context.device()?, Parents::new());
-    parents.add(Some(device.key()), Hold::Member);
-    parents.add(Some(context.key()), Hold::Uncounted);
+    let device = context.device()?;
+    let parents = [
+        edge(Some(device.key()), Hold::Member),
+        edge(Some(context.key()), Hold::Uncounted),
+    ];
     let process = call.process(None, false);
     let birth = Birth {
         key: handle.key(),
         identity: Identity {
-            dev: device::name(call, device),
+            dev: device::known_name(call, device),
             id: Some(handle.id()),
             name: type_name(call, device, kind),
             ..Identity::of(Vendor)
@@ -110,15 +119,21 @@ pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
         owner: Owner::Process(&process),
         site: call.site(),
         stack: call.stack(),
-        parents: parents.all(),
+        parents: &parents,
         details: regions::noted(note).map_or(Details::None, Details::Region),
         ..Birth::default()
     };
     call.create(birth).map(drop)
 }
 
+#[inline(always)]
 pub(super) fn destroyed(call: &Call<'_>, (handle,): (&Destroyed,), status: i32) -> Option<()> {
     let key = handle.vendors_key().filter(|_| status == 0)?;
+    end(call, key)
+}
+
+#[inline(never)]
+fn end(call: &Call<'_>, key: usize) -> Option<()> {
     call.recorder
         .destroy(call.recorder.handle(key)?, Some(call.site()));
     Some(())

@@ -5,6 +5,7 @@
 use super::{
     device,
     regions,
+    topics::Topic,
     traffic,
     Call,
     Observer, //
@@ -16,6 +17,7 @@ use crate::{
         object::{
             Handle,
             Identity,
+            Mark,
             Owner, //
         },
         symbols::{
@@ -30,60 +32,28 @@ use crate::{
         Hold,
         Parent, //
     },
+    os::{
+        thread,
+        trace, //
+    },
     rdma::{
         events::QP_RESET,
+        Cq,
         Device,
+        Gid,
         Pd,
-        Qp,
         Resource,
-        Verb, //
+        Srq,
+        Verb,
+        Xrcd, //
     }, //
 };
 
-/// A short list of edges.
-#[derive(Clone, Copy)]
-pub(super) struct Parents {
-    edges: [Parent; 7],
-    len: usize,
-}
-
-impl Parents {
-    pub(super) fn new() -> Self {
-        let none = Parent {
-            key: 0,
-            hold: Hold::Uncounted,
-        };
-        Self {
-            edges: [none; 7],
-            len: 0,
-        }
-    }
-
-    pub(super) fn add(&mut self, key: Option<usize>, hold: Hold) {
-        let (Some(key @ 1..), Some((used, free))) =
-            (key, self.edges.split_at_mut_checked(self.len))
-        else {
-            return;
-        };
-        if let Some(same) = used.iter_mut().find(|it| it.key == key) {
-            if hold == Hold::Once {
-                same.hold = Hold::Twice;
-            }
-        } else if let Some(place) = free.first_mut() {
-            *place = Parent { key, hold };
-            self.len = self.len.saturating_add(1);
-        }
-    }
-
-    pub(super) fn add_gids(&mut self, qp: &Qp) {
-        qp.gid_keys()
-            .into_iter()
-            .for_each(|key| self.add(Some(key), Hold::Once));
-    }
-
-    pub(super) fn all(&self) -> &[Parent] {
-        self.edges.get(..self.len).unwrap_or(&[])
-    }
+/// An edge, if there is such a parent.
+#[inline(always)]
+pub(super) fn edge(key: Option<usize>, hold: Hold) -> Parent {
+    let key = key.unwrap_or(0);
+    Parent { key, hold }
 }
 
 /// Who asked for an object, as far as the way of its birth tells.
@@ -105,6 +75,7 @@ impl Maker<'_> {
 }
 
 impl Verb<'_> {
+    #[inline(always)]
     pub(super) fn category(self) -> Category {
         match self {
             Self::Context(_) => Category::Context,
@@ -121,12 +92,14 @@ impl Verb<'_> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn handle(self, observer: &Observer) -> Option<Handle> {
         observer
             .follows(self.category())
             .then(|| observer.recorder.handle(self.key()))?
     }
 
+    #[inline(always)]
     fn id(self, maker: Maker<'_>) -> Option<u32> {
         match (self, maker) {
             (Self::Qp(qp), Maker::Listed(resource)) => (!resource.is_hidden()).then(|| qp.number()),
@@ -137,37 +110,74 @@ impl Verb<'_> {
         }
     }
 
-    fn parents(self, device: Option<&Device>) -> Parents {
-        let mut parents = Parents::new();
+    #[inline(always)]
+    fn parents(self) -> [Parent; 5] {
         // A CM id keeps its device from going. The rest merely have to be gone by then.
         let on_device = match self {
             Self::Cm(_) => Hold::Uncounted,
             _ => Hold::Member,
         };
-        parents.add(device.map(Device::key), on_device);
-        parents.add(self.pd().map(Pd::key), Hold::Once);
-        parents.add(self.context_key(), Hold::Uncounted);
-        match self {
+        let (none, once) = (Parent::NONE, |key| edge(key, Hold::Once));
+        let [first, second, third] = match self {
+            Self::Pd(_) | Self::Cq(_) => [edge(self.context_key(), Hold::Uncounted), none, none],
             Self::Qp(qp) if !qp.is_xrc_target() => {
-                for cq in qp.cqs() {
-                    parents.add(cq.map(|it| it.key()), Hold::Once);
-                }
-                parents.add(qp.srq().map(|it| it.key()), Hold::Once);
-                parents.add_gids(qp);
+                let [send, receive] = qp.cqs();
+                let cq = |cq: Option<&Cq>| once(cq.map(Cq::key));
+                [cq(send), cq(receive), once(qp.srq().map(Srq::key))]
             }
-            Self::Srq(srq) => {
-                parents.add(srq.cq().map(|it| it.key()), Hold::Once);
-                parents.add(srq.xrcd().map(|it| it.key()), Hold::Once);
-            }
-            Self::Ah(ah) => parents.add(ah.gid().map(|it| it.key()), Hold::Once),
-            Self::Wq(wq) => parents.add(wq.cq().map(|it| it.key()), Hold::Once),
-            Self::Cm(id) => {
-                parents.add(id.qp_key(), Hold::Uncounted);
-                parents.add(Some(id.gid_key()), Hold::Once);
-            }
-            _ => {}
+            Self::Srq(srq) => [
+                once(srq.cq().map(Cq::key)),
+                once(srq.xrcd().map(Xrcd::key)),
+                none,
+            ],
+            Self::Wq(wq) => [once(wq.cq().map(Cq::key)), none, none],
+            Self::Cm(id) => [edge(id.qp_key(), Hold::Uncounted), none, none],
+            _ => [none; 3],
+        };
+        let device = edge(self.device().map(Device::key), on_device);
+        [device, once(self.pd().map(Pd::key)), first, second, third]
+    }
+
+    /// The keys of the GID entries that it holds, or zero.
+    #[inline(always)]
+    pub(super) fn gids(self) -> [usize; 2] {
+        match self {
+            Self::Qp(qp) if !qp.is_xrc_target() => qp.gid_keys(),
+            Self::Ah(ah) => [ah.gid().map_or(0, Gid::key), 0],
+            Self::Cm(id) => [id.gid_key(), 0],
+            _ => [0; 2],
         }
-        parents
+    }
+
+    /// The module that a kernel object is for, and the call in that module that has led to its birth.
+    #[inline(never)]
+    fn origin(
+        self,
+        observer: &Observer,
+        maker: Maker<'_>,
+        stack: StackId,
+    ) -> (Name, Option<SiteId>) {
+        let own = match (self, maker) {
+            (Self::Mr(_) | Self::Srq(_), _) => 0,
+            (_, Maker::Listed(resource)) => resource.module_key(),
+            _ => 0,
+        };
+        let of_pd = self
+            .pd()
+            .and_then(Pd::resource)
+            .map_or(0, Resource::module_key);
+        let (symbols, facts) = (&observer.recorder.symbols, [stack.0 as usize, own, of_pd]);
+        let key = Topic::Client.key(&facts);
+        let client = symbols.remembered_name(key, || self.client(observer, maker, stack));
+
+        let key = Topic::ClientsCall.key(&[stack.0 as usize, client.0 as usize]);
+        let site = symbols.cached(key).unwrap_or_else(|| {
+            let mut frames = symbols.frames(stack);
+            let site = frames.find(|frame| symbols.site(*frame).module == client);
+            symbols.cache(key, site.unwrap_or_default());
+            site.unwrap_or_default()
+        });
+        (client, Some(site).filter(|site| *site != SiteId::NONE))
     }
 
     /// The module that a kernel object is for, looking past the core.
@@ -205,6 +215,7 @@ impl Verb<'_> {
     }
 
     /// An XRC target can outlive the process that made it, so the core lists it as its own.
+    #[inline(never)]
     fn is_shared_by_processes(self) -> bool {
         let Self::Qp(qp) = self else {
             return false;
@@ -213,92 +224,151 @@ impl Verb<'_> {
         qp.is_xrc_target() && qp.resource().is_some_and(is_uverbs)
     }
 
-    /// Puts it in the ledger. With no `call`, it was there before we looked.
+    /// Whether a process owns it. With no `call`, it was there before we looked.
+    #[inline(always)]
+    fn is_of_process(self, maker: Maker<'_>, call: Option<&Call<'_>>) -> bool {
+        match maker {
+            Maker::Listed(resource) if resource.is_user() => true,
+            Maker::RunningProcess => true,
+            _ => call.is_some() && self.is_shared_by_processes(),
+        }
+    }
+
+    /// All of its birth but its parents, and the process that owns it if one does.
+    #[inline(always)]
+    fn birth<'b>(
+        self,
+        observer: &Observer,
+        maker: Maker<'_>,
+        call: Option<&Call<'_>>,
+        is_of_process: bool,
+    ) -> Birth<'b> {
+        let stack = call.map_or(StackId::NONE, Call::stack);
+        let (client, clients_call) = match is_of_process {
+            true => (Name::NONE, None),
+            false => self.origin(observer, maker, stack),
+        };
+        let details = match self {
+            Self::Mr(mr) if is_of_process => {
+                Details::Region(regions::of(observer, mr, call.is_some()))
+            }
+            Self::Qp(_) if call.is_some() => Details::Last(Notice {
+                kind: QP_RESET,
+                number: 0,
+            }),
+            _ => Details::None,
+        };
+        Birth {
+            details,
+            key: self.key(),
+            identity: self.identity(observer, maker),
+            owner: Owner::Module(client),
+            site: clients_call.unwrap_or_else(|| call.map_or(SiteId::NONE, Call::site)),
+            stack,
+            fixtures: self.gids(),
+            found: call.is_none(),
+            partial: call.is_none(),
+            unlisted: matches!((self, maker), (Self::Qp(_), Maker::Listed(it)) if !it.is_valid()),
+            ..Birth::default()
+        }
+    }
+
+    #[inline(always)]
+    fn identity(self, observer: &Observer, maker: Maker<'_>) -> Identity {
+        let name = |device| device::known_name(observer, device);
+        Identity {
+            dev: self.device().map_or(Name::NONE, name),
+            id: self.id(maker),
+            ..Identity::of(self.category())
+        }
+    }
+
+    /// Records its birth. Most births end here, in the nursery. Each kind that is born often gets its own
+    /// copy of this, in which all that is about other kinds falls away.
+    #[inline(always)]
+    pub(super) fn born(self, call: &Call<'_>, maker: Maker<'_>) -> Option<()> {
+        if !call.follows(self.category()) {
+            return None;
+        }
+        let is_young = !matches!(self, Self::Cq(_) if call.follows(Category::Counters))
+            && self.enter_nursery(call, maker).is_some();
+        match is_young {
+            true => Some(()),
+            false => self.enter(call, maker, Some(call)),
+        }
+    }
+
+    #[inline(always)]
+    fn enter_nursery(self, call: &Call<'_>, maker: Maker<'_>) -> Option<Handle> {
+        let is_of_process = self.is_of_process(maker, Some(call));
+        let mark = match maker {
+            _ if !is_of_process => None,
+            // The agent has to be told more of the process than its mark.
+            _ if trace::births_wanted() => return None,
+            Maker::Listed(resource) if resource.is_user() => Some(resource.mark(call)),
+            _ => Some(thread::own_mark(call)),
+        };
+        let mut birth = self.birth(call, maker, Some(call), is_of_process);
+        let owner = match (mark, birth.owner) {
+            (Some((pid, hash)), _) => Owner::Process(Mark::new(pid, hash)?),
+            (None, Owner::Module(client)) => Owner::Module(client),
+            (None, Owner::Process(_)) => return None,
+        };
+        let parents = self.parents();
+        birth.parents = &parents;
+        call.recorder.create_young(&mut birth, owner)
+    }
+
+    /// Puts it in the ledger, or brings its entry up to date. With no `call`, it was there before we looked.
+    #[inline(never)]
     pub(super) fn enter(
         self,
         observer: &Observer,
         maker: Maker<'_>,
         call: Option<&Call<'_>>,
     ) -> Option<()> {
-        let category = self.category();
-        if !observer.follows(category) {
+        if !observer.follows(self.category()) {
             return None;
         }
-        let (key, device) = (self.key(), self.device());
-        let identity = Identity {
-            dev: device.map_or(Name::NONE, |it| device::known_name(observer, it)),
-            id: self.id(maker),
-            ..Identity::of(category)
-        };
-        let parents = self.parents(device);
         if let Self::Cq(cq) = self {
             traffic::watch_cq(observer, cq);
         }
 
         // A CM id is listed only when it is bound. Anything can be met again by a later catch-up.
-        let may_be_known = call.is_none() || (category == Category::Cm && identity.id.is_some());
-        if may_be_known && observer.recorder.confirm(key) {
-            for parent in parents.all() {
-                observer.recorder.link(key, *parent);
+        let parents = &self.parents();
+        if call.is_none() || (matches!(self, Self::Cm(_)) && self.id(maker).is_some()) {
+            let Identity { dev, id, .. } = self.identity(observer, maker);
+            if observer
+                .recorder
+                .complete(self.key(), (dev, id), parents, self.gids())
+            {
+                return Some(());
             }
-            return observer.recorder.relabel(key, |it| {
-                (it.dev, it.id) = (identity.dev, identity.id.or(it.id))
-            });
         }
 
-        let stack = call.map_or(StackId::NONE, Call::stack);
-        let mut site = call.map_or(SiteId::NONE, Call::site);
-        let process = match maker {
+        let process = self.is_of_process(maker, call).then(|| match maker {
             Maker::Listed(resource) if resource.is_user() => {
-                Some(observer.process(Some(resource), call.is_none()))
+                observer.process(Some(resource), call.is_none())
             }
-            Maker::RunningProcess => Some(observer.process(None, false)),
-            _ if call.is_some() && self.is_shared_by_processes() => {
-                Some(observer.process(None, false))
-            }
-            _ => None,
-        };
-        let owner = match &process {
-            Some(process) => Owner::Process(process),
-            None => {
-                let client = self.client(observer, maker, stack);
-                let mut frames = observer.recorder.symbols.frames(stack);
-                site = frames
-                    .find(|it| observer.recorder.symbols.site(*it).module == client)
-                    .unwrap_or(site);
-                Owner::Module(client)
-            }
-        };
-        let details = match (self, &owner) {
-            (Self::Mr(mr), Owner::Process(_)) => {
-                Details::Region(regions::of(observer, mr, call.is_some()))
-            }
-            (Self::Qp(_), _) if call.is_some() => Details::Last(Notice {
-                kind: QP_RESET,
-                number: 0,
-            }),
-            _ => Details::None,
-        };
-        let birth = Birth {
-            details,
-            key,
-            identity,
-            owner,
-            site,
-            stack,
-            parents: parents.all(),
-            found: call.is_none(),
-            partial: call.is_none(),
-            unlisted: matches!((self, maker), (Self::Qp(_), Maker::Listed(it)) if !it.is_valid()),
-            ..Birth::default()
-        };
-        observer.create(birth).map(drop)
+            _ => observer.process(None, false),
+        });
+        let birth = self.birth(observer, maker, call, process.is_some());
+        let owner = process.as_ref().map_or(birth.owner, Owner::Process);
+        observer
+            .create(Birth {
+                owner,
+                parents,
+                ..birth
+            })
+            .map(drop)
     }
 
     /// Its destruction begins. The function at hand frees it, so what ends it is the handle.
+    #[inline(always)]
     pub(super) fn begin_destroy(self, call: &Call<'_>) -> Option<Handle> {
-        let handle = self.handle(call)?;
-        call.recorder.set_dying(handle, true);
+        let (handle, _) = call
+            .follows(self.category())
+            .then(|| call.recorder.begin_destroy(self.key()))??;
         Some(handle)
     }
 }

@@ -10,12 +10,16 @@ use super::{
 };
 use crate::{
     engine::{
+        brief::Brief,
         cause::Blocker,
         object::{
             Handle,
             Identity, //
         },
-        symbols::SiteId,
+        symbols::{
+            Name,
+            SiteId, //
+        },
         Category::{
             self,
             *, //
@@ -136,14 +140,31 @@ pub(super) fn begin(
     })
 }
 
+/// A wait that nearly always ends at once.
+#[inline(always)]
+pub(super) fn brief(call: &Call<'_>, category: Category, handle: Option<Handle>) -> Brief {
+    Brief {
+        handle,
+        category,
+        dev: Name::NONE,
+        function: call.function,
+        site: call.site(),
+        provider: None,
+    }
+}
+
+#[inline(never)]
 pub(super) fn on_object(
     call: &Call<'_>,
     category: Category,
     handle: Option<Handle>,
 ) -> Option<WaitId> {
-    begin(call, Identity::of(category), handle, 0)
+    call.recorder
+        .watchdog()
+        .begin_brief(brief(call, category, handle))
 }
 
+#[inline(always)]
 pub(super) fn end(call: &Call<'_>, wait: WaitId, (): (), (): ()) -> Option<()> {
     call.recorder.watchdog().end_wait(wait);
     Some(())
@@ -242,11 +263,10 @@ fn in_ipoib(call: &Call<'_>, (netdev,): (&rdma::Netdev,)) -> Option<WaitId> {
 }
 
 fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
-    let subject = Identity {
-        dev: device::name(call, id.device()?),
-        ..Identity::of(Cm)
-    };
-    begin(call, subject, None, 0)
+    call.recorder.watchdog().begin_brief(Brief {
+        dev: device::known_name(call, id.device()?),
+        ..brief(call, Cm, None)
+    })
 }
 
 /// The true count of the object that a task waits for, or `None` if the count shows that the wait is

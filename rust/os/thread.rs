@@ -5,6 +5,7 @@
 use super::{
     bindings,
     cgroup::Cgroup,
+    hook::Call,
     platform::Comm,
     sync::Rcu, //
 };
@@ -24,6 +25,27 @@ pub(crate) struct Facts {
     /// The deepest of its cgroups, and a number that no other cgroup has.
     pub(crate) cgroup: Cgroup,
     pub(crate) cgroup_key: u64,
+    /// It changes if any of the facts after `pid` does.
+    pub(crate) hash: u64,
+}
+
+/// The `pid` and the `hash` of the [`Facts`] of `Thread::at(task)`. The hash is zero if it takes more to tell.
+///
+/// # Safety
+///
+/// Preemption is off, and `task` is zero or the address of a task that somebody holds.
+#[inline(always)]
+pub(crate) unsafe fn mark(task: usize) -> (u32, u64) {
+    // SAFETY: The caller promises this.
+    let mark = unsafe { bindings::rr_process_mark(task as *mut bindings::task_struct) };
+    (mark.pid, mark.hash)
+}
+
+/// The same for the running thread. `_call` shows that preemption is off.
+#[inline(always)]
+pub(crate) fn own_mark<X>(_call: &Call<'_, X>) -> (u32, u64) {
+    // SAFETY: A hook's handler runs with preemption off.
+    unsafe { mark(0) }
 }
 
 /// # Invariants
@@ -80,6 +102,7 @@ impl<'a> Thread<'a> {
             cgroup: 0,
             cgroup_key: 0,
             comm: [0; 16],
+            hash: 0,
         };
         // SAFETY: This is the type invariant.
         unsafe { bindings::rr_process(self.0, &mut facts) };
@@ -91,6 +114,7 @@ impl<'a> Thread<'a> {
             comm: Comm(facts.comm),
             cgroup: Cgroup(facts.cgroup),
             cgroup_key: facts.cgroup_key,
+            hash: facts.hash,
         }
     }
 

@@ -108,7 +108,6 @@ functions! {
         rdma_restrack_begin_del(Resource);
         rdma_restrack_commit_del(Resource);
         rdma_restrack_abort_del(Resource);
-        rdma_restrack_sync(Resource);
         rdma_restrack_clean(ClosingDevice);
 
         #[HotMayHang]
@@ -296,7 +295,6 @@ functions! {
         alloc_begin_idr_uobject(HandleType);
         rdma_alloc_abort_uobject(Uobject);
         rdma_alloc_commit_uobject(Uobject);
-        rdma_lookup_put_uobject(Released, u32);
         #[HotMayHang]
         destroy_hw_idr_uobject(Destroyed, u32) -> Status, keeps(Destroyed, u32);
         destroy_hw_fd_uobject() -> Status, keeps(Destroyed);

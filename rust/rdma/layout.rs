@@ -70,6 +70,7 @@ impl c::rr_number {
     /// # Safety
     ///
     /// An object of the field's structure is at `base`.
+    #[inline(always)]
     pub(super) unsafe fn read(self, base: usize) -> u32 {
         let place = self.place(base);
         // SAFETY: The field has this size, and any value of it is valid.

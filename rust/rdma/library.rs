@@ -52,6 +52,7 @@ fn mutex() -> usize {
 impl Destroyed {
     /// The library's function for this kind of object, and where its structure has its handle and
     /// its mutex. A condition variable and the counts follow. This is the ABI of <infiniband/verbs.h>.
+    #[inline(always)]
     fn library_layout(&self) -> Option<(&'static str, usize, usize)> {
         let kinds = layout();
         match self.kind()? {
@@ -63,6 +64,7 @@ impl Destroyed {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn has_events(&self) -> bool {
         self.library_layout().is_some()
     }

@@ -4,7 +4,10 @@
 
 use super::{
     device::is_device,
-    layout::layout,
+    layout::{
+        layout,
+        Field, //
+    },
     view::is_readable,
     CmId,
     Device,
@@ -23,6 +26,7 @@ macro_rules! verbs {
         views! { $($view = $structure: has_device!($device);)+ }
 
         $(impl $view {
+            #[inline(always)]
             pub(crate) fn device(&self) -> Option<&Device> {
                 follow!(self, $device => Device)
             }
@@ -46,6 +50,7 @@ macro_rules! verbs {
         }
 
         impl<'a> Verb<'a> {
+            #[inline(always)]
             pub(crate) fn key(self) -> usize {
                 match self {
                     $(Self::$view(it) => it.key(),)+
@@ -53,6 +58,7 @@ macro_rules! verbs {
                 }
             }
 
+            #[inline(always)]
             pub(crate) fn device(self) -> Option<&'a Device> {
                 match self {
                     $(Self::$view(it) => it.device(),)+
@@ -60,6 +66,7 @@ macro_rules! verbs {
                 }
             }
 
+            #[inline(always)]
             pub(crate) fn usecnt(self) -> Option<i32> {
                 match self {
                     $(Self::$view(it) => it.usecnt(),)+
@@ -88,8 +95,6 @@ views! {
     Uobject = ib_uobject: check_handle;
     /// A handle that is being destroyed. Afterwards its object is there only if that failed.
     Destroyed = ib_uobject: check_handle;
-    /// A handle that a command has finished with.
-    Released = ib_uobject: check_handle;
     /// The GID of a multicast group.
     McastAddress: is_readable;
 }
@@ -107,6 +112,7 @@ fn check_handle(address: usize) -> Check {
 
 impl<'a> Verb<'a> {
     /// The PD that it holds.
+    #[inline(always)]
     pub(crate) fn pd(self) -> Option<&'a Pd> {
         match self {
             Self::Qp(it) if !it.is_xrc_target() => follow!(it, qp_pd => Pd),
@@ -120,6 +126,7 @@ impl<'a> Verb<'a> {
     }
 
     /// The address of the provider's function that destroys it, or zero.
+    #[inline(always)]
     pub(crate) fn destructor(self) -> usize {
         self.device().map_or(0, |device| match self {
             Self::Pd(_) => read!(device, device_dealloc_pd),
@@ -136,6 +143,7 @@ impl<'a> Verb<'a> {
     }
 
     /// The context of a PD or a CQ that a process made.
+    #[inline(always)]
     pub(crate) fn context_key(self) -> Option<usize> {
         let handle = match self {
             Self::Pd(it) => follow!(it, pd_handle => Uobject),
@@ -158,6 +166,7 @@ impl Context {
 }
 
 impl Pd {
+    #[inline(always)]
     pub(crate) fn resource(&self) -> Option<&Resource> {
         // SAFETY: It is part of the object.
         unsafe { Resource::at(place!(self, pd_resource)) }
@@ -165,6 +174,7 @@ impl Pd {
 }
 
 impl Cq {
+    #[inline(always)]
     pub(crate) fn resource(&self) -> Option<&Resource> {
         // SAFETY: It is part of the object.
         unsafe { Resource::at(place!(self, cq_resource)) }
@@ -182,6 +192,7 @@ impl Qp {
         read!(self, qp_number)
     }
 
+    #[inline(always)]
     pub(crate) fn resource(&self) -> Option<&Resource> {
         // SAFETY: It is part of the object.
         unsafe { Resource::at(place!(self, qp_resource)) }
@@ -201,10 +212,12 @@ impl Qp {
     }
 
     /// An XRC target is given a PD and CQs, and drops them as soon as it is made.
+    #[inline(always)]
     pub(crate) fn is_xrc_target(&self) -> bool {
         read!(self, qp_type) == layout().qp_xrc_target
     }
 
+    #[inline(always)]
     pub(crate) fn cqs(&self) -> [Option<&Cq>; 2] {
         [
             follow!(self, qp_send_cq => Cq),
@@ -212,10 +225,12 @@ impl Qp {
         ]
     }
 
+    #[inline(always)]
     pub(crate) fn srq(&self) -> Option<&Srq> {
         follow!(self, qp_srq => Srq)
     }
 
+    #[inline(always)]
     pub(crate) fn gid_keys(&self) -> [usize; 2] {
         [read!(self, qp_gid), read!(self, qp_alternate_gid)]
     }
@@ -243,7 +258,13 @@ impl Mr {
         peek!(key, mr_lkey).zip(peek!(key, mr_rkey))
     }
 
+    /// The key of the PD of the same MR.
+    pub(crate) fn pd_key_at(key: usize) -> Option<usize> {
+        peek!(key, mr_pd).map(|pd| layout().pd_usecnt.place(pd))
+    }
+
     /// Its address as peers name it, and its length. Some kernels and providers leave them zero.
+    #[inline(always)]
     pub(crate) fn range(&self) -> (u64, u64) {
         (
             read!(self, mr_address) as u64,
@@ -252,6 +273,7 @@ impl Mr {
     }
 
     /// The local key and the remote one.
+    #[inline(always)]
     pub(crate) fn keys(&self) -> (u32, u32) {
         (read!(self, mr_lkey), read!(self, mr_rkey))
     }
@@ -264,6 +286,7 @@ impl Mw {
 }
 
 impl Ah {
+    #[inline(always)]
     pub(crate) fn gid(&self) -> Option<&Gid> {
         follow!(self, ah_gid => Gid)
     }
@@ -286,6 +309,7 @@ impl McastAddress {
 }
 
 impl Uobject {
+    #[inline(always)]
     pub(crate) fn key(&self) -> usize {
         self.address()
     }
@@ -298,6 +322,7 @@ impl Uobject {
         follow!(self, handle_context => Context)
     }
 
+    #[inline(always)]
     fn kind(&self) -> Option<u32> {
         let kind = read!(self, handle_type);
         // SAFETY: A handle's type lasts as long as the handle's device file.
@@ -305,9 +330,19 @@ impl Uobject {
     }
 
     /// Whether its type is a provider's own.
+    #[inline(always)]
     pub(crate) fn is_vendors(&self) -> bool {
         self.kind()
             .is_some_and(|kind| kind >= layout().handle_first_vendors)
+    }
+
+    /// Whether it is for a vendor's object, an MW or a WQ, none of which restrack lists.
+    #[inline(always)]
+    pub(crate) fn is_unlisted(&self) -> bool {
+        let kinds = layout();
+        self.kind().is_some_and(|kind| {
+            kind >= kinds.handle_first_vendors || kind == kinds.handle_mw || kind == kinds.handle_wq
+        })
     }
 
     /// The number of its type, if there is an object to destroy.
@@ -317,6 +352,7 @@ impl Uobject {
 
     /// The address of the provider's function that destroys its object, or zero. Only for a handle that
     /// is no file.
+    #[inline(always)]
     pub(crate) fn destructor(&self) -> usize {
         let (kinds, device) = (layout(), self.context().and_then(Context::device));
         let function = self
@@ -336,6 +372,7 @@ impl Uobject {
         function.unwrap_or(0)
     }
 
+    #[inline(always)]
     pub(crate) fn object(&self) -> Option<Verb<'_>> {
         let (kinds, kind, object) = (layout(), self.kind()?, read!(self, handle_object));
         // SAFETY: A handle has null or an object that it keeps alive, and its type says of what kind.
@@ -358,11 +395,13 @@ impl Uobject {
 
 impl Destroyed {
     /// Its object must not be read through this.
+    #[inline(always)]
     fn handle(&self) -> Option<&Uobject> {
         // SAFETY: The handle itself is still there.
         unsafe { Uobject::at(self.address()) }
     }
 
+    #[inline(always)]
     pub(super) fn kind(&self) -> Option<u32> {
         self.handle()?.kind()
     }
@@ -374,11 +413,13 @@ impl Destroyed {
     }
 
     /// Its key, if it is for an object of a provider's own.
+    #[inline(always)]
     pub(crate) fn vendors_key(&self) -> Option<usize> {
         self.handle()?.is_vendors().then(|| self.address())
     }
 
     /// The key of its object, which may have gone.
+    #[inline(always)]
     pub(crate) fn object_key(&self) -> Option<usize> {
         self.vendors_key()
             .or_else(|| Some(self.handle()?.object()?.key()))
@@ -397,16 +438,5 @@ impl Destroyed {
     /// The handle and its object, if the destroy has returned `status` and so left them there.
     pub(crate) fn survivor(&self, status: i32) -> Option<&Uobject> {
         self.handle().filter(|_| status != 0)
-    }
-}
-
-impl Released {
-    /// The object, if the command had it to itself and so may have changed it.
-    pub(crate) fn changed(&self, mode: u32) -> Option<Verb<'_>> {
-        if mode != layout().lookup_write {
-            return None;
-        }
-        // SAFETY: The command still has the handle, whose object is null if it has been destroyed.
-        unsafe { Uobject::at(self.address()) }?.object()
     }
 }

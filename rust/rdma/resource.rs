@@ -28,13 +28,17 @@ use super::{
 };
 use crate::os::{
     bindings as c,
+    hook::Call,
     memory::copy_name,
     platform::{
         Os,
         Platform, //
     },
     sync::Rcu,
-    thread::Thread,
+    thread::{
+        self,
+        Thread, //
+    },
     value::Check, //
 };
 
@@ -70,6 +74,7 @@ fn check_resource(address: usize) -> Check {
 pub(crate) type ModuleName = [u8; 64];
 
 impl Resource {
+    #[inline(always)]
     pub(crate) fn object(&self) -> Option<Verb<'_>> {
         let lists = layout();
         match read!(self, resource_type) {
@@ -86,26 +91,36 @@ impl Resource {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn mr(&self) -> Option<&Mr> {
+        (read!(self, resource_type) == layout().list_mr).then(|| outer!(self, mr_resource => Mr))?
+    }
+
     /// Whether it has been added, and not deleted since.
+    #[inline(always)]
     pub(crate) fn is_valid(&self) -> bool {
         read!(self, resource_valid) != 0
     }
 
     /// Whether anybody holds it besides its object.
+    #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
         read!(self, resource_refs) > 1
     }
 
     /// `None` for one that its provider hides from `rdma resource`.
+    #[inline(always)]
     pub(crate) fn id(&self) -> Option<u32> {
         (self.is_valid() && !self.is_hidden()).then(|| read!(self, resource_id))
     }
 
+    #[inline(always)]
     pub(crate) fn is_hidden(&self) -> bool {
         // SAFETY: The object is alive.
         unsafe { c::rr_resource_is_hidden(self.address()) }
     }
 
+    #[inline(always)]
     pub(crate) fn is_user(&self) -> bool {
         read!(self, resource_user) != 0
     }
@@ -115,6 +130,21 @@ impl Resource {
         let task = read!(self, resource_task);
         // SAFETY: The field is null, or holds its task for as long as the resource lives.
         unsafe { Thread::at(task, rcu) }
+    }
+
+    /// The pid and the hash of that process, as [`thread::mark`] gives them. `_call` shows that preemption
+    /// is off.
+    #[inline(always)]
+    pub(crate) fn mark<X>(&self, _call: &Call<'_, X>) -> (u32, u64) {
+        let task = read!(self, resource_task);
+        // SAFETY: The field is as in `thread`, and a hook's handler runs with preemption off.
+        unsafe { thread::mark(task) }
+    }
+
+    /// Where the name of [`Self::module`] lies. It is a constant of that module's.
+    #[inline(always)]
+    pub(crate) fn module_key(&self) -> usize {
+        read!(self, resource_module)
     }
 
     /// The module that a kernel object was made for.

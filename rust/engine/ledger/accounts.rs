@@ -46,7 +46,19 @@ const ORPHANS: usize = 64;
 
 const BUCKETS: usize = 1024;
 
-/// They change under the graph lock.
+/// Where an account has the counts of each kind. It is out of range for a kind that is not counted.
+#[expect(clippy::indexing_slicing, reason = "it is evaluated when compiling")]
+const PLACES: [u8; Category::COUNT] = {
+    let (mut places, mut kind, mut next) = ([u8::MAX; Category::COUNT], 0, 0);
+    while kind < Category::COUNT {
+        if Mask::VERBS.has(Category::ALL[kind]) {
+            (places[kind], next) = (next, next + 1);
+        }
+        kind += 1;
+    }
+    places
+};
+
 #[derive(Default)]
 pub(crate) struct ObjectCounts {
     created: AtomicU64,
@@ -65,12 +77,16 @@ impl ObjectCounts {
         ]
     }
 
+    #[inline(always)]
     fn arrive(&self, created: bool) {
         self.created.fetch_add(created.into(), Relaxed);
         let live = self.live.fetch_add(1, Relaxed).wrapping_add(1);
-        self.peak.fetch_max(live, Relaxed);
+        if live > self.peak.load(Relaxed) {
+            self.peak.fetch_max(live, Relaxed);
+        }
     }
 
+    #[inline(always)]
     fn leave(&self, destroyed: bool) {
         self.destroyed.fetch_add(destroyed.into(), Relaxed);
         self.live.fetch_sub(1, Relaxed);
@@ -87,7 +103,7 @@ impl ObjectCounts {
     }
 }
 
-/// It changes under the graph lock, and is read without.
+/// It is opened and closed under the graph lock. Young objects are counted in and out without.
 #[derive(Default)]
 pub(crate) struct Account {
     /// Zero while it is closed.
@@ -111,12 +127,10 @@ impl Account {
         Name(self.owner.get())
     }
 
+    #[inline(always)]
     pub(crate) fn counts(&self, category: Category) -> Option<&ObjectCounts> {
-        let below = 1u32.wrapping_shl(category as u32).wrapping_sub(1);
-        let index = (Mask::VERBS.bits() & below).count_ones();
-        self.by_kind
-            .get(index as usize)
-            .filter(|_| Mask::VERBS.has(category))
+        let place = PLACES.get(category as usize)?;
+        self.by_kind.get(usize::from(*place))
     }
 
     fn is_empty(&self) -> bool {
@@ -153,11 +167,14 @@ impl Accounts {
         })
     }
 
+    #[inline(always)]
     fn bucket(&self, dev: Name) -> &Link {
         self.buckets.at((dev.0 >> 1).into())
     }
 
-    fn of_device(&self, _graph: &Graph, dev: Name) -> impl Iterator<Item = (u16, &Account)> {
+    /// Without the graph lock, it can miss some.
+    #[inline(always)]
+    fn of_device(&self, dev: Name) -> impl Iterator<Item = (u16, &Account)> {
         let mut next = self.bucket(dev).get();
         let bucket = core::iter::from_fn(move || {
             let account = self.table.get(next)?;
@@ -170,7 +187,7 @@ impl Accounts {
     }
 
     fn open(&self, graph: &mut Graph, dev: Name, owner: Name) -> Option<(u16, &Account)> {
-        let known = self.of_device(graph, dev).find(|it| it.1.owner() == owner);
+        let known = self.of_device(dev).find(|it| it.1.owner() == owner);
         let (number, account) = known.or_else(|| {
             let (number, account) = graph.accounts.take(&self.table)?;
             account.by_kind.iter().for_each(ObjectCounts::reset);
@@ -190,32 +207,87 @@ impl Accounts {
     }
 }
 
-impl Ledger {
-    /// Counts a locked object in, once it has a device.
-    pub(super) fn enter_account(&self, graph: &mut Graph, object: &mut Object) {
-        if !Mask::VERBS.has(object.category) || object.dev == Name::NONE || object.account != 0 {
-            return;
+/// The account that an object is to be counted in, with its number. Some objects are in none.
+pub(super) struct Entrance<'a>(Option<(u16, &'a Account)>);
+
+impl Entrance<'_> {
+    #[inline(always)]
+    pub(super) fn enter(self, object: &mut Object) {
+        if let Some((number, account)) = self.0 {
+            object.account = number;
+            if let Some(counts) = account.counts(object.category) {
+                counts.arrive(!object.is(Object::FOUND));
+            }
         }
-        let owner = match object.owner() {
-            Owner::Module(name) => name,
-            Owner::Process(_) => Name::NONE,
-        };
-        let Some((number, account)) = self.accounts.open(graph, object.dev, owner) else {
-            return self
-                .coverage
-                .drops
-                .count(Category::Counters, Reason::Accounts);
-        };
-        object.account = number;
-        if let Some(counts) = account.counts(object.category) {
-            counts.arrive(!object.is(Object::FOUND));
+    }
+}
+
+/// All processes share an account.
+#[inline(always)]
+fn holder<P>(owner: Owner<P>) -> Name {
+    match owner {
+        Owner::Module(name) => name,
+        Owner::Process(_) => Name::NONE,
+    }
+}
+
+/// An object is counted once it has a device.
+#[inline(always)]
+fn is_counted(category: Category, dev: Name) -> bool {
+    Mask::VERBS.has(category) && dev != Name::NONE
+}
+
+impl Ledger {
+    /// Counts a locked object in, unless it has been.
+    pub(super) fn enter_account(&self, graph: &mut Graph, object: &mut Object) {
+        if is_counted(object.category, object.dev) && object.account == 0 {
+            let account = self
+                .accounts
+                .open(graph, object.dev, holder(object.owner()));
+            if account.is_none() {
+                let drops = &self.coverage.drops;
+                drops.count(Category::Counters, Reason::Accounts);
+            }
+            Entrance(account).enter(object);
+        }
+    }
+
+    /// The account for a young object. `None` if that has to be opened, which takes the graph lock.
+    ///
+    /// Only an orphan is ever closed. An account becomes one when its device or its module has gone, and
+    /// by then nothing is being born for it.
+    #[inline(always)]
+    pub(super) fn open_account<P>(
+        &self,
+        category: Category,
+        dev: Name,
+        owner: Owner<P>,
+    ) -> Option<Entrance<'_>> {
+        if !is_counted(category, dev) {
+            return Some(Entrance(None));
+        }
+        let owner = holder(owner);
+        let mut accounts = self.accounts.of_device(dev);
+        let (number, account) = accounts.find(|(_, account)| account.owner() == owner)?;
+        (!account.is_orphan.load(Relaxed)).then_some(Entrance(Some((number, account))))
+    }
+
+    /// Counts a young object out. Its account stays open, since a device's death settles the young.
+    #[inline(always)]
+    pub(super) fn leave_open_account(&self, object: &mut Object) {
+        let account = self
+            .accounts
+            .table
+            .get(core::mem::take(&mut object.account).into());
+        if let Some(counts) = account.and_then(|account| account.counts(object.category)) {
+            counts.leave(true);
         }
     }
 
     /// Counts a locked object out. If it was not `destroyed`, we have only lost sight of it.
     pub(super) fn leave_account(&self, graph: &mut Graph, object: &mut Object, destroyed: bool) {
         if object.category == Category::Device {
-            for (number, account) in self.accounts.of_device(graph, object.dev) {
+            for (number, account) in self.accounts.of_device(object.dev) {
                 account.is_orphan.store(true, Relaxed);
                 account.device_is_gone.store(destroyed, Relaxed);
                 self.close_if(graph, number, |_| destroyed);

@@ -17,6 +17,7 @@ use crate::{
     engine::base::{
         event::Op,
         kinds::Category,
+        lock::ObjectGuard,
         shares::Tenant,
         symbols::{
             Path,
@@ -31,44 +32,78 @@ use crate::{
 
 impl Ledger {
     /// Moves an object to the graveyard. With no `site`, nobody saw it die.
+    #[inline(always)]
     pub(crate) fn destroy(&self, handle: Handle, site: Option<SiteId>) {
-        let Some((_, mut object)) = self.index.lock(handle) else {
+        match site {
+            Some(site) => self.destroy_at(handle, site),
+            None => drop(self.bury(&mut self.graph(), handle, None)),
+        }
+    }
+
+    #[inline(never)]
+    fn destroy_at(&self, handle: Handle, site: SiteId) {
+        let Some((slot, mut object)) = self.index.lock(handle) else {
             return;
         };
-        if object.is(Object::LOCAL) && site.is_some() {
-            let (cpu, name) = (self.mark_dead(&mut object, site), object.name());
+        if !object.is_young() {
+            return self.destroy_older(handle, object, site);
+        }
+        // Its crib is its grave.
+        self.mark_dead(&mut object, Some(site));
+        self.leave_open_account(&mut object);
+        self.index.remove(slot);
+    }
+
+    #[inline(never)]
+    fn destroy_older(&self, handle: Handle, mut object: ObjectGuard<'_, Object>, site: SiteId) {
+        if object.is(Object::LOCAL) {
+            let (cpu, name) = (self.mark_dead(&mut object, Some(site)), object.name());
             drop(object);
             return self.bury_locally(cpu, handle.index, name);
         }
+        let is_device = object.category == Category::Device;
         drop(object);
-        self.bury(&mut self.graph.lock(), handle, site);
+        if is_device {
+            self.settle_all();
+        }
+        self.bury(&mut self.graph.lock(), handle, Some(site));
     }
 
     /// Records the death of a live object. Returns the CPU that it died on.
+    #[inline(always)]
     fn mark_dead(&self, object: &mut Object, site: Option<SiteId>) -> u32 {
         let stamp = Os::stamp();
         object.set(Object::DEAD, true);
         object.set(Object::LOCAL, false);
         object.set(Object::EVICTED, site.is_none());
         (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
-        let value = self.end_details(object);
-        if matches!(object.owner(), Owner::Process(_)) {
-            self.process_object_died(object, site.is_some());
+        if object.is(Object::RECLAIMED) || self.runs.active() != RunSet::NONE {
+            self.tell_of_death(object, site.is_some());
         }
         if let Some(site) = site {
-            self.record(object, &stamp, Op::Destroy, site, value);
+            self.record(object, &stamp, Op::Destroy, site, self.last_value(object));
             let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
             if is_balanced && !self.symbols.is_noted(object.stack) {
-                self.symbols
-                    .note_balanced(object.site, object.stack, &Path::default());
+                self.note_balanced_birth(object);
             }
         }
         stamp.cpu
     }
 
-    /// Unless the death was `seen`, we have only lost sight of the object.
-    fn process_object_died(&self, object: &Object, seen: bool) {
-        self.count_in_share(object, -1);
+    #[cold]
+    fn note_balanced_birth(&self, object: &Object) {
+        self.symbols
+            .note_balanced(object.site, object.stack, &Path::default());
+    }
+
+    /// Tells runs and the agent of a process's object. Unless the death was `seen`, we have only lost
+    /// sight of the object.
+    #[cold]
+    #[inline(never)]
+    fn tell_of_death(&self, object: &Object, seen: bool) {
+        if !matches!(object.owner(), Owner::Process(_)) {
+            return;
+        }
         if self.runs.active() != RunSet::NONE {
             self.tell_runs_of_death(object, seen);
         }
@@ -78,6 +113,16 @@ impl Ledger {
         }
     }
 
+    /// Which of a graveyard's queues an object goes in: that of its type for a driver's, and otherwise
+    /// that of its tenant.
+    pub(super) fn queue_of(&self, object: &Object) -> u32 {
+        match object.category {
+            Category::Driver => object.name().0,
+            _ => self.tenant(object).map_or(u32::MAX, Tenant::queue),
+        }
+    }
+
+    /// The object is not young.
     pub(super) fn bury(
         &self,
         graph: &mut Graph,
@@ -90,6 +135,8 @@ impl Ledger {
             if !object.is_live() || object.label.serial != handle.serial {
                 return None;
             }
+            self.count_in_pinned(object, -1);
+            self.count_in_share(object, -1);
             self.mark_dead(object, site);
             self.leave_account(graph, object, site.is_some());
             // Only a wrapper can report a use after the death, so only drivers' counts stay in the hash
@@ -97,12 +144,10 @@ impl Ledger {
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(slot);
             }
-            match object.category {
-                Category::Driver => (true, object.name().0),
-                _ => (false, self.tenant(object).map_or(u32::MAX, Tenant::queue)),
-            }
+            (object.category == Category::Driver, self.queue_of(object))
         };
         graph.taken = graph.taken.wrapping_sub(1);
+        self.nursery.reopen(graph.taken);
         self.unlink_where(graph, slot, |_| true);
         if site.is_none() {
             return self.free_if_unused(graph, index);
@@ -110,8 +155,7 @@ impl Ledger {
         self.add_grave(graph, index, is_drivers, queue)
     }
 
-    /// Puts a dead object in one of the graph's graveyards. `queue` is the type of a driver's object, and
-    /// otherwise its tenant.
+    /// Puts a dead object in one of the graph's graveyards.
     pub(super) fn add_grave(
         &self,
         graph: &mut Graph,
@@ -152,6 +196,7 @@ impl Ledger {
         for (index, slot) in self.slots() {
             let graph = &mut *self.graph.lock();
             if slot.lock_within(graph).is_live() {
+                self.settle(graph, index, slot);
                 visit(graph, index, slot);
             }
         }

@@ -86,6 +86,7 @@ pub(super) struct RegionEntry {
 }
 
 impl RegionEntry {
+    #[inline(always)]
     fn load(&self) -> Region {
         let [address, length, pinned, keys] = self.words.each_ref().map(|it| it.load(Relaxed));
         Region {
@@ -98,6 +99,7 @@ impl RegionEntry {
         }
     }
 
+    #[inline(always)]
     fn store(&self, it: &Region) {
         let keys = u64::from(it.rkey) << 32 | u64::from(it.lkey);
         let words = [it.address, it.length, it.pinned.unwrap_or(u64::MAX), keys];
@@ -109,6 +111,7 @@ impl RegionEntry {
 }
 
 impl Ledger {
+    #[inline(always)]
     fn region(&self, object: &Object) -> Option<&RegionEntry> {
         self.regions.get(object.region())
     }
@@ -130,14 +133,28 @@ impl Ledger {
         }
     }
 
-    /// Gives a new object its details. Returns the value of its event in history.
-    pub(super) fn add_details(&self, graph: &mut Graph, object: &mut Object, new: &Details) -> i32 {
+    /// The same for the region that an object has, if any. The caller holds the graph lock.
+    pub(super) fn count_in_pinned(&self, object: &Object, sign: i32) {
+        if let Some(entry) = self.region(object) {
+            self.count_region(object, &entry.load(), sign);
+        }
+    }
+
+    /// Gives a new object its details. `spare_region` gives the index of an entry for its memory, or zero.
+    /// Returns the value of its event in history.
+    #[inline(always)]
+    pub(super) fn add_details(
+        &self,
+        object: &mut Object,
+        new: &Details,
+        spare_region: impl FnOnce() -> u32,
+    ) -> i32 {
         match new {
             Details::Region(region) if object.category.is(Trait::Memory) => {
-                if let Some((index, entry)) = graph.regions.take(&self.regions) {
+                let index = spare_region();
+                if let Some(entry) = self.regions.get(index) {
                     entry.store(region);
                     object.set_region(index);
-                    self.count_region(object, region, 1);
                 } else {
                     self.coverage.drops.count(Mask::NONE, Reason::Details);
                 }
@@ -151,13 +168,11 @@ impl Ledger {
         UNKNOWN
     }
 
-    /// An object has died, under the graph lock. Returns the value of its event in history.
-    pub(super) fn end_details(&self, object: &Object) -> i32 {
-        self.region(object).map_or(UNKNOWN, |entry| {
-            let region = entry.load();
-            self.count_region(object, &region, -1);
-            region.key(object.category)
-        })
+    /// The value of an object's death in history.
+    #[inline(always)]
+    pub(super) fn last_value(&self, object: &Object) -> i32 {
+        let region = self.region(object);
+        region.map_or(UNKNOWN, |entry| entry.load().key(object.category))
     }
 
     pub(super) fn free_details(&self, graph: &mut Graph, object: &Object) {
@@ -168,7 +183,7 @@ impl Ledger {
 
     /// The MR at `key` has been registered again in place.
     pub(crate) fn change_region(&self, key: usize, change: impl FnOnce(&mut Region)) -> Option<()> {
-        let _graph = self.graph.lock();
+        let _graph = self.graph();
         let (.., object) = self.index.find(key)?;
         let entry = self.region(&object).filter(|_| object.is_live())?;
         let mut region = entry.load();

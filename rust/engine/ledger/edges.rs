@@ -6,10 +6,12 @@
 
 use super::{
     graph::Graph,
-    index::Slot, //
+    index::Slot,
+    object::Object, //
 };
 use crate::{
     engine::base::{
+        kinds::Trait,
         storage::{
             Link,
             Table, //
@@ -39,6 +41,16 @@ pub(crate) enum Hold {
 }
 
 impl Hold {
+    /// From the low two bits.
+    pub(super) fn from_bits(bits: u32) -> Self {
+        match bits & 3 {
+            0 => Self::Member,
+            1 => Self::Uncounted,
+            2 => Self::Once,
+            _ => Self::Twice,
+        }
+    }
+
     fn references(self) -> i32 {
         match self {
             Self::Member | Self::Uncounted => 0,
@@ -55,6 +67,17 @@ pub(super) struct Child<'a> {
     pub(super) slot: &'a Slot,
     pub(super) is_dying: bool,
     pub(super) is_cm_id: bool,
+}
+
+impl<'a> Child<'a> {
+    pub(super) fn of(index: u32, slot: &'a Slot, object: &Object) -> Self {
+        Self {
+            index,
+            slot,
+            is_dying: object.is(Object::DYING),
+            is_cm_id: object.category.is(Trait::Connection),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -81,12 +104,7 @@ impl Edge {
     }
 
     pub(crate) fn hold(&self) -> Hold {
-        match self.child.get() & 3 {
-            0 => Hold::Member,
-            1 => Hold::Uncounted,
-            2 => Hold::Once,
-            _ => Hold::Twice,
-        }
+        Hold::from_bits(self.child.get())
     }
 
     pub(crate) fn is_dying(&self) -> bool {

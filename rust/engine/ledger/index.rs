@@ -63,12 +63,18 @@ pub(crate) struct Slot {
     pub(crate) family: Link,
     /// The first edge that leads from it.
     pub(crate) parents: Link,
-    /// The next grave, or the next free slot.
+    /// The next grave, or the next free slot. For a slot of the nursery's, the address of its crib.
     pub(crate) next: Link,
     pub(crate) object: ObjectLock<Object>,
 }
 
 impl Slot {
+    /// Tells a slot its own place in the table, before it is first inserted.
+    pub(super) fn prepare(&self, index: u32) {
+        self.index.set(index);
+    }
+
+    #[inline(always)]
     pub(crate) fn key(&self) -> usize {
         self.key.load(Relaxed)
     }
@@ -133,17 +139,22 @@ impl Index {
     }
 
     /// The caller has this CPU to itself.
+    #[inline(always)]
     fn lock_chain(&self, key: usize) -> Chain<'_> {
         let bucket = self.bucket(key);
         let lock = |it: *mut Slot| (it.addr() & LOCKED == 0).then(|| it.map_addr(|it| it | LOCKED));
-        while bucket.fetch_update(Acquire, Relaxed, lock).is_err() {
-            core::hint::spin_loop();
-        }
+        let first = loop {
+            match bucket.fetch_update(Acquire, Relaxed, lock) {
+                Ok(first) => break first,
+                Err(_) => core::hint::spin_loop(),
+            }
+        };
         // INVARIANT: We have just locked it.
         Chain {
             index: self,
             bucket,
-            first: self.first(key),
+            // SAFETY: As in `first`.
+            first: unsafe { first.as_ref() },
         }
     }
 
@@ -157,8 +168,16 @@ impl Index {
     }
 
     /// Where `key` is, though by the time that slot is locked it may have left.
+    #[inline(always)]
     fn search(&self, key: usize) -> Option<&Slot> {
-        self.first(key)?;
+        match self.first(key)? {
+            first if first.key() == key => Some(first),
+            _ => self.search_chain(key),
+        }
+    }
+
+    #[inline(never)]
+    fn search_chain(&self, key: usize) -> Option<&Slot> {
         self.walk(key, CHAIN_MAX).or_else(|| {
             Os::alone(|| {
                 let _chain = self.lock_chain(key);
@@ -168,10 +187,18 @@ impl Index {
     }
 
     /// Locks the object at `key`, live or dead. It misses none.
-    pub(super) fn lock_at(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
+    #[inline(always)]
+    pub(super) fn lock_slot_at(&self, key: usize) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
         let slot = self.search(key)?;
         let object = slot.object.lock();
-        (slot.key() == key && key != 0).then_some((slot.index.get(), object))
+        (slot.key() == key && key != 0).then_some((slot, object))
+    }
+
+    /// The same, with the slot's index.
+    #[inline(always)]
+    pub(super) fn lock_at(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
+        let (slot, object) = self.lock_slot_at(key)?;
+        Some((slot.index.get(), object))
     }
 
     /// The same for a caller that has this CPU to itself.
@@ -182,6 +209,7 @@ impl Index {
     }
 
     /// Locks an object, live or in the graveyard, unless its slot has been reused.
+    #[inline]
     pub(crate) fn lock(&self, handle: Handle) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
         let slot = self.slots.get(handle.index)?;
         let object = slot.object.lock();
@@ -197,7 +225,24 @@ impl Index {
         }
     }
 
+    /// As `insert`, for a slot that is prepared. `None` if another slot has this key.
+    #[inline(always)]
+    pub(super) fn insert_if_absent(&self, slot: &Slot, key: usize) -> Option<()> {
+        let ours = self
+            .slots
+            .get(slot.index.get())
+            .filter(|it| ptr::eq(*it, slot))?;
+        let mut chain = self.lock_chain(key);
+        if chain.first.is_some() && self.walk(key, usize::MAX).is_some() {
+            return None;
+        }
+        ours.key.store(key, Relaxed);
+        chain.push(ours);
+        Some(())
+    }
+
     /// The caller holds the slot's lock.
+    #[inline]
     pub(super) fn remove(&self, slot: &Slot) {
         let key = slot.key();
         if key != 0 {

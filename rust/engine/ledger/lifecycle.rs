@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Births of objects, and changes of name or parent. deaths.rs has the end of an object's life.
+//! Births of objects. links.rs has changes of name or parent, and deaths.rs the end of an object's life.
 
 use super::{
     details::Details,
     edges::{
         Child,
-        Edge,
         Hold, //
     },
     graph::Graph,
@@ -49,7 +48,8 @@ use crate::{
     os::platform::{
         Os,
         Platform,
-        Stamp, //
+        Stamp,
+        Ticks, //
     }, //
 };
 
@@ -58,6 +58,14 @@ use crate::{
 pub(crate) struct Parent {
     pub(crate) key: usize,
     pub(crate) hold: Hold,
+}
+
+impl Parent {
+    /// It stands for no edge.
+    pub(crate) const NONE: Self = Self {
+        key: 0,
+        hold: Hold::Member,
+    };
 }
 
 #[derive(Default)]
@@ -74,7 +82,11 @@ pub(crate) struct Birth<'a> {
     pub(crate) token: Option<&'a mut Token>,
     pub(crate) site: SiteId,
     pub(crate) stack: StackId,
+    /// One that is here twice is held twice, as is the CQ of both of a QP's queues.
     pub(crate) parents: &'a [Parent],
+    /// The keys of the parents that it holds once each and may swap for others, or zero. They are of a
+    /// [`Trait::Fixture`] kind, as a QP's GID entries are.
+    pub(crate) fixtures: [usize; 2],
     /// The object was there before we looked, and may be in the ledger already.
     pub(crate) found: bool,
     /// The object may have holders that we cannot know of.
@@ -89,6 +101,7 @@ pub(crate) struct Birth<'a> {
 impl Birth<'_> {
     /// Whether the object can be born without the graph lock: it is a driver's count with no parent and
     /// no process.
+    #[inline(always)]
     fn is_local(&self) -> bool {
         self.identity.category == Category::Driver
             && self.parents.is_empty()
@@ -99,19 +112,32 @@ impl Birth<'_> {
 /// A tenant may have this many times as many live objects as it leaves room for.
 const SHARE_MULTIPLE: u32 = 7;
 
-/// A device holds the netdev of each of its ports, and a switch has a port for each function.
-pub(crate) const PARENTS_MAX: usize = 1024;
-
 impl Ledger {
     pub(crate) fn create(&self, mut birth: Birth<'_>) -> Option<Handle> {
         // Two CPUs can find the same object at once, and the graph lock lets only one enter it.
-        let is_local = birth.is_local() && !birth.found && birth.key != 0;
-        let handle = is_local.then(|| self.create_locally(&mut birth)).flatten();
+        let handle = match birth.is_local() && !birth.found && birth.key != 0 {
+            true => self.create_locally(&mut birth),
+            false => self.try_young(&mut birth),
+        };
         handle.or_else(|| self.create_in_graph(&mut birth))
     }
 
+    #[inline(never)]
+    fn try_young(&self, birth: &mut Birth<'_>) -> Option<Handle> {
+        let owner = match birth.owner {
+            Owner::Module(name) => Owner::Module(name),
+            Owner::Process(process) => Owner::Process(process.mark()?),
+        };
+        self.create_young(birth, owner)
+    }
+
     fn create_in_graph(&self, birth: &mut Birth<'_>) -> Option<Handle> {
+        // Near a limit, the young have to be counted before this birth is judged.
+        if !self.nursery.is_open() {
+            self.settle_all();
+        }
         let graph = &mut *self.graph.lock();
+        self.settled_at(graph, birth.key);
         if let Some((index, slot, mut object)) = self.index.find(birth.key) {
             let serial = object.label.serial;
             if birth.found && object.is_live() {
@@ -142,15 +168,14 @@ impl Ledger {
             }
         };
         graph.taken = graph.taken.wrapping_add(1);
+        self.nursery.close(graph.taken);
         let child = Child {
             index,
             slot,
             is_dying: false,
             is_cm_id: category.is(Trait::Connection),
         };
-        for parent in birth.parents {
-            self.link_to(graph, child, *parent);
-        }
+        self.link_all(graph, child, birth.parents, birth.fixtures, Ticks::MAX);
 
         let object = &mut *slot.lock_within(graph);
         let (serial, stamp) = (self.serials.take(), Os::stamp());
@@ -168,7 +193,14 @@ impl Ledger {
             object.set_asked_for_by(runs);
         }
         self.enter_account(graph, object);
-        let value = self.add_details(graph, object, &birth.details);
+        let region = || {
+            graph
+                .regions
+                .take(&self.regions)
+                .map_or(0, |(index, _)| index)
+        };
+        let value = self.add_details(object, &birth.details, region);
+        self.count_in_pinned(object, 1);
         self.announce((index, slot), object, birth, &stamp, value);
         if self.runs.active() != RunSet::NONE && !birth.found {
             self.tell_runs_of_birth(object);
@@ -204,8 +236,13 @@ impl Ledger {
         if let Owner::Process(process) = birth.owner {
             self.runs.count(process.runs, Total::Missed);
         }
-        for parent in birth.parents {
-            self.make_partial(graph, parent.key);
+        for key in birth
+            .parents
+            .iter()
+            .map(|parent| parent.key)
+            .chain(birth.fixtures)
+        {
+            self.make_partial(graph, key);
         }
     }
 
@@ -263,121 +300,23 @@ impl Ledger {
         self.record(object, stamp, op, birth.site, value);
     }
 
-    /// The live object at `key`, for either end of an edge. From now on it needs the graph lock to die.
-    fn for_edge(&self, _graph: &Graph, key: usize) -> Option<Child<'_>> {
-        let (index, slot, mut object) = self.index.find(key)?;
-        object.set(Object::LOCAL, false);
-        object.is_live().then_some(Child {
-            index,
-            slot,
-            is_dying: object.is(Object::DYING),
-            is_cm_id: object.category.is(Trait::Connection),
-        })
-    }
-
-    /// An edge to the object at `key` could not be kept.
-    fn lose_edge(&self, graph: &Graph, key: usize) {
-        if let Some(category) = self.make_partial(graph, key) {
-            self.coverage.drops.count(category, Reason::EdgePool);
+    /// Says that the destruction of the live object at `key` has begun. Returns that object, and
+    /// whether this is news.
+    #[inline(always)]
+    pub(crate) fn begin_destroy(&self, key: usize) -> Option<(Handle, bool)> {
+        let (index, mut object) = self.lock(key)?;
+        let handle = object.handle(index);
+        if object.is_young() {
+            return Some((handle, object.mark(Object::DYING)));
         }
-    }
-
-    fn make_partial(&self, _graph: &Graph, key: usize) -> Option<Category> {
-        let (.., mut object) = self.index.find(key)?;
-        object.set(Object::PARTIAL, true);
-        Some(object.category)
-    }
-
-    fn link_to(&self, graph: &mut Graph, child: Child<'_>, parent: Parent) {
-        let Some(found) = self
-            .for_edge(graph, parent.key)
-            .map(|it| (it.index, it.slot))
-        else {
-            return;
-        };
-        if self.edges.link(graph, child, found, parent.hold).is_none() {
-            self.lose_edge(graph, parent.key);
-        }
-    }
-
-    pub(super) fn unlink_where(
-        &self,
-        graph: &mut Graph,
-        child: &Slot,
-        unwanted: impl Fn(&Edge) -> bool,
-    ) {
-        while let Some(parent) = self
-            .edges
-            .unlink(graph, &self.index.slots, child, &unwanted)
-        {
-            self.free_if_unused(graph, parent);
-        }
-    }
-
-    /// Adds an edge, unless the child has it or has too many.
-    pub(crate) fn link(&self, child: usize, parent: Parent) -> Option<()> {
-        let graph = &mut *self.graph.lock();
-        let child = self.for_edge(graph, child)?;
-        let target = self.index.find(parent.key)?.0;
-        let mut edges = self.edges.parents(graph, child.slot);
-        if target == child.index || edges.any(|edge| edge.parent.get() == target) {
-            return Some(());
-        }
-        drop(edges);
-        match self.edges.parents(graph, child.slot).count() < PARENTS_MAX {
-            true => self.link_to(graph, child, parent),
-            false => self.lose_edge(graph, parent.key),
-        }
-        Some(())
-    }
-
-    pub(crate) fn unlink(&self, child: usize, parent: usize) -> Option<()> {
-        let graph = &mut *self.graph.lock();
-        let child = self.index.find(child)?.1;
-        let parent = self.index.find(parent)?.0;
-        self.unlink_where(graph, child, |edge| edge.parent.get() == parent);
-        Some(())
-    }
-
-    /// Removes all of a child's edges, of which it may have too many for one hold of the lock.
-    pub(crate) fn unlink_all(&self, key: usize) -> Option<()> {
-        loop {
-            let graph = &mut *self.graph.lock();
-            let child = self.index.find(key)?.1;
-            let Some(parent) = self.edges.unlink(graph, &self.index.slots, child, |_| true) else {
-                return Some(());
-            };
-            self.free_if_unused(graph, parent);
-        }
-    }
-
-    /// Replaces a child's edges to objects of `category`.
-    pub(crate) fn reparent(&self, key: usize, category: Category, to: &[Parent]) -> Option<()> {
-        let graph = &mut *self.graph.lock();
-        let child = self.for_edge(graph, key)?;
-        self.unlink_where(graph, child.slot, |edge| {
-            let parent = self.index.slots.get(edge.parent.get());
-            parent.is_some_and(|it| it.object.lock().category == category)
-        });
-        for parent in to {
-            self.link_to(graph, child, *parent);
-        }
-        Some(())
-    }
-
-    /// Changes how an object is named, but for its serial and category.
-    pub(crate) fn relabel(&self, key: usize, change: impl FnOnce(&mut Identity)) -> Option<()> {
-        let graph = &mut *self.graph.lock();
-        let object = &mut *self.index.find(key)?.2;
-        let mut identity = object.identity();
-        change(&mut identity);
-        object.set_identity(&identity);
-        self.enter_account(graph, object);
-        Some(())
+        let (is_live, is_dying) = (object.is_live(), object.is(Object::DYING));
+        drop(object);
+        is_live.then(|| (handle, !is_dying && self.set_dying(handle, true)))
     }
 
     /// Says that an object's destruction has begun, or has been called off. Returns whether that
     /// is a change.
+    #[inline(never)]
     pub(crate) fn set_dying(&self, handle: Handle, dying: bool) -> bool {
         let graph = self.graph.lock();
         self.index.lock(handle).is_some_and(|(slot, mut object)| {

@@ -15,9 +15,11 @@ mod graph;
 mod graveyard;
 pub(super) mod index;
 pub(super) mod lifecycle;
+pub(super) mod links;
 mod loans;
 mod local;
 mod memos;
+mod nursery;
 pub(crate) mod object;
 pub(super) mod owners;
 mod pairing;
@@ -33,6 +35,7 @@ pub(super) mod summary;
 pub(crate) mod tally;
 pub(crate) mod traffic;
 mod walk;
+mod young;
 
 use super::{
     base::{
@@ -70,6 +73,7 @@ use graph::Graph;
 use graveyard::GRAVES;
 use index::Index;
 use local::Locals;
+use nursery::Nursery;
 use object::{
     Handle,
     Object, //
@@ -94,10 +98,10 @@ pub(crate) struct Config {
 
 /// The graph lock, on cache lines that gets and puts never read.
 #[repr(align(64))]
-pub(super) struct GraphLock(Lock<Graph>);
+struct GraphLock(Lock<Graph>);
 
 impl GraphLock {
-    pub(super) fn lock(&self) -> Guard<'_, Graph> {
+    fn lock(&self) -> Guard<'_, Graph> {
         self.0.lock()
     }
 }
@@ -114,13 +118,15 @@ pub(crate) struct Ledger {
     pub(crate) traffic: OnceBox<Traffic>,
     pub(super) index: Index,
     pub(super) edges: Edges,
-    pub(super) graph: Boxed<GraphLock>,
+    /// It lacks the young objects. See [`Self::graph`].
+    graph: Boxed<GraphLock>,
     pub(crate) agent: programs::AgentCounts,
     pub(crate) runs: Runs,
     /// How many live objects each tenant has.
     shares: Shares,
     locals: Locals,
     memos: memos::Memos,
+    nursery: Nursery,
     serials: Boxed<Serials>,
     owners: Table<owners::Entry>,
     regions: Table<details::RegionEntry>,
@@ -145,7 +151,9 @@ impl Ledger {
         locals: Locals,
         sink: &'static dyn EventSink,
     ) -> Result<Self, NoMemory> {
-        let graves = locals.graves().saturating_add(GRAVES * 2);
+        let nursery = Nursery::new(&config)?;
+        let graves = [locals.graves(), nursery.capacity(), GRAVES * 2];
+        let graves = graves.into_iter().fold(0, u32::saturating_add);
         let slots = config.max_objects.saturating_add(graves);
         let graph = || Lock::new(LockClass::Graph, Graph::new());
         Ok(Self {
@@ -163,6 +171,7 @@ impl Ledger {
             runs: Runs::new()?,
             shares: Shares::new()?,
             locals,
+            nursery,
             memos: memos::Memos::new(&config)?,
             serials: Boxed::holding(Serials::after(config.origin))?,
             owners: Table::new(slots)?,
@@ -193,7 +202,8 @@ impl Ledger {
         self.owners.grow_to(owners)?;
         self.regions.grow_to(regions)?;
         self.accounts.table.grow_to(accounts)?;
-        self.tallies.refill()
+        self.tallies.refill()?;
+        self.nursery.refill()
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -206,6 +216,7 @@ impl Ledger {
             self.edges.bytes(),
             self.locals.bytes(),
             self.memos.bytes(),
+            self.nursery.bytes(),
             self.shares.bytes(),
             self.agent.bytes(),
             self.runs.bytes(),
@@ -217,7 +228,7 @@ impl Ledger {
     }
 
     pub(crate) fn live_objects(&self) -> u32 {
-        let taken = self.graph.lock().taken;
+        let taken = self.graph().taken;
         taken.saturating_sub(self.locals.spares())
     }
 
@@ -239,6 +250,7 @@ impl Ledger {
     }
 
     /// The live object at `key`.
+    #[inline]
     pub(crate) fn handle(&self, key: usize) -> Option<Handle> {
         let (index, object) = self.lock(key)?;
         let serial = object.label.serial;

@@ -7,7 +7,8 @@ use super::{
     runs::RunSet,
     tally::{
         Key,
-        Tallies, //
+        Tallies,
+        TallyPool, //
     }, //
 };
 use crate::{
@@ -72,6 +73,29 @@ pub(crate) struct Process {
     pub(crate) tenant: Tenant,
     /// The runs that claimed the object when the process made it.
     pub(crate) runs: RunSet,
+    /// A hash of the facts that the fields above were worked out from, but for `pid` and `runs`. It is
+    /// zero if there is none.
+    pub(crate) hash: u64,
+}
+
+impl Process {
+    pub(super) fn mark(&self) -> Option<Mark> {
+        Mark::new(self.pid, self.hash)
+    }
+}
+
+/// Enough to recognise a [`Process`] that the ledger has, at a fraction of the cost of describing it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mark {
+    pub(super) pid: u32,
+    pub(super) hash: u64,
+}
+
+impl Mark {
+    #[inline(always)]
+    pub(crate) fn new(pid: u32, hash: u64) -> Option<Self> {
+        (hash != 0).then_some(Self { pid, hash })
+    }
 }
 
 /// Whose an object is. The ledger keeps the index of a process, and reports get a copy.
@@ -151,6 +175,7 @@ impl Identity {
         marker.name(self.name);
     }
 
+    #[inline(always)]
     pub(crate) fn label(&self) -> Label {
         let name = match self.category.is(Trait::OwnName) {
             true => self.name,
@@ -239,7 +264,8 @@ impl Object {
     const PROCESS: u16 = 1 << 11;
     /// The kernel is destroying it or has done so, because its process ended or closed the device.
     pub(crate) const RECLAIMED: u16 = 1 << 12;
-    /// It is a driver's count that has never had an edge, so it can die without the graph lock.
+    /// It has never had an edge, so it can die without the graph lock. It is a driver's count (local.rs), or
+    /// else it is young (young.rs).
     pub(super) const LOCAL: u16 = 1 << 13;
     /// A module made it within a process's system call, while some run was going on.
     const ASKED_FOR: u16 = 1 << 14;
@@ -261,6 +287,7 @@ impl Object {
         self.is(Self::DEAD).then_some(self.died)
     }
 
+    #[inline(always)]
     pub(crate) fn owner(&self) -> Owner<u32> {
         match self.is(Self::PROCESS) {
             true => Owner::Process(self.owner),
@@ -268,12 +295,14 @@ impl Object {
         }
     }
 
+    #[inline(always)]
     pub(super) fn set_owner(&mut self, owner: Owner<u32>) {
         let (Owner::Process(word) | Owner::Module(Name(word))) = owner;
         self.set(Self::PROCESS, matches!(owner, Owner::Process(_)));
         self.owner = word;
     }
 
+    #[inline(always)]
     fn has_details(&self) -> bool {
         self.category.is(Trait::Keys) || self.category.is(Trait::State)
     }
@@ -286,6 +315,7 @@ impl Object {
     }
 
     /// The index of its memory in the ledger's table of regions, or zero.
+    #[inline(always)]
     pub(super) fn region(&self) -> u32 {
         match self.category {
             kind if kind.is(Trait::Keys) => self.name_or_details,
@@ -294,6 +324,7 @@ impl Object {
         }
     }
 
+    #[inline(always)]
     pub(super) fn set_region(&mut self, index: u32) {
         match self.has_details() {
             true => self.name_or_details = index,
@@ -306,6 +337,7 @@ impl Object {
         self.flags & flags != 0
     }
 
+    #[inline(always)]
     pub(crate) fn set(&mut self, flags: u16, on: bool) {
         self.flags = if on {
             self.flags | flags
@@ -327,6 +359,29 @@ impl Object {
         Handle { index, serial }
     }
 
+    #[inline(always)]
+    pub(super) fn is_young(&self) -> bool {
+        self.is(Self::LOCAL) && self.category != Category::Driver
+    }
+
+    /// Makes a free or dead object blank for the next birth in its crib. It keeps its owner and tenant.
+    #[inline(always)]
+    pub(super) fn recycle(&mut self, pool: &TallyPool) {
+        let (mut label, owner) = (self.label, self.owner);
+        label.rename(Label::default());
+        let blank = Self {
+            label,
+            owner,
+            flags: self.flags & Self::PROCESS,
+            ..Self::default()
+        };
+        let tallies = core::mem::replace(self, blank).tallies;
+        if tallies.has_block() {
+            pool.give(tallies);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn is_live(&self) -> bool {
         self.label.serial != 0 && !self.is(Self::DEAD)
     }
@@ -368,6 +423,7 @@ impl Object {
         }
     }
 
+    #[inline(always)]
     pub(super) fn set_identity(&mut self, identity: &Identity) {
         self.label.rename(identity.label());
         (self.category, self.dev) = (identity.category, identity.dev);
@@ -378,6 +434,7 @@ impl Object {
 }
 
 impl Default for Object {
+    #[inline(always)]
     fn default() -> Self {
         Self {
             label: Label::default(),

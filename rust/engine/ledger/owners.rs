@@ -4,10 +4,12 @@
 
 use super::{
     object::{
+        Mark,
         Object,
         Owner,
         Process, //
     },
+    runs::RunSet,
     Ledger, //
 };
 use crate::{
@@ -18,7 +20,8 @@ use crate::{
             FreeList,
             Link,
             Table, //
-        }, //
+        },
+        symbols::Name, //
     },
     os::platform::{
         LockClass,
@@ -32,7 +35,7 @@ use core::sync::atomic::{
 };
 
 const SPARE: u32 = 1024;
-const RECENT: usize = 64;
+const RECENT: usize = 256;
 
 pub(crate) struct Entry {
     /// How many objects it owns, or the next free entry.
@@ -42,6 +45,7 @@ pub(crate) struct Entry {
     /// Copies that can be read without the lock.
     pub(super) pid: Link,
     tenant: Link,
+    hash: AtomicU64,
     process: Lock<Process>,
     /// The sums of its live MRs, as in [`Pinned`]. They change under the graph lock.
     bytes: AtomicU64,
@@ -63,6 +67,7 @@ impl Default for Entry {
             live: Link::default(),
             pid: Link::default(),
             tenant: Link::default(),
+            hash: AtomicU64::new(0),
             process: Lock::new(LockClass::Leaf, Process::default()),
             bytes: AtomicU64::new(0),
             unknown: Link::default(),
@@ -73,6 +78,17 @@ impl Default for Entry {
 impl Entry {
     pub(super) fn process(&self) -> Process {
         *self.process.lock()
+    }
+
+    /// The caller holds the graph lock, or the lock of an object that this owns.
+    #[inline(always)]
+    pub(super) fn has(&self, mark: Mark) -> bool {
+        self.hash.load(Relaxed) == mark.hash && self.pid.get() == mark.pid
+    }
+
+    /// The caller holds the graph lock.
+    pub(super) fn add_user(&self) {
+        self.users.add(1);
     }
 
     pub(super) fn tenant(&self) -> Tenant {
@@ -107,6 +123,7 @@ impl Ledger {
 
     /// The next entry after `index` that pins anything, with its own index. May sleep.
     pub(crate) fn pinned_after(&self, index: u32) -> Option<(u32, Pinned)> {
+        self.settle_all();
         (index.checked_add(1)?..=self.owners.len()).find_map(|index| {
             Os::relax();
             let entry = self.owners.get(index)?;
@@ -137,17 +154,27 @@ impl Owners {
         }
     }
 
+    /// The entry of a process that has made an object lately, and has not changed since.
+    pub(super) fn find<'a>(&self, table: &'a Table<Entry>, mark: Mark) -> Option<(u32, &'a Entry)> {
+        let index = *self.recent.get(mark.pid as usize % RECENT)?;
+        let entry = table.get(index).filter(|entry| entry.has(mark))?;
+        Some((index, entry))
+    }
+
     pub(crate) fn get(&mut self, table: &Table<Entry>, process: &Process) -> Option<u32> {
         let recent = self.recent.get_mut(process.pid as usize % RECENT)?;
         match table.get(*recent) {
-            Some(entry) if *entry.process.lock() == *process => {
-                entry.users.set(entry.users.get().wrapping_add(1));
-            }
+            Some(entry) if *entry.process.lock() == *process => entry.add_user(),
             _ => {
                 let (index, entry) = self.free.take(table)?;
                 *entry.process.lock() = *process;
                 entry.pid.set(process.pid);
                 entry.tenant.set(process.tenant.bits());
+                // No mark stands for a process as a run sees it, or for one whose cgroup has no name yet.
+                let is_plain = process.runs == RunSet::NONE && process.cgroup != Name::NONE;
+                entry
+                    .hash
+                    .store(if is_plain { process.hash } else { 0 }, Relaxed);
                 entry.users.set(1);
                 *recent = index;
             }

@@ -147,11 +147,19 @@ impl Ledger {
 
     fn give_stack(&self, handle: Handle, program: Option<SiteId>) {
         // An object that has gone needs no stack, and counts so that every birth is accounted for.
-        if let Some((_, mut object)) = self.index.lock(handle) {
-            if !matches!(object.owner(), Owner::Process(_)) || object.program != SiteId::NONE {
+        if let Some((slot, mut object)) = self.index.lock(handle) {
+            let tenant = self.tenant(&object);
+            let Some(tenant) = tenant.filter(|_| object.program == SiteId::NONE) else {
                 return;
-            }
+            };
             object.program = program.unwrap_or_default();
+            // The stack is in its tenant's share of the symbols, until a collection after its death.
+            if object.is_young() {
+                drop(object);
+                self.lock_and_settle(handle.index, slot);
+            } else if !object.is_live() {
+                self.symbols.process_has_gone(tenant);
+            }
         }
         let count = program.map_or(&self.agent.no_room, |_| &self.agent.stacks);
         count.fetch_add(1, Relaxed);

@@ -47,6 +47,7 @@ impl Ledger {
     /// A module has unloaded, and has been checked for leaks. May sleep.
     pub(crate) fn release_module(&self, module: Name) {
         self.gather_graves(module);
+        self.gather_young_graves(|dead| dead.owner() == Owner::Module(module));
         self.sweep(|graph, index, slot| {
             let mut object = slot.object.lock();
             // The module's own counts went with it, whether or not we were told.

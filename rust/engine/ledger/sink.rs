@@ -15,7 +15,9 @@ use crate::{
             Label,
             MessageInfo,
             Op,
+            PackedStamp,
             Record,
+            SiteCount,
             MESSAGE_MAX, //
         },
         kinds::{
@@ -55,21 +57,29 @@ pub(crate) trait EventSink: Sync {
 
 impl Ledger {
     /// Adds an event to the history of a locked object.
+    #[inline(always)]
     pub(crate) fn record(&self, object: &Object, stamp: &Stamp, op: Op, site: SiteId, value: i32) {
-        if matches!(op, Op::Get | Op::Put) || self.coverage.shown.has(object.category) {
-            let record = Record {
-                stamp: *stamp,
-                op,
-                site,
-                label: object.label,
-                value,
-            };
-            self.pass_on(object.category, &record);
+        if !matches!(op, Op::Get | Op::Put) && !self.coverage.shown.has(object.category) {
+            return;
         }
+        let (category, label) = (object.category, object.label);
+        if matches!(op, Op::Create | Op::Destroy) && !Os::is_tracing() {
+            // These are frequent enough for a copy of the ring's writer each.
+            let (stamp, event) = (PackedStamp::of(stamp), SiteCount::new(site, value));
+            return self.history.write(category, &stamp, &label, op, event);
+        }
+        let record = Record {
+            stamp: *stamp,
+            op,
+            site,
+            label,
+            value,
+        };
+        self.pass_on(category, &record);
     }
 
     /// The caller has had this CPU to itself since it made the record's stamp.
-    #[inline]
+    #[inline(never)]
     pub(super) fn pass_on(&self, category: Category, record: &Record) {
         self.history.push(category, record);
         if Os::is_tracing() {

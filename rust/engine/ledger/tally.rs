@@ -259,6 +259,11 @@ impl Tally {
 pub(crate) struct Tallies(Block<Tally>);
 
 impl Tallies {
+    #[inline(always)]
+    pub(super) fn has_block(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     /// Where the search for `key` starts.
     #[inline(always)]
     fn start(&self, key: Key) -> usize {

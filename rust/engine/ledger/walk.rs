@@ -34,7 +34,7 @@ pub(crate) struct Walk<'a> {
 impl Ledger {
     /// The children of `parent`, newest first.
     pub(crate) fn walk(&self, parent: Handle) -> Result<Walk<'_>, NoBookmark> {
-        let graph = &mut *self.graph.lock();
+        let graph = &mut *self.graph();
         let slot = self.index.lock(parent).map(|it| it.0);
         let place = match slot.filter(|it| it.family.get() != 0) {
             Some(slot) => {

@@ -44,7 +44,7 @@ impl Checks<'_> {
     /// A process's objects are never checked. Another of its threads may be half way through making a
     /// child, which the count includes and the ledger does not have yet.
     pub(crate) fn check_uses(&self, subject: Handle, site: SiteId, usecnt: impl FnOnce() -> i32) {
-        let (ledger, graph) = (self.ledger, self.ledger.graph.lock());
+        let (ledger, graph) = (self.ledger, self.ledger.graph());
         let Some(slot) = ledger.index.lock(subject).map(|(slot, _)| slot) else {
             return;
         };

@@ -270,7 +270,7 @@ impl Search<'_> {
     /// Lists all that holds an object, likeliest culprit first. Returns what its children hold, and
     /// how many references its call paths explain.
     fn holders(&mut self, handle: Handle, depth: u8) -> Option<(Children, i64)> {
-        let graph = self.ledger.graph.lock();
+        let graph = self.ledger.graph();
         let (slot, object) = self.ledger.index.lock(handle)?;
         let children = self.ledger.edges.children(&graph, slot);
         let sites = object

@@ -188,7 +188,7 @@ impl Checks<'_> {
         }
 
         // The object remembers the number, for `review` and for `repeat_refusal`.
-        let graph = ledger.graph.lock();
+        let graph = ledger.graph();
         if let Some((slot, mut object)) = subject.and_then(|subject| ledger.index.lock(subject)) {
             if filed.is_some() && !matches!(facts.life.until, Until::WaitEnds | Until::CountFalls) {
                 object.finding = facts.number as u16;
@@ -245,7 +245,7 @@ impl Checks<'_> {
         let Some(object) = ledger.summary_of(subject).filter(is_shown) else {
             return false;
         };
-        let (runs, graph) = (self.runs_of(&object), ledger.graph.lock());
+        let (runs, graph) = (self.runs_of(&object), ledger.graph());
         let slot = ledger.index.lock(subject).map(|(slot, _)| slot);
         let standing = slot.and_then(|slot| ledger.edges.family(&graph, slot)?.standing_refusal());
         let children = slot.map_or(0, |slot| ledger.edges.children(&graph, slot).count);

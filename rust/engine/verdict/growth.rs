@@ -281,7 +281,7 @@ impl Checks<'_> {
             }
         };
         let is_core = |site| ledger.symbols.site(site).is(Site::CORE);
-        let children = || ledger.edges.children(&ledger.graph.lock(), slot);
+        let children = || ledger.edges.children(&ledger.graph(), slot);
         worksheet.blame(&ledger.symbols, &children, Question::default());
         while let Some(claim) = worksheet.next_claim() {
             let count = claim.beyond_children.min(most.into()) as u32;

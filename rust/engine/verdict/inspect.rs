@@ -3,7 +3,7 @@
 //! Copies objects out of the ledger for readers, one at a time, so that no lock is held while they print.
 
 use super::prelude::*;
-use crate::engine::ledger::lifecycle::PARENTS_MAX;
+use crate::engine::ledger::links::PARENTS_MAX;
 
 /// Which objects a reader wants.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Inspector {
             return self.copy_parents(ledger, slot);
         }
         if self.among == Among::Held {
-            let children = || ledger.edges.children(&ledger.graph.lock(), slot);
+            let children = || ledger.edges.children(&ledger.graph(), slot);
             self.worksheet
                 .blame(&ledger.symbols, &children, Question::default());
         }
@@ -78,7 +78,7 @@ impl Inspector {
 
     /// Returns false if another object has taken the slot since the summary was copied.
     fn copy_parents(&mut self, ledger: &Ledger, slot: &Slot) -> bool {
-        let graph = ledger.graph.lock();
+        let graph = ledger.graph();
         if slot.object.lock().label.serial != self.summary.identity.serial {
             return false;
         }

@@ -45,7 +45,7 @@ impl Checks<'_> {
         worksheet: &mut Worksheet,
     ) -> Option<(Handle, Suspicion)> {
         let (ledger, symbols) = (self.ledger, &self.ledger.symbols);
-        let (graph, object) = (ledger.graph.lock(), slot.object.lock());
+        let (graph, object) = (ledger.graph(), slot.object.lock());
         let (handle, category) = (object.handle(index), object.category);
         if !object.is_live() || object.is(Object::DYING | Object::LEAKED | Object::FAULTED) {
             return None;

@@ -43,7 +43,7 @@ impl Checks<'_> {
 
     /// Whether the object `watched` still keeps a finding open.
     fn goes_on(&self, watched: Option<Handle>, until: Until) -> bool {
-        let (ledger, graph) = (self.ledger, self.ledger.graph.lock());
+        let (ledger, graph) = (self.ledger, self.ledger.graph());
         let Some((slot, object)) = watched.and_then(|handle| ledger.index.lock(handle)) else {
             return matches!(until, Until::WaitEnds | Until::CountFalls | Until::Cleared);
         };

@@ -51,7 +51,7 @@ pub(crate) struct Call<'a, X> {
     /// After a tail call, this is the caller's caller.
     pub(crate) caller: &'a Frame,
     /// A reference to the name is one word to set up at each call, where the name would be two.
-    pub(crate) function: &'a &'static str,
+    pub(crate) function: &'static &'static str,
 }
 
 impl<X> Deref for Call<'_, X> {

@@ -86,6 +86,30 @@ impl Symbols {
         Some(Name(id))
     }
 
+    /// The name that `find` gives for `key`, which is a hash of all that it depends on. `find` is asked
+    /// again after a collection, and when a module has come or gone.
+    #[inline(always)]
+    pub(crate) fn remembered_name(&self, key: usize, find: impl FnOnce() -> Name) -> Name {
+        match self.cache.get(key) {
+            Some(name) => Name(name),
+            None => self.remember_name(key, find),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn remember_name(&self, key: usize, find: impl FnOnce() -> Name) -> Name {
+        let name = find();
+        if name != Name::NONE {
+            self.cache.set(key, name.0);
+            // As in `cache`.
+            if self.names.mark(name.0).is_none() {
+                self.cache.clear();
+            }
+        }
+        name
+    }
+
     pub(crate) fn device_index(&self, name: Name) -> Option<u32> {
         let [index, .., rest] = self.names.get(name.0)?;
         (rest == DEVICE).then_some(index)

@@ -5,10 +5,16 @@
 //! One task can be in several waits, one inside another. For example, the removal of a device waits for
 //! a client's `remove`, which waits for a CM id to be released.
 
+pub(crate) mod brief;
 mod overdue;
 
 use super::prelude::*;
 use crate::engine::base::event::Op;
+use brief::{
+    Brief,
+    Briefs,
+    Ticket, //
+};
 
 const WAITS: usize = 512;
 
@@ -46,10 +52,17 @@ pub(crate) struct Wait {
     pub(crate) heard: Option<(Ticks, i32)>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct WaitId {
-    index: usize,
-    generation: u64,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WaitId {
+    InTable {
+        index: u32,
+        generation: u64,
+    },
+    /// It is a [`Ticket`]. The wait may have been taken into the table since.
+    Brief {
+        place: u32,
+        state: u64,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,6 +86,8 @@ struct Entry {
     deferred: Option<Ticks>,
     /// If the wait has been reported as held up by such a call: the task and the generation of that call.
     behind: Option<(Task, u64)>,
+    /// If the wait began as a brief one: what its task knows it by.
+    brief_id: Option<WaitId>,
 }
 
 impl Entry {
@@ -115,13 +130,22 @@ impl Table {
 
     /// The place of a wait that has not ended yet.
     fn place(&mut self, id: WaitId) -> Option<&mut Option<Entry>> {
-        let place = self.entries.get_mut(id.index)?;
-        (place.as_ref()?.generation == id.generation).then_some(place)
+        let WaitId::InTable { index, generation } = id else {
+            let is_meant = |entry: &Entry| entry.brief_id == Some(id);
+            return (self.places().iter_mut()).find(|place| place.as_ref().is_some_and(is_meant));
+        };
+        let place = self.entries.get_mut(index as usize)?;
+        (place.as_ref()?.generation == generation).then_some(place)
     }
 }
 
 #[repr(align(64))]
-pub(crate) struct Waits(Lock<Table>);
+struct TableLock(Lock<Table>);
+
+pub(crate) struct Waits {
+    table: TableLock,
+    briefs: Briefs,
+}
 
 impl Waits {
     pub(crate) fn new() -> Result<Self, NoMemory> {
@@ -130,15 +154,23 @@ impl Waits {
             high: 0,
             generation: ADOPTED,
         };
-        Ok(Self(Lock::new(LockClass::Waits, table)))
+        Ok(Self {
+            table: TableLock(Lock::new(LockClass::Waits, table)),
+            briefs: Briefs::new()?,
+        })
+    }
+
+    /// The table lacks the brief waits that have not been taken in.
+    fn lock(&self) -> Guard<'_, Table> {
+        self.table.0.lock()
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.0.lock().entries.bytes()
+        total([self.lock().entries.bytes(), self.briefs.bytes()])
     }
 
     fn count(&self, is_meant: impl Fn(&Entry) -> bool) -> usize {
-        self.0.lock().used().filter(|entry| is_meant(entry)).count()
+        self.lock().used().filter(|entry| is_meant(entry)).count()
     }
 
     /// How many teardowns are stuck now, whether or not their findings are kept.
@@ -159,7 +191,7 @@ impl Waits {
 
     pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
         for index in 0..WAITS {
-            if let Some(Some(entry)) = self.0.lock().entries.get(index) {
+            if let Some(Some(entry)) = self.lock().entries.get(index) {
                 entry.wait.subject.mark_symbols(marker);
                 marker.site(entry.wait.site);
                 marker.site(entry.wait.blocker.site());
@@ -185,17 +217,72 @@ impl Watchdog<'_> {
         self.begin_wait_of(wait, waiter)
     }
 
-    /// A task has been waiting since the time of `waiter`. This is now the task's innermost wait.
+    /// The same for a wait that is expected to end at once. It costs a fourth as much.
     #[inline(always)]
+    pub(crate) fn begin_brief(&self, brief: Brief) -> Option<WaitId> {
+        match self.waits.briefs.begin(&brief, Os::task(), Os::now()) {
+            Some(Ticket { place, state }) => Some(WaitId::Brief { place, state }),
+            None => self.begin_in_table(brief),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn begin_in_table(&self, brief: Brief) -> Option<WaitId> {
+        self.begin_wait_of(self.spell_out(&brief), Os::stamp())
+    }
+
+    fn spell_out(&self, brief: &Brief) -> Wait {
+        let in_provider = |address| Blocker::Provider(self.checks.ledger.site_at(address));
+        Wait {
+            handle: brief.handle,
+            subject: Identity {
+                dev: brief.dev,
+                ..Identity::of(brief.category)
+            },
+            function: brief.function,
+            site: brief.site,
+            blocker: brief.provider.map(in_provider).unwrap_or_default(),
+            ..Wait::default()
+        }
+    }
+
+    /// Locks the table, which then has the brief waits of the task with this id.
+    fn table_for(&self, pid: u32) -> Guard<'_, Table> {
+        let (mut table, now) = (self.waits.lock(), Os::now());
+        while let Some(taken) = self.waits.briefs.take(pid, now) {
+            let waiter = Stamp {
+                time: taken.time,
+                task: taken.task,
+                ..Os::stamp_of(taken.task).unwrap_or_default()
+            };
+            let id = self.enter_innermost(&mut table, self.spell_out(&taken.brief), waiter);
+            if let Some(Some(entry)) = id.and_then(|id| table.place(id)) {
+                let Ticket { place, state } = taken.ticket;
+                entry.brief_id = Some(WaitId::Brief { place, state });
+            }
+        }
+        table
+    }
+
+    /// Puts all brief waits in the table.
+    pub(crate) fn take_in_all(&self) {
+        (0..brief::GROUPS).for_each(|group| drop(self.table_for(group)));
+    }
+
+    /// A task has been waiting since the time of `waiter`. This is now the task's innermost wait.
     pub(crate) fn begin_wait_of(&self, wait: Wait, waiter: Stamp) -> Option<WaitId> {
-        let table = &mut *self.waits.0.lock();
+        self.enter_innermost(&mut self.table_for(waiter.task.pid()), wait, waiter)
+    }
+
+    fn enter_innermost(&self, table: &mut Table, wait: Wait, waiter: Stamp) -> Option<WaitId> {
         table.generation = table.generation.wrapping_add(1);
         self.enter(table, wait, waiter, table.generation)
     }
 
     /// The time that a wait has lasted so far does not count.
     pub(crate) fn restart_wait(&self, id: WaitId) {
-        match self.waits.0.lock().place(id) {
+        match self.waits.lock().place(id) {
             Some(Some(entry)) if entry.finding.is_none() => entry.since = Os::now(),
             _ => {}
         }
@@ -224,12 +311,14 @@ impl Watchdog<'_> {
         };
         *place = Some(Entry::new(wait, waiter, generation, tenant));
         table.high = table.high.max(index.saturating_add(1));
-        Some(WaitId { index, generation })
+        let index = index as u32;
+        Some(WaitId::InTable { index, generation })
     }
 
     fn has_wait(&self, task: Task, is_meant: impl Fn(&Entry) -> bool) -> bool {
-        let is_meant = |entry: &Entry| entry.waiter.task == task && is_meant(entry);
-        self.waits.count(is_meant) > 0
+        let mut table = self.table_for(task.pid());
+        let mut entries = table.used();
+        entries.any(|entry| entry.waiter.task == task && is_meant(entry))
     }
 
     /// Whether a hook has seen `task` begin a wait, in a function whose name `is_meant`.
@@ -245,7 +334,7 @@ impl Watchdog<'_> {
 
     /// Watches a wait that began before the recording did, unless its task has such a wait already.
     pub(crate) fn adopt_wait(&self, wait: Wait, waiter: Stamp) {
-        let table = &mut *self.waits.0.lock();
+        let table = &mut *self.waits.lock();
         let is_known = |entry: &mut Entry| entry.waiter.task == waiter.task && entry.wait.is_older;
         if !table.used().any(is_known) {
             self.enter(table, wait, waiter, ADOPTED);
@@ -254,18 +343,18 @@ impl Watchdog<'_> {
 
     /// Follows the adopted waits. `look` gives the wait that a task is in now, if any. May sleep.
     pub(crate) fn follow_adopted(&self, mut look: impl FnMut(Task) -> Option<Wait>) {
-        let high = self.waits.0.lock().high;
+        let high = self.waits.lock().high;
         for index in 0..high {
-            let id = WaitId {
-                index,
+            let id = WaitId::InTable {
+                index: index as u32,
                 generation: ADOPTED,
             };
             let waiter = |place: &mut Option<Entry>| Some(place.as_ref()?.waiter);
-            let Some(mut waiter) = self.waits.0.lock().place(id).and_then(waiter) else {
+            let Some(mut waiter) = self.waits.lock().place(id).and_then(waiter) else {
                 continue;
             };
             // `look` may sleep, so the table is unlocked, and the place has to be checked again.
-            let (now_in, mut table) = (look(waiter.task), self.waits.0.lock());
+            let (now_in, mut table) = (look(waiter.task), self.waits.lock());
             let Some(place) = table.place(id) else {
                 continue;
             };
@@ -292,7 +381,7 @@ impl Watchdog<'_> {
     /// The running task's innermost wait on a device moves on to another stage, such as the next client's
     /// `remove`. `change` describes the new stage. If the last stage was stuck, its finding is resolved.
     pub(crate) fn advance_wait(&self, change: impl FnOnce(&mut Wait)) {
-        let (mut table, now) = (self.waits.0.lock(), Os::stamp());
+        let (mut table, now) = (self.table_for(Os::task().pid()), Os::stamp());
         let own = table.used().filter(|entry| entry.waiter.task == now.task);
         let on_devices = own.filter(|entry| entry.wait.subject.category == Category::Device);
         if let Some(entry) = on_devices.max_by_key(|entry| entry.generation) {
@@ -309,15 +398,24 @@ impl Watchdog<'_> {
     }
 
     fn close_all(&self, seen: bool, is_meant: impl Fn(&Entry) -> bool) {
-        for place in self.waits.0.lock().places() {
+        for place in self.waits.lock().places() {
             if place.as_ref().is_some_and(&is_meant) {
                 self.close(place, seen);
             }
         }
     }
 
+    #[inline(always)]
     pub(crate) fn end_wait(&self, id: WaitId) {
-        let mut table = self.waits.0.lock();
+        match id {
+            WaitId::Brief { place, state } if self.waits.briefs.free(Ticket { place, state }) => {}
+            _ => self.end_in_table(id),
+        }
+    }
+
+    #[inline(never)]
+    fn end_in_table(&self, id: WaitId) {
+        let mut table = self.waits.lock();
         let Some(place) = table.place(id) else {
             return;
         };
@@ -342,13 +440,14 @@ impl Watchdog<'_> {
 
     /// Stops watching the waits whose end we will not see.
     pub(crate) fn end_waits(&self, is_unwatched: impl Fn(&Wait) -> bool) {
+        self.take_in_all();
         self.close_all(false, |entry| is_unwatched(&entry.wait));
     }
 
     /// The task that waits on the count at the address `count` says that it still waits. Returns false if
     /// there is no such wait.
     pub(crate) fn hear(&self, count: usize, refs: i32) -> bool {
-        let mut table = self.waits.0.lock();
+        let mut table = self.waits.lock();
         let entry = table.used().find(|entry| entry.wait.count == count);
         entry
             .map(|entry| entry.wait.heard = Some((Os::now(), refs)))

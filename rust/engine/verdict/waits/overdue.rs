@@ -56,9 +56,10 @@ fn with_surroundings(entries: &[Option<Entry>], entry: &Entry) -> Entry {
 
 impl Watchdog<'_> {
     /// Reports the waits that have lasted `patience`. `read` gives the true count of a wait that has a
-    /// `count`, or `None` if the count shows that the wait is over.
+    /// `count`, or `None` if the count shows that the wait is over. It sees a brief wait only
+    /// after [`Self::take_in_all`].
     pub(crate) fn watch(&self, patience: Ticks, read: impl Fn(&Wait) -> Option<i32>) {
-        let high = self.waits.0.lock().high;
+        let high = self.waits.lock().high;
         for index in 0..high {
             if let Some(overdue) = self.examine(index, patience, &read) {
                 self.report(index, &overdue);
@@ -92,7 +93,12 @@ impl Watchdog<'_> {
             is_retry: entry.finding.is_some(),
         };
         let (fate, generation) = (self.checks.file(Gatherer::Worker, &fault), entry.generation);
-        match self.waits.0.lock().place(WaitId { index, generation }) {
+        let index = index as u32;
+        match self
+            .waits
+            .lock()
+            .place(WaitId::InTable { index, generation })
+        {
             Some(Some(same)) if same.since == entry.since => {
                 (same.finding, same.behind) = (Some(fate), entry.behind)
             }
@@ -102,7 +108,7 @@ impl Watchdog<'_> {
 
     /// A teardown that is slow, but whose object has fewer holders than ever, is not stuck.
     fn note_progress(&self, entry: &mut Entry, refs: i32, now: Ticks) {
-        let (ledger, graph) = (self.checks.ledger, self.checks.ledger.graph.lock());
+        let (ledger, graph) = (self.checks.ledger, self.checks.ledger.graph());
         let lock = || ledger.index.lock(entry.wait.handle?);
         let children = lock().map_or(0, |(slot, _)| ledger.edges.children(&graph, slot).count);
         let holders = i64::from(children).saturating_add(refs.max(0).into());
@@ -204,7 +210,7 @@ impl Watchdog<'_> {
         patience: Ticks,
         read: impl Fn(&Wait) -> Option<i32>,
     ) -> Option<Overdue> {
-        let mut table = self.waits.0.lock();
+        let mut table = self.waits.lock();
         let entries = table.places();
         self.review_behind(entries, index);
         let refs = self.count_if_due(entries.get_mut(index)?, patience, read)?;
