@@ -48,6 +48,9 @@ use core::{
 /// A lockless walk that gets this far may have been led in a circle.
 const CHAIN_MAX: usize = 64;
 
+/// When the ledger is full. It seldom is, and an object that is in use goes to the front of its chain.
+const OBJECTS_PER_BUCKET: u32 = 4;
+
 /// Set in a bucket while its chain is changed, or searched in earnest.
 const LOCKED: usize = 1;
 
@@ -98,7 +101,7 @@ pub(crate) struct Index {
 
 impl Index {
     pub(crate) fn new(slots: u32, objects: u32) -> Result<Self, NoMemory> {
-        let buckets = MaskedArray::new(objects.max(2) as usize)?;
+        let buckets = MaskedArray::new((objects / OBJECTS_PER_BUCKET).max(2) as usize)?;
         Ok(Self {
             slots: Table::new(slots)?,
             shift: u64::BITS.wrapping_sub(buckets.len().trailing_zeros()),

@@ -180,6 +180,10 @@ impl Ledger {
         let object = &mut *slot.lock_within(graph);
         let (serial, stamp) = (self.serials.take(), Os::stamp());
         self.describe(object, birth, serial, &stamp);
+        object.set(Object::LOCAL, birth.is_local());
+        if let Owner::Module(name) = birth.owner {
+            object.set_owner(Owner::Module(name));
+        }
         if let Owner::Process(process) = birth.owner {
             let owner = graph.owners.get(&self.owners, process).unwrap_or_else(|| {
                 self.coverage.drops.count(category, Reason::OwnerPool);
@@ -246,7 +250,7 @@ impl Ledger {
         }
     }
 
-    /// Fills in all of a new object that does not need the graph.
+    /// Fills in all of a new object that does not need the graph, but for its owner.
     #[inline(always)]
     pub(super) fn describe(
         &self,
@@ -264,10 +268,6 @@ impl Ledger {
         object.set(Object::FOUND, birth.found);
         object.set(Object::PARTIAL, birth.partial);
         object.set(Object::UNLISTED, birth.unlisted);
-        object.set(Object::LOCAL, birth.is_local());
-        if let Owner::Module(name) = birth.owner {
-            object.set_owner(Owner::Module(name));
-        }
         if birth.initial != 0 {
             let site = if birth.found {
                 SiteId::NONE

@@ -123,6 +123,10 @@ impl Ledger {
             let serial = self.serials.take_from(&mut lists.serials, SERIALS);
             let object = &mut *slot.object.lock_alone();
             self.describe(object, birth, serial, &stamp);
+            object.set(Object::LOCAL, true);
+            if let Owner::Module(name) = birth.owner {
+                object.set_owner(Owner::Module(name));
+            }
             self.announce((index, slot), object, birth, &stamp, 0);
             Some(Handle { index, serial })
         })

@@ -25,6 +25,8 @@ pub(super) struct Group {
     pub(super) count: u32,
     pub(super) hold: Hold,
     rank: Rank,
+    /// When its oldest child was born, and its newest.
+    born: (Ticks, Ticks),
 }
 
 impl Group {
@@ -43,8 +45,10 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    /// Adds the child in slot `index`. Children must come newest first. Unless `merge` is set, each child
-    /// is a group of its own.
+    /// Adds the child in slot `index`. Unless `merge` is set, each child is a group of its own.
+    ///
+    /// Children come in the order of their edges, and a young object gets its edges late. So the times of
+    /// their births decide which is the oldest.
     pub(super) fn add(
         &mut self,
         ledger: &Ledger,
@@ -57,27 +61,41 @@ impl Groups {
         let has_failed = failure.is_some_and(|failure| failure.is_providers(category));
         let owner = ledger.brief_owner(child);
         let likeness = ([child.site, child.program], category, owner, has_failed);
-        let mut kept = self.kept.iter_mut().map_while(Option::as_mut);
-        if let Some(group) = kept.find(|group| merge && group.likeness == likeness) {
-            (group.oldest, group.count) = (oldest, group.count.saturating_add(1));
-            return;
-        }
-
-        let rank = Rank {
-            has_failed,
-            is_clients: ledger.is_client(owner),
-            holds: hold != Hold::Member,
-            is_modules: matches!(owner, Owner::Module(_)),
+        let is_like =
+            |place: &Option<Group>| merge && place.is_some_and(|group| group.likeness == likeness);
+        let known = self.kept.iter().position(is_like);
+        let group = match known.and_then(|place| self.kept.get_mut(place)?.take()) {
+            Some(group) => Group {
+                oldest: if child.born <= group.born.0 {
+                    oldest
+                } else {
+                    group.oldest
+                },
+                count: group.count.saturating_add(1),
+                born: (group.born.0.min(child.born), group.born.1.max(child.born)),
+                ..group
+            },
+            None => Group {
+                likeness,
+                oldest,
+                count: 1,
+                hold,
+                rank: Rank {
+                    has_failed,
+                    is_clients: ledger.is_client(owner),
+                    holds: hold != Hold::Member,
+                    is_modules: matches!(owner, Owner::Module(_)),
+                },
+                born: (child.born, child.born),
+            },
         };
-        // Insert the new group. Each less suspect group moves down, and the last may fall off the end.
-        let mut carried = Some(Group {
-            likeness,
-            oldest,
-            count: 1,
-            hold,
-            rank,
-        });
-        let stays = |place: &&mut Option<Group>| place.is_some_and(|group| group.rank >= rank);
+
+        // Each less suspect group moves down, as far as the place that this one has left. If it is new, the
+        // last may fall off the end.
+        let order = |group: Group| (group.rank, group.born.1);
+        let stays =
+            |place: &&mut Option<Group>| place.is_some_and(|other| order(other) >= order(group));
+        let mut carried = Some(group);
         for place in self.kept.iter_mut().skip_while(stays) {
             carried = core::mem::replace(place, carried);
             if carried.is_none() {

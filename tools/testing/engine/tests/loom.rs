@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A reader races the writer of a ring. Run it with `--cfg loom`.
+//! A reader races the writer of a ring, and the watchdog a task that waits briefly.
+//!
+//! Run it with `--cfg loom`.
 
 #![cfg(loom)]
 
-#[allow(dead_code, unused_imports, reason = "only the ring is used")]
+#[allow(dead_code, unused_imports, reason = "only what has no lock is used")]
 #[path = "../../../../rust/engine/mod.rs"]
 mod engine;
 #[path = "../host/os.rs"]
@@ -16,6 +18,7 @@ mod shared;
 mod spin;
 
 use engine::{
+    brief::{Brief, Briefs},
     event::{Label, Op, Record},
     merge::{Line, Merge},
     ring::Ring,
@@ -120,4 +123,43 @@ fn a_reader_counts_pairs_whose_get_is_overwritten() {
     const PAIR: [Step; 2] = [(Op::Get, 1), (Op::Put, 1)];
     const SCRIPT: [Step; 5] = [PAIR[0], PAIR[1], PAIR[0], (Op::Get, 2), (Op::Get, 3)];
     race(2, 4, 4, &SCRIPT);
+}
+
+/// Every field tells of the number, so that a mixture of two cannot pass.
+fn brief(number: u32) -> Brief {
+    Brief {
+        handle: None,
+        category: Category::Qp,
+        dev: Name(number),
+        function: &"wait",
+        site: SiteId(number),
+        provider: Some(number as usize),
+    }
+}
+
+#[test]
+fn a_brief_wait_is_either_ended_or_taken_whole() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
+        let briefs = Arc::new(Briefs::new().unwrap());
+        let watchdog = loom::thread::spawn({
+            let briefs = briefs.clone();
+            move || briefs.take(0, u64::MAX)
+        });
+        // The second wait has the place of the first.
+        let left_to_watchdog = [1, 2].map(|number| {
+            let ticket = briefs
+                .begin(&brief(number), Task(0), number.into())
+                .unwrap();
+            (!briefs.free(ticket)).then_some((ticket, brief(number), u64::from(number)))
+        });
+        let taken = watchdog.join().unwrap();
+        let taken = Vec::from_iter(taken.map(|wait| (wait.ticket, wait.brief, wait.time)));
+        assert_eq!(
+            taken,
+            Vec::from_iter(left_to_watchdog.into_iter().flatten())
+        );
+        assert!(briefs.take(0, u64::MAX).is_none());
+    });
 }

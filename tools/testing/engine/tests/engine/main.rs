@@ -29,6 +29,7 @@ mod limits;
 mod local;
 mod mask;
 mod memory;
+mod nursery;
 mod pairing;
 mod paths;
 mod programs;
