@@ -120,7 +120,7 @@ impl<X: Sync> Attachment<X> {
         address: usize,
         tag: u32,
     ) -> Result<Self> {
-        let context = Boxed::holding(Context::new(context, probe.name))?;
+        let context = Boxed::holding(Context::new(context, &probe.name))?;
         let pace = match probe.exit.is_some() && Thunks::exist() {
             true => probe.pace,
             false => Pace::Cold,

@@ -90,13 +90,13 @@ impl Verdict {
 /// What C passes to the trampolines of one attachment.
 pub(super) struct Context<X: 'static> {
     context: &'static X,
-    function: &'static str,
+    function: &'static &'static str,
     at_entry: Verdict,
     at_exit: Verdict,
 }
 
 impl<X> Context<X> {
-    pub(super) fn new(context: &'static X, function: &'static str) -> Self {
+    pub(super) fn new(context: &'static X, function: &'static &'static str) -> Self {
         Self {
             context,
             function,
@@ -121,7 +121,7 @@ impl<X> Context<X> {
         let call = Call {
             context: this.context,
             caller,
-            function: &this.function,
+            function: this.function,
         };
         (this, call)
     }
