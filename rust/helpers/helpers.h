@@ -207,11 +207,6 @@ struct rr_process {
 	u64 hash;		/* of all the above but @pid and @cgroup */
 };
 
-struct rr_mark {
-	u64 hash;
-	u32 pid;
-};
-
 struct task_struct *rr_stand_in(struct task_struct *task);
 struct task_struct *rr_caller(void);
 struct task_struct *rr_live_thread(u32 pid);
@@ -219,7 +214,7 @@ struct task_struct *rr_parent(struct task_struct *task);
 u32 rr_process_id(struct task_struct *task, u64 *start);
 u64 rr_process_clock(void);
 void rr_process(struct task_struct *task, struct rr_process *process);
-struct rr_mark rr_process_mark(struct task_struct *task);
+u64 rr_process_hash(struct task_struct *task, u32 *pid);
 u32 rr_thread_id(void);
 bool rr_runs_for(u32 pid);
 bool rr_has_ended(u32 pid, u64 start);

@@ -55,6 +55,7 @@
 	.name = { OFFSET(type, field, __same_type(*((struct type *)NULL)->field, struct target)) },
 #define VALUE(name, value) .name = value,
 
+static_assert(SIZE(rdma_restrack_entry, valid) == 1 && SIZE(rdma_restrack_entry, user) == 1);
 static_assert(IB_DEVICE_NAME_MAX >= 64 && IB_WC_SUCCESS == 0);
 /* rust/rdma/events.rs has the names of these, in order. */
 static_assert(IB_QPS_RTR == 2 && IB_QPS_ERR == 6);

@@ -141,7 +141,7 @@ struct rr_place {
 	INT(handle_completion_events, ib_ucq_object, comp_events_reported) \
 	WORD(handle_object, ib_uobject, object) \
 	WORD(handle_type, ib_uobject, uapi_object) \
-	NUMBER(handle_type_id, uverbs_api_object, id) \
+	INT(handle_type_id, uverbs_api_object, id) \
 	WORD(handle_type_methods, uverbs_api_object, type_attrs) \
 	WORD(methods_destroy, uverbs_obj_idr_type, destroy_object) \
 	NUMBER(definition_kind, uapi_definition, kind) \

@@ -84,20 +84,20 @@ static __always_inline void find_cgroup(struct task_struct *task, struct rr_proc
 #ifdef CONFIG_CGROUPS
 	struct css_set *set = rcu_dereference_raw(task->cgroups);
 	struct cgroup *deepest = set->dfl_cgrp;
+	u64 hierarchy = 0;
 
-	process->cgroup_key = 0;
-	/* The set has a link for each hierarchy. */
-	if (READ_ONCE(set->cgrp_links.next) != READ_ONCE(set->cgrp_links.prev)) {
+	/* The set has a link for each hierarchy. The unified one is number zero. */
+	if (unlikely(READ_ONCE(set->cgrp_links.next) != READ_ONCE(set->cgrp_links.prev))) {
 		for (int index = 0; index < CGROUP_SUBSYS_COUNT; index++) {
 			struct cgroup *cgroup = READ_ONCE(set->subsys[index]->cgroup);
 
 			if (cgroup->level > deepest->level)
 				deepest = cgroup;
 		}
-		process->cgroup_key = (u64)deepest->root->hierarchy_id << 32;
+		hierarchy = deepest->root->hierarchy_id;
 	}
 	process->cgroup = (unsigned long)deepest;
-	process->cgroup_key += cgroup_id(deepest);
+	process->cgroup_key = cgroup_id(deepest) + (hierarchy << 32);
 #endif
 }
 
@@ -105,11 +105,11 @@ static __always_inline void find_cgroup(struct task_struct *task, struct rr_proc
 static __always_inline void describe(struct task_struct *task, struct task_struct *leader,
 				     struct rr_process *process)
 {
+	find_cgroup(task, process);
 	process->pid = task->tgid;
 	process->start = leader->start_time;
 	process->uid = __kuid_val(rcu_dereference_raw(task->real_cred)->uid);
 	memcpy(process->comm, leader->comm, RR_COMM_LEN);
-	find_cgroup(task, process);
 }
 
 static __always_inline u64 hash_of(const struct rr_process *process)
@@ -142,10 +142,10 @@ out:
 }
 
 /*
- * The pid and the hash that rr_process() would give for rr_stand_in(@task). The hash is
- * zero if only those two can tell. The caller has preemption off, and holds @task.
+ * The hash that rr_process() would give for rr_stand_in(@task), or zero if only those two
+ * can tell. The caller has preemption off, and holds @task.
  */
-struct rr_mark rr_process_mark(struct task_struct *task)
+u64 rr_process_hash(struct task_struct *task, u32 *pid)
 {
 	struct nsproxy *namespaces = current->nsproxy;
 	struct rr_process process = {};
@@ -153,10 +153,11 @@ struct rr_mark rr_process_mark(struct task_struct *task)
 	task = task ?: current;
 	/* The running task holds its own namespaces, so those can be read with no lock. */
 	if (unlikely(is_exiting(task) || READ_ONCE(task->nsproxy) != namespaces || !namespaces))
-		return (struct rr_mark){};
+		return 0;
+	*pid = task->tgid;
 	describe(task, task->group_leader, &process);
 	process.netns = namespaces->net_ns->ns.inum;
-	return (struct rr_mark){ hash_of(&process), process.pid };
+	return hash_of(&process);
 }
 
 u32 rr_thread_id(void)

@@ -85,8 +85,8 @@ pub(super) const HOOKS: &[Hook] = &[
 #[derive(Clone, Copy)]
 pub(super) struct Destroy {
     key: usize,
-    /// The object, if it dies when the call returns. Otherwise restrack says when.
-    dying: Option<Handle>,
+    /// The object, if it dies when the call returns. Otherwise restrack says when, and this is the default.
+    dying: Handle,
     wait: Option<WaitId>,
     site: SiteId,
     /// The address of the provider's function.
@@ -96,25 +96,25 @@ pub(super) struct Destroy {
 #[inline(always)]
 fn in_provider(
     call: &Call<'_>,
+    site: SiteId,
     object: Verb<'_>,
     handle: Option<Handle>,
     function: usize,
-) -> Brief {
-    Brief {
+) -> Option<WaitId> {
+    call.recorder.watchdog().begin_brief(|| Brief {
         provider: Some(function),
-        ..waits::brief(call, object.category(), handle)
-    }
+        ..waits::brief(call, site, object.category(), handle)
+    })
 }
 
 #[inline(always)]
 fn begin(call: &Call<'_>, object: Verb<'_>, handle: Option<Handle>, is_last: bool) -> Destroy {
-    let function = object.destructor();
-    let brief = in_provider(call, object, handle, function);
+    let (site, function) = (call.site(), object.destructor());
     Destroy {
         key: object.key(),
-        dying: handle.filter(|_| is_last),
-        wait: call.recorder.watchdog().begin_brief(brief),
-        site: brief.site,
+        dying: handle.filter(|_| is_last).unwrap_or_default(),
+        wait: in_provider(call, site, object, handle, function),
+        site,
         function,
     }
 }
@@ -159,27 +159,23 @@ pub(super) fn ended(call: &Call<'_>, destroy: Destroy, (): (), status: i32) -> O
     if status != 0 {
         return failed(call, destroy.dying, destroy.key, destroy.function, status);
     }
-    recorder.destroy(destroy.dying?, Some(destroy.site));
-    Some(())
+    (destroy.dying.index != 0).then(|| recorder.destroy(destroy.dying, Some(destroy.site)))
 }
 
 #[cold]
 #[inline(never)]
-fn failed(
-    call: &Call<'_>,
-    dying: Option<Handle>,
-    key: usize,
-    function: usize,
-    status: i32,
-) -> Option<()> {
-    if let Some(handle) = dying {
-        call.recorder.set_dying(handle, false);
-    }
+fn failed(call: &Call<'_>, dying: Handle, key: usize, function: usize, status: i32) -> Option<()> {
+    call.recorder.set_dying(dying, false);
     failures::of_client(call, key, call.recorder.site_at(function), status)
 }
 
 fn draining(call: &Call<'_>, qp: &rdma::Qp, is_send: bool) -> Option<WaitId> {
     let object = Verb::Qp(qp);
-    let brief = in_provider(call, object, object.handle(call), qp.drainer(is_send));
-    call.recorder.watchdog().begin_brief(brief)
+    in_provider(
+        call,
+        call.site(),
+        object,
+        object.handle(call),
+        qp.drainer(is_send),
+    )
 }

@@ -316,7 +316,7 @@ impl Verb<'_> {
         };
         let parents = self.parents();
         birth.parents = &parents;
-        call.recorder.create_young(&mut birth, owner)
+        call.recorder.create_young(&birth, owner)
     }
 
     /// Puts it in the ledger, or brings its entry up to date. With no `call`, it was there before we looked.

@@ -140,28 +140,34 @@ pub(super) fn begin(
     })
 }
 
-/// A wait that nearly always ends at once.
+/// A wait that nearly always ends at once, in the function that was called at `site`.
 #[inline(always)]
-pub(super) fn brief(call: &Call<'_>, category: Category, handle: Option<Handle>) -> Brief {
+pub(super) fn brief(
+    call: &Call<'_>,
+    site: SiteId,
+    category: Category,
+    handle: Option<Handle>,
+) -> Brief {
     Brief {
         handle,
         category,
         dev: Name::NONE,
         function: call.function,
-        site: call.site(),
+        site,
         provider: None,
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub(super) fn on_object(
     call: &Call<'_>,
     category: Category,
     handle: Option<Handle>,
 ) -> Option<WaitId> {
+    let site = call.site();
     call.recorder
         .watchdog()
-        .begin_brief(brief(call, category, handle))
+        .begin_brief(|| brief(call, site, category, handle))
 }
 
 #[inline(always)]
@@ -263,9 +269,10 @@ fn in_ipoib(call: &Call<'_>, (netdev,): (&rdma::Netdev,)) -> Option<WaitId> {
 }
 
 fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
-    call.recorder.watchdog().begin_brief(Brief {
-        dev: device::known_name(call, id.device()?),
-        ..brief(call, Cm, None)
+    let (dev, site) = (device::known_name(call, id.device()?), call.site());
+    call.recorder.watchdog().begin_brief(|| Brief {
+        dev,
+        ..brief(call, site, Cm, None)
     })
 }
 

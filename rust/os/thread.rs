@@ -36,9 +36,10 @@ pub(crate) struct Facts {
 /// Preemption is off, and `task` is zero or the address of a task that somebody holds.
 #[inline(always)]
 pub(crate) unsafe fn mark(task: usize) -> (u32, u64) {
+    let mut pid = 0;
     // SAFETY: The caller promises this.
-    let mark = unsafe { bindings::rr_process_mark(task as *mut bindings::task_struct) };
-    (mark.pid, mark.hash)
+    let hash = unsafe { bindings::rr_process_hash(task as *mut bindings::task_struct, &mut pid) };
+    (pid, hash)
 }
 
 /// The same for the running thread. `_call` shows that preemption is off.

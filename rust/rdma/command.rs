@@ -55,11 +55,12 @@ pub(crate) fn has_paging_on_demand() -> bool {
     layout().pages_on_demand != 0
 }
 
-/// The size of the pages that a range touches.
+/// The size of the pages that a range touches, if that range could be pinned.
+#[inline(always)]
 pub(crate) fn pages_under(address: usize, length: usize) -> u64 {
-    let within = (layout().page_size as usize).saturating_sub(1);
-    let bytes = (address & within).saturating_add(length);
-    (bytes.saturating_add(within) & !within) as u64
+    let within = (layout().page_size as usize).wrapping_sub(1);
+    let bytes = (address & within).wrapping_add(length);
+    (bytes.wrapping_add(within) & !within) as u64
 }
 
 impl Command {

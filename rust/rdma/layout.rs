@@ -67,6 +67,17 @@ macro_rules! readers {
 readers!(c::rr_word => usize, c::rr_int => u32);
 
 impl c::rr_number {
+    /// For a `bool`, of which layout.c has checked that it is a byte.
+    ///
+    /// # Safety
+    ///
+    /// As for `read`.
+    #[inline(always)]
+    pub(super) unsafe fn is_set(self, base: usize) -> bool {
+        // SAFETY: The field has at least a byte.
+        unsafe { (self.place(base) as *const u8).read_volatile() != 0 }
+    }
+
     /// # Safety
     ///
     /// An object of the field's structure is at `base`.

@@ -76,12 +76,16 @@ impl Destroyed {
         let count =
             |offset: usize| peek_user(condition.wrapping_add(CONDITION).wrapping_add(offset));
         let (mut completions, mut others_at) = (Events::default(), 0);
+        let delivered = peek!(ours, handle_async_events)?;
         if self.kind() == Some(layout().handle_cq) {
             completions.delivered = peek!(ours, handle_completion_events)?;
             (completions.acknowledged, others_at) = (count(0)?, 4);
+        } else if delivered == 0 {
+            // Only a CQ's events can be acknowledged without having been handed out.
+            return None;
         }
         let others = Events {
-            delivered: peek!(ours, handle_async_events)?,
+            delivered,
             acknowledged: count(others_at)?,
         };
         let will_wait = (completions.differ() || others.differ())

@@ -398,7 +398,7 @@ impl Destroyed {
     #[inline(always)]
     fn handle(&self) -> Option<&Uobject> {
         // SAFETY: The handle itself is still there.
-        unsafe { Uobject::at(self.address()) }
+        unsafe { Uobject::linked(self.address()) }
     }
 
     #[inline(always)]

@@ -99,7 +99,7 @@ impl Resource {
     /// Whether it has been added, and not deleted since.
     #[inline(always)]
     pub(crate) fn is_valid(&self) -> bool {
-        read!(self, resource_valid) != 0
+        is_set!(self, resource_valid)
     }
 
     /// Whether anybody holds it besides its object.
@@ -122,7 +122,7 @@ impl Resource {
 
     #[inline(always)]
     pub(crate) fn is_user(&self) -> bool {
-        read!(self, resource_user) != 0
+        is_set!(self, resource_user)
     }
 
     /// A thread of the process that owns a user's object.

@@ -15,12 +15,20 @@ use crate::os::memory::peek_user;
 
 views! {
     /// A type of handle, as uverbs knows it.
-    HandleType: is_readable;
+    HandleType = uverbs_api_object: is_handle_type;
+}
+
+/// A type leads to the function that destroys its objects.
+fn is_handle_type(address: usize) -> bool {
+    let methods = peek!(address, handle_type_methods);
+    let destructor = methods.and_then(|methods| peek!(methods, methods_destroy));
+    peek!(address, handle_type_id).is_some() && destructor.is_some_and(is_readable)
 }
 
 impl HandleType {
+    #[inline(always)]
     pub(crate) fn is_vendors(&self) -> bool {
-        peek!(self.address(), handle_type_id).is_some_and(|id| id >= layout().handle_first_vendors)
+        read!(self, handle_type_id) >= layout().handle_first_vendors
     }
 }
 

@@ -40,6 +40,15 @@ macro_rules! views {
                 $crate::rdma::view::is_pointer(address).then(|| unsafe { &*(address as *const Self) })
             }
 
+            /// # Safety
+            ///
+            /// As for `at`, and `address` is no error.
+            #[inline(always)]
+            pub(super) unsafe fn linked<'a>(address: usize) -> Option<&'a Self> {
+                // SAFETY: As in `at`.
+                unsafe { (address as *const Self).as_ref() }
+            }
+
             #[inline(always)]
             pub(super) fn address(&self) -> usize {
                 self.0.get() as usize
@@ -98,6 +107,15 @@ macro_rules! read {
     }};
 }
 
+/// Whether a `bool` of a view's object is true.
+macro_rules! is_set {
+    ($view:expr, $field:ident) => {{
+        let object = address_for!($view, $field);
+        // SAFETY: As in `read!`.
+        unsafe { $crate::rdma::layout::layout().$field.is_set(object) }
+    }};
+}
+
 /// The value of a field of what may or may not be an object, if it can be read.
 macro_rules! peek {
     ($address:expr, $field:ident) => {
@@ -112,7 +130,7 @@ macro_rules! follow {
         check_structure!(None::<&$target>, rr_targets, $field);
         // SAFETY: The line above has shown that the field is a `LINK` to this structure. So it is null,
         // or keeps its target alive for as long as the object.
-        unsafe { $target::at(pointer) }
+        unsafe { $target::linked(pointer) }
     }};
 }
 
@@ -131,7 +149,7 @@ macro_rules! outer {
         let outer = container!($view.address(), $field);
         check_structure!(None::<&$target>, rr_owners, $field);
         // SAFETY: Each use is where the inner object is known to be that field of such an object.
-        unsafe { $target::at(outer) }
+        unsafe { $target::linked(outer) }
     }};
 }
 

@@ -109,6 +109,7 @@ pub(crate) struct Account {
     /// Zero while it is closed.
     dev: Link,
     owner: Link,
+    number: Link,
     /// The next account in its bucket, or the next free one.
     pub(super) next: Link,
     device_is_gone: AtomicBool,
@@ -131,6 +132,28 @@ impl Account {
     pub(crate) fn counts(&self, category: Category) -> Option<&ObjectCounts> {
         let place = PLACES.get(category as usize)?;
         self.by_kind.get(usize::from(*place))
+    }
+
+    pub(super) fn number(&self) -> u16 {
+        self.number.get() as u16
+    }
+
+    /// Whether objects of this device and holder can be counted in without the graph lock.
+    ///
+    /// Only an orphan is ever closed. An account becomes one when its device or its module has gone, and
+    /// by then nothing is being born for it.
+    #[inline(always)]
+    pub(super) fn is_open_for(&self, dev: Name, holder: Name) -> bool {
+        self.dev() == dev && self.owner() == holder && !self.is_orphan.load(Relaxed)
+    }
+
+    /// Counts an object in. It is not `created` if we have only found it. Returns the account's number.
+    #[inline(always)]
+    pub(super) fn enter(&self, category: Category, created: bool) -> u16 {
+        if let Some(counts) = self.counts(category) {
+            counts.arrive(created);
+        }
+        self.number()
     }
 
     fn is_empty(&self) -> bool {
@@ -173,7 +196,6 @@ impl Accounts {
     }
 
     /// Without the graph lock, it can miss some.
-    #[inline(always)]
     fn of_device(&self, dev: Name) -> impl Iterator<Item = (u16, &Account)> {
         let mut next = self.bucket(dev).get();
         let bucket = core::iter::from_fn(move || {
@@ -186,12 +208,19 @@ impl Accounts {
         bucket.filter(move |(_, it)| it.dev() == dev)
     }
 
-    fn open(&self, graph: &mut Graph, dev: Name, owner: Name) -> Option<(u16, &Account)> {
+    /// `None` if it has to be opened, which takes the graph lock.
+    pub(super) fn open_for(&self, dev: Name, holder: Name) -> Option<&Account> {
+        let mut accounts = self.of_device(dev).map(|(_, account)| account);
+        accounts.find(|account| account.is_open_for(dev, holder))
+    }
+
+    fn open(&self, graph: &mut Graph, dev: Name, owner: Name) -> Option<&Account> {
         let known = self.of_device(dev).find(|it| it.1.owner() == owner);
-        let (number, account) = known.or_else(|| {
+        let (_, account) = known.or_else(|| {
             let (number, account) = graph.accounts.take(&self.table)?;
             account.by_kind.iter().for_each(ObjectCounts::reset);
             account.device_is_gone.store(false, Relaxed);
+            account.number.set(number);
             account.owner.set(owner.0);
             account.dev.set(dev.0);
             account.next.set(self.bucket(dev).get());
@@ -199,7 +228,7 @@ impl Accounts {
             Some((number as u16, account))
         })?;
         account.is_orphan.store(false, Relaxed);
-        Some((number, account))
+        Some(account)
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -207,69 +236,32 @@ impl Accounts {
     }
 }
 
-/// The account that an object is to be counted in, with its number. Some objects are in none.
-pub(super) struct Entrance<'a>(Option<(u16, &'a Account)>);
-
-impl Entrance<'_> {
-    #[inline(always)]
-    pub(super) fn enter(self, object: &mut Object) {
-        if let Some((number, account)) = self.0 {
-            object.account = number;
-            if let Some(counts) = account.counts(object.category) {
-                counts.arrive(!object.is(Object::FOUND));
-            }
-        }
-    }
-}
-
-/// All processes share an account.
+/// Whose account an object is counted in, if it is counted. It is once it has a device. All processes share
+/// an account.
 #[inline(always)]
-fn holder<P>(owner: Owner<P>) -> Name {
-    match owner {
+pub(super) fn holder<P>(category: Category, dev: Name, owner: Owner<P>) -> Option<Name> {
+    (Mask::VERBS.has(category) && dev != Name::NONE).then_some(match owner {
         Owner::Module(name) => name,
         Owner::Process(_) => Name::NONE,
-    }
-}
-
-/// An object is counted once it has a device.
-#[inline(always)]
-fn is_counted(category: Category, dev: Name) -> bool {
-    Mask::VERBS.has(category) && dev != Name::NONE
+    })
 }
 
 impl Ledger {
     /// Counts a locked object in, unless it has been.
     pub(super) fn enter_account(&self, graph: &mut Graph, object: &mut Object) {
-        if is_counted(object.category, object.dev) && object.account == 0 {
-            let account = self
-                .accounts
-                .open(graph, object.dev, holder(object.owner()));
-            if account.is_none() {
-                let drops = &self.coverage.drops;
-                drops.count(Category::Counters, Reason::Accounts);
+        let holder = holder(object.category, object.dev, object.owner());
+        let Some(holder) = holder.filter(|_| object.account == 0) else {
+            return;
+        };
+        match self.accounts.open(graph, object.dev, holder) {
+            Some(account) => {
+                object.account = account.enter(object.category, !object.is(Object::FOUND))
             }
-            Entrance(account).enter(object);
+            None => self
+                .coverage
+                .drops
+                .count(Category::Counters, Reason::Accounts),
         }
-    }
-
-    /// The account for a young object. `None` if that has to be opened, which takes the graph lock.
-    ///
-    /// Only an orphan is ever closed. An account becomes one when its device or its module has gone, and
-    /// by then nothing is being born for it.
-    #[inline(always)]
-    pub(super) fn open_account<P>(
-        &self,
-        category: Category,
-        dev: Name,
-        owner: Owner<P>,
-    ) -> Option<Entrance<'_>> {
-        if !is_counted(category, dev) {
-            return Some(Entrance(None));
-        }
-        let owner = holder(owner);
-        let mut accounts = self.accounts.of_device(dev);
-        let (number, account) = accounts.find(|(_, account)| account.owner() == owner)?;
-        (!account.is_orphan.load(Relaxed)).then_some(Entrance(Some((number, account))))
     }
 
     /// Counts a young object out. Its account stays open, since a device's death settles the young.

@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     engine::base::{
+        alone::Alone,
         event::Op,
         kinds::Category,
-        lock::ObjectGuard,
         shares::Tenant,
         symbols::{
             Path,
@@ -25,7 +25,9 @@ use crate::{
         }, //
     },
     os::platform::{
+        Comm,
         Os,
+        PackedStamp,
         Platform, //
     }, //
 };
@@ -42,20 +44,24 @@ impl Ledger {
 
     #[inline(never)]
     fn destroy_at(&self, handle: Handle, site: SiteId) {
-        let Some((slot, mut object)) = self.index.lock(handle) else {
-            return;
-        };
-        if !object.is_young() {
-            return self.destroy_older(handle, object, site);
+        let (alone, stamp) = Alone::stamped();
+        if let Some((slot, mut object)) = self.index.lock_alone(handle) {
+            if object.is_young() {
+                // Its crib is its grave.
+                self.leave_open_account(&mut object);
+                self.index.remove(slot);
+                return self.mark_dead_at(&mut object, &stamp, Some(site));
+            }
         }
-        // Its crib is its grave.
-        self.mark_dead(&mut object, Some(site));
-        self.leave_open_account(&mut object);
-        self.index.remove(slot);
+        drop(alone);
+        self.destroy_older(handle, site);
     }
 
     #[inline(never)]
-    fn destroy_older(&self, handle: Handle, mut object: ObjectGuard<'_, Object>, site: SiteId) {
+    fn destroy_older(&self, handle: Handle, site: SiteId) {
+        let Some((_, mut object)) = self.index.lock(handle) else {
+            return;
+        };
         if object.is(Object::LOCAL) {
             let (cpu, name) = (self.mark_dead(&mut object, Some(site)), object.name());
             drop(object);
@@ -70,30 +76,51 @@ impl Ledger {
     }
 
     /// Records the death of a live object. Returns the CPU that it died on.
-    #[inline(always)]
+    #[inline(never)]
     fn mark_dead(&self, object: &mut Object, site: Option<SiteId>) -> u32 {
         let stamp = Os::stamp();
+        self.mark_dead_at(object, &PackedStamp::of(&stamp), site);
+        stamp.cpu
+    }
+
+    #[inline(always)]
+    fn mark_dead_at(
+        &self,
+        object: &mut Object,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+        site: Option<SiteId>,
+    ) {
         object.set(Object::DEAD, true);
         object.set(Object::LOCAL, false);
         object.set(Object::EVICTED, site.is_none());
         (object.died, object.death_site) = (stamp.time, site.unwrap_or_default());
-        if object.is(Object::RECLAIMED) || self.runs.active() != RunSet::NONE {
-            self.tell_of_death(object, site.is_some());
-        }
         if let Some(site) = site {
-            self.record(object, &stamp, Op::Destroy, site, self.last_value(object));
-            let is_balanced = site != SiteId::NONE && !object.is(Object::LEAKED);
-            if is_balanced && !self.symbols.is_noted(object.stack) {
+            let value = self.last_value(object);
+            self.record_quickly(
+                object.category,
+                &object.label,
+                stamp,
+                Op::Destroy,
+                site,
+                value,
+            );
+            if !self.symbols.is_noted(object.stack) {
                 self.note_balanced_birth(object);
             }
         }
-        stamp.cpu
+        if object.is(Object::RECLAIMED) || self.runs.active() != RunSet::NONE {
+            self.tell_of_death(object, site.is_some());
+        }
     }
 
+    /// Teaches blame that objects which are born as this one was do get destroyed.
     #[cold]
-    fn note_balanced_birth(&self, object: &Object) {
-        self.symbols
-            .note_balanced(object.site, object.stack, &Path::default());
+    #[inline(never)]
+    fn note_balanced_birth(&self, dead: &Object) {
+        if dead.death_site != SiteId::NONE && !dead.is(Object::LEAKED) {
+            self.symbols
+                .note_balanced(dead.site, dead.stack, &Path::default());
+        }
     }
 
     /// Tells runs and the agent of a process's object. Unless the death was `seen`, we have only lost

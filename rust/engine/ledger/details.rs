@@ -55,16 +55,11 @@ pub(crate) struct Region {
     pub(crate) rkey: u32,
 }
 
-impl Region {
-    /// The key that history shows, since an event has room for only one: the rkey, or the lkey if the
-    /// MR has no rkey. Most providers make the two equal.
-    fn key(&self, category: Category) -> i32 {
-        match self.rkey {
-            _ if !category.is(Trait::Keys) => UNKNOWN,
-            0 => self.lkey as i32,
-            rkey => rkey as i32,
-        }
-    }
+/// The key that history shows, since an event has room for only one: the rkey, or the lkey if the MR has
+/// no rkey. Most providers make the two equal.
+#[inline(always)]
+fn shown_key(lkey: u32, rkey: u32) -> i32 {
+    (if rkey == 0 { lkey } else { rkey }) as i32
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,6 +82,12 @@ pub(super) struct RegionEntry {
 
 impl RegionEntry {
     #[inline(always)]
+    fn key(&self) -> i32 {
+        let keys = self.words[3].load(Relaxed);
+        shown_key(keys as u32, (keys >> 32) as u32)
+    }
+
+    #[inline(always)]
     fn load(&self) -> Region {
         let [address, length, pinned, keys] = self.words.each_ref().map(|it| it.load(Relaxed));
         Region {
@@ -107,6 +108,21 @@ impl RegionEntry {
             to.store(from, Relaxed);
         }
         self.access.set(it.access.unwrap_or(u32::MAX));
+    }
+}
+
+/// The details of a new object, as the object and its birth in history have them.
+pub(super) struct Stored {
+    word: Option<u32>,
+    pub(super) shown: i32,
+}
+
+impl Stored {
+    #[inline(always)]
+    pub(super) fn give_to(&self, object: &mut Object) {
+        if let Some(word) = self.word {
+            object.set_details(word);
+        }
     }
 }
 
@@ -140,39 +156,40 @@ impl Ledger {
         }
     }
 
-    /// Gives a new object its details. `spare_region` gives the index of an entry for its memory, or zero.
-    /// Returns the value of its event in history.
+    /// Stores the details of a new object of this `category`, in the `spare` region if they need one.
     #[inline(always)]
-    pub(super) fn add_details(
+    pub(super) fn add_details_to(
         &self,
-        object: &mut Object,
+        spare: Option<(u32, &RegionEntry)>,
+        category: Category,
         new: &Details,
-        spare_region: impl FnOnce() -> u32,
-    ) -> i32 {
+    ) -> Stored {
+        let (mut word, mut shown) = (None, UNKNOWN);
         match new {
-            Details::Region(region) if object.category.is(Trait::Memory) => {
-                let index = spare_region();
-                if let Some(entry) = self.regions.get(index) {
-                    entry.store(region);
-                    object.set_region(index);
-                } else {
-                    self.coverage.drops.count(Mask::NONE, Reason::Details);
+            Details::Region(region) if category.is(Trait::Memory) => {
+                match spare {
+                    Some((_, entry)) => entry.store(region),
+                    None => self.coverage.drops.count(Mask::NONE, Reason::Details),
                 }
-                return region.key(object.category);
+                word = spare.map(|(index, _)| index);
+                if category.is(Trait::Keys) {
+                    shown = shown_key(region.lkey, region.rkey);
+                }
             }
-            Details::Last(notice) if object.category.is(Trait::State) => {
-                object.name_or_details = notice.pack() as u32;
-            }
+            Details::Last(notice) if category.is(Trait::State) => word = Some(notice.pack() as u32),
             _ => {}
         }
-        UNKNOWN
+        Stored { word, shown }
     }
 
     /// The value of an object's death in history.
     #[inline(always)]
     pub(super) fn last_value(&self, object: &Object) -> i32 {
-        let region = self.region(object);
-        region.map_or(UNKNOWN, |entry| entry.load().key(object.category))
+        let region = object
+            .category
+            .is(Trait::Keys)
+            .then(|| self.regions.get(object.name_or_details));
+        region.flatten().map_or(UNKNOWN, RegionEntry::key)
     }
 
     pub(super) fn free_details(&self, graph: &mut Graph, object: &Object) {

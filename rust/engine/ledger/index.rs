@@ -78,6 +78,11 @@ impl Slot {
     }
 
     #[inline(always)]
+    pub(super) fn index(&self) -> u32 {
+        self.index.get()
+    }
+
+    #[inline(always)]
     pub(crate) fn key(&self) -> usize {
         self.key.load(Relaxed)
     }
@@ -219,6 +224,14 @@ impl Index {
         (object.label.serial == handle.serial).then_some((slot, object))
     }
 
+    /// The same for a caller that has this CPU to itself.
+    #[inline(always)]
+    pub(super) fn lock_alone(&self, handle: Handle) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
+        let slot = self.slots.get(handle.index)?;
+        let object = slot.object.lock_alone();
+        (object.label.serial == handle.serial).then_some((slot, object))
+    }
+
     /// The caller holds the slot's lock.
     pub(super) fn insert(&self, index: u32, slot: &Slot, key: usize) {
         if let Some(ours) = self.slots.get(index).filter(|it| ptr::eq(*it, slot)) {
@@ -229,12 +242,12 @@ impl Index {
     }
 
     /// As `insert`, for a slot that is prepared. `None` if another slot has this key.
+    ///
+    /// # Safety
+    ///
+    /// `ours` is one of `slots`.
     #[inline(always)]
-    pub(super) fn insert_if_absent(&self, slot: &Slot, key: usize) -> Option<()> {
-        let ours = self
-            .slots
-            .get(slot.index.get())
-            .filter(|it| ptr::eq(*it, slot))?;
+    pub(super) unsafe fn insert_if_absent(&self, ours: &Slot, key: usize) -> Option<()> {
         let mut chain = self.lock_chain(key);
         if chain.first.is_some() && self.walk(key, usize::MAX).is_some() {
             return None;

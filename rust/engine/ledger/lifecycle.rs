@@ -66,6 +66,12 @@ impl Parent {
         key: 0,
         hold: Hold::Member,
     };
+
+    /// The edge to one of [`Birth::fixtures`].
+    pub(super) fn fixture(key: usize) -> Self {
+        let hold = Hold::Once;
+        Self { key, hold }
+    }
 }
 
 #[derive(Default)]
@@ -99,6 +105,25 @@ pub(crate) struct Birth<'a> {
 }
 
 impl Birth<'_> {
+    /// Gives a blank object the facts that every object has.
+    #[inline(always)]
+    pub(super) fn describe(&self, object: &mut Object, serial: u64, time: Ticks) {
+        object.set_identity(&Identity {
+            serial,
+            ..self.identity
+        });
+        (object.count, object.born) = (self.count, time);
+        (object.site, object.stack) = (self.site, self.stack);
+        object.set(Object::FOUND, self.found);
+        object.set(Object::PARTIAL, self.partial);
+        object.set(Object::UNLISTED, self.unlisted);
+    }
+
+    #[inline(always)]
+    pub(super) fn has_memory(&self) -> bool {
+        matches!(self.details, Details::Region(_)) && self.identity.category.is(Trait::Memory)
+    }
+
     /// Whether the object can be born without the graph lock: it is a driver's count with no parent and
     /// no process.
     #[inline(always)]
@@ -117,13 +142,13 @@ impl Ledger {
         // Two CPUs can find the same object at once, and the graph lock lets only one enter it.
         let handle = match birth.is_local() && !birth.found && birth.key != 0 {
             true => self.create_locally(&mut birth),
-            false => self.try_young(&mut birth),
+            false => self.try_young(&birth),
         };
         handle.or_else(|| self.create_in_graph(&mut birth))
     }
 
     #[inline(never)]
-    fn try_young(&self, birth: &mut Birth<'_>) -> Option<Handle> {
+    fn try_young(&self, birth: &Birth<'_>) -> Option<Handle> {
         let owner = match birth.owner {
             Owner::Module(name) => Owner::Module(name),
             Owner::Process(process) => Owner::Process(process.mark()?),
@@ -175,7 +200,13 @@ impl Ledger {
             is_dying: false,
             is_cm_id: category.is(Trait::Connection),
         };
-        self.link_all(graph, child, birth.parents, birth.fixtures, Ticks::MAX);
+        self.link_all(graph, child, birth.parents, Ticks::MAX);
+        self.link_all(
+            graph,
+            child,
+            &birth.fixtures.map(Parent::fixture),
+            Ticks::MAX,
+        );
 
         let object = &mut *slot.lock_within(graph);
         let (serial, stamp) = (self.serials.take(), Os::stamp());
@@ -197,15 +228,14 @@ impl Ledger {
             object.set_asked_for_by(runs);
         }
         self.enter_account(graph, object);
-        let region = || {
-            graph
-                .regions
-                .take(&self.regions)
-                .map_or(0, |(index, _)| index)
-        };
-        let value = self.add_details(object, &birth.details, region);
+        let spare = birth
+            .has_memory()
+            .then(|| graph.regions.take(&self.regions))
+            .flatten();
+        let details = self.add_details_to(spare, category, &birth.details);
+        details.give_to(object);
         self.count_in_pinned(object, 1);
-        self.announce((index, slot), object, birth, &stamp, value);
+        self.announce((index, slot), object, birth, &stamp, details.shown);
         if self.runs.active() != RunSet::NONE && !birth.found {
             self.tell_runs_of_birth(object);
         }
@@ -259,15 +289,7 @@ impl Ledger {
         serial: u64,
         stamp: &Stamp,
     ) {
-        object.set_identity(&Identity {
-            serial,
-            ..birth.identity
-        });
-        (object.count, object.born) = (birth.count, stamp.time);
-        (object.site, object.stack) = (birth.site, birth.stack);
-        object.set(Object::FOUND, birth.found);
-        object.set(Object::PARTIAL, birth.partial);
-        object.set(Object::UNLISTED, birth.unlisted);
+        birth.describe(object, serial, stamp.time);
         if birth.initial != 0 {
             let site = if birth.found {
                 SiteId::NONE

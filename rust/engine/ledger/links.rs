@@ -3,6 +3,7 @@
 //! Gives objects their edges, and changes the parents and the names of live objects.
 
 use super::{
+    accounts,
     edges::{
         Child,
         Edge,
@@ -35,30 +36,22 @@ use crate::{
 pub(crate) const PARENTS_MAX: usize = 1024;
 
 /// The edges to these parents. A parent that is held once in two ways is held twice, by one edge.
-fn merged(parents: &[Parent], fixtures: [usize; 2]) -> impl Iterator<Item = Parent> + '_ {
-    let hold = Hold::Once;
-    let all = parents
+fn merged(parents: &[Parent]) -> impl Iterator<Item = Parent> + '_ {
+    let named = parents
         .iter()
-        .copied()
-        .chain(fixtures.map(|key| Parent { key, hold }));
-    let named = all.filter(|parent| parent.key != 0);
-    named
-        .clone()
         .enumerate()
-        .filter_map(move |(place, parent)| {
-            let mut same = named
-                .clone()
-                .enumerate()
-                .filter(|(_, other)| other.key == parent.key);
-            let is_first = same.next().is_some_and(|(first, _)| first == place);
-            is_first.then(|| match same.any(|(_, other)| other.hold == Hold::Once) {
-                true => Parent {
-                    hold: Hold::Twice,
-                    ..parent
-                },
-                false => parent,
-            })
-        })
+        .filter(|(_, parent)| parent.key != 0);
+    named.filter_map(|(place, parent)| {
+        let (earlier, rest) = parents.split_at_checked(place)?;
+        let is_same = |other: &&Parent| other.key == parent.key;
+        let is_twice = rest
+            .iter()
+            .skip(1)
+            .filter(is_same)
+            .any(|other| other.hold == Hold::Once);
+        let hold = if is_twice { Hold::Twice } else { parent.hold };
+        (!earlier.iter().any(|other| is_same(&other))).then_some(Parent { hold, ..*parent })
+    })
 }
 
 impl Ledger {
@@ -111,10 +104,9 @@ impl Ledger {
         graph: &mut Graph,
         child: Child<'_>,
         parents: &[Parent],
-        fixtures: [usize; 2],
         time: Ticks,
     ) {
-        merged(parents, fixtures).for_each(|parent| self.link_to(graph, child, parent, time));
+        merged(parents).for_each(|parent| self.link_to(graph, child, parent, time));
     }
 
     pub(super) fn unlink_where(
@@ -178,7 +170,7 @@ impl Ledger {
             let parent = self.index.slots.get(edge.parent.get());
             parent.is_some_and(|it| it.object.lock().category == category)
         });
-        self.link_all(graph, child, to, [0; 2], Ticks::MAX);
+        self.link_all(graph, child, to, Ticks::MAX);
         Some(())
     }
 
@@ -189,8 +181,7 @@ impl Ledger {
             true
         });
         if !is_done {
-            let hold = Hold::Once;
-            self.reparent(key, category, &fixtures.map(|key| Parent { key, hold }));
+            self.reparent(key, category, &fixtures.map(Parent::fixture));
         }
     }
 
@@ -207,22 +198,24 @@ impl Ledger {
             |identity: &mut Identity| (identity.dev, identity.id) = (dev, id.or(identity.id));
         let is_done = self.edit_young(key, |object, crib| {
             let is_blank = object.account == 0 && !crib.has_parents() && parents.len() <= PARENTS;
-            let account = self.open_account(object.category, dev, object.owner());
+            let holder = accounts::holder(object.category, dev, object.owner());
+            let account = holder.and_then(|holder| self.accounts.open_for(dev, holder));
             let Some(account) = account.filter(|_| is_blank) else {
                 return false;
             };
             let mut identity = object.identity();
             rename(&mut identity);
             object.set_identity(&identity);
-            crib.set_parents(parents);
-            crib.set_fixtures(fixtures, Os::now());
-            account.enter(object);
+            let now = Os::now();
+            crib.set_parents(parents, now);
+            crib.set_fixtures(fixtures, now);
+            object.account = account.enter(object.category, true);
             true
         });
         if is_done || !self.confirm(key) {
             return is_done;
         }
-        for parent in merged(parents, fixtures) {
+        for parent in merged(parents).chain(merged(&fixtures.map(Parent::fixture))) {
             self.link(key, parent);
         }
         self.relabel(key, rename);

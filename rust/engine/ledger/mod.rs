@@ -245,6 +245,7 @@ impl Ledger {
     }
 
     /// Locks the object at `key`, which may be in the graveyard.
+    #[inline]
     pub(super) fn lock(&self, key: usize) -> Option<(u32, ObjectGuard<'_, Object>)> {
         self.index.lock_at(key)
     }

@@ -7,15 +7,21 @@
 //! round again, so the cribs of the dead are a graveyard too.
 
 use super::{
+    accounts::Account,
+    details::RegionEntry,
     edges::Hold,
+    index::Slot,
     lifecycle::Parent,
-    Config, //
+    object::Mark,
+    Config,
+    Ledger, //
 };
 use crate::{
     engine::base::{
         storage::{
             Link,
-            MaskedArray, //
+            MaskedArray,
+            Shortcut, //
         },
         total, //
     },
@@ -54,61 +60,96 @@ const LARGE: u32 = super::graveyard::GRAVES;
 const SMALL: u32 = 2 * YOUTH;
 const ALL_CRIBS: u32 = 32768;
 
-/// The edges that a young object is yet to be given.
+/// The edges that a young object is yet to be given. Each time says when those were its parents. An
+/// object that is born later at a parent's address is another.
 pub(super) struct Pending {
-    pub(super) parents: [Parent; PARENTS],
-    pub(super) fixtures: [usize; 2],
-    /// When these were its parents. An object that is born later at a parent's address is another.
-    pub(super) time: Ticks,
+    pub(super) parents: ([Parent; PARENTS], Ticks),
+    pub(super) fixtures: ([usize; 2], Ticks),
 }
 
 /// While it has a slot, the lock of that slot's object guards it. Otherwise only its own CPU uses it.
+///
+/// # Invariants
+///
+/// `slot` and `region` lead into the tables of the ledger whose nursery this is part of.
 #[derive(Default)]
 pub(super) struct Crib {
-    /// The index of its slot, or zero.
-    slot: AtomicU32,
-    /// An entry of the table of regions, for whichever of its objects has memory. It is zero until one has.
-    pub(super) region: Link,
+    slot: Shortcut<Slot>,
+    /// An entry of the table of regions, for whichever of its objects has memory.
+    region: Shortcut<RegionEntry>,
+    region_index: Link,
+    /// In a ward of processes: the [`Mark`] of the slot's owner.
+    pid: Link,
+    hash: AtomicU64,
     parents: [AtomicUsize; PARENTS],
     /// The [`Hold`] of each parent, a byte each.
     holds: AtomicU64,
     fixtures: [AtomicUsize; 2],
-    time: AtomicU64,
+    times: [AtomicU64; 2],
 }
 
 impl Crib {
     #[inline(always)]
-    pub(super) fn slot(&self) -> u32 {
-        self.slot.load(Acquire)
+    pub(super) fn slot(&self) -> Option<&Slot> {
+        // SAFETY: By the type invariant the table is dropped together with the nursery.
+        unsafe { self.slot.get() }
     }
 
-    /// Storing zero hands the rest of the crib back to its CPU.
-    pub(super) fn set_slot(&self, index: u32) {
-        self.slot.store(index, Release);
+    #[inline(always)]
+    pub(super) fn region(&self) -> Option<(u32, &RegionEntry)> {
+        // SAFETY: As for `slot`.
+        Some((self.region_index.get(), unsafe { self.region.get() }?))
+    }
+
+    /// The `ledger` is this crib's own. An `index` of zero hands the rest of the crib back to its CPU.
+    pub(super) fn set_slot(&self, ledger: &Ledger, index: u32) {
+        // INVARIANT: A crib is reached only through its ledger, and there is one ledger to a caller.
+        self.slot.set(ledger.index.slots.get(index));
+    }
+
+    /// As `set_slot`.
+    pub(super) fn set_region(&self, ledger: &Ledger, index: u32) {
+        self.region_index.set(index);
+        // INVARIANT: As in `set_slot`.
+        self.region.set(ledger.regions.get(index));
+    }
+
+    #[inline(always)]
+    pub(super) fn has_mark(&self, mark: Mark) -> bool {
+        self.hash.load(Relaxed) == mark.hash && self.pid.get() == mark.pid
+    }
+
+    pub(super) fn set_mark(&self, mark: Mark) {
+        self.hash.store(mark.hash, Relaxed);
+        self.pid.set(mark.pid);
     }
 
     /// Any parents past the first [`PARENTS`] are left out.
     #[inline(always)]
-    pub(super) fn set_parents(&self, parents: &[Parent]) {
-        let mut holds = [0; 8];
-        for (index, (key, hold)) in self.parents.iter().zip(&mut holds).enumerate() {
-            let parent = parents.get(index).copied().unwrap_or(Parent::NONE);
-            key.store(parent.key, Relaxed);
-            *hold = parent.hold as u8;
-        }
+    pub(super) fn set_parents(&self, parents: &[Parent], time: Ticks) {
+        let parent = |index: usize| parents.get(index).copied().unwrap_or(Parent::NONE);
+        let store = |index: usize| {
+            self.parents
+                .get(index)
+                .inspect(|key| key.store(parent(index).key, Relaxed));
+            parent(index).hold as u8
+        };
+        // The kernel's compiler options would leave a loop as it is, at ten times the cost.
+        let holds = [store(0), store(1), store(2), store(3), store(4), 0, 0, 0];
         self.holds.store(u64::from_le_bytes(holds), Relaxed);
+        self.times[0].store(time, Relaxed);
     }
 
     #[inline(always)]
     pub(super) fn set_fixtures(&self, [first, second]: [usize; 2], time: Ticks) {
         self.fixtures[0].store(first, Relaxed);
         self.fixtures[1].store(second, Relaxed);
-        self.time.store(time, Relaxed);
+        self.times[1].store(time, Relaxed);
     }
 
     pub(super) fn has_parents(&self) -> bool {
-        let mut keys = self.parents.iter().chain(&self.fixtures);
-        keys.any(|key| key.load(Relaxed) != 0)
+        let keys = self.parents.iter().chain(&self.fixtures);
+        keys.fold(0, |all, key| all | key.load(Relaxed)) != 0
     }
 
     pub(super) fn pending(&self) -> Pending {
@@ -117,14 +158,17 @@ impl Crib {
         for ((parent, key), hold) in parents.iter_mut().zip(&self.parents).zip(holds) {
             (parent.key, parent.hold) = (key.load(Relaxed), Hold::from_bits(hold.into()));
         }
+        let fixtures = self.fixtures.each_ref().map(|key| key.load(Relaxed));
         Pending {
-            parents,
-            fixtures: self.fixtures.each_ref().map(|key| key.load(Relaxed)),
-            time: self.time.load(Relaxed),
+            parents: (parents, self.times[0].load(Relaxed)),
+            fixtures: (fixtures, self.times[1].load(Relaxed)),
         }
     }
 }
 
+/// # Invariants
+///
+/// `account` leads into the table of the ledger whose nursery this is part of.
 #[repr(align(64))]
 pub(super) struct Ward {
     cribs: MaskedArray<Crib>,
@@ -134,9 +178,23 @@ pub(super) struct Ward {
     settled: AtomicU32,
     /// Its place among the nursery's wards.
     number: u32,
+    /// The account that a birth here has last been counted in.
+    account: Shortcut<Account>,
 }
 
 impl Ward {
+    #[inline(always)]
+    pub(super) fn account(&self) -> Option<&Account> {
+        // SAFETY: By the type invariant the table is dropped together with the nursery.
+        unsafe { self.account.get() }
+    }
+
+    /// The `ledger` is this ward's own.
+    pub(super) fn set_account(&self, ledger: &Ledger, number: u16) {
+        // INVARIANT: As in `Crib::set_slot`.
+        self.account.set(ledger.accounts.get(number));
+    }
+
     #[inline(always)]
     pub(super) fn crib(&self, birth: u32) -> &Crib {
         self.cribs.at(birth.into())
@@ -183,6 +241,16 @@ struct Place {
     is_wanted: AtomicBool,
 }
 
+impl Place {
+    #[cold]
+    #[inline(never)]
+    fn ask_for_ward(&self) {
+        if !self.is_wanted.swap(true, Relaxed) {
+            Os::request_refill();
+        }
+    }
+}
+
 pub(super) struct Nursery {
     /// By CPU: the ward of modules' objects, then that of processes'.
     places: Array<Place>,
@@ -224,11 +292,13 @@ impl Nursery {
         let place = self
             .places
             .get((cpu as usize) << 1 | usize::from(of_processes))?;
-        let ward = place.ward.get();
-        if ward.is_none() && !place.is_wanted.swap(true, Relaxed) {
-            Os::request_refill();
+        match place.ward.get() {
+            Some(ward) => self.is_open().then_some(ward),
+            None => {
+                place.ask_for_ward();
+                None
+            }
         }
-        ward.filter(|_| self.is_open())
     }
 
     pub(super) fn wards(&self) -> impl Iterator<Item = &Ward> {
@@ -272,6 +342,7 @@ impl Nursery {
                     births: AtomicU32::new(0),
                     settled: AtomicU32::new(0),
                     number,
+                    account: Shortcut::default(),
                 })?);
             }
         }

@@ -324,11 +324,12 @@ impl Object {
         }
     }
 
+    /// `word` is the index of its region, or its last notice.
     #[inline(always)]
-    pub(super) fn set_region(&mut self, index: u32) {
+    pub(super) fn set_details(&mut self, word: u32) {
         match self.has_details() {
-            true => self.name_or_details = index,
-            false => self.last_get.0 = index,
+            true => self.name_or_details = word,
+            false => self.last_get.0 = word,
         }
     }
 
@@ -354,6 +355,7 @@ impl Object {
     }
 
     /// The handle of this object, which is in the slot at `index`.
+    #[inline(always)]
     pub(crate) fn handle(&self, index: u32) -> Handle {
         let serial = self.label.serial;
         Handle { index, serial }
@@ -367,18 +369,24 @@ impl Object {
     /// Makes a free or dead object blank for the next birth in its crib. It keeps its owner and tenant.
     #[inline(always)]
     pub(super) fn recycle(&mut self, pool: &TallyPool) {
-        let (mut label, owner) = (self.label, self.owner);
+        if self.tallies.has_block() {
+            self.give_back_tallies(pool);
+        }
+        let mut label = self.label;
         label.rename(Label::default());
-        let blank = Self {
+        *self = Self {
             label,
-            owner,
+            owner: self.owner,
             flags: self.flags & Self::PROCESS,
+            tallies: core::mem::take(&mut self.tallies),
             ..Self::default()
         };
-        let tallies = core::mem::replace(self, blank).tallies;
-        if tallies.has_block() {
-            pool.give(tallies);
-        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn give_back_tallies(&mut self, pool: &TallyPool) {
+        pool.give(core::mem::take(&mut self.tallies));
     }
 
     #[inline(always)]

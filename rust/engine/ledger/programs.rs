@@ -156,7 +156,7 @@ impl Ledger {
             // The stack is in its tenant's share of the symbols, until a collection after its death.
             if object.is_young() {
                 drop(object);
-                self.lock_and_settle(handle.index, slot);
+                self.lock_and_settle(slot);
             } else if !object.is_live() {
                 self.symbols.process_has_gone(tenant);
             }

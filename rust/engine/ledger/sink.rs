@@ -34,6 +34,7 @@ use crate::{
     },
     os::platform::{
         Buffer,
+        Comm,
         Os,
         Platform,
         Stamp, //
@@ -57,28 +58,55 @@ pub(crate) trait EventSink: Sync {
 
 impl Ledger {
     /// Adds an event to the history of a locked object.
-    #[inline(always)]
     pub(crate) fn record(&self, object: &Object, stamp: &Stamp, op: Op, site: SiteId, value: i32) {
-        if !matches!(op, Op::Get | Op::Put) && !self.coverage.shown.has(object.category) {
-            return;
-        }
-        let (category, label) = (object.category, object.label);
-        if matches!(op, Op::Create | Op::Destroy) && !Os::is_tracing() {
-            // These are frequent enough for a copy of the ring's writer each.
-            let (stamp, event) = (PackedStamp::of(stamp), SiteCount::new(site, value));
-            return self.history.write(category, &stamp, &label, op, event);
-        }
-        let record = Record {
-            stamp: *stamp,
+        self.record_quickly(
+            object.category,
+            &object.label,
+            &PackedStamp::of(stamp),
             op,
             site,
-            label,
+            value,
+        );
+    }
+
+    /// The same, for a frequent event, which gets its own copy of the ring's writer.
+    #[inline(always)]
+    pub(super) fn record_quickly(
+        &self,
+        category: Category,
+        label: &Label,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+        op: Op,
+        site: SiteId,
+        value: i32,
+    ) {
+        if !matches!(op, Op::Get | Op::Put) && !self.coverage.shown.has(category) {
+            return;
+        }
+        if !Os::is_tracing() {
+            return self
+                .history
+                .write(category, stamp, label, op, SiteCount::new(site, value));
+        }
+        let stamp = Stamp {
+            time: stamp.time,
+            cpu: stamp.cpu,
+            task: stamp.task(),
+            process: stamp.process(),
+            comm: (stamp.comm)(),
+        };
+        let record = Record {
+            stamp,
+            op,
+            site,
+            label: *label,
             value,
         };
         self.pass_on(category, &record);
     }
 
     /// The caller has had this CPU to itself since it made the record's stamp.
+    #[cold]
     #[inline(never)]
     pub(super) fn pass_on(&self, category: Category, record: &Record) {
         self.history.push(category, record);

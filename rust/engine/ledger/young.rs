@@ -15,11 +15,17 @@
 //! - Its ward has had [`YOUTH`] more births.
 
 use super::{
-    details::Details,
+    accounts::{
+        self,
+        Account, //
+    },
     edges::Child,
     graph::Graph,
     index::Slot,
-    lifecycle::Birth,
+    lifecycle::{
+        Birth,
+        Parent, //
+    },
     nursery::{
         Crib,
         Ward,
@@ -37,14 +43,14 @@ use super::{
 };
 use crate::{
     engine::base::{
+        alone::Alone,
         event::Op,
-        kinds::Trait,
         lock::{
             Guard,
             ObjectGuard, //
         },
         mask::Mask,
-        shares::Tenant, //
+        symbols::Name, //
     },
     os::platform::{
         Os,
@@ -70,17 +76,16 @@ impl Ledger {
 
     #[inline(always)]
     fn settle_crib(&self, crib: &Crib) {
-        let index = crib.slot();
         // A young object is in the hash table, and a dead one is not.
-        if let Some(slot) = self.index.slots.get(index).filter(|slot| slot.key() != 0) {
-            self.lock_and_settle(index, slot);
+        if let Some(slot) = crib.slot().filter(|slot| slot.key() != 0) {
+            self.lock_and_settle(slot);
         }
     }
 
     #[cold]
     #[inline(never)]
-    pub(super) fn lock_and_settle(&self, index: u32, slot: &Slot) {
-        self.settle(&mut self.graph.lock(), index, slot);
+    pub(super) fn lock_and_settle(&self, slot: &Slot) {
+        self.settle(&mut self.graph.lock(), slot.index(), slot);
     }
 
     /// Gives an object its edges and counts it in, if it is young. Its young parents are settled too.
@@ -93,7 +98,7 @@ impl Ledger {
             return;
         };
         let pending = crib.pending();
-        Self::vacate(crib, &object);
+        self.vacate(crib, &object);
         object.set(Object::LOCAL, false);
         self.count_in_share(&object, 1);
         self.count_in_pinned(&object, 1);
@@ -101,93 +106,108 @@ impl Ledger {
         drop(object);
         graph.taken = graph.taken.wrapping_add(1);
         self.nursery.close(graph.taken);
-        self.link_all(
-            graph,
-            child,
-            &pending.parents,
-            pending.fixtures,
-            pending.time,
-        );
+        let ((parents, time), (fixtures, fixtures_time)) = (pending.parents, pending.fixtures);
+        self.link_all(graph, child, &parents, time);
+        self.link_all(graph, child, &fixtures.map(Parent::fixture), fixtures_time);
     }
 
     /// Takes an object out of its crib, with the crib's region if it uses that.
-    fn vacate(crib: &Crib, object: &Object) {
+    fn vacate(&self, crib: &Crib, object: &Object) {
         if object.region() != 0 {
-            crib.region.set(0);
+            crib.set_region(self, 0);
         }
-        crib.set_slot(0);
+        crib.set_slot(self, 0);
     }
 
     /// Records a birth without the graph lock, for `owner` in place of the birth's own. If it returns
     /// `None` it has recorded nothing, and `create` has to be called.
     #[inline(always)]
-    pub(crate) fn create_young(&self, birth: &mut Birth<'_>, owner: Owner<Mark>) -> Option<Handle> {
-        let category = birth.identity.category;
+    pub(crate) fn create_young(&self, birth: &Birth<'_>, owner: Owner<Mark>) -> Option<Handle> {
+        let (category, dev) = (birth.identity.category, birth.identity.dev);
         let is_plain = Mask::CLIENT_MADE.has(category) && birth.parents.len() <= PARENTS;
+        let is_new = !birth.found && birth.initial == 0 && birth.key != 0;
         // A run keeps accounts of its own, and looks at every birth.
-        if !is_plain || birth.found || birth.key == 0 || self.runs.active() != RunSet::NONE {
+        if !is_plain || !is_new || self.runs.active() != RunSet::NONE {
             return None;
         }
-        let has_memory = matches!(birth.details, Details::Region(_)) && category.is(Trait::Memory);
-        Os::alone(
-            #[inline(always)]
-            || {
-                let stamp = Os::stamp();
-                let ward = self
-                    .nursery
-                    .ward(stamp.cpu, matches!(owner, Owner::Process(_)))?;
-                let number = ward.next();
-                self.settle_crib(ward.crib(number.wrapping_sub(YOUTH)));
+        let has_memory = birth.has_memory();
 
-                let crib = ward.crib(number);
-                let (index, slot, mut object) = match self.lock_crib(crib, owner, has_memory) {
-                    Some(ready) => ready,
-                    None => {
-                        self.refit(ward, number, owner, has_memory)?;
-                        self.lock_crib(crib, owner, has_memory)?
-                    }
-                };
-                let account = self.open_account(category, birth.identity.dev, owner)?;
-                self.index.insert_if_absent(slot, birth.key)?;
-                // Whoever sees that our serial has been taken must also find us in the ward.
-                ward.count_birth(number);
-                let serial = self.serials.take();
+        let (_alone, stamp) = Alone::stamped();
+        let ward = self
+            .nursery
+            .ward(stamp.cpu, matches!(owner, Owner::Process(_)))?;
+        let number = ward.next();
+        self.settle_crib(ward.crib(number.wrapping_sub(YOUTH)));
+        let account = match accounts::holder(category, dev, owner) {
+            Some(holder) => {
+                let last = ward.account().filter(|last| last.is_open_for(dev, holder));
+                Some(last.or_else(|| self.change_account(ward, dev, holder))?)
+            }
+            None => None,
+        };
 
-                object.recycle(&self.tallies);
-                self.describe(&mut object, birth, serial, &stamp);
-                object.set(Object::LOCAL, true);
-                if let Owner::Module(name) = owner {
-                    object.set_owner(Owner::Module(name));
-                }
-                crib.set_parents(birth.parents);
-                crib.set_fixtures(birth.fixtures, stamp.time);
-                account.enter(&mut object);
-                let value = self.add_details(&mut object, &birth.details, || crib.region.get());
-                self.record(&object, &stamp, Op::Create, birth.site, value);
-                Some(Handle { index, serial })
-            },
-        )
+        let crib = ward.crib(number);
+        let (slot, mut object) = loop {
+            match Self::lock_crib(crib, owner, has_memory) {
+                Some(ready) => break ready,
+                None => self.refit(ward, number, owner, has_memory)?,
+            }
+        };
+        // SAFETY: A crib's slot is one of our index's.
+        unsafe { self.index.insert_if_absent(slot, birth.key) }?;
+        // Whoever sees that our serial has been taken must also find us in the ward.
+        ward.count_birth(number);
+        crib.set_parents(birth.parents, stamp.time);
+        crib.set_fixtures(birth.fixtures, stamp.time);
+        let value = self.add_details_to(crib.region(), category, &birth.details);
+        let account = account.map_or(0, |account| account.enter(category, true));
+        let serial = self.serials.take();
+
+        let object = &mut *object;
+        object.recycle(&self.tallies);
+        birth.describe(object, serial, stamp.time);
+        object.set(Object::LOCAL, true);
+        if let Owner::Module(name) = owner {
+            object.set_owner(Owner::Module(name));
+        }
+        object.account = account;
+        value.give_to(object);
+        self.record_quickly(
+            category,
+            &object.label,
+            &stamp,
+            Op::Create,
+            birth.site,
+            value.shown,
+        );
+        Some(object.handle(slot.index()))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn change_account(&self, ward: &Ward, dev: Name, holder: Name) -> Option<&Account> {
+        let account = self.accounts.open_for(dev, holder)?;
+        ward.set_account(self, account.number());
+        Some(account)
     }
 
     /// Locks the slot of a crib, if a birth can take that over as it is. The caller is on the crib's CPU,
     /// and has that to itself.
     #[inline(always)]
     fn lock_crib(
-        &self,
         crib: &Crib,
         owner: Owner<Mark>,
         has_memory: bool,
-    ) -> Option<(u32, &Slot, ObjectGuard<'_, Object>)> {
-        let index = crib.slot();
-        let slot = self.index.slots.get(index)?;
+    ) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
+        let slot = crib.slot()?;
         let object = slot.object.lock_alone();
-        let is_same_owner = match (owner, object.owner()) {
-            (Owner::Process(mark), Owner::Process(entry)) => self.owners.get(entry)?.has(mark),
-            (Owner::Process(_), Owner::Module(_)) => false,
-            (Owner::Module(_), _) => true,
+        let is_same_owner = match owner {
+            Owner::Process(mark) => crib.has_mark(mark),
+            Owner::Module(_) => true,
         };
-        let has_region = !has_memory || crib.region.get() != 0;
-        (crib.slot() == index && is_same_owner && has_region).then_some((index, slot, object))
+        // Another CPU may have emptied the crib meanwhile, but cannot have filled it.
+        let is_ready = crib.slot().is_some() && (!has_memory || crib.region().is_some());
+        (is_same_owner && is_ready).then_some((slot, object))
     }
 
     /// Gives a crib what it lacks for a birth: a slot, a region, or a reference to the owner's entry.
@@ -195,31 +215,23 @@ impl Ledger {
     #[inline(never)]
     fn refit(&self, ward: &Ward, birth: u32, owner: Owner<Mark>, has_memory: bool) -> Option<()> {
         let (graph, crib) = (&mut *self.graph.lock(), ward.crib(birth));
-        let process = match owner {
-            Owner::Process(mark) => Some(graph.owners.find(&self.owners, mark)?),
-            Owner::Module(_) => None,
-        };
-        // One tenant's churn must not erase the dead of another.
-        let queue = process.map(|(_, entry)| entry.tenant().queue());
-        self.move_grave(graph, crib, |dead| {
-            self.tenant(dead).map(Tenant::queue) != queue
-        });
-        // That may have freed the entry.
+        let mut process = None;
         if let Owner::Process(mark) = owner {
-            graph.owners.find(&self.owners, mark)?;
+            // One tenant's churn must not erase the dead of another.
+            let queue = graph.owners.find(&self.owners, mark)?.1.tenant().queue();
+            self.move_grave(graph, crib, |dead| self.queue_of(dead) != queue);
+            // That may have freed the entry.
+            process = Some((mark, graph.owners.find(&self.owners, mark)?));
         }
 
-        if crib.slot() == 0 {
+        if crib.slot().is_none() {
             let (index, slot) = graph.slots.take(&self.index.slots)?;
             slot.prepare(index);
             slot.next.set(ward.address(birth));
-            crib.set_slot(index);
+            crib.set_slot(self, index);
         }
-        let mut object = self.index.slots.get(crib.slot())?.lock_within(graph);
-        if has_memory && crib.region.get() == 0 {
-            crib.region.set(graph.regions.take(&self.regions)?.0);
-        }
-        if let Some((index, entry)) = process {
+        let mut object = crib.slot()?.lock_within(graph);
+        if let Some((mark, (index, entry))) = process {
             // The grave is lost here, so nobody sees it with the wrong owner.
             object.recycle(&self.tallies);
             entry.add_user();
@@ -228,29 +240,32 @@ impl Ledger {
             }
             object.set_owner(Owner::Process(index));
             object.label.set_tenant(entry.tenant());
+            crib.set_mark(mark);
+        }
+        if has_memory && crib.region().is_none() {
+            crib.set_region(self, graph.regions.take(&self.regions)?.0);
         }
         Some(())
     }
 
     /// Moves the dead object of a crib to the graph's graveyard, if it `has_to_go`.
     fn move_grave(&self, graph: &mut Graph, crib: &Crib, has_to_go: impl Fn(&Object) -> bool) {
-        let index = crib.slot();
-        let Some(slot) = self.index.slots.get(index) else {
+        let Some(slot) = crib.slot() else {
             return;
         };
         let object = slot.lock_within(graph);
         if object.is(Object::DEAD) && has_to_go(&object) {
-            Self::vacate(crib, &object);
+            self.vacate(crib, &object);
             let queue = self.queue_of(&object);
             drop(object);
-            self.add_grave(graph, index, false, queue);
+            self.add_grave(graph, slot.index(), false, queue);
         }
     }
 
     /// The same for all cribs. Otherwise every CPU could keep the symbols of old objects in use. May sleep.
     pub(crate) fn gather_young_graves(&self, has_to_go: impl Fn(&Object) -> bool) {
         for crib in self.nursery.wards().flat_map(Ward::cribs) {
-            if crib.slot() != 0 {
+            if crib.slot().is_some() {
                 self.move_grave(&mut self.graph.lock(), crib, &has_to_go);
                 Os::relax();
             }

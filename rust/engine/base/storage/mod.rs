@@ -18,5 +18,6 @@ pub(crate) use masked_array::MaskedArray;
 pub(crate) use table::{
     FreeList,
     Link,
+    Shortcut,
     Table, //
 };

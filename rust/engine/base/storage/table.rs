@@ -11,6 +11,7 @@ use crate::os::platform::{
 use core::{
     mem::size_of,
     ptr::{
+        from_ref,
         null_mut,
         NonNull, //
     },
@@ -46,6 +47,32 @@ impl Link {
     #[inline(always)]
     pub(crate) fn add(&self, change: i32) {
         self.set(self.get().wrapping_add_signed(change));
+    }
+}
+
+/// Leads straight to an entry of a [`Table`], or to none. Finding an entry by its index takes five
+/// times as long.
+pub(crate) struct Shortcut<T>(AtomicPtr<T>);
+
+impl<T> Default for Shortcut<T> {
+    fn default() -> Self {
+        Self(AtomicPtr::default())
+    }
+}
+
+impl<T> Shortcut<T> {
+    pub(crate) fn set(&self, entry: Option<&T>) {
+        let entry = entry.map_or(null_mut(), |entry| from_ref(entry).cast_mut());
+        self.0.store(entry, Release);
+    }
+
+    /// # Safety
+    ///
+    /// It has only been set to entries of tables that outlive `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn get<'a>(&'a self) -> Option<&'a T> {
+        // SAFETY: A table's entries stay where they are until the table is dropped.
+        unsafe { self.0.load(Acquire).as_ref() }
     }
 }
 

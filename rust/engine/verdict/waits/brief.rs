@@ -49,6 +49,8 @@ pub(super) const GROUPS: u32 = 128;
 #[cfg(loom)]
 pub(super) const GROUPS: u32 = 1;
 
+pub(super) const PLACES: u32 = GROUPS * GROUP;
+
 /// A place's state goes up by one when it is claimed, by one when it is filled, and by two when it is free
 /// again. So no state comes twice.
 const PHASE: u64 = 3;
@@ -145,7 +147,7 @@ pub(crate) struct Briefs(MaskedArray<Place>);
 
 impl Briefs {
     pub(crate) fn new() -> Result<Self, NoMemory> {
-        MaskedArray::new((GROUPS * GROUP) as usize).map(Self)
+        MaskedArray::new(PLACES as usize).map(Self)
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -161,13 +163,18 @@ impl Briefs {
 
     /// `None` if the task's group is full.
     #[inline(always)]
-    pub(crate) fn begin(&self, brief: &Brief, task: Task, time: Ticks) -> Option<Ticket> {
+    pub(crate) fn begin(
+        &self,
+        task: Task,
+        time: Ticks,
+        brief: impl FnOnce() -> Brief,
+    ) -> Option<Ticket> {
         let (number, place, state) = self.group(task.0).find_map(|(number, place)| {
             let free = place.state.load(Relaxed) & !PHASE;
             let claim = (place.state).compare_exchange(free, free | CLAIMED, Acquire, Relaxed);
             claim.ok().map(|_| (number, place, free | FILLED))
         })?;
-        place.fill(brief, task, time);
+        place.fill(&brief(), task, time);
         place.state.store(state, Release);
         Some(Ticket {
             place: number,
@@ -175,7 +182,7 @@ impl Briefs {
         })
     }
 
-    /// Frees a place. Returns false if somebody else has done so since the ticket was given.
+    /// Frees a place, whose number may have higher bits set. Returns false if somebody else has done so since the ticket was given.
     #[inline(always)]
     pub(crate) fn free(&self, ticket: Ticket) -> bool {
         let (state, next) = (

@@ -15,6 +15,7 @@ use brief::{
     Briefs,
     Ticket, //
 };
+use core::num::NonZeroU64;
 
 const WAITS: usize = 512;
 
@@ -52,18 +53,33 @@ pub(crate) struct Wait {
     pub(crate) heard: Option<(Ticks, i32)>,
 }
 
+/// An index in the table and a generation, or with [`Self::BRIEF`] the place and the state of a [`Ticket`].
+/// A brief wait keeps its id when it is taken into the table. Hooks carry an id from a call to its return, so
+/// it is one word.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WaitId {
-    InTable {
-        index: u32,
-        generation: u64,
-    },
-    /// It is a [`Ticket`]. The wait may have been taken into the table since.
-    Brief {
-        place: u32,
-        state: u64,
-    },
+pub(crate) struct WaitId(NonZeroU64);
+
+impl WaitId {
+    const BRIEF: u32 = 1 << 9;
+    const PLACE_BITS: u32 = 10;
+
+    /// There are 53 bits for `number`. They last for 70 years, at a million waits a second in one place.
+    #[inline(always)]
+    fn new(place: u32, number: u64) -> Self {
+        Self(NonZeroU64::MIN | (number << Self::PLACE_BITS | u64::from(place)) << 1)
+    }
+
+    #[inline(always)]
+    fn parts(self) -> (u32, u64) {
+        let bits = self.0.get() >> 1;
+        (
+            bits as u32 % (1 << Self::PLACE_BITS),
+            bits >> Self::PLACE_BITS,
+        )
+    }
 }
+
+const _: () = assert!(WAITS as u32 <= WaitId::BRIEF && brief::PLACES <= WaitId::BRIEF);
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -130,10 +146,11 @@ impl Table {
 
     /// The place of a wait that has not ended yet.
     fn place(&mut self, id: WaitId) -> Option<&mut Option<Entry>> {
-        let WaitId::InTable { index, generation } = id else {
+        let (index, generation) = id.parts();
+        if index & WaitId::BRIEF != 0 {
             let is_meant = |entry: &Entry| entry.brief_id == Some(id);
             return (self.places().iter_mut()).find(|place| place.as_ref().is_some_and(is_meant));
-        };
+        }
         let place = self.entries.get_mut(index as usize)?;
         (place.as_ref()?.generation == generation).then_some(place)
     }
@@ -219,10 +236,19 @@ impl Watchdog<'_> {
 
     /// The same for a wait that is expected to end at once. It costs a fourth as much.
     #[inline(always)]
-    pub(crate) fn begin_brief(&self, brief: Brief) -> Option<WaitId> {
-        match self.waits.briefs.begin(&brief, Os::task(), Os::now()) {
-            Some(Ticket { place, state }) => Some(WaitId::Brief { place, state }),
-            None => self.begin_in_table(brief),
+    pub(crate) fn begin_brief(&self, brief: impl Fn() -> Brief) -> Option<WaitId> {
+        match self.waits.briefs.begin(Os::task(), Os::now(), &brief) {
+            Some(Ticket { place, state }) => Some(WaitId::new(place | WaitId::BRIEF, state)),
+            None => self.copy().begin_in_table(brief()),
+        }
+    }
+
+    /// For a call that is seldom made. Without the copy, the usual way would put `self` in memory too.
+    #[inline(always)]
+    fn copy(&self) -> Self {
+        Self {
+            waits: self.waits,
+            checks: Checks { ..self.checks },
         }
     }
 
@@ -259,7 +285,7 @@ impl Watchdog<'_> {
             let id = self.enter_innermost(&mut table, self.spell_out(&taken.brief), waiter);
             if let Some(Some(entry)) = id.and_then(|id| table.place(id)) {
                 let Ticket { place, state } = taken.ticket;
-                entry.brief_id = Some(WaitId::Brief { place, state });
+                entry.brief_id = Some(WaitId::new(place | WaitId::BRIEF, state));
             }
         }
         table
@@ -311,8 +337,7 @@ impl Watchdog<'_> {
         };
         *place = Some(Entry::new(wait, waiter, generation, tenant));
         table.high = table.high.max(index.saturating_add(1));
-        let index = index as u32;
-        Some(WaitId::InTable { index, generation })
+        Some(WaitId::new(index as u32, generation))
     }
 
     fn has_wait(&self, task: Task, is_meant: impl Fn(&Entry) -> bool) -> bool {
@@ -345,10 +370,7 @@ impl Watchdog<'_> {
     pub(crate) fn follow_adopted(&self, mut look: impl FnMut(Task) -> Option<Wait>) {
         let high = self.waits.lock().high;
         for index in 0..high {
-            let id = WaitId::InTable {
-                index: index as u32,
-                generation: ADOPTED,
-            };
+            let id = WaitId::new(index as u32, ADOPTED);
             let waiter = |place: &mut Option<Entry>| Some(place.as_ref()?.waiter);
             let Some(mut waiter) = self.waits.lock().place(id).and_then(waiter) else {
                 continue;
@@ -407,9 +429,9 @@ impl Watchdog<'_> {
 
     #[inline(always)]
     pub(crate) fn end_wait(&self, id: WaitId) {
-        match id {
-            WaitId::Brief { place, state } if self.waits.briefs.free(Ticket { place, state }) => {}
-            _ => self.end_in_table(id),
+        let (place, state) = id.parts();
+        if place & WaitId::BRIEF == 0 || !self.waits.briefs.free(Ticket { place, state }) {
+            self.copy().end_in_table(id);
         }
     }
 

@@ -93,11 +93,10 @@ impl Watchdog<'_> {
             is_retry: entry.finding.is_some(),
         };
         let (fate, generation) = (self.checks.file(Gatherer::Worker, &fault), entry.generation);
-        let index = index as u32;
         match self
             .waits
             .lock()
-            .place(WaitId::InTable { index, generation })
+            .place(WaitId::new(index as u32, generation))
         {
             Some(Some(same)) if same.since == entry.since => {
                 (same.finding, same.behind) = (Some(fate), entry.behind)

@@ -14,6 +14,8 @@ mod os;
 #[allow(dead_code, reason = "some of it serves only the kernel or the tool")]
 #[path = "../../../../rust/shared/mod.rs"]
 mod shared;
+#[path = "models/routes.rs"]
+mod routes;
 #[path = "../host/spin.rs"]
 mod spin;
 
@@ -150,7 +152,7 @@ fn a_brief_wait_is_either_ended_or_taken_whole() {
         // The second wait has the place of the first.
         let left_to_watchdog = [1, 2].map(|number| {
             let ticket = briefs
-                .begin(&brief(number), Task(0), number.into())
+                .begin(Task(0), number.into(), || brief(number))
                 .unwrap();
             (!briefs.free(ticket)).then_some((ticket, brief(number), u64::from(number)))
         });

@@ -155,7 +155,7 @@ impl Stack<'_> {
                 rig.reparent(mr, Pd, &[once(pd)]);
                 self.live.get_mut(&mr)?.2 = vec![pd];
             }
-            95 | 96 => rig.lend(self.any(|kind| kind == Mr)?, rig.at("borrow"))?,
+            95 | 96 => assert!(rig.lend(self.any(|kind| kind == Mr)?, rig.at("borrow"))),
             _ => {
                 let notice = Notice { kind: 1, number: 2 };
                 rig.notify(self.any(|_| true)?, Op::Event, notice, rig.at("event"));
@@ -407,13 +407,13 @@ fn of_nested_brief_waits_the_innermost_is_reported() {
             let (id, watchdog) = (rig.object(4104, Cm, &[]), rig.watchdog());
             // Another task of the same group takes the first place, and soon gives it back.
             PID.set(129);
-            let mut other = watchdog.begin_brief(brief(&rig, &"other", None));
+            let mut other = watchdog.begin_brief(|| brief(&rig, &"other", None));
             PID.set(1);
             let mut waits = Vec::new();
             for function in &FUNCTIONS[..depth] {
                 let handle = waits.is_empty().then_some(id);
                 waits.extend(match is_brief {
-                    true => watchdog.begin_brief(brief(&rig, function, handle)),
+                    true => watchdog.begin_brief(|| brief(&rig, function, handle)),
                     false => watchdog.begin_wait(Wait {
                         handle,
                         subject: Identity::of(Cm),
