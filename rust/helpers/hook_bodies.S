@@ -10,7 +10,11 @@
 
 #ifdef USE_THUNKS
 
+/* objtool needs the static call's key among this object's symbols. */
 #define BODY(n)					\
+	.pushsection .discard.addressable, "a";	\
+	.quad __SCK__rr_body_call_##n;		\
+	.popsection;				\
 	SYM_FUNC_START(rr_body_##n);		\
 	jmp __SCT__rr_body_call_##n;		\
 	SYM_FUNC_END(rr_body_##n);
