@@ -239,6 +239,7 @@ struct rr_place {
 	VALUE(mlx5_type_uar, MLX5_IB_OBJECT_UAR) \
 	VALUE(remove_destroy, RDMA_REMOVE_DESTROY) \
 	VALUE(remove_close, RDMA_REMOVE_CLOSE) \
+	VALUE(modify_paths, IB_QP_AV | IB_QP_ALT_PATH) \
 	VALUE(modify_state, IB_QP_STATE) \
 	VALUE(rereg_changes_access, IB_MR_REREG_ACCESS) \
 	VALUE(page_size, PAGE_SIZE) \

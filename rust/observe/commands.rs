@@ -86,16 +86,8 @@ pub(super) const HOOKS: &[Hook] = &[
         regions::SIZES,
         ib_uverbs_rereg_mr.around(reregistering, reregistered),
     ),
-    Hook::detail(
-        &[Qp],
-        FAILURES,
-        ib_uverbs_modify_qp.around(|call, ()| begin(call, Note::Blank), modified),
-    ),
-    Hook::detail(
-        &[Qp],
-        FAILURES,
-        ib_uverbs_ex_modify_qp.around(|call, ()| begin(call, Note::Blank), modified),
-    ),
+    Hook::detail(&[Qp], FAILURES, ib_uverbs_modify_qp.on_return(modified)),
+    Hook::detail(&[Qp], FAILURES, ib_uverbs_ex_modify_qp.on_return(modified)),
     Hook::detail(
         &[Srq],
         FAILURES,
@@ -158,7 +150,14 @@ fn reregistered(call: &Call<'_>, (): (), (command,): (&Command,), status: i32) -
 }
 
 /// Uverbs refuses some modifications by itself. Of the rest, the note says which QP they were for.
-fn modified(call: &Call<'_>, (): (), (command,): (&Command,), status: i32) -> Option<()> {
+#[inline(always)]
+fn modified(call: &Call<'_>, (command,): (&Command,), status: i32) -> Option<()> {
+    (status < 0).then(|| not_modified(call, command, status))?
+}
+
+#[cold]
+#[inline(never)]
+fn not_modified(call: &Call<'_>, command: &Command, status: i32) -> Option<()> {
     match call.notes.close() {
         Note::Refused { key, attempt }
             if call

@@ -75,6 +75,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::detail(&[Cm], "cm_events", cma_cm_event_handler.on_entry(cm_event)),
 ];
 
+#[inline(always)]
 fn enter_state(call: &Call<'_>, key: usize, kind: u8) -> Option<()> {
     let state = Notice { kind, number: 0 };
     call.recorder.set_state(key, state, call.site());
@@ -111,6 +112,7 @@ fn cm_event(call: &Call<'_>, (id, event): (&CmId, &CmEvent)) -> Option<()> {
 pub(super) type Modification<'a> = (&'a rdma::Qp, &'a QpAttributes, u32);
 
 /// The failure of a process's modification is left for the hook around its whole command.
+#[inline(always)]
 pub(super) fn modified(
     call: &Call<'_>,
     (qp, attributes, mask): Modification<'_>,
@@ -122,7 +124,7 @@ pub(super) fn modified(
     if status == 0 {
         state.and_then(|it| enter_state(call, key, it));
     } else if by_process {
-        call.notes.write(Note::Refused { key, attempt });
+        call.open_note(Note::Refused { key, attempt });
     } else {
         call.recorder
             .notify(key, Op::Fail, failure(attempt, status), call.site());

@@ -61,7 +61,7 @@ fn enter(
     let module = symbols.remembered_name(Topic::Module.key(&[site.0 as usize]), || {
         symbols.site(site).module
     });
-    call.create(Birth {
+    let birth = Birth {
         identity: Identity {
             dev: device::known_name(call, device),
             name,
@@ -75,10 +75,14 @@ fn enter(
             call.stack()
         },
         ..birth
-    })
+    };
+    recorder
+        .create_young(&birth, Owner::Module(module))
+        .or_else(|| call.create(Birth { ..birth }))
 }
 
 /// The core keeps its agents to itself, so one that is older than we are is `found` when it sends.
+#[inline(never)]
 fn enter_agent(call: &Call<'_>, agent: &MadAgent, found: bool) -> Option<Handle> {
     let (key, hold) = (agent.device()?.key(), Hold::Member);
     let birth = Birth {
@@ -121,7 +125,6 @@ fn made(call: &Call<'_>, (): (), send: &MadSend) -> Option<()> {
 }
 
 fn freed(call: &Call<'_>, (send,): (&MadSend,)) -> Option<()> {
-    let handle = call.recorder.handle(send.key())?;
-    call.recorder.destroy(handle, Some(call.site()));
+    call.recorder.destroy_at_key(send.key(), call.site());
     Some(())
 }

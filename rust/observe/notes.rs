@@ -48,7 +48,7 @@ pub(super) enum Note {
     },
     /// That memory is a device's.
     DeviceMemory,
-    /// The QP that could not be modified, and what for.
+    /// The QP that could not be modified, and what for. The hook that sees this opens the note.
     Refused {
         key: usize,
         attempt: u8,
@@ -183,7 +183,7 @@ impl Notes {
         })
     }
 
-    /// Returns what the note said.
+    /// Closes the running thread's note, and returns what it said.
     #[inline(always)]
     pub(super) fn close(&self) -> Note {
         self.own().map_or(Note::Blank, |place| {

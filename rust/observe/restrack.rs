@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     engine::{
+        object::Handle,
         Category::{
             self,
             *, //
@@ -156,8 +157,7 @@ pub(super) fn adopt_all(observer: &Observer, device: &NewDevice) {
 
 #[inline(always)]
 fn deleting(call: &Call<'_>, (resource,): (&Resource,)) -> Option<waits::Ending> {
-    // The core waits here only if somebody else holds the object's restrack entry, which is rare. And the
-    // hook around an MR's whole deregistration records its death.
+    // The hook around an MR's whole deregistration records its death.
     (resource.mr().is_none() || resource.is_shared()).then(|| begin_deleting(call, resource))?
 }
 
@@ -166,20 +166,32 @@ fn begin_deleting(call: &Call<'_>, resource: &Resource) -> Option<waits::Ending>
     let object = resource.object().filter(|it| call.follows(it.category()))?;
     let dying = call.recorder.begin_destroy(object.key());
     let wait = (resource.is_valid() && resource.is_shared())
-        .then(|| waits::on_object(call, object.category(), dying.map(|(handle, _)| handle)));
+        .then(|| await_holders(call, object.category(), dying.map(|(handle, _)| handle)));
     // If the object was dying already, the hook that marked it so will also record its death.
     let handle = dying.and_then(|(handle, is_news)| is_news.then_some(handle));
     Some((handle, wait.flatten())).filter(|it| it.0.is_some() || it.1.is_some())
 }
 
+#[inline(always)]
 fn draining(call: &Call<'_>, (resource,): (&Resource,)) -> Option<WaitId> {
     let object = resource.object()?;
-    waits::on_object(call, object.category(), Some(object.begin_destroy(call)?))
+    let handle = object.begin_destroy(call)?;
+    resource
+        .is_shared()
+        .then(|| await_holders(call, object.category(), Some(handle)))?
 }
 
+/// The core waits only if somebody else holds the object's restrack entry, which is rare.
+#[cold]
+#[inline(never)]
+fn await_holders(call: &Call<'_>, category: Category, handle: Option<Handle>) -> Option<WaitId> {
+    waits::on_object(call, category, handle)
+}
+
+#[inline(always)]
 fn committed(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
-    let handle = resource.object()?.handle(call)?;
-    call.recorder.destroy(handle, Some(call.site()));
+    let object = resource.object().filter(|it| call.follows(it.category()))?;
+    call.recorder.destroy_at_key(object.key(), call.site());
     Some(())
 }
 
@@ -188,29 +200,31 @@ fn aborted(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
     call.recorder.set_dying(handle, false).then_some(())
 }
 
+#[inline(always)]
 fn modified(
     call: &Call<'_>,
     change: Modification<'_>,
     status: i32,
     by_process: bool,
 ) -> Option<()> {
-    let (qp, ..) = change;
+    let (qp, _, mask) = change;
     // No catch-up finds a QP that its provider hides.
     if let Some(resource) = qp.resource().filter(|it| it.is_hidden() && it.is_valid()) {
         Verb::Qp(qp).enter(call, Maker::Listed(resource), None);
     }
     events::modified(call, change, status, by_process);
-    call.follows(Gid)
+    (QpAttributes::has_path(mask) && call.follows(Gid))
         .then(|| call.recorder.set_fixtures(qp.key(), Gid, qp.gid_keys()))
 }
 
+#[inline(always)]
 fn modified_by_process(
     call: &Call<'_>,
     (qp, attributes, mask, udata): (&rdma::Qp, &QpAttributes, u32, usize),
     status: i32,
 ) -> Option<()> {
-    let is_ready = status == 0 && attributes.state(mask) == Some(QP_READY_TO_RECEIVE);
     modified(call, (qp, attributes, mask), status, true);
+    let is_ready = status == 0 && attributes.state(mask) == Some(QP_READY_TO_RECEIVE);
     let number = is_ready.then(|| qp.dct_number(udata))??;
     // The core's list has no QP of this number.
     call.recorder.set_unlisted(Verb::Qp(qp).handle(call)?);

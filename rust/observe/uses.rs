@@ -7,7 +7,8 @@ use super::{
     unwatched,
     vendor,
     Call,
-    Hook, //
+    Hook,
+    Observer, //
 };
 use crate::{
     engine::{
@@ -39,22 +40,28 @@ pub(super) const HOOKS: &[Hook] = &[
 /// Looks the object up before the destroy, while it still lives, if the hook on the return will need
 /// it.
 #[inline(always)]
-fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Option<Handle>> {
+fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Handle> {
     let is_wanted =
         Destroyed::is_cleanup(reason) || (Destroyed::is_asked_for(reason) && handle.has_events());
-    Some(is_wanted.then(|| look_up(call, handle, reason)).flatten())
+    Some(if is_wanted {
+        look_up(call, handle, reason)
+    } else {
+        Handle::default()
+    })
 }
 
+/// The default stands for none.
 #[inline(never)]
-fn look_up(call: &Call<'_>, handle: &Destroyed, reason: u32) -> Option<Handle> {
-    let object = call.recorder.handle(handle.object_key()?)?;
-    if Destroyed::is_cleanup(reason) {
+fn look_up(observer: &Observer, handle: &Destroyed, reason: u32) -> Handle {
+    let recorder = observer.recorder;
+    let object = handle.object_key().and_then(|key| recorder.handle(key));
+    if let Some(object) = object.filter(|_| Destroyed::is_cleanup(reason)) {
         let is_contexts_own = handle.vendors_key().is_some()
-            && (call.recorder.summary_of(object))
-                .is_some_and(|summary| vendor::is_contexts_own(call, &summary.identity));
-        call.recorder.set_reclaiming(object, !is_contexts_own);
+            && (recorder.summary_of(object))
+                .is_some_and(|summary| vendor::is_contexts_own(observer, &summary.identity));
+        recorder.set_reclaiming(object, !is_contexts_own);
     }
-    Some(object)
+    object.unwrap_or_default()
 }
 
 /// Stands in if the kernel cannot hook this call's return. Other hooks see most objects die, so only a
@@ -71,30 +78,35 @@ fn trying_unwatched(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Opt
 #[inline(always)]
 fn tried(
     call: &Call<'_>,
-    known: Option<Handle>,
+    known: Handle,
     (handle, reason): (&Destroyed, u32),
     status: i32,
 ) -> Option<()> {
+    if status != 0 {
+        return not_destroyed(call, known, handle, reason, status);
+    }
     vendor::destroyed(call, (handle,), status);
-    (known.is_some() || status != 0).then(|| follow_up(call, known, handle, reason, status))?
+    (known.index != 0 && Destroyed::is_asked_for(reason))
+        .then(|| check_events(call, known, handle))?
 }
 
 #[inline(never)]
-fn follow_up(
+fn check_events(observer: &Observer, dead: Handle, handle: &Destroyed) -> Option<()> {
+    observer.awaits_events(dead, &handle.pending()?, EventKind::Async);
+    Some(())
+}
+
+#[cold]
+#[inline(never)]
+fn not_destroyed(
     call: &Call<'_>,
-    known: Option<Handle>,
+    known: Handle,
     handle: &Destroyed,
     reason: u32,
     status: i32,
 ) -> Option<()> {
-    match known {
-        Some(object) if status != 0 => call.recorder.set_reclaiming(object, false),
-        Some(dead) if Destroyed::is_asked_for(reason) => {
-            call.awaits_events(dead, &handle.pending()?, EventKind::Async)
-        }
-        _ => {}
-    }
-    (status != 0).then(|| failures::of_process(call, handle, reason, status))?
+    call.recorder.set_reclaiming(known, false);
+    failures::of_process(call, handle, reason, status)
 }
 
 /// `udata` is null when a kernel client is asking.

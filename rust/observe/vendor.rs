@@ -129,12 +129,6 @@ pub(super) fn committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
 #[inline(always)]
 pub(super) fn destroyed(call: &Call<'_>, (handle,): (&Destroyed,), status: i32) -> Option<()> {
     let key = handle.vendors_key().filter(|_| status == 0)?;
-    end(call, key)
-}
-
-#[inline(never)]
-fn end(call: &Call<'_>, key: usize) -> Option<()> {
-    call.recorder
-        .destroy(call.recorder.handle(key)?, Some(call.site()));
+    call.recorder.destroy_at_key(key, call.site());
     Some(())
 }

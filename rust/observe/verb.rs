@@ -243,7 +243,10 @@ impl Verb<'_> {
         call: Option<&Call<'_>>,
         is_of_process: bool,
     ) -> Birth<'b> {
-        let stack = call.map_or(StackId::NONE, Call::stack);
+        let (stack, site) = match call {
+            Some(call) => (call.stack(), call.site()),
+            None => (StackId::NONE, SiteId::NONE),
+        };
         let (client, clients_call) = match is_of_process {
             true => (Name::NONE, None),
             false => self.origin(observer, maker, stack),
@@ -263,7 +266,7 @@ impl Verb<'_> {
             key: self.key(),
             identity: self.identity(observer, maker),
             owner: Owner::Module(client),
-            site: clients_call.unwrap_or_else(|| call.map_or(SiteId::NONE, Call::site)),
+            site: clients_call.unwrap_or(site),
             stack,
             fixtures: self.gids(),
             found: call.is_none(),
@@ -275,9 +278,11 @@ impl Verb<'_> {
 
     #[inline(always)]
     fn identity(self, observer: &Observer, maker: Maker<'_>) -> Identity {
-        let name = |device| device::known_name(observer, device);
         Identity {
-            dev: self.device().map_or(Name::NONE, name),
+            dev: match self.device() {
+                Some(device) => device::known_name(observer, device),
+                None => Name::NONE,
+            },
             id: self.id(maker),
             ..Identity::of(self.category())
         }

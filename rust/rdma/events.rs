@@ -63,7 +63,7 @@ pub(crate) mod attempt {
 
 views! {
     AsyncEvent = ib_event: has_device!(event_device);
-    QpAttributes: super::view::is_readable;
+    QpAttributes = ib_qp_attr: super::view::is_readable;
 }
 
 impl AsyncEvent {
@@ -117,9 +117,15 @@ pub(crate) fn qp_key_at(address: usize) -> usize {
 
 impl QpAttributes {
     /// The state that a modification with this `mask` asks for.
+    #[inline(always)]
     pub(crate) fn state(&self, mask: u32) -> Option<u8> {
-        let is_asked = mask & layout().modify_state != 0;
-        let state = peek!(self.address(), attributes_state).filter(|_| is_asked)?;
+        let state = (mask & layout().modify_state != 0).then(|| read!(self, attributes_state))?;
         u8::try_from(state).ok().filter(|it| *it <= QP_ERROR)
+    }
+
+    /// Whether a modification with this `mask` sets a path, and so can change the QP's GID entries.
+    #[inline(always)]
+    pub(crate) fn has_path(mask: u32) -> bool {
+        mask & layout().modify_paths != 0
     }
 }

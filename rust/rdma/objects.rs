@@ -421,8 +421,10 @@ impl Destroyed {
     /// The key of its object, which may have gone.
     #[inline(always)]
     pub(crate) fn object_key(&self) -> Option<usize> {
-        self.vendors_key()
-            .or_else(|| Some(self.handle()?.object()?.key()))
+        match self.vendors_key() {
+            None => Some(self.handle()?.object()?.key()),
+            key => key,
+        }
     }
 
     /// Whether it goes because its process has ended, or has closed the device.

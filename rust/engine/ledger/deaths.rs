@@ -18,6 +18,7 @@ use crate::{
         alone::Alone,
         event::Op,
         kinds::Category,
+        lock::ObjectGuard,
         shares::Tenant,
         symbols::{
             Path,
@@ -42,17 +43,37 @@ impl Ledger {
         }
     }
 
+    /// The same for the live object at `key`, if there is one.
+    #[inline(never)]
+    pub(crate) fn destroy_at_key(&self, key: usize, site: SiteId) {
+        self.destroy_found(site, || {
+            self.index.find(key).map(|(_, slot, object)| (slot, object))
+        });
+    }
+
     #[inline(never)]
     fn destroy_at(&self, handle: Handle, site: SiteId) {
+        self.destroy_found(site, || self.index.lock_alone(handle));
+    }
+
+    #[inline(always)]
+    fn destroy_found<'a>(
+        &'a self,
+        site: SiteId,
+        find: impl FnOnce() -> Option<(&'a Slot, ObjectGuard<'a, Object>)>,
+    ) {
         let (alone, stamp) = Alone::stamped();
-        if let Some((slot, mut object)) = self.index.lock_alone(handle) {
-            if object.is_young() {
-                // Its crib is its grave.
-                self.leave_open_account(&mut object);
-                self.index.remove(slot);
-                return self.mark_dead_at(&mut object, &stamp, Some(site));
-            }
+        let Some((slot, mut object)) = find() else {
+            return;
+        };
+        if object.is_young() {
+            // Its crib is its grave.
+            self.leave_open_account(&mut object);
+            self.index.remove(slot);
+            return self.mark_dead_at(&mut object, &stamp, Some(site));
         }
+        let handle = object.handle(slot.index());
+        drop(object);
         drop(alone);
         self.destroy_older(handle, site);
     }

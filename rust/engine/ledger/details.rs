@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     engine::base::{
+        alone::Alone,
         drops::Reason,
         event::{
             Label,
@@ -215,24 +216,37 @@ impl Ledger {
     pub(crate) fn set_state(&self, key: usize, state: Notice, site: SiteId) {
         let is_qp =
             |category: Category| category.is(Trait::State) && !category.is(Trait::Connection);
-        let Some((_, mut qp)) = self.lock(key).filter(|(_, object)| is_qp(object.category)) else {
+        let (_alone, stamp) = Alone::stamped();
+        let Some((.., mut qp)) = self
+            .index
+            .find(key)
+            .filter(|(.., object)| is_qp(object.category))
+        else {
             return;
         };
         let value = state.pack();
         if core::mem::replace(&mut qp.name_or_details, value as u32) != value as u32 {
-            self.record(&qp, &Os::stamp(), Op::State, site, value);
+            self.record_quickly(qp.category, &qp.label, &stamp, Op::State, site, value);
         }
     }
 
     /// Records a failure or an event of the object at `key`. Returns false if there is none.
     pub(crate) fn notify(&self, key: usize, op: Op, notice: Notice, site: SiteId) -> bool {
-        let Some((_, mut object)) = self.lock(key) else {
+        let (_alone, stamp) = Alone::stamped();
+        let Some((.., mut object)) = self.index.find(key) else {
             return false;
         };
         if op == Op::Event && object.category.is(Trait::Connection) {
             object.name_or_details = notice.pack() as u32;
         }
-        self.record(&object, &Os::stamp(), op, site, notice.pack());
+        self.record_quickly(
+            object.category,
+            &object.label,
+            &stamp,
+            op,
+            site,
+            notice.pack(),
+        );
         true
     }
 

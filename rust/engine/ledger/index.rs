@@ -210,6 +210,7 @@ impl Index {
     }
 
     /// The same for a caller that has this CPU to itself.
+    #[inline]
     pub(super) fn find(&self, key: usize) -> Option<(u32, &Slot, ObjectGuard<'_, Object>)> {
         let slot = self.search(key)?;
         let object = slot.object.lock_alone();
