@@ -38,7 +38,7 @@ static const struct {
 	.spin = rr_spin,
 	.skipped = {
 		rr_free, rr_has_ended, rr_hooks_that_missed, rr_irq_restore, rr_irq_save, rr_lock,
-		rr_mutex_lock, rr_mutex_unlock, rr_relax, rr_symbol, rr_unlock,
+		rr_mutex_lock, rr_mutex_unlock, rr_relax, rr_symbol, rr_unlock, rr_work_request,
 #ifdef CONFIG_DEBUG_LOCK_ALLOC
 		rr_note_object_lock,
 #endif

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness import PROJECT
-from harness.lines import files_of, one, parse
+from harness.lines import files_of, one, parse, select
 
 pytestmark = pytest.mark.soak
 
@@ -33,17 +33,39 @@ def in_root(folder, script):
     return subprocess.run([*command, "sh", PROJECT], check=False, capture_output=True, text=True)
 
 
-@pytest.fixture(scope="module", params=["stock", "6.12", "arm64"])
-def crashed(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("crash")
+def crash(folder, kernel, job):
     run = [PROJECT / "tools/vm/run", "--dir", folder, "--memory", "512", "--timeout", "900"]
-    run += ["--kernel", request.param, "--vmcore", folder / "vmcore", "--", "sh", "-ec", JOB]
+    run += ["--kernel", kernel, "--vmcore", folder / "vmcore", "--", "sh", "-ec", job]
     result = subprocess.run(run, check=False, stdin=subprocess.DEVNULL, capture_output=True)
     assert b"sysrq triggered crash" in result.stderr, result.stderr.decode()
     result = in_root(folder, "reftrace-snapshot vmcore dump.snap")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.fixture(scope="module", params=["stock", "6.12", "arm64"])
+def crashed(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("crash")
+    crash(folder, request.param, JOB)
     yield folder
     (folder / "vmcore").unlink()
+
+
+@pytest.mark.parametrize("kernel", ["stock", "6.12"])
+def test_objects_that_were_born_just_before_the_crash_are_whole(tmp_path, kernel):
+    """Nothing has looked at them, so the newest are still young."""
+    job = """
+        modprobe rdma_reftrace
+        taskset 1 healthy churn mr 1
+        taskset 1 hoarder staging --fixed | { read -r _; echo c >/proc/sysrq-trigger; }
+    """
+    crash(tmp_path, kernel, job)
+    (tmp_path / "vmcore").unlink()
+    files = files_of(tmp_path / "dump.snap")
+    objects = parse(files["objects"])
+    mrs, pd = select(objects, "mr", owner="hoarder"), one(objects, "pd", owner="hoarder")
+    assert [mr["parents"] for mr in mrs] == [pd["serial"]] * 40
+    pinned = one(parse(files["counters"]), "pinned", owner="hoarder")
+    assert int(pinned["bytes"]) == sum(int(mr["pinned"]) for mr in mrs) > 0
 
 
 def test_the_snapshot_names_the_leaks(crashed):

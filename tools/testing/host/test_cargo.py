@@ -9,7 +9,10 @@ import pytest
 from harness.sources import FLOORS, TOOL, cargo, rust_tests, stable_crates
 
 ENGINE = "tools/testing/engine"
-LOOM = f"{ENGINE}/tests/loom.rs"
+
+
+def loom_tests():
+    return [*rust_tests(f"{ENGINE}/tests/loom.rs"), *rust_tests(f"{ENGINE}/tests/models/*.rs")]
 
 
 def check_ran(output, written, floor):
@@ -22,7 +25,7 @@ def check_ran(output, written, floor):
 def test_crate(crate):
     written = Counter(rust_tests(f"{crate}/*.rs"))
     if crate == ENGINE:
-        written -= Counter(rust_tests(LOOM))
+        written -= Counter(loom_tests())
     command = "test --locked --release" if crate == TOOL else "test --locked"
     check_ran(cargo(crate, command), written, FLOORS["cargo"][crate])
 
@@ -30,4 +33,4 @@ def test_crate(crate):
 def test_loom():
     command = "test --locked --release --test loom"
     output = cargo(ENGINE, command, rustflags="--cfg loom")
-    check_ran(output, rust_tests(LOOM), FLOORS["cargo"]["loom"])
+    check_ran(output, loom_tests(), FLOORS["cargo"]["loom"])
