@@ -98,22 +98,22 @@ fn in_provider(
     call: &Call<'_>,
     site: SiteId,
     object: Verb<'_>,
-    handle: Option<Handle>,
+    slot: u32,
     function: usize,
 ) -> Option<WaitId> {
     call.recorder.watchdog().begin_brief(|| Brief {
         provider: Some(function),
-        ..waits::brief(call, site, object.category(), handle)
+        ..waits::brief(call, site, object.category(), slot)
     })
 }
 
 #[inline(always)]
-fn begin(call: &Call<'_>, object: Verb<'_>, handle: Option<Handle>, is_last: bool) -> Destroy {
+fn begin(call: &Call<'_>, object: Verb<'_>, slot: u32, dying: Handle) -> Destroy {
     let (site, function) = (call.site(), object.destructor());
     Destroy {
         key: object.key(),
-        dying: handle.filter(|_| is_last).unwrap_or_default(),
-        wait: in_provider(call, site, object, handle, function),
+        dying,
+        wait: in_provider(call, site, object, slot, function),
         site,
         function,
     }
@@ -125,13 +125,15 @@ fn listed(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
     if udata == 0 {
         check_unused(call, object, udata);
     }
-    Some(begin(call, object, object.handle(call), false))
+    let slot = call.recorder.slot_of(object.key());
+    Some(begin(call, object, slot, Handle::default()))
 }
 
 /// For one that dies when the call returns.
 #[inline(always)]
 pub(super) fn dying(call: &Call<'_>, object: Verb<'_>) -> Option<Destroy> {
-    Some(begin(call, object, object.begin_destroy(call), true))
+    let dying = object.begin_destroy(call).unwrap_or_default();
+    Some(begin(call, object, dying.index, dying))
 }
 
 /// The same for a call whose return we will not see. Unless it is in use, the object dies now.
@@ -170,12 +172,6 @@ fn failed(call: &Call<'_>, dying: Handle, key: usize, function: usize, status: i
 }
 
 fn draining(call: &Call<'_>, qp: &rdma::Qp, is_send: bool) -> Option<WaitId> {
-    let object = Verb::Qp(qp);
-    in_provider(
-        call,
-        call.site(),
-        object,
-        object.handle(call),
-        qp.drainer(is_send),
-    )
+    let (site, slot) = (call.site(), call.recorder.slot_of(qp.key()));
+    in_provider(call, site, Verb::Qp(qp), slot, qp.drainer(is_send))
 }

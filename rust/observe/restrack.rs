@@ -114,22 +114,14 @@ pub(super) const HOOKS: &[Hook] = &[
 
 #[inline(always)]
 fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
-    match resource.mr().filter(|_| resource.is_valid()) {
-        Some(mr) => Verb::Mr(mr).born(call, Maker::Listed(resource)),
-        None => other_added(call, resource),
-    }
-}
-
-#[inline(never)]
-fn other_added(call: &Call<'_>, resource: &Resource) -> Option<()> {
     let maker = Maker::Listed(resource);
-    match resource.object()? {
-        // The core leaves a QP out of its list if another QP has the same number. Such a QP works all
-        // the same.
-        Verb::Qp(qp) => Verb::Qp(qp).born(call, maker),
-        object => resource
-            .is_valid()
-            .then(|| object.enter(call, maker, Some(call)))?,
+    // The core leaves a QP out of its list if another QP has the same number. Such a QP works all the same.
+    if let Some(qp) = resource.qp() {
+        return Verb::Qp(qp).born(call, maker);
+    }
+    match resource.is_valid().then(|| resource.mr())? {
+        Some(mr) => Verb::Mr(mr).born(call, maker),
+        None => resource.object()?.enter(call, maker, Some(call)),
     }
 }
 

@@ -17,6 +17,10 @@ use crate::{
         object::Handle,
         Category::*, //
     },
+    os::{
+        clock,
+        platform::Ticks, //
+    },
     rdma::{
         self,
         functions::*,
@@ -37,31 +41,42 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[Cq], ib_cq_pool_put.on_entry(returned)),
 ];
 
-/// Looks the object up before the destroy, while it still lives, if the hook on the return will need
-/// it.
-#[inline(always)]
-fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Handle> {
-    let is_wanted =
-        Destroyed::is_cleanup(reason) || (Destroyed::is_asked_for(reason) && handle.has_events());
-    Some(if is_wanted {
-        look_up(call, handle, reason)
-    } else {
-        Handle::default()
-    })
+/// Where the ledger had an object before its destroy, and when. The slot is zero if that is not needed.
+#[derive(Clone, Copy, Default)]
+struct Before {
+    slot: u32,
+    time: Ticks,
 }
 
-/// The default stands for none.
-#[inline(never)]
-fn look_up(observer: &Observer, handle: &Destroyed, reason: u32) -> Handle {
-    let recorder = observer.recorder;
-    let object = handle.object_key().and_then(|key| recorder.handle(key));
-    if let Some(object) = object.filter(|_| Destroyed::is_cleanup(reason)) {
-        let is_contexts_own = handle.vendors_key().is_some()
-            && (recorder.summary_of(object))
-                .is_some_and(|summary| vendor::is_contexts_own(observer, &summary.identity));
-        recorder.set_reclaiming(object, !is_contexts_own);
+impl Before {
+    fn handle(self, observer: &Observer) -> Option<Handle> {
+        observer.recorder.handle_at(self.slot, self.time)
     }
-    object.unwrap_or_default()
+}
+
+/// Looks the object up before the destroy, while it still lives, if the hook on the return may need it.
+#[inline(always)]
+fn trying(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Option<Before> {
+    let is_wanted = match Destroyed::is_asked_for(reason) {
+        true => handle.has_events(),
+        false => Destroyed::is_cleanup(reason) && reclaiming(call, handle).is_some(),
+    };
+    let key = is_wanted.then(|| handle.object_key()).flatten();
+    Some(key.map_or(Before::default(), |key| Before {
+        slot: call.recorder.slot_of(key),
+        time: clock::now(),
+    }))
+}
+
+#[inline(never)]
+fn reclaiming(observer: &Observer, handle: &Destroyed) -> Option<()> {
+    let recorder = observer.recorder;
+    let object = recorder.handle(handle.object_key()?)?;
+    let is_contexts_own = handle.vendors_key().is_some()
+        && (recorder.summary_of(object))
+            .is_some_and(|summary| vendor::is_contexts_own(observer, &summary.identity));
+    recorder.set_reclaiming(object, !is_contexts_own);
+    Some(())
 }
 
 /// Stands in if the kernel cannot hook this call's return. Other hooks see most objects die, so only a
@@ -78,21 +93,22 @@ fn trying_unwatched(call: &Call<'_>, (handle, reason): (&Destroyed, u32)) -> Opt
 #[inline(always)]
 fn tried(
     call: &Call<'_>,
-    known: Handle,
+    before: Before,
     (handle, reason): (&Destroyed, u32),
     status: i32,
 ) -> Option<()> {
     if status != 0 {
-        return not_destroyed(call, known, handle, reason, status);
+        return not_destroyed(call, before, handle, reason, status);
     }
     vendor::destroyed(call, (handle,), status);
-    (known.index != 0 && Destroyed::is_asked_for(reason))
-        .then(|| check_events(call, known, handle))?
+    let may_wait = before.slot != 0 && Destroyed::is_asked_for(reason) && !handle.is_quiet_qp();
+    may_wait.then(|| check_events(call, before, handle))?
 }
 
 #[inline(never)]
-fn check_events(observer: &Observer, dead: Handle, handle: &Destroyed) -> Option<()> {
-    observer.awaits_events(dead, &handle.pending()?, EventKind::Async);
+fn check_events(observer: &Observer, before: Before, handle: &Destroyed) -> Option<()> {
+    let pending = handle.pending()?;
+    observer.awaits_events(before.handle(observer)?, &pending, EventKind::Async);
     Some(())
 }
 
@@ -100,12 +116,14 @@ fn check_events(observer: &Observer, dead: Handle, handle: &Destroyed) -> Option
 #[inline(never)]
 fn not_destroyed(
     call: &Call<'_>,
-    known: Handle,
+    before: Before,
     handle: &Destroyed,
     reason: u32,
     status: i32,
 ) -> Option<()> {
-    call.recorder.set_reclaiming(known, false);
+    if let Some(object) = before.handle(call) {
+        call.recorder.set_reclaiming(object, false);
+    }
     failures::of_process(call, handle, reason, status)
 }
 

@@ -140,16 +140,12 @@ pub(super) fn begin(
     })
 }
 
-/// A wait that nearly always ends at once, in the function that was called at `site`.
+/// A wait that nearly always ends at once, in the function that was called at `site`. It is for the object
+/// in `slot`, unless that is zero.
 #[inline(always)]
-pub(super) fn brief(
-    call: &Call<'_>,
-    site: SiteId,
-    category: Category,
-    handle: Option<Handle>,
-) -> Brief {
+pub(super) fn brief(call: &Call<'_>, site: SiteId, category: Category, slot: u32) -> Brief {
     Brief {
-        handle,
+        slot,
         category,
         dev: Name::NONE,
         function: call.function,
@@ -164,10 +160,10 @@ pub(super) fn on_object(
     category: Category,
     handle: Option<Handle>,
 ) -> Option<WaitId> {
-    let site = call.site();
+    let (site, slot) = (call.site(), handle.unwrap_or_default().index);
     call.recorder
         .watchdog()
-        .begin_brief(|| brief(call, site, category, handle))
+        .begin_brief(|| brief(call, site, category, slot))
 }
 
 #[inline(always)]
@@ -272,7 +268,7 @@ fn connection_ending(call: &Call<'_>, (id,): (&IbCmId,)) -> Option<WaitId> {
     let (dev, site) = (device::known_name(call, id.device()?), call.site());
     call.recorder.watchdog().begin_brief(|| Brief {
         dev,
-        ..brief(call, site, Cm, None)
+        ..brief(call, site, Cm, 0)
     })
 }
 

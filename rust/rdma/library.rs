@@ -69,6 +69,17 @@ impl Destroyed {
         self.library_layout().is_some()
     }
 
+    /// Whether it is a QP's, and none of its events has been handed out. Then none can be pending.
+    #[inline(always)]
+    pub(crate) fn is_quiet_qp(&self) -> bool {
+        if self.kind() != Some(layout().handle_qp) {
+            return false;
+        }
+        // SAFETY: A QP's handle starts with this structure, and has a mutex and more after that. So the
+        // word is within it even if a vendor's structure is not quite as we think.
+        unsafe { layout().handle_async_events.read(self.address()) == 0 }
+    }
+
     pub(crate) fn pending(&self) -> Option<Pending> {
         let (function, handle_at, mutex_at) = self.library_layout()?;
         let (ours, theirs) = (self.address(), read!(self, handle_cookie));
@@ -76,16 +87,12 @@ impl Destroyed {
         let count =
             |offset: usize| peek_user(condition.wrapping_add(CONDITION).wrapping_add(offset));
         let (mut completions, mut others_at) = (Events::default(), 0);
-        let delivered = peek!(ours, handle_async_events)?;
         if self.kind() == Some(layout().handle_cq) {
             completions.delivered = peek!(ours, handle_completion_events)?;
             (completions.acknowledged, others_at) = (count(0)?, 4);
-        } else if delivered == 0 {
-            // Only a CQ's events can be acknowledged without having been handed out.
-            return None;
         }
         let others = Events {
-            delivered,
+            delivered: peek!(ours, handle_async_events)?,
             acknowledged: count(others_at)?,
         };
         let will_wait = (completions.differ() || others.differ())

@@ -96,6 +96,11 @@ impl Resource {
         (read!(self, resource_type) == layout().list_mr).then(|| outer!(self, mr_resource => Mr))?
     }
 
+    #[inline(always)]
+    pub(crate) fn qp(&self) -> Option<&Qp> {
+        (read!(self, resource_type) == layout().list_qp).then(|| outer!(self, qp_resource => Qp))?
+    }
+
     /// Whether it has been added, and not deleted since.
     #[inline(always)]
     pub(crate) fn is_valid(&self) -> bool {

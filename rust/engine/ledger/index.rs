@@ -194,6 +194,12 @@ impl Index {
         })
     }
 
+    /// The index of the slot of an object that cannot die meanwhile, or zero. It takes no lock.
+    #[inline(always)]
+    pub(super) fn slot_of(&self, key: usize) -> u32 {
+        self.search(key).map_or(0, Slot::index)
+    }
+
     /// Locks the object at `key`, live or dead. It misses none.
     #[inline(always)]
     pub(super) fn lock_slot_at(&self, key: usize) -> Option<(&Slot, ObjectGuard<'_, Object>)> {

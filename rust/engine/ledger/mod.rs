@@ -65,7 +65,8 @@ use crate::os::platform::{
     NoMemory,
     OnceBox,
     Os,
-    Platform, //
+    Platform,
+    Ticks, //
 };
 use accounts::Accounts;
 use edges::Edges;
@@ -256,6 +257,19 @@ impl Ledger {
         let (index, object) = self.lock(key)?;
         let serial = object.label.serial;
         object.is_live().then_some(Handle { index, serial })
+    }
+
+    /// Where the object at `key` is, for a caller that keeps it from dying meanwhile, or zero. It costs a
+    /// fourth of [`Self::handle`], and is for a caller that will seldom need the handle.
+    #[inline(always)]
+    pub(crate) fn slot_of(&self, key: usize) -> u32 {
+        self.index.slot_of(key)
+    }
+
+    /// The object that was in this slot at that `time`, if it is still there, live or dead.
+    pub(crate) fn handle_at(&self, index: u32, time: Ticks) -> Option<Handle> {
+        let object = self.index.slots.get(index)?.object.lock();
+        (object.label.serial != 0 && object.born <= time).then(|| object.handle(index))
     }
 
     /// Each slot that has ever been used, with its index. Other tasks may run between two slots.

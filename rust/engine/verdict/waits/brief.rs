@@ -7,16 +7,13 @@
 //! state, so exactly one of the two succeeds.
 
 use crate::{
-    engine::{
-        base::{
-            kinds::Category,
-            storage::MaskedArray,
-            symbols::{
-                Name,
-                SiteId, //
-            }, //
-        },
-        ledger::object::Handle, //
+    engine::base::{
+        kinds::Category,
+        storage::MaskedArray,
+        symbols::{
+            Name,
+            SiteId, //
+        }, //
     },
     os::platform::{
         NoMemory,
@@ -60,7 +57,8 @@ const FILLED: u64 = 2;
 /// A [`super::Wait`] in few words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Brief {
-    pub(crate) handle: Option<Handle>,
+    /// The index of the slot of what is being torn down, or zero if the ledger lacks that.
+    pub(crate) slot: u32,
     pub(crate) category: Category,
     pub(crate) dev: Name,
     pub(crate) function: &'static &'static str,
@@ -91,9 +89,7 @@ pub(crate) struct Taken {
 struct Place {
     state: AtomicU64,
     time: AtomicU64,
-    /// The handle. Its index is zero if there is none.
-    serial: AtomicU64,
-    index: AtomicU32,
+    slot: AtomicU32,
     task: AtomicU32,
     function: AtomicPtr<&'static str>,
     /// All bits are set for `None`.
@@ -106,10 +102,8 @@ struct Place {
 impl Place {
     #[inline(always)]
     fn fill(&self, brief: &Brief, task: Task, time: Ticks) {
-        let handle = brief.handle.unwrap_or_default();
         self.time.store(time, Relaxed);
-        self.serial.store(handle.serial, Relaxed);
-        self.index.store(handle.index, Relaxed);
+        self.slot.store(brief.slot, Relaxed);
         self.task.store(task.0, Relaxed);
         // INVARIANT: That is its type.
         self.function
@@ -124,9 +118,8 @@ impl Place {
     /// If the place is used again meanwhile, the result mixes two waits, and `free` then fails.
     fn read(&self, place: u32) -> Option<Taken> {
         let state = Some(self.state.load(Acquire)).filter(|state| state & PHASE == FILLED)?;
-        let (index, serial) = (self.index.load(Relaxed), self.serial.load(Relaxed));
         let brief = Brief {
-            handle: (index != 0).then_some(Handle { index, serial }),
+            slot: self.slot.load(Relaxed),
             category: Category::from_number(self.category.load(Relaxed) as usize)?,
             dev: Name(self.dev.load(Relaxed)),
             // SAFETY: This is the type invariant.

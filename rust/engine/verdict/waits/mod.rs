@@ -255,13 +255,14 @@ impl Watchdog<'_> {
     #[cold]
     #[inline(never)]
     fn begin_in_table(&self, brief: Brief) -> Option<WaitId> {
-        self.begin_wait_of(self.spell_out(&brief), Os::stamp())
+        let waiter = Os::stamp();
+        self.begin_wait_of(self.spell_out(&brief, waiter.time), waiter)
     }
 
-    fn spell_out(&self, brief: &Brief) -> Wait {
+    fn spell_out(&self, brief: &Brief, began: Ticks) -> Wait {
         let in_provider = |address| Blocker::Provider(self.checks.ledger.site_at(address));
         Wait {
-            handle: brief.handle,
+            handle: self.checks.ledger.handle_at(brief.slot, began),
             subject: Identity {
                 dev: brief.dev,
                 ..Identity::of(brief.category)
@@ -282,7 +283,8 @@ impl Watchdog<'_> {
                 task: taken.task,
                 ..Os::stamp_of(taken.task).unwrap_or_default()
             };
-            let id = self.enter_innermost(&mut table, self.spell_out(&taken.brief), waiter);
+            let wait = self.spell_out(&taken.brief, taken.time);
+            let id = self.enter_innermost(&mut table, wait, waiter);
             if let Some(Some(entry)) = id.and_then(|id| table.place(id)) {
                 let Ticket { place, state } = taken.ticket;
                 entry.brief_id = Some(WaitId::new(place | WaitId::BRIEF, state));

@@ -209,6 +209,8 @@ impl Watchdog<'_> {
         patience: Ticks,
         read: impl Fn(&Wait) -> Option<i32>,
     ) -> Option<Overdue> {
+        // It would otherwise be done under the table's lock, with interrupts off throughout.
+        self.checks.ledger.settle_all();
         let mut table = self.waits.lock();
         let entries = table.places();
         self.review_behind(entries, index);

@@ -11,11 +11,11 @@
 mod engine;
 #[path = "../host/os.rs"]
 mod os;
+#[path = "models/routes.rs"]
+mod routes;
 #[allow(dead_code, reason = "some of it serves only the kernel or the tool")]
 #[path = "../../../../rust/shared/mod.rs"]
 mod shared;
-#[path = "models/routes.rs"]
-mod routes;
 #[path = "../host/spin.rs"]
 mod spin;
 
@@ -130,7 +130,7 @@ fn a_reader_counts_pairs_whose_get_is_overwritten() {
 /// Every field tells of the number, so that a mixture of two cannot pass.
 fn brief(number: u32) -> Brief {
     Brief {
-        handle: None,
+        slot: number,
         category: Category::Qp,
         dev: Name(number),
         function: &"wait",

@@ -388,7 +388,7 @@ fn a_check_sees_every_young_child_while_others_are_born_and_die() {
 
 fn brief(rig: &Rig, function: &'static &'static str, handle: Option<Handle>) -> Brief {
     Brief {
-        handle,
+        slot: handle.unwrap_or_default().index,
         category: Cm,
         dev: Name::NONE,
         function,

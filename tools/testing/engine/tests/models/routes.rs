@@ -34,7 +34,9 @@ fn walk(stack: usize) -> Route {
     let (from, words) = (frame(stack), STACKS[stack].0.as_ptr_range());
     RUNNING.with_borrow_mut(|running| running.bounds = words.start.addr()..words.end.addr());
     let mut route = Route::new(&from);
-    Unwinder::new().unwrap().walk(&from, &mut [0; 2], &mut route);
+    Unwinder::new()
+        .unwrap()
+        .walk(&from, &mut [0; 2], &mut route);
     route
 }
 
