@@ -29,6 +29,15 @@ static_assert(IS_ENABLED(CONFIG_DYNAMIC_FTRACE_WITH_REGS));
 static_assert(FTRACE_OPS_CMD_ENABLE_SHARE_IPMODIFY_PEER);
 #endif
 
+/* Whether the longest of the hot functions that cannot sleep take no argument on the stack. */
+#ifdef TRY_SHORT_PROTOTYPES
+#include <rdma/ib_cache.h>
+static_assert(sizeof(rdma_get_gid_attr(NULL, 0, 0)));
+static_assert(sizeof(rdma_find_gid(NULL, NULL, 0, NULL)));
+static_assert(sizeof(rdma_find_gid_by_port(NULL, NULL, 0, 0, NULL)));
+static_assert(sizeof(rdma_find_gid_by_filter(NULL, NULL, 0, NULL, NULL)));
+#endif
+
 #ifdef TRY_FTRACE_RECURSION_SAFE
 #include <linux/ftrace.h>
 static_assert(FTRACE_OPS_FL_RECURSION_SAFE);

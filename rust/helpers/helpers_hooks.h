@@ -63,7 +63,7 @@ bool rr_hooks_see_every_task(void);
 
 /* hook_pool.c */
 
-#define RR_THUNKS 70
+#define RR_THUNKS 80
 
 extern const bool rr_hooks_have_thunks;
 

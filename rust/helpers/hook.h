@@ -3,8 +3,9 @@
 #ifndef _REFTRACE_HOOK_H
 #define _REFTRACE_HOOK_H
 
-#include <linux/list.h>
+#include <linux/hash.h>
 #include <linux/pgtable.h>
+#include <linux/rculist.h>
 
 #include "glue.h"
 #include "hook_thunk.h"
@@ -73,6 +74,7 @@ static __always_inline void rr_pass_thunks(struct rr_frame *caller)
 struct rr_entry {
 	struct hlist_node node;
 	unsigned long site;		/* zero unless it has been attached */
+	unsigned long sole_site;	/* @site, unless an older hook has that too */
 	rr_entry_t handler;
 	const void *context;
 	unsigned long missed;
@@ -86,6 +88,28 @@ void rr_entry_detach(struct rr_entry *entry);
 #endif
 
 /* hook_sites.c */
+
+#define SITE_BITS 10
+
+/*
+ * Finds a hook by the place where its function calls ftrace. Every bucket ends in a node that
+ * matches no site, so the first node can be compared without a test for NULL.
+ */
+struct rr_sites {
+	struct hlist_head buckets[1 << SITE_BITS];
+};
+
+static __always_inline struct hlist_head *rr_bucket(struct rr_sites *sites, unsigned long site)
+{
+	return &sites->buckets[hash_32(site, SITE_BITS)];
+}
+
+static __always_inline struct hlist_node *rr_first(struct rr_sites *sites, unsigned long site)
+{
+	return rcu_dereference_raw_check(hlist_first_rcu(rr_bucket(sites, site)));
+}
+
+void rr_sites_prepare(struct rr_sites *sites, struct hlist_node *last);
 
 struct ftrace_ops;
 

@@ -15,7 +15,6 @@
 #ifdef USE_THUNKS
 
 #include <linux/ftrace.h>
-#include <linux/hashtable.h>
 #include <linux/slab.h>
 
 #ifndef HAVE_FTRACE_ARGS
@@ -26,7 +25,8 @@ struct rr_claim {
 	struct ftrace_ops ops;
 };
 
-static DEFINE_HASHTABLE(by_site, 10);
+static struct rr_sites by_site;
+static struct rr_thunk nobody;
 
 atomic_t rr_holders __cacheline_aligned_in_smp;
 
@@ -54,32 +54,48 @@ static noinline void hold_and_send(struct rr_thunk *thunk, struct ftrace_regs *r
 	send(thunk, regs);
 }
 
-/* These functions take locks, so none is called in NMI context. */
-static void rr_divert(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
-		      struct ftrace_regs *regs)
+static __always_inline void admit(struct rr_thunk *thunk, struct ftrace_regs *regs)
+{
+	if (thunk->holds_module && !atomic_inc_not_zero(&rr_holders))
+		hold_and_send(thunk, regs);
+	else
+		send(thunk, regs);
+}
+
+static noinline void search_and_admit(unsigned long site, struct ftrace_regs *regs)
 {
 	struct rr_thunk *thunk;
 
-	hash_for_each_possible_rcu_notrace(by_site, thunk, node, (u32)site) {
-		if (unlikely(READ_ONCE(thunk->live_site) != site))
-			continue;
-		if (thunk->holds_module && !atomic_inc_not_zero(&rr_holders))
-			hold_and_send(thunk, regs);
-		else
-			send(thunk, regs);
-		return;
+	hlist_for_each_entry_rcu_notrace(thunk, rr_bucket(&by_site, site), node) {
+		if (READ_ONCE(thunk->live_site) == site) {
+			admit(thunk, regs);
+			return;
+		}
 	}
+}
+
+/* The hot functions take locks, so none is called in NMI context. */
+static void rr_divert(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
+		      struct ftrace_regs *regs)
+{
+	struct rr_thunk *first = hlist_entry(rr_first(&by_site, site), struct rr_thunk, node);
+
+	if (likely(data_race(first->live_site) == site))
+		admit(first, regs);
+	else
+		search_and_admit(site, regs);
 }
 
 void rr_claims_watch(struct rr_thunk *thunk)
 {
-	hash_add_rcu(by_site, &thunk->node, (u32)thunk->site);
+	rr_sites_prepare(&by_site, &nobody.node);
+	hlist_add_head_rcu(&thunk->node, rr_bucket(&by_site, thunk->site));
 }
 
 /* rr_divert() can be preempted, so the thunk is out of its sight only after RCU tasks. */
 void rr_claims_forget(struct rr_thunk *thunk)
 {
-	hash_del_rcu(&thunk->node);
+	hlist_del_rcu(&thunk->node);
 }
 
 /* Says whether calls go to the thunk, while its function is claimed. Works in any context. */

@@ -10,12 +10,13 @@
 #ifdef USE_FTRACE_OPS
 
 #include <linux/ftrace.h>
-#include <linux/hashtable.h>
 #include <linux/mutex.h>
 
 /* It guards changes to @entries and to @ops. */
 static DEFINE_MUTEX(mutex);
-static DEFINE_HASHTABLE(entries, 10);
+static struct rr_sites entries;
+static struct rr_entry nobody;
+static unsigned int entry_count;
 
 #ifndef HAVE_FTRACE_REGS
 #define ftrace_regs pt_regs
@@ -46,13 +47,20 @@ static __always_inline void enter(const struct rr_entry *entry, struct rr_call *
 		       entry->context, call);
 }
 
-static noinline void enter_all(unsigned long site, struct rr_call *call, struct ftrace_regs *regs)
+static __always_inline struct rr_frame frame_of(unsigned long caller, struct ftrace_regs *regs)
+{
+	return (struct rr_frame){ caller, stack_pointer(regs) + sizeof(long), link_pointer(regs) };
+}
+
+static noinline void enter_all(unsigned long site, unsigned long caller, struct rr_call *call,
+			       struct ftrace_regs *regs)
 {
 	struct rr_entry *entry;
 
+	call->caller = frame_of(caller, regs);
 	if (!in_nmi())
 		rr_find_true_caller(&call->caller);
-	hash_for_each_possible_rcu_notrace(entries, entry, node, (u32)site) {
+	hlist_for_each_entry_rcu_notrace(entry, rr_bucket(&entries, site), node) {
 		if (entry->site != site)
 			continue;
 		if (in_nmi())
@@ -64,26 +72,23 @@ static noinline void enter_all(unsigned long site, struct rr_call *call, struct 
 
 /*
  * ftrace read @caller before it ran any tracer. Nearly always that is the true caller, and the
- * function's hook is alone in its bucket. Everything else is left to enter_all().
+ * function's only hook is the first in its bucket. Everything else is left to enter_all().
  */
 static void traced(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
 		   struct ftrace_regs *regs)
 {
-	struct hlist_head *bucket = &entries[hash_min((u32)site, HASH_BITS(entries))];
 	struct rr_entry *first;
 	struct rr_call call;
 
-	call.caller = (struct rr_frame){
-		caller, stack_pointer(regs) + sizeof(long), link_pointer(regs)
-	};
 	preempt_disable_notrace();
-	first = hlist_entry_safe(rcu_dereference_raw_check(hlist_first_rcu(bucket)),
-				 struct rr_entry, node);
-	if (likely(first && first->site == site && !first->node.next && !in_nmi() &&
-		   !rr_may_be_tracers(caller) && !rr_in_thunks(caller)))
+	first = hlist_entry(rr_first(&entries, site), struct rr_entry, node);
+	if (unlikely(first->sole_site != site) || unlikely(in_nmi()) ||
+	    rr_may_be_tracers(caller) || unlikely(rr_in_thunks(caller))) {
+		enter_all(site, caller, &call, regs);
+	} else {
+		call.caller = frame_of(caller, regs);
 		enter(first, &call, regs);
-	else
-		enter_all(site, &call, regs);
+	}
 	preempt_enable_notrace();
 }
 
@@ -101,7 +106,7 @@ static bool is_hooked(unsigned long site)
 {
 	struct rr_entry *entry;
 
-	hash_for_each_possible(entries, entry, node, (u32)site)
+	hlist_for_each_entry(entry, rr_bucket(&entries, site), node)
 		if (entry->site == site)
 			return true;
 	return false;
@@ -123,7 +128,7 @@ void rr_hooks_resume(void)
 {
 	mutex_lock(&mutex);
 	/* An empty filter would mean every function. */
-	if (!is_running() && !hash_empty(entries))
+	if (!is_running() && entry_count)
 		register_ftrace_function(&ops);
 	mutex_unlock(&mutex);
 }
@@ -140,15 +145,20 @@ int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
 {
 	unsigned long site = rr_ftrace_site(address);
 	int error = 0;
+	bool is_first;
 
 	mutex_lock(&mutex);
-	if (!is_hooked(site))
-		error = ftrace_set_filter_ip(&ops, site, 0, hash_empty(entries));
+	rr_sites_prepare(&entries, &nobody.node);
+	is_first = !is_hooked(site);
+	if (is_first)
+		error = ftrace_set_filter_ip(&ops, site, 0, !entry_count);
 	if (!error) {
 		*entry = (struct rr_entry){
-			.site = site, .handler = handlers->entry, .context = handlers->context,
+			.site = site, .sole_site = is_first ? site : 0,
+			.handler = handlers->entry, .context = handlers->context,
 		};
-		hash_add_rcu(entries, &entry->node, (u32)site);
+		hlist_add_head_rcu(&entry->node, rr_bucket(&entries, site));
+		entry_count++;
 	}
 	mutex_unlock(&mutex);
 	return error;
@@ -161,8 +171,8 @@ void rr_entry_detach(struct rr_entry *entry)
 
 	mutex_lock(&mutex);
 	was_running = is_running();
-	hash_del_rcu(&entry->node);
-	if (hash_empty(entries))
+	hlist_del_rcu(&entry->node);
+	if (!--entry_count)
 		stop();
 	if (!is_hooked(entry->site))
 		ftrace_set_filter_ip(&ops, entry->site, 1, 0);

@@ -56,10 +56,10 @@ static bool wait_until_empty(unsigned long patience)
 	return true;
 }
 
-static struct rr_thunk *find_free(bool has_entry)
+static struct rr_thunk *find_free(enum rr_thunk_kind kind)
 {
 	each_thunk(thunk)
-		if (thunk->state == THUNK_FREE && rr_thunk_has_entry(thunk) == has_entry)
+		if (thunk->state == THUNK_FREE && rr_thunk_kind(thunk) == kind)
 			return thunk;
 	return NULL;
 }
@@ -81,18 +81,21 @@ struct rr_thunk *rr_thunk_get(const struct rr_handlers *handlers, const char *na
 			      unsigned long address, bool may_hang)
 {
 	unsigned long site = rr_ftrace_site(address ?: rr_kernel_function(name));
+	enum rr_thunk_kind kind = may_hang ? THUNK_EXIT : THUNK_BRIEF;
 	struct rr_thunk *thunk;
 
+	if (handlers->entry)
+		kind = THUNK_AROUND;
 	if (!site || !rr_thunks_locate())
 		return NULL;
-	if (!find_free(handlers->entry))
+	if (!find_free(kind))
 		free_retired();
-	thunk = find_free(handlers->entry);
+	thunk = find_free(kind);
 	if (!thunk)
 		return NULL;
 	thunk->state = THUNK_USED;
 	thunk->site = site;
-	thunk->holds_module = may_hang;
+	thunk->holds_module = kind != THUNK_BRIEF;
 	thunk->tag = handlers->tag;
 	rr_thunk_connect(thunk, handlers);
 	rr_claims_watch(thunk);

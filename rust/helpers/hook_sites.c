@@ -10,6 +10,15 @@
 
 #define ENDBR_SIZE 4
 
+/* Call it before each use that changes @sites. It does something only the first time. */
+void rr_sites_prepare(struct rr_sites *sites, struct hlist_node *last)
+{
+	if (sites->buckets[0].first)
+		return;
+	for (unsigned int i = 0; i < ARRAY_SIZE(sites->buckets); i++)
+		sites->buckets[i].first = last;
+}
+
 /* A module has no other way to find one of the kernel's functions by name. Zero if it cannot. */
 unsigned long rr_kernel_function(const char *name)
 {

@@ -3,7 +3,7 @@
  * A thunk stands in for a hooked function, as a live patch does: ftrace sends each call to
  * the thunk, which calls the function's body and then the exit handler. On the stack:
  *
- *	ib_dereg_mr_user()  <-  rr_thunk_41()  <-  uverbs_free_mr()
+ *	ib_dereg_mr_user()  <-  rr_thunk_51()  <-  uverbs_free_mr()
  *
  * Every call that a thunk makes is a static call, because the body has no ENDBR for an
  * indirect call to land on. So each hook needs a thunk of its own, and there is a fixed set.
@@ -29,10 +29,10 @@
 	make(tens##0) make(tens##1) make(tens##2) make(tens##3) make(tens##4)	\
 	make(tens##5) make(tens##6) make(tens##7) make(tens##8) make(tens##9)
 
-/* Thunks for hooks that have only an exit handler, and for those that have both handlers. */
-#define EACH_EXIT_THUNK(make) \
-	TEN_THUNKS(make, /* 0 */) TEN_THUNKS(make, 1) TEN_THUNKS(make, 2) TEN_THUNKS(make, 3)
-#define EACH_AROUND_THUNK(make) TEN_THUNKS(make, 4) TEN_THUNKS(make, 5) TEN_THUNKS(make, 6)
+/* See enum rr_thunk_kind. */
+#define EACH_BRIEF_THUNK(make) TEN_THUNKS(make, /* 0 */) TEN_THUNKS(make, 1)
+#define EACH_EXIT_THUNK(make) TEN_THUNKS(make, 2) TEN_THUNKS(make, 3) TEN_THUNKS(make, 4)
+#define EACH_AROUND_THUNK(make) TEN_THUNKS(make, 5) TEN_THUNKS(make, 6) TEN_THUNKS(make, 7)
 
 #if defined(USE_THUNKS) && !defined(__ASSEMBLY__) && !defined(__ASSEMBLER__)
 
@@ -43,6 +43,15 @@
 #include "glue.h"
 
 struct rr_claim;
+
+enum rr_thunk_kind {
+	/* It has only an exit handler, and its function cannot sleep. */
+	THUNK_BRIEF,
+	/* It has only an exit handler. Each call keeps the module in use. */
+	THUNK_EXIT,
+	/* It has both handlers. Each call keeps the module in use. */
+	THUNK_AROUND,
+};
 
 struct rr_thunk {
 	struct hlist_node node;
@@ -68,7 +77,7 @@ extern struct rr_thunk rr_thunks[RR_THUNKS];
 DECLARE_PER_CPU(int[RR_THUNKS], rr_thunk_calls);
 
 bool rr_thunks_locate(void);
-bool rr_thunk_has_entry(const struct rr_thunk *thunk);
+enum rr_thunk_kind rr_thunk_kind(const struct rr_thunk *thunk);
 void rr_thunk_connect(struct rr_thunk *thunk, const struct rr_handlers *handlers);
 void rr_thunk_disconnect(struct rr_thunk *thunk);
 

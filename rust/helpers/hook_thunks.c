@@ -8,13 +8,22 @@
 #include <linux/ftrace.h>
 #include <linux/static_call.h>
 
-/* The longest prototype that we know has eight. A vendor's stack may have added some. */
-#define PARAMETERS								\
+#define IN_REGISTERS								\
 	unsigned long a0, unsigned long a1, unsigned long a2, unsigned long a3,	\
-	unsigned long a4, unsigned long a5, unsigned long a6, unsigned long a7,	\
-	unsigned long a8, unsigned long a9
+	unsigned long a4, unsigned long a5
 
-typedef unsigned long body_t(PARAMETERS);
+/* The longest prototype that we know has eight. A vendor's stack may have added some. */
+#define PARAMETERS \
+	IN_REGISTERS, unsigned long a6, unsigned long a7, unsigned long a8, unsigned long a9
+#define ARGUMENTS a0, a1, a2, a3, a4, a5, a6, a7, a8, a9
+
+#ifdef HAVE_SHORT_PROTOTYPES
+#define BRIEF_PARAMETERS IN_REGISTERS
+#define BRIEF_ARGUMENTS a0, a1, a2, a3, a4, a5
+#else
+#define BRIEF_PARAMETERS PARAMETERS
+#define BRIEF_ARGUMENTS ARGUMENTS
+#endif
 
 struct rr_thunk rr_thunks[RR_THUNKS];
 DEFINE_PER_CPU(int[RR_THUNKS], rr_thunk_calls);
@@ -42,14 +51,10 @@ static __always_inline bool note_caller(unsigned int n, struct rr_call *call,
  * Undoes what hook_claims.c did to admit the call. From here on the thunk can be given to
  * another hook, and unloading waits only for RCU tasks, so the rest of it must not sleep.
  */
-static __always_inline void leave(unsigned int n)
+static __always_inline void leave(unsigned int n, enum rr_thunk_kind kind)
 {
-	if (!rr_thunks[n].holds_module) {
-		this_cpu_dec(rr_thunk_calls[n]);
-		return;
-	}
 	this_cpu_dec(rr_thunk_calls[n]);
-	if (atomic_dec_and_test(&rr_holders))
+	if (kind != THUNK_BRIEF && atomic_dec_and_test(&rr_holders))
 		module_put(THIS_MODULE);
 }
 
@@ -60,31 +65,34 @@ static __always_inline void leave(unsigned int n)
 #define KEPT_ARGUMENTS(call) \
 	(call).arguments[0], (call).arguments[1], (call).arguments[2], (call).arguments[3]
 
-#define DECLARE_THUNK(n)					\
-	body_t rr_body_##n;					\
-	DEFINE_STATIC_CALL_NULL(rr_body_call_##n, body_t);	\
+#define DECLARE_THUNK(n, ...)					\
+	unsigned long rr_body_##n(__VA_ARGS__);			\
+	DEFINE_STATIC_CALL_NULL(rr_body_call_##n, rr_body_##n);	\
 	DEFINE_STATIC_CALL(rr_exit_##n, no_exit);
 
-#define EXIT_THUNK(n)									\
-DECLARE_THUNK(n)									\
-static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
+#define BRIEF_THUNK(n) THUNK_WITH_EXIT(n, THUNK_BRIEF, BRIEF_PARAMETERS, BRIEF_ARGUMENTS)
+#define EXIT_THUNK(n) THUNK_WITH_EXIT(n, THUNK_EXIT, PARAMETERS, ARGUMENTS)
+
+#define THUNK_WITH_EXIT(n, kind, parameters, arguments)					\
+DECLARE_THUNK(n, parameters)								\
+static __section(THUNK_SECTION) unsigned long rr_thunk_##n(parameters)			\
 {											\
 	unsigned long result;								\
 	struct rr_call call;								\
 											\
 	KEEP_ARGUMENTS(call);								\
-	result = rr_body_##n(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9);			\
+	result = rr_body_##n(arguments);						\
 	if (!note_caller(n, &call, __builtin_frame_address(0)))				\
 		rr_find_true_caller(&call.caller);					\
 	preempt_disable();								\
 	static_call(rr_exit_##n)(rr_thunks[n].context, &call, result);			\
 	preempt_enable();								\
-	leave(n);									\
+	leave(n, kind);									\
 	return result;									\
 }
 
 #define AROUND_THUNK(n)									\
-DECLARE_THUNK(n)									\
+DECLARE_THUNK(n, PARAMETERS)								\
 DEFINE_STATIC_CALL(rr_entry_##n, no_entry);						\
 static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
 {											\
@@ -112,10 +120,11 @@ static __section(THUNK_SECTION) unsigned long rr_thunk_##n(PARAMETERS)			\
 		preempt_enable();							\
 		result = rr_body_##n(KEPT_ARGUMENTS(call), a4, a5, a6, a7, a8, a9);	\
 	}										\
-	leave(n);									\
+	leave(n, THUNK_AROUND);								\
 	return result;									\
 }
 
+EACH_BRIEF_THUNK(BRIEF_THUNK)
 EACH_EXIT_THUNK(EXIT_THUNK)
 EACH_AROUND_THUNK(AROUND_THUNK)
 
@@ -125,14 +134,18 @@ struct site {
 };
 
 #define SITE(name) { &STATIC_CALL_KEY(name), STATIC_CALL_TRAMP_ADDR(name) }
-#define EXIT_PARTS(n) { rr_thunk_##n, SITE(rr_body_call_##n), SITE(rr_exit_##n) },
-#define AROUND_PARTS(n) \
-	{ rr_thunk_##n, SITE(rr_body_call_##n), SITE(rr_exit_##n), SITE(rr_entry_##n) },
+#define COMMON_PARTS(n) rr_thunk_##n, SITE(rr_body_call_##n), SITE(rr_exit_##n)
+#define BRIEF_PARTS(n) { THUNK_BRIEF, COMMON_PARTS(n) },
+#define EXIT_PARTS(n) { THUNK_EXIT, COMMON_PARTS(n) },
+#define AROUND_PARTS(n) { THUNK_AROUND, COMMON_PARTS(n), SITE(rr_entry_##n) },
 
 static const struct parts {
-	body_t *code;
+	enum rr_thunk_kind kind;
+	void *code;
 	struct site body, exit, entry;
-} parts[] = { EACH_EXIT_THUNK(EXIT_PARTS) EACH_AROUND_THUNK(AROUND_PARTS) };
+} parts[] = {
+	EACH_BRIEF_THUNK(BRIEF_PARTS) EACH_EXIT_THUNK(EXIT_PARTS) EACH_AROUND_THUNK(AROUND_PARTS)
+};
 
 static_assert(ARRAY_SIZE(parts) == RR_THUNKS);
 
@@ -153,9 +166,9 @@ bool rr_thunks_locate(void)
 	return true;
 }
 
-bool rr_thunk_has_entry(const struct rr_thunk *thunk)
+enum rr_thunk_kind rr_thunk_kind(const struct rr_thunk *thunk)
 {
-	return parts[thunk - rr_thunks].entry.key;
+	return parts[thunk - rr_thunks].kind;
 }
 
 static void point(const struct site *site, void *function)

@@ -8,7 +8,8 @@
 //! prototypes that such a check cannot confirm.
 //!
 //! A function that is called for each I/O, connection or common object is marked with its [`Pace`], if
-//! a hook needs its return. Use `Hot` only for a function that cannot sleep at all.
+//! a hook needs its return. Use `Hot` only for a function that cannot sleep at all, and that has
+//! at most six arguments. helpers/features.c checks that of those which have more than two.
 
 use super::{
     events::{

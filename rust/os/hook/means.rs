@@ -159,17 +159,25 @@ impl Thunks {
         let mut list = [null_mut(); bindings::RR_THUNKS as usize];
         let places = list.iter_mut().zip(thunks);
         let count = places.map(|(to, thunk)| *to = thunk.0.as_ptr()).count();
-        self.claim_in_batches(list.get(..count).unwrap_or(&[]));
+        // SAFETY: They are thunks that we have borrowed, and we have the pool to ourselves.
+        unsafe { Self::claim_in_batches(list.get(..count).unwrap_or(&[])) };
     }
 
     /// Ftrace grants a batch whole or not at all, and takes long to end each. So a batch that is
     /// refused is halved, which keeps them few. That recurses at most seven times.
-    fn claim_in_batches(&mut self, batch: &[*mut bindings::rr_thunk]) {
-        // SAFETY: They are thunks that `claim` has borrowed, and we have the pool to ourselves.
+    ///
+    /// # Safety
+    ///
+    /// `batch` has thunks of the pool, which nobody else is using.
+    unsafe fn claim_in_batches(batch: &[*mut bindings::rr_thunk]) {
+        // SAFETY: The caller promises this.
         let is_refused = unsafe { bindings::rr_thunks_claim(batch.as_ptr(), batch.len()) } != 0;
-        if is_refused && batch.len() > 1 {
-            for half in batch.chunks(batch.len().div_ceil(2)) {
-                self.claim_in_batches(half);
+        let halves = batch.split_at_checked(batch.len() / 2);
+        if let Some((first, second)) = halves.filter(|_| is_refused && batch.len() > 1) {
+            // SAFETY: They are parts of `batch`.
+            unsafe {
+                Self::claim_in_batches(first);
+                Self::claim_in_batches(second);
             }
         }
     }

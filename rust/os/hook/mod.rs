@@ -81,7 +81,8 @@ pub(crate) struct Host {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Pace {
     Cold,
-    /// It never sleeps, except on a spinlock of `PREEMPT_RT`. Unloading waits for its calls.
+    /// It has at most six arguments, and never sleeps except on a spinlock of `PREEMPT_RT`. Unloading
+    /// waits for its calls.
     Hot,
     /// It can sleep, perhaps for ever. Each of its calls keeps our module in use.
     HotMayHang,

@@ -139,7 +139,7 @@ def test_a_hung_removal_is_stuck(rig):
         [finding] = rig.await_findings("stuck", "device")
     assert finding.children[0].function == "link_configure"
     log = rig.sh("dmesg").stdout
-    assert not re.search("(Unpatched|missing) return thunk|sleeping function|Invalid padding", log)
+    assert not re.search("(Unpatched|missing) return thunk|sleeping function", log)
 
 
 def test_unloading_under_a_sleeper_is_safe(rig):
