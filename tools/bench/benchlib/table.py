@@ -117,7 +117,7 @@ COMPARED_PAIRS = (
 
 
 def shown(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3):g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 3):g}"
 
 
 def lines(results: Results) -> Iterator[str]:
