@@ -58,7 +58,9 @@ const TITLE: usize = 3;
 struct Slot {
     /// The low bits of `seq`, above the id of the process.
     tag: AtomicU64,
-    what: AtomicU64,
+    /// The two halves of `what`, which the writer has in two registers.
+    action: AtomicU32,
+    value: AtomicU32,
     body: [AtomicU64; 6],
 }
 
@@ -89,8 +91,6 @@ pub(crate) struct Ring {
 /// What the writer remembers in order to fold. Nobody else looks at it.
 #[derive(Default)]
 struct Run {
-    /// The object and the task in the newest slot.
-    who: AtomicU64,
     /// The actions in the newest slot, and in the one before.
     newest: AtomicU32,
     second: AtomicU32,
@@ -168,7 +168,7 @@ impl Ring {
         Words {
             seq: events.wrapping_add_signed(distance(tag, events)),
             process: tag as u32 & ((1 << Task::PID_BITS) - 1),
-            what: slot.what.load(Relaxed),
+            what: u64::from(slot.value.load(Relaxed)) << 32 | u64::from(slot.action.load(Relaxed)),
             body: slot.body.each_ref().map(|it| it.load(Relaxed)),
         }
     }
@@ -196,9 +196,9 @@ impl Ring {
         let title = self.slot(position).body[TITLE].load(Relaxed);
         let written = self.head.load(Relaxed).wrapping_sub(start);
         let slots = (0..written.min(most as u64)).map(|it| self.slot(start.wrapping_add(it)));
-        let alike = slots.take_while(|it| {
-            (it.body[TITLE].load(Relaxed) ^ title) & type_mask == 0
-                && it.what.load(Relaxed) & TEXT == 0
+        let alike = slots.take_while(|slot| {
+            (slot.body[TITLE].load(Relaxed) ^ title) & type_mask == 0
+                && slot.action.load(Relaxed) & TEXT as u32 == 0
         });
         start.wrapping_add(alike.count() as u64)
     }
@@ -218,25 +218,32 @@ impl Ring {
         self.events.store(other.read(end).seq, Release);
     }
 
-    /// Lets the reserve save the line that a new slot with this `title` is about to overwrite.
+    /// Writes the next slot. The reserve may first save the line that this overwrites.
     #[inline(always)]
-    fn make_room(&self, title: u64) {
+    fn append(&self, title: u64, words: impl FnOnce() -> (u64, u64, [u64; 6])) {
+        let head = self.head.load(Relaxed);
         if let Some(reserve) = &self.reserve {
-            let next = self.head.load(Relaxed).wrapping_add(1);
+            let next = head.wrapping_add(1);
             if (self.slot(next).body[TITLE].load(Relaxed) ^ title) & reserve.type_mask != 0 {
                 reserve.save(self, next.wrapping_sub(self.slots.len() as u64));
             }
         }
+        let (tag, what, body) = words();
+        self.store_at(head, tag, what, body);
+    }
+
+    fn store(&self, tag: u64, what: u64, body: [u64; 6]) {
+        self.store_at(self.head.load(Relaxed), tag, what, body);
     }
 
     #[inline(always)]
-    fn store(&self, tag: u64, what: u64, body: [u64; 6]) {
-        let head = self.head.load(Relaxed);
+    fn store_at(&self, head: u64, tag: u64, what: u64, body: [u64; 6]) {
         let slot = self.slot(head);
         // A reader that sees any of these stores must also see the `head` that disowned the slot.
         fence(Release);
         slot.tag.store(tag, Relaxed);
-        slot.what.store(what, Relaxed);
+        slot.action.store(what as u32, Relaxed);
+        slot.value.store((what >> 32) as u32, Relaxed);
         for (to, from) in slot.body.iter().zip(body) {
             to.store(from, Relaxed);
         }
@@ -265,24 +272,33 @@ impl Ring {
         site_count: SiteCount,
         barrier: impl Fn() -> Ticks,
     ) {
-        let (run, who, what) = (&self.run, label.who(stamp.task()), site_count.what(op));
+        let (run, what) = (&self.run, site_count.what(op));
         let (action, newest) = (what as u32, run.newest.load(Relaxed));
         let is_recent = match op {
             Op::Get => action == newest || action == run.second.load(Relaxed),
             Op::Put => action == newest,
             _ => false,
         };
-        if is_recent && who == run.who.load(Relaxed) && self.fold(action, stamp.time, barrier()) {
+        let is_same = || label.who(stamp.task()) == self.newest_who();
+        if is_recent && is_same() && self.fold(action, stamp.time, barrier()) {
             return self.count_event();
         }
-        run.who.store(who, Relaxed);
         run.second.store(newest, Relaxed);
         run.newest.store(action, Relaxed);
         run.expected.store(0, Relaxed);
-        self.make_room(label.title());
-        let seq = self.events.load(Relaxed);
-        self.store(tag(stamp.process(), seq), what, label.body(stamp));
+        let mut seq = 0;
+        self.append(label.title(), || {
+            seq = self.events.load(Relaxed);
+            (tag(stamp.process(), seq), what, label.body(stamp))
+        });
         self.events.store(seq.wrapping_add(1), Release);
+    }
+
+    /// The object and the task in the newest slot.
+    #[inline(always)]
+    fn newest_who(&self) -> u64 {
+        let newest = self.slot(self.head.load(Relaxed).wrapping_sub(1));
+        newest.body[2].load(Relaxed)
     }
 
     /// Adds an event like a recent one to the newest line, if that is a run or can become one.
@@ -313,16 +329,16 @@ impl Ring {
     fn begin_run(&self, action: u32, time: Ticks, barrier: Ticks) -> bool {
         let (run, seq) = (&self.run, self.events.load(Relaxed));
         let newest = self.head.load(Relaxed).wrapping_sub(1);
-        let last = self.slot(newest).what.load(Relaxed);
-        let first = match last as u32 == action {
+        let last = self.slot(newest).action.load(Relaxed);
+        let first = match last == action {
             true => newest,
             false => newest.wrapping_sub(1),
         };
         let slot = self.slot(first);
         let is_pair = || {
-            last as u32 >> SITE_BITS == Op::Put as u32
-                && slot.what.load(Relaxed) as u32 == action
-                && slot.body[2].load(Relaxed) == run.who.load(Relaxed)
+            last >> SITE_BITS == Op::Put as u32
+                && slot.action.load(Relaxed) == action
+                && slot.body[2].load(Relaxed) == self.newest_who()
                 && distance(slot.tag.load(Relaxed), seq) == -2
         };
         let began = slot.body[0].load(Relaxed);
@@ -330,11 +346,13 @@ impl Ring {
             return false;
         }
         if first != newest {
-            self.slot(newest).what.store(last | PAIRED, Relaxed);
+            self.slot(newest)
+                .action
+                .store(last | PAIRED as u32, Relaxed);
         }
         slot.body[1].store(time, Relaxed);
         run.expected
-            .store(u64::from(action) << 32 | u64::from(last as u32), Relaxed);
+            .store(u64::from(action) << 32 | u64::from(last), Relaxed);
         run.target.store(newest, Relaxed);
         run.flip.store(newest ^ first, Relaxed);
         run.began.store(began, Relaxed);
@@ -348,8 +366,9 @@ impl Ring {
             for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
                 *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
             }
-            self.make_room(body[TITLE]);
-            self.store(tag(0, self.events.load(Relaxed)), TEXT, body);
+            self.append(body[TITLE], || {
+                (tag(0, self.events.load(Relaxed)), TEXT, body)
+            });
         }
         self.push(record, || 0);
     }

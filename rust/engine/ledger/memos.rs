@@ -19,10 +19,7 @@ use super::{
 };
 use crate::{
     engine::{
-        base::{
-            lock::ObjectGuard,
-            total, //
-        },
+        base::lock::ObjectGuard,
         history::ring::Ring, //
     },
     os::platform::{
@@ -43,13 +40,13 @@ const SETS: usize = 8192;
 
 /// The bounds for one CPU. A connect has about 60 paths.
 const SETS_MIN: usize = 8;
-const SET_BITS: u32 = 8;
-const SETS_MAX: usize = 1 << SET_BITS;
+const SETS_MAX: usize = 256;
 
 /// # Invariants
 ///
-/// Unless `slot` is null, it and `ring` point into the ledger, and `own` and `partner` point to tallies in
-/// the block that starts at `block`. A block never changes its length, and lasts as long as the ledger.
+/// If it lies in the set that its `tag` leads to, then `slot` and `ring` point into the ledger, and `own` and
+/// `partner` point to tallies in the block that starts at `block`. A block never changes its length, and lasts
+/// as long as the ledger.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Memo {
@@ -68,32 +65,42 @@ struct Memo {
 }
 
 impl Memo {
-    const NONE: Self = Self {
-        tag: 0,
-        slot: null(),
-        serial: 0,
-        block: null(),
-        own: null_mut(),
-        partner: null_mut(),
-        ring: null(),
-        others: 0,
-    };
+    /// One that no event can find in the set at `index`, because its tag leads to another.
+    fn none(index: usize, mask: usize) -> Self {
+        Self {
+            tag: usize::from(index & mask == 0),
+            slot: null(),
+            serial: 0,
+            block: null(),
+            own: null_mut(),
+            partner: null_mut(),
+            ring: null(),
+            others: 0,
+        }
+    }
+
+    /// Some of its bits pick one of a CPU's sets.
+    #[inline(always)]
+    fn hash(tag: usize) -> usize {
+        ((tag as u32).wrapping_mul(0x9e37_79b9) >> 15) as usize
+    }
 
     /// With the same `own`, two addresses never have the same tag.
     #[inline(always)]
     fn tag(key: usize, own: Key) -> usize {
-        key ^ (own.0 as usize).wrapping_mul(0x5bd1_e995)
+        key ^ own.0.wrapping_mul(0x5bd1_e995) as usize
     }
 }
 
-/// The newer memo comes first.
+/// The newer memo comes first. A set has its cache lines to itself.
 type Set = [Cell<Memo>; 2];
 
 /// # Invariants
 ///
-/// Each CPU has `mask + 1` sets, which only somebody who has that CPU to themselves may touch.
+/// The low bits of a set's index are a CPU's number, and the rest are those of `mask`. Only somebody who has that
+/// CPU to themselves may touch the set.
 pub(super) struct Memos {
-    cpus: Array<Array<Set>>,
+    sets: Array<Set>,
     mask: usize,
 }
 
@@ -104,27 +111,34 @@ unsafe impl Send for Memos {}
 
 impl Memos {
     pub(super) fn new(config: &Config) -> Result<Self, NoMemory> {
-        let cpus = config.cpus as usize;
-        let sets = SETS.checked_div(cpus.next_power_of_two()).ok_or(NoMemory)?;
-        let sets = sets.clamp(SETS_MIN, SETS_MAX);
-        let set = |_| Ok([Memo::NONE; 2].map(Cell::new));
-        // INVARIANT: Each CPU gets that many.
+        let cpus = (config.cpus as usize).next_power_of_two();
+        let each = SETS.checked_div(cpus).ok_or(NoMemory)?;
+        let len = cpus.saturating_mul(each.clamp(SETS_MIN, SETS_MAX));
+        let mask = len.wrapping_sub(cpus);
+        // `Memo::none` needs tags 0 and 1 to lead to different sets. They do for as many CPUs as Linux has.
+        if Memo::hash(1) & mask == 0 {
+            return Err(NoMemory);
+        }
+        let set = |index| Ok([Memo::none(index, mask); 2].map(Cell::new));
+        // INVARIANT: `len` and `cpus` are powers of two, so `mask` has the bits between them.
         Ok(Self {
-            cpus: Array::try_new(cpus, |cpu| Array::try_new_near(Some(cpu as u32), sets, set))?,
-            mask: sets.wrapping_sub(1),
+            sets: Array::try_new(len, set)?,
+            mask,
         })
     }
 
     pub(super) fn bytes(&self) -> usize {
-        total(self.cpus.iter().map(Array::bytes)).saturating_add(self.cpus.bytes())
+        self.sets.bytes()
     }
 
+    /// # Safety
+    ///
+    /// `cpu` is less than `Config::cpus`.
     #[inline(always)]
-    fn set(&self, cpu: u32, tag: usize) -> Option<&Set> {
-        let hash = (tag as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - SET_BITS);
-        let sets = self.cpus.get(cpu as usize)?;
-        // SAFETY: The index is at most `mask`, which by the type invariant is in bounds.
-        Some(unsafe { sets.get_unchecked(hash as usize & self.mask) })
+    unsafe fn set(&self, cpu: u32, tag: usize) -> &Set {
+        let index = Memo::hash(tag) & self.mask | cpu as usize;
+        // SAFETY: By the type invariant and the caller's promise it is in bounds.
+        unsafe { self.sets.get_unchecked(index) }
     }
 }
 
@@ -132,13 +146,15 @@ impl Memos {
 ///
 /// # Invariants
 ///
-/// `memo` is this CPU's, which we have to ourselves. Its `block` is that of `object`.
+/// `memo` is this CPU's, which we have to ourselves. It lies where its tag leads, its `block` is that of
+/// `object`, and `own` is its own.
 pub(super) struct Found<'a> {
     object: ObjectGuard<'a, Object>,
     memo: &'a Cell<Memo>,
+    own: *mut Tally,
 }
 
-impl<'a> Found<'a> {
+impl Found<'_> {
     #[inline(always)]
     pub(super) fn object(&self) -> &Object {
         &self.object
@@ -152,44 +168,55 @@ impl<'a> Found<'a> {
     #[inline(always)]
     pub(super) fn own(&self) -> &Tally {
         // SAFETY: By the invariants of `Found` and `Memo` it is a tally of the object, which is locked.
-        unsafe { &*self.memo.get().own }
+        unsafe { &*self.own }
     }
 
     #[inline(always)]
     pub(super) fn own_mut(&mut self) -> &mut Tally {
         // SAFETY: As above, and `self` is borrowed uniquely.
-        unsafe { &mut *self.memo.get().own }
+        unsafe { &mut *self.own }
     }
 
-    /// The tally of `get`, if it is the one that `find_partner` found last.
+    /// The tally that `find_partner` found last, or else the event's own.
     #[inline(always)]
-    pub(super) fn known_partner(&mut self, get: Key) -> Option<&mut Tally> {
+    pub(super) fn partner(&self) -> &Tally {
+        // SAFETY: As in `own`.
+        unsafe { &*self.memo.get().partner }
+    }
+
+    #[inline(always)]
+    pub(super) fn partner_mut(&mut self) -> &mut Tally {
         // SAFETY: As in `own_mut`.
-        Some(unsafe { &mut *self.memo.get().partner }).filter(|partner| partner.key == get)
+        unsafe { &mut *self.memo.get().partner }
     }
 
-    /// Takes the place of the known partner out of a put's `rivals`.
+    /// Whether `partner` is among the put's rivals, and no other of them has a reference out.
     #[inline(always)]
-    pub(super) fn other_rivals(&self, rivals: u32) -> u32 {
-        rivals & self.memo.get().others
+    pub(super) fn is_partner_alone(&self) -> bool {
+        let rivals = self.own().rivals();
+        let others = rivals & self.memo.get().others;
+        // SAFETY: Only a put has a partner, so if the two differ then they are a put's rivals.
+        others != rivals && !unsafe { self.object.tallies.is_any_out(others) }
     }
 
-    /// The tally of `get`, which is the known partner from now on.
-    pub(super) fn find_partner(&mut self, get: Key) -> Option<&mut Tally> {
-        let (place, partner) = self.object.tallies.locate(get)?;
+    /// Makes the tally of `get` the `partner`. Returns false if there is none.
+    pub(super) fn find_partner(&mut self, get: Key) -> bool {
+        let Some((place, partner)) = self.object.tallies.locate(get) else {
+            return false;
+        };
         // INVARIANT: It is in the object's block, which is the memo's.
         self.memo.set(Memo {
             partner,
             others: !1u32.checked_shl(place as u32).unwrap_or(0),
             ..self.memo.get()
         });
-        self.known_partner(get)
+        true
     }
 
-    /// Unlocks the object, and returns the ring for its events.
+    /// This CPU's ring for the object's events.
     #[inline(always)]
-    pub(super) fn unlock(self) -> &'a Ring {
-        // SAFETY: By the invariant of `Memo` it is in the ledger, which is borrowed for `'a`.
+    pub(super) fn ring(&self) -> &Ring {
+        // SAFETY: By the invariant of `Memo` it is in the ledger, which is borrowed.
         unsafe { &*self.memo.get().ring }
     }
 }
@@ -199,32 +226,37 @@ impl Ledger {
     ///
     /// # Safety
     ///
-    /// The caller has `cpu` to itself, for as long as the result lives.
+    /// `cpu` is less than `Config::cpus`, and the caller has it to itself for as long as the result lives.
     #[inline(always)]
     pub(super) unsafe fn recall(&self, cpu: u32, key: usize, own: Key) -> Option<Found<'_>> {
         let tag = Memo::tag(key, own);
-        let set = self.memos.set(cpu, tag)?;
+        // SAFETY: The caller promises this.
+        let set = unsafe { self.memos.set(cpu, tag) };
         let memo = set.iter().find(|memo| memo.get().tag == tag)?;
-        // SAFETY: By the invariant of `Memo` it is null or one of our slots.
-        let object = unsafe { memo.get().slot.as_ref() }?
-            .object
-            .try_lock_alone()?;
+        // SAFETY: It lies where its tag leads, so by the invariant of `Memo` this is one of our slots.
+        let object = unsafe { &*memo.get().slot }.object.try_lock_alone()?;
         let is_same = object.label.serial == memo.get().serial
             && !object.is(Object::DEAD)
             && object.tallies.block() == memo.get().block;
         // INVARIANT: We have just compared the blocks.
-        let found = is_same.then_some(Found { object, memo })?;
+        let found = is_same.then_some(Found {
+            object,
+            memo,
+            own: memo.get().own,
+        })?;
         (found.own().key == own).then_some(found)
     }
 
     /// # Safety
     ///
-    /// The caller has `cpu` to itself.
+    /// No other thread records an event meanwhile.
     #[cfg(test)]
-    pub(crate) unsafe fn forget_memos(&self, cpu: u32) {
-        let sets = self.memos.cpus.get(cpu as usize).into_iter();
-        let memos = sets.flat_map(|sets| sets.iter().flatten());
-        memos.for_each(|memo| memo.set(Memo::NONE));
+    pub(crate) unsafe fn forget_memos(&self) {
+        let Memos { sets, mask } = &self.memos;
+        for (index, set) in sets.iter().enumerate() {
+            set.iter()
+                .for_each(|memo| memo.set(Memo::none(index, *mask)));
+        }
     }
 
     /// As `recall`, but it searches, and leaves a memo.
@@ -243,7 +275,8 @@ impl Ledger {
             self.history.ring(object.category, cpu)?,
             object.tallies.locate(own)?,
         );
-        let [first, second] = self.memos.set(cpu, tag)?;
+        // SAFETY: The caller promises this.
+        let [first, second] = unsafe { self.memos.set(cpu, tag) };
         let memo = if second.get().tag == tag {
             second
         } else {
@@ -263,6 +296,6 @@ impl Ledger {
             ring,
             others: u32::MAX,
         });
-        Some(Found { object, memo })
+        Some(Found { object, memo, own })
     }
 }

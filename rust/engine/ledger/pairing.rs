@@ -119,13 +119,20 @@ fn is_answered(object: &Object, get: &Tally, put: Key) -> bool {
     puts.any(|other| other.key != put && other.partner() == get.key && other.last > get.last)
 }
 
+/// Whether the whole search has to see a put that undoes `get`, while none of its other rivals has a reference
+/// out. It takes a note of the first such put, which gives the affinity `Learned`.
+#[inline(always)]
+pub(super) fn is_news_alone(get: &Tally, usual_partner: Key) -> bool {
+    get.key != usual_partner && !get.is_sure()
+}
+
 impl Ledger {
     #[inline(always)]
     fn relation(&self, object: &Object, put: SiteId, get: SiteId) -> Relation {
         // The first reference has the object's birth stack. Any other get has its stack in its id.
         let birth = (get == object.site).then_some(object.stack);
         let birth_word = birth.map_or(1, |stack| stack.0 as usize);
-        let key = hash(0, &[put.0 as usize, get.0 as usize, birth_word]);
+        let key = hash(0, &[(put.0 as usize) << 32 | get.0 as usize, birth_word]);
         Relation(self.symbols.relations.get(key).unwrap_or_else(|| {
             let relation = self.relate(put, get, birth);
             self.symbols.relations.set(key, relation);
@@ -212,21 +219,21 @@ impl Ledger {
             (relation.rank(), get.key == object.last_get, get.last)
         };
         let mut holders = object.tallies.holders_at(rivals);
-        let (mut best, mut is_alone) = (holders.next()?, true);
-        for other in holders {
-            is_alone = false;
-            if rank(other) > rank(best) {
-                best = other;
+        let first = holders.next()?;
+        let Some(second) = holders.next() else {
+            return (!is_news_alone(first, partner)).then_some(first.key);
+        };
+        let mut best = (rank(first), first);
+        for other in core::iter::once(second).chain(holders) {
+            let rank = rank(other);
+            if rank > best.0 {
+                best = (rank, other);
             }
         }
-        // The whole search also takes notes, so it has to see two kinds of put. One is the first to
-        // undo a get, which shows that the get's callers are balanced. The other is the first to undo a
-        // get while no other get is out, which gives the affinity `Learned`.
-        let is_news = match is_alone {
-            true => best.key != partner && !best.is_sure(),
-            false => best.total == best.held().into(),
-        };
-        (!is_news).then_some(best.key)
+        // The whole search also has to see the first put that undoes a get, which shows that the get's
+        // callers are balanced.
+        let (_, best) = best;
+        (best.total != best.held().into()).then_some(best.key)
     }
 
     /// The likeliest partner among the gets that have references out and that `fits` allows.

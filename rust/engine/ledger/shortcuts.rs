@@ -11,22 +11,25 @@
 use super::{
     memos::Found,
     object::Count,
+    pairing::is_news_alone,
     references::{
         get_key,
         Token, //
     },
     tally::{
         Key,
-        Role,
-        Tally, //
+        Role, //
     },
     Ledger, //
 };
 use crate::{
-    engine::base::event::{
-        Op,
-        PackedStamp,
-        SiteCount, //
+    engine::base::{
+        event::{
+            Op,
+            PackedStamp,
+            SiteCount, //
+        },
+        symbols::SiteId, //
     },
     os::platform::{
         Comm,
@@ -70,11 +73,8 @@ impl Change for Put {
 /// Takes back a reference of `get`. Returns false if none is out, or if the tally is not at hand.
 #[inline(always)]
 fn release<W: Way>(found: &mut Found<'_>, get: Key) -> bool {
-    let tally = match W::SEARCHES {
-        true => found.find_partner(get),
-        false => found.known_partner(get),
-    };
-    tally.is_some_and(Tally::release)
+    let is_at_hand = found.partner().key == get || W::SEARCHES && found.find_partner(get);
+    is_at_hand && found.partner_mut().release()
 }
 
 impl Ledger {
@@ -117,7 +117,7 @@ impl Ledger {
     ///
     /// # Safety
     ///
-    /// The caller has had the stamp's CPU to itself since it made the stamp.
+    /// The caller has had the stamp's CPU to itself since the platform made the stamp.
     #[inline(always)]
     pub(crate) unsafe fn stamped_shortcut<W: Way, C: Change>(
         &self,
@@ -142,59 +142,82 @@ impl Ledger {
         let Some(mut found) = found else {
             return false;
         };
-        let (label, category) = (found.object().label, found.object().category);
         if C::OP == Op::Get {
             found.own_mut().take(stamp, event.value(), 1);
             found.set_last_get(own);
             if let Some(token) = token {
-                *token = Token::new(label.serial, event.site());
+                *token = Token::new(found.object().label.serial, event.site());
             }
         } else {
-            let partner = match token {
-                Some(token) => Self::spend::<W>(&mut found, event, token),
-                None => self.release_likeliest::<W>(&mut found, event),
+            let before = event.value() as i16;
+            let is_done = match token {
+                Some(token) => Self::put_token::<W>(&mut found, stamp, before, token, event.site()),
+                None => self.put_likeliest::<W>(&mut found, stamp, before, event.site()),
             };
-            let Some(partner) = partner else {
+            if !is_done {
                 return false;
-            };
-            found.own_mut().vote(stamp, event.value() as i16, partner);
+            }
         }
-        let barrier = self.history.barrier(category);
-        found.unlock().write(stamp, &label, C::OP, event, barrier);
+        let object = found.object();
+        let barrier = || self.history.barrier(object.category)();
+        found
+            .ring()
+            .write(stamp, &object.label, C::OP, event, barrier);
         true
     }
 
-    /// Takes back the reference that a `token` stands for. Returns the partner that the put votes for.
+    /// Counts a put at `site` of the reference that `token` stands for.
     #[inline(always)]
-    fn spend<W: Way>(found: &mut Found<'_>, event: SiteCount, token: &mut Token) -> Option<Key> {
-        let partner = found.own().partner();
+    fn put_token<W: Way>(
+        found: &mut Found<'_>,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+        before: i16,
+        token: &mut Token,
+        site: SiteId,
+    ) -> bool {
         // A token settles the pairing, so it is enough that the usual partner is some token's get.
         let is_usual = token.is_out_on(found.object().label.serial)
-            && partner.is(Role::TokenGet)
+            && found.own().partner().is(Role::TokenGet)
             && release::<W>(found, Key::new(token.site(), Role::TokenGet));
-        is_usual.then(|| {
-            token.spend(event.site());
-            partner
-        })
+        if is_usual {
+            token.spend(site);
+            found.own_mut().confirm(stamp, before);
+        }
+        is_usual
     }
 
-    /// Takes back a reference for a put without a token. Returns its partner, which can be `Key::NONE`.
+    /// Counts a put at `site` that has no token.
     #[inline(always)]
-    fn release_likeliest<W: Way>(&self, found: &mut Found<'_>, event: SiteCount) -> Option<Key> {
+    fn put_likeliest<W: Way>(
+        &self,
+        found: &mut Found<'_>,
+        stamp: &PackedStamp<impl Fn() -> Comm>,
+        before: i16,
+        site: SiteId,
+    ) -> bool {
         let (object, put) = (found.object(), found.own());
-        let (partner, rivals) = (put.partner(), put.rivals());
-        let get = if partner == object.last_get && partner.is(Role::Get) {
-            partner
+        let partner = put.partner();
+        if partner == object.last_get && partner.is(Role::Get) {
+            if !release::<W>(found, partner) {
+                return false;
+            }
+            found.own_mut().confirm(stamp, before);
         } else if put.is_seldom_paired() && object.count == Count::Open {
             // Its gets have long been inline ones, as on every packet of rxe.
-            return Some(Key::NONE);
-        } else if W::SEARCHES {
-            self.likeliest_rival(object, event.site(), partner, rivals)?
+            found.own_mut().confirm(stamp, before);
         } else {
-            // If no other rival has a reference out, `likeliest_rival` would take the usual partner.
-            let mut others = object.tallies.holders_at(found.other_rivals(rivals));
-            (rivals != 0 && others.next().is_none()).then_some(partner)?
-        };
-        release::<W>(found, get).then_some(get)
+            let get = if W::SEARCHES {
+                self.likeliest_rival(object, site, partner, put.rivals())
+            } else {
+                // If no other rival has a reference out, `likeliest_rival` would take the last partner.
+                let last = found.partner();
+                (found.is_partner_alone() && !is_news_alone(last, partner)).then_some(last.key)
+            };
+            let Some(get) = get.filter(|get| release::<W>(found, *get)) else {
+                return false;
+            };
+            found.own_mut().vote(stamp, before, get);
+        }
+        true
     }
 }

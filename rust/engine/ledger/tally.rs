@@ -184,12 +184,20 @@ impl Tally {
     #[inline(always)]
     pub(super) fn vote<C>(&mut self, stamp: &PackedStamp<C>, before: i16, get: Key) {
         if self.partner() == get {
-            self.level = self.level.wrapping_add(1);
-        } else if let Some(lead) = self.level.checked_sub(1) {
+            return self.confirm(stamp, before);
+        }
+        if let Some(lead) = self.level.checked_sub(1) {
             self.level = lead;
         } else {
             (self.extra, self.level) = (u64::from(self.rivals()) << 32 | u64::from(get.0), 1);
         }
+        self.note(stamp, before, 1);
+    }
+
+    /// Counts a put of its usual partner.
+    #[inline(always)]
+    pub(super) fn confirm<C>(&mut self, stamp: &PackedStamp<C>, before: i16) {
+        self.level = self.level.wrapping_add(1);
         self.note(stamp, before, 1);
     }
 
@@ -245,6 +253,7 @@ impl Tally {
         self.extra
     }
 
+    #[inline(always)]
     pub(super) fn is_sure(&self) -> bool {
         self.level & Self::SURE != 0
     }
@@ -344,6 +353,23 @@ impl Tallies {
             self.0.get(place as usize)
         });
         tallies.filter(|get| get.is_out())
+    }
+
+    /// Whether any of the gets at these places has a reference out.
+    ///
+    /// # Safety
+    ///
+    /// The places are some of the rivals of one of these tallies.
+    #[inline(always)]
+    pub(super) unsafe fn is_any_out(&self, mut places: u32) -> bool {
+        while places != 0 {
+            // SAFETY: Rivals come from `places_of`, and are forgotten when the tallies move.
+            if unsafe { self.0.get_unchecked(places.trailing_zeros() as usize) }.is_out() {
+                return true;
+            }
+            places &= places.wrapping_sub(1);
+        }
+        false
     }
 
     /// The gets that have references out.

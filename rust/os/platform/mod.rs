@@ -68,7 +68,8 @@ pub(crate) enum LockClass {
 /// Between `lock` and `unlock` no other `lock` of the same `RawLock` may return, and what one
 /// holder wrote must be visible to the next. An allocation must be unused memory that fits.
 /// All that lies between `sp` and `stack_end(sp)` must be readable by the caller, and is less than
-/// a gigabyte. Between `keep_cpu` and `share_cpu`, no other thread's stamp has the same `cpu`.
+/// a gigabyte. Between `keep_cpu` and `share_cpu`, no other thread's stamp has the same `cpu`,
+/// and that is less than the number of CPUs that the engine was made for.
 /// `wait_for_events` must wait for everybody who has a [`Frame`].
 pub(crate) unsafe trait Platform {
     /// Every stack ends at a multiple of this power of two.

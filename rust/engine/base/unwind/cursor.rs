@@ -12,6 +12,10 @@ use core::marker::PhantomData;
 pub(super) const WORD: usize = size_of::<usize>();
 
 /// Where the frame pointer of a frame can be read.
+///
+/// # Invariants
+///
+/// It is [`Self::REGISTER`], or a multiple of [`WORD`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Link(u16);
 
@@ -30,7 +34,8 @@ impl Link {
 ///
 /// # Invariants
 ///
-/// Unless one of its two top bits is set, it is a multiple of [`WORD`].
+/// Unless one of its two top bits is set, it is a multiple of [`WORD`]. The low half of a linked move is a
+/// [`Link`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Move(pub(super) u32);
 
@@ -146,11 +151,14 @@ impl<'a> Cursor<'a> {
     /// if only a whole cursor can tell.
     #[inline(always)]
     pub(super) fn leap(&mut self, next: Move) -> Option<usize> {
-        let [low, high, place, _] = next.0.to_le_bytes();
-        let offset = u16::from_le_bytes([low, high]);
-        let found = if next.0 & Move::LINKED != 0 {
-            self.follow(Link(offset), place)
-        } else if next.0 & Move::TRACED != 0 && self.is_whole {
+        let offset = next.0 as u16;
+        let found = if next.0 >> 16 == Move::LINKED >> 16 {
+            self.link(Link(offset)).and_then(|fp| self.follow(fp))
+        } else if !self.is_whole {
+            None
+        } else if next.0 & Move::LINKED != 0 {
+            self.follow_aligned(Link(offset), (next.0 >> 16) as u8)
+        } else if next.0 & Move::TRACED != 0 {
             let sp = self.address_at(offset.into());
             Some(Os::true_caller(self.address, sp))
         } else {
@@ -160,20 +168,28 @@ impl<'a> Cursor<'a> {
         Some(self.address)
     }
 
-    /// Moves to the two words at the end of a frame: the saved frame pointer, and the return address.
-    /// It fails at an interrupt's frame pointer, which is not aligned.
     #[inline(always)]
-    fn follow(&mut self, link: Link, place: u8) -> Option<usize> {
-        let mut fp = match link {
-            Link::REGISTER => self.fp,
-            Link(offset) => self.word_at(self.address_at(offset.into()))?,
-        };
-        if place != 0 {
-            // This is rare, and a near cursor is quicker for never changing its `fp`.
-            self.fp = self.word_at(fp).filter(|_| self.is_whole)?;
-            let top = self.word_at(fp.wrapping_sub(usize::from(place).wrapping_mul(WORD)))?;
-            fp = top.wrapping_sub(2 * WORD);
+    fn link(&self, link: Link) -> Option<usize> {
+        match link {
+            Link::REGISTER => Some(self.fp),
+            // SAFETY: By the invariant of `Link` it is aligned.
+            Link(offset) => unsafe { self.word(offset.into()) },
         }
+    }
+
+    /// For a frame that keeps the address of its end so many words below its frame pointer.
+    #[inline(always)]
+    fn follow_aligned(&mut self, link: Link, place: u8) -> Option<usize> {
+        let fp = self.link(link)?;
+        let end = self.word_at(fp.wrapping_sub(usize::from(place).wrapping_mul(WORD)))?;
+        self.fp = self.word_at(fp)?;
+        self.follow(end.wrapping_sub(2 * WORD))
+    }
+
+    /// Moves to `fp`, which has the two last words of a frame: the saved frame pointer, and the return
+    /// address. It fails at an interrupt's frame pointer, which is not aligned.
+    #[inline(always)]
+    fn follow(&mut self, fp: usize) -> Option<usize> {
         // INVARIANT: The room shrinks by as much as the base grows, which is a multiple of `WORD`.
         self.room = self.room.checked_sub(self.offset_of(fp)?)?;
         self.base = fp;

@@ -58,9 +58,13 @@ use atomic::{
 use core::ptr::from_ref;
 
 const TABLE_BITS: u32 = if cfg!(loom) { 3 } else { 13 };
+const TABLE_LEN: u32 = 1 << TABLE_BITS;
+
+/// `find_quickly` looks at no more places for a key, so that it needs no loop for that.
+const QUICK_TRIES: u32 = 2;
 
 /// Half of the table stays empty, so that a search is short and always ends.
-const ROUTES_MAX: usize = 1 << (TABLE_BITS - 1);
+const ROUTES_MAX: usize = TABLE_LEN as usize / 2;
 
 /// A path with four callers takes at most six legs, and a whole stack about fifteen.
 const LEGS: usize = ROUTES_MAX * 8;
@@ -79,7 +83,6 @@ pub(crate) struct Question(pub(crate) u32);
 ///
 /// The last leg of a route has [`Move::END`] and the answer. Before the first leg is the route's key.
 #[derive(Clone, Copy)]
-#[repr(C, align(8))]
 struct Leg {
     next: u32,
     address: u32,
@@ -104,11 +107,6 @@ impl Leg {
     #[inline(always)]
     fn fork(leg: *const Cell<Self>, address: usize) -> Self {
         Self::start(Question(leg as u32 | 1), address)
-    }
-
-    #[inline(always)]
-    fn bits(self) -> u64 {
-        u64::from(self.address) << 32 | u64::from(self.next)
     }
 }
 
@@ -172,7 +170,7 @@ struct Writer {
 
 /// # Invariants
 ///
-/// `table` has `1 << TABLE_BITS` places, of which at most half are not vacant. Each points into `legs`: to
+/// `table` has `TABLE_LEN` places, of which at most half are not vacant. Each points into `legs`: to
 /// the first leg, which is always [`Leg::VACANT`], or to a key. A key is followed by legs that have valid
 /// moves, of which the last has [`Move::END`]. Only legs beyond those that are used are written, under the lock.
 pub(crate) struct Routes {
@@ -198,7 +196,9 @@ impl Routes {
         };
         // INVARIANT: Every place is vacant.
         Ok(Self {
-            table: Array::new(1 << TABLE_BITS, || AtomicPtr::new(legs.as_ptr().cast_mut()))?,
+            table: Array::new(TABLE_LEN as usize, || {
+                AtomicPtr::new(legs.as_ptr().cast_mut())
+            })?,
             legs,
             writer: Boxed::new(writer)?,
         })
@@ -208,38 +208,49 @@ impl Routes {
         self.table.bytes().saturating_add(self.legs.bytes())
     }
 
-    /// The leg that has `key`, or else the vacant place for it.
+    /// The leg that has `key`. Otherwise the vacant place for it, unless so many `tries` did not get there.
     #[inline(always)]
-    fn search(&self, key: Leg) -> Result<*const Cell<Leg>, &Place> {
-        let mut index = key.bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - TABLE_BITS);
-        loop {
-            // SAFETY: `index` has `TABLE_BITS` bits, so by the type invariant it is in bounds.
+    fn search(&self, key: Leg, tries: u32) -> Result<*const Cell<Leg>, Option<&Place>> {
+        let hash = (key.next ^ key.address).wrapping_mul(0x9e37_79b9) >> (u32::BITS - TABLE_BITS);
+        for attempt in 0..tries {
+            let index = hash.wrapping_add(attempt) % TABLE_LEN;
+            // SAFETY: By the type invariant it is in bounds.
             let place = unsafe { self.table.get_unchecked(index as usize) };
             let leg = place.load(Acquire).cast_const();
             // SAFETY: By the type invariant it points into `legs`.
-            match unsafe { &*leg }.get().bits() {
-                found if found == key.bits() => return Ok(leg),
-                found if found == Leg::VACANT.bits() => return Err(place),
-                _ => index = index.wrapping_add(1) % (1 << TABLE_BITS),
+            let found = unsafe { &*leg }.get();
+            if found.address == key.address && found.next == key.next {
+                return Ok(leg);
+            } else if found.next == Leg::VACANT.next {
+                return Err(Some(place));
             }
         }
+        Err(None)
     }
 
     /// The answer, if the route is known and needs no call to follow. Otherwise ask `find`.
     #[inline(always)]
     pub(crate) fn find_quickly(&self, question: Question, from: &Frame) -> Option<u32> {
-        self.follow(Leg::start(question, from.ip), Cursor::near(from))
+        self.follow(
+            Leg::start(question, from.ip),
+            Cursor::near(from),
+            QUICK_TRIES,
+        )
     }
 
     /// The answer, if the route is known.
     #[inline(never)]
     pub(crate) fn find(&self, question: Question, from: &Frame) -> Option<u32> {
-        self.follow(Leg::start(question, from.ip), Cursor::whole(from)?)
+        self.follow(
+            Leg::start(question, from.ip),
+            Cursor::whole(from)?,
+            TABLE_LEN,
+        )
     }
 
     #[inline(always)]
-    fn follow(&self, start: Leg, mut cursor: Cursor<'_>) -> Option<u32> {
-        let mut last = self.search(start).ok()?;
+    fn follow(&self, start: Leg, mut cursor: Cursor<'_>, tries: u32) -> Option<u32> {
+        let mut last = self.search(start, tries).ok()?;
         loop {
             // SAFETY: `last` is a key, or a leg that is not the end.
             let (place, address) = unsafe { Self::pass_plain_legs(last, &mut cursor) };
@@ -256,7 +267,7 @@ impl Routes {
                     address => address,
                 },
             };
-            last = self.search(Leg::fork(place, address)).ok()?;
+            last = self.search(Leg::fork(place, address), tries).ok()?;
         }
     }
 
@@ -272,7 +283,7 @@ impl Routes {
         cursor: &mut Cursor<'_>,
     ) -> (*const Cell<Leg>, Option<usize>) {
         /// The compiler unrolls the inner loop. A path with four callers is done in one round.
-        const UNROLLED: usize = 5;
+        const UNROLLED: usize = 4;
         loop {
             for index in 0..UNROLLED {
                 let place = last.wrapping_add(index).wrapping_add(1);
@@ -334,9 +345,9 @@ impl Routes {
     fn part<'a>(&self, mut key: Leg, legs: &'a [Leg]) -> Option<(&Place, Leg, &'a [Leg])> {
         let mut ours = legs.iter();
         loop {
-            let mut place = match self.search(key) {
+            let mut place = match self.search(key, TABLE_LEN) {
                 Ok(place) => place,
-                Err(vacancy) => return Some((vacancy, key, ours.as_slice())),
+                Err(vacancy) => return Some((vacancy?, key, ours.as_slice())),
             };
             key = loop {
                 place = place.wrapping_add(1);

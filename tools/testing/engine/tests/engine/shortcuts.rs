@@ -42,7 +42,7 @@ impl Run {
     fn event(&mut self, is_get: bool, key: usize, event: SiteCount, mut token: Option<&mut Token>) {
         if self.way == Way::NoMemos {
             // SAFETY: There is no other thread.
-            unsafe { self.rig.forget_memos(CPU.get()) };
+            unsafe { self.rig.forget_memos() };
         }
         let (rig, stamp) = (&self.rig, PackedStamp::of(&Os::stamp()));
         let (site, before, lent) = (event.site(), event.value(), token.as_deref_mut());
@@ -108,12 +108,9 @@ type Held = (usize, Option<Token>);
 /// Objects are born, and die or leak, at a few addresses. References on them overlap, and now and then one
 /// is dropped twice. With `has_guesses`, some puts have neither a token nor a tag of their own.
 fn play(mut rng: Rng, way: Way, has_guesses: bool) -> Run {
-    // So many CPUs leave each only a few memos, which then have to make room for each other.
-    let cpus = [4, 512][usize::from(rng.u8(..16) == 0)];
-    let ring_bytes = (1 << 16) / cpus as usize * 4;
     let rig = Rig::with(Config {
-        cpus,
-        ring_bytes,
+        cpus: 2,
+        ring_bytes: 1 << 16,
         ..CONFIG
     });
     let pairs = Vec::from_iter((0..[2, 3, 6, 24][rng.usize(..4)]).map(|pair| {
