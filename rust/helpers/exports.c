@@ -46,22 +46,32 @@ void rr_set_driver_key(bool on)
 	set_key(&__reftrace_driver_key, on);
 }
 
+/* With preemption off, the id of the event's path cannot be reclaimed before it has been stored. */
+static noinline void finish(struct rr_wrapped *call, u32 site, bool is_get)
+{
+	preempt_disable_notrace();
+	rdma_reftrace_finish(call, site, is_get);
+	preempt_enable_notrace();
+}
+
 /*
  * Gets and puts are stamped here, where the CPU, the task and the clock are an
- * instruction each. From Rust they are a call. With interrupts off, the id of the
- * event's path also cannot be reclaimed before it has been stored.
+ * instruction each. From Rust they are a call.
  */
 static __always_inline void stamp(bool is_get, struct rr_wrapped *call, u32 site, u32 bits,
 				  bool by_tsc)
 {
 	typeof(rdma_reftrace_get) *record = is_get ? rdma_reftrace_get : rdma_reftrace_put;
+	struct rr_unfinished left;
 	unsigned long flags;
 	u64 time;
 
 	local_irq_save(flags);
 	time = by_tsc ? tsc() : monotonic_ticks();
-	record(call, site, time, actor() | bits, raw_smp_processor_id(), current->comm);
+	left = record(call, site, time, actor() | bits, raw_smp_processor_id(), current->comm);
 	local_irq_restore(flags);
+	if (unlikely(left.call))
+		finish(left.call, left.site, is_get);
 }
 
 static noinline void unusual(struct rr_wrapped *call, u32 site, bool is_get)

@@ -13,10 +13,17 @@ struct rr_wrapped {
 	unsigned long fp, ip;
 };
 
-void rdma_reftrace_get(struct rr_wrapped *call, u32 site, u64 time, u64 actor, u32 cpu,
-		       const char *comm);
-void rdma_reftrace_put(struct rr_wrapped *call, u32 site, u64 time, u64 actor, u32 cpu,
-		       const char *comm);
+/* An event that is left for rdma_reftrace_finish(), unless @call is NULL. It fits in two registers. */
+struct rr_unfinished {
+	struct rr_wrapped *call;
+	u32 site;
+};
+
+struct rr_unfinished rdma_reftrace_get(struct rr_wrapped *call, u32 site, u64 time, u64 actor,
+				       u32 cpu, const char *comm);
+struct rr_unfinished rdma_reftrace_put(struct rr_wrapped *call, u32 site, u64 time, u64 actor,
+				       u32 cpu, const char *comm);
+void rdma_reftrace_finish(struct rr_wrapped *call, u32 site, bool is_get);
 void rdma_reftrace_create(const void *count, u64 what, struct reftrace_token_state *token,
 			  const char *type, size_t type_len, const struct rr_frame *caller);
 void rdma_reftrace_add(const void *count, u64 what, int change, const struct rr_frame *caller);

@@ -2,8 +2,9 @@
 
 //! A driver's get or put, as helpers/exports.c hands it over with its stamp.
 //!
-//! The usual one is done in the first stage, `at_site`, which makes no call. An event whose call path takes
-//! longer to find goes on to `find_path`, and one that no memo leads to goes on to `on_path`.
+//! The usual one is done by `at_site`, which makes no call. One that no memo leads to goes on to `on_path`.
+//! An event whose call path is not quick to tell is handed back, because learning a path can take long.
+//! exports.c then turns interrupts on again, and calls `rdma_reftrace_finish`.
 
 use super::state;
 use crate::{
@@ -35,13 +36,18 @@ use crate::{
         }, //
     }, //
 };
-use core::ptr;
+use core::{
+    ffi::c_void,
+    mem::MaybeUninit,
+    ptr, //
+};
 
 /// What a driver has said of a get or a put, but for its site. It is `struct rr_wrapped`.
 ///
 /// # Invariants
 ///
-/// On x86 it lies in the running stack, and `ip` is the very word that the driver's call has pushed.
+/// On x86 it lies in the running stack, and `ip` is the very word that the driver's call has pushed. Its fields
+/// never change, because saving.S restores the driver's registers from them.
 #[repr(C)]
 struct Wrapped<'a> {
     key: usize,
@@ -52,17 +58,30 @@ struct Wrapped<'a> {
 }
 
 const _: () = assert!(size_of::<Wrapped<'_>>() == size_of::<c::rr_wrapped>());
+const _: () = assert!(size_of::<Unfinished>() == size_of::<c::rr_unfinished>());
 
 impl Wrapped<'_> {
     /// # Safety
     ///
-    /// The result is used only while interrupts stay off.
+    /// The result is used only while the task cannot be preempted.
     #[inline(always)]
     unsafe fn caller(&self) -> Frame {
         let end = ptr::from_ref(self).wrapping_add(1).addr();
         let sp = if cfg!(target_arch = "x86_64") { end } else { 0 };
         // SAFETY: By the type invariant that is the driver's stack pointer. The caller promises the rest.
         unsafe { Frame::new(self.ip, sp, self.fp) }
+    }
+
+    /// Records an event of any kind.
+    #[inline(always)]
+    fn record(&mut self, recorder: &Recorder, path: SiteId, is_get: bool) {
+        let record = if is_get { counts::get } else { counts::put };
+        record(
+            recorder,
+            self.key,
+            SiteCount::new(path, self.before),
+            self.token.as_deref_mut(),
+        );
     }
 
     /// # Safety
@@ -89,81 +108,103 @@ impl Wrapped<'_> {
     }
 }
 
-/// Defines a stage of a wrapped get or put. All stages have the same arguments, so that one can hand over
-/// to the next with a jump.
-macro_rules! stage {
-    ($(#[$attribute:meta])* fn $name:ident$(<$change:ident>)?
-        ($call:ident, $site:ident, $recorder:ident, $stamp:ident, $next:ident) $body:block) => {
+/// An event that is still to be recorded, unless `call` is null. It is `struct rr_unfinished`.
+#[repr(C)]
+struct Unfinished {
+    call: *const c_void,
+    site: MaybeUninit<u32>,
+}
+
+impl Unfinished {
+    const NONE: Self = Self {
+        call: ptr::null(),
+        site: MaybeUninit::uninit(),
+    };
+}
+
+/// # Safety
+///
+/// The module is running. The last four arguments are a stamp from helpers/exports.c, and interrupts have
+/// been off since it was made.
+#[inline(always)]
+unsafe fn at_site<C: Change>(
+    call: &mut Wrapped<'_>,
+    site: u32,
+    time: u64,
+    actor: u64,
+    cpu: u32,
+    comm: *const u8,
+) -> Unfinished {
+    // SAFETY: What the caller promises is all that these need.
+    unsafe {
+        let recorder = state::running_recorder();
+        let Some(path) = recorder.known_driver_path(SiteId(site), &call.caller()) else {
+            return Unfinished {
+                call: ptr::from_mut(call).cast(),
+                site: MaybeUninit::new(site),
+            };
+        };
+        match call.shortcut::<Recall, C>(recorder, path, &packed_stamp(time, actor, cpu, comm)) {
+            true => Unfinished::NONE,
+            false => on_path::<C>(call, path, time, actor, cpu, comm),
+        }
+    }
+}
+
+/// It takes its arguments in the same registers as `at_site`, which can therefore jump to it.
+///
+/// # Safety
+///
+/// As for [`at_site`].
+#[inline(never)]
+unsafe fn on_path<C: Change>(
+    call: &mut Wrapped<'_>,
+    path: SiteId,
+    time: u64,
+    actor: u64,
+    cpu: u32,
+    comm: *const u8,
+) -> Unfinished {
+    // SAFETY: What the caller promises is all that these need.
+    unsafe {
+        let recorder = state::running_recorder();
+        if !call.shortcut::<Search, C>(recorder, path, &packed_stamp(time, actor, cpu, comm)) {
+            call.record(recorder, path, C::OP == Op::Get);
+        }
+    }
+    Unfinished::NONE
+}
+
+macro_rules! entry {
+    ($name:ident, $change:ty) => {
         /// # Safety
         ///
-        /// The module is running, and interrupts have been off since helpers/exports.c made the stamp.
-        $(#[$attribute])*
-        unsafe extern "C" fn $name$(<$change: Change>)?(
-            $call: &mut Wrapped<'_>,
+        /// As for [`at_site`].
+        #[no_mangle]
+        unsafe extern "C" fn $name(
+            call: &mut Wrapped<'_>,
             site: u32,
             time: u64,
             actor: u64,
             cpu: u32,
             comm: *const u8,
-        ) {
-            let $site = SiteId(site);
-            // SAFETY: What the caller promises is all that these need, and all that the next stage needs.
-            unsafe {
-                let $recorder = state::running_recorder();
-                let $stamp = &packed_stamp(time, actor, cpu, comm);
-                let $next = |stage: Stage, call: &mut Wrapped<'_>, site: SiteId| {
-                    stage(call, site.0, time, actor, cpu, comm)
-                };
-                $body
-            }
+        ) -> Unfinished {
+            // SAFETY: The caller promises this.
+            unsafe { at_site::<$change>(call, site, time, actor, cpu, comm) }
         }
     };
 }
 
-type Stage = unsafe extern "C" fn(&mut Wrapped<'_>, u32, u64, u64, u32, *const u8);
+entry!(rdma_reftrace_get, Get);
+entry!(rdma_reftrace_put, Put);
 
-stage! {
-    #[inline(always)]
-    fn at_site<C>(call, site, recorder, stamp, next) {
-        match recorder.known_driver_path(site, &call.caller()) {
-            Some(path) if call.shortcut::<Recall, C>(recorder, path, stamp) => {}
-            Some(path) => next(on_path::<C>, call, path),
-            None => next(find_path::<C>, call, site),
-        }
-    }
-}
-
-stage! {
-    #[cold]
-    #[inline(never)]
-    fn find_path<C>(call, site, recorder, stamp, next) {
-        let path = recorder.driver_path(call.key, site, &call.caller());
-        if !call.shortcut::<Recall, C>(recorder, path, stamp) {
-            next(on_path::<C>, call, path);
-        }
-    }
-}
-
-stage! {
-    #[inline(never)]
-    fn on_path<C>(call, path, recorder, stamp, _next) {
-        if !call.shortcut::<Search, C>(recorder, path, stamp) {
-            let record = if C::OP == Op::Get { counts::get } else { counts::put };
-            record(recorder, call.key, SiteCount::new(path, call.before), call.token.take());
-        }
-    }
-}
-
-stage! {
-    #[no_mangle]
-    fn rdma_reftrace_get(call, site, _recorder, _stamp, next) {
-        next(at_site::<Get>, call, site);
-    }
-}
-
-stage! {
-    #[no_mangle]
-    fn rdma_reftrace_put(call, site, _recorder, _stamp, next) {
-        next(at_site::<Put>, call, site);
-    }
+/// # Safety
+///
+/// The module is running, and preemption is off.
+#[no_mangle]
+unsafe extern "C" fn rdma_reftrace_finish(call: &mut Wrapped<'_>, site: u32, is_get: bool) {
+    // SAFETY: The caller promises this.
+    let (recorder, caller) = unsafe { (state::running_recorder(), call.caller()) };
+    let path = recorder.driver_path(call.key, SiteId(site), &caller);
+    call.record(recorder, path, is_get);
 }

@@ -37,7 +37,8 @@ use crate::engine::base::{
         Name,
         Site,
         SiteId,
-        StackId, //
+        StackId,
+        SITE_BITS, //
     },
     unwind::hash, //
 };
@@ -131,8 +132,8 @@ impl Ledger {
     fn relation(&self, object: &Object, put: SiteId, get: SiteId) -> Relation {
         // The first reference has the object's birth stack. Any other get has its stack in its id.
         let birth = (get == object.site).then_some(object.stack);
-        let birth_word = birth.map_or(1, |stack| stack.0 as usize);
-        let key = hash(0, &[(put.0 as usize) << 32 | get.0 as usize, birth_word]);
+        let pair = (put.0 as usize) << SITE_BITS | get.0 as usize;
+        let key = birth.map_or(pair, |stack| hash(0, &[pair, stack.0 as usize]));
         Relation(self.symbols.relations.get(key).unwrap_or_else(|| {
             let relation = self.relate(put, get, birth);
             self.symbols.relations.set(key, relation);
