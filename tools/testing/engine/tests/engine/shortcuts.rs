@@ -108,6 +108,7 @@ type Held = (usize, Option<Token>);
 /// Objects are born, and die or leak, at a few addresses. References on them overlap, and now and then one
 /// is dropped twice. With `has_guesses`, some puts have neither a token nor a tag of their own.
 fn play(mut rng: Rng, way: Way, has_guesses: bool) -> Run {
+    CLOCK.set(1);
     let rig = Rig::with(Config {
         cpus: 2,
         ring_bytes: 1 << 16,
