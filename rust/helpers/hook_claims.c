@@ -80,6 +80,7 @@ static void rr_divert(unsigned long site, unsigned long caller, struct ftrace_op
 {
 	struct rr_thunk *first = hlist_entry(rr_first(&by_site, site), struct rr_thunk, node);
 
+	/* Either value will do while it is being switched. READ_ONCE() would cost an instruction. */
 	if (likely(data_race(first->live_site) == site))
 		admit(first, regs);
 	else
@@ -118,15 +119,16 @@ static void free_claim(struct rr_claim *claim)
 /* Claims the functions of all these thunks, or of none. */
 int rr_thunks_claim(struct rr_thunk *const *thunks, size_t count)
 {
-	struct rr_claim *claim;
+	struct rr_claim *claim = kzalloc(sizeof(*claim), GFP_KERNEL);
 	int error = 0;
 
-	/* An empty filter would mean every function. */
-	if (!count)
-		return 0;
-	claim = kzalloc(sizeof(*claim), GFP_KERNEL);
 	if (!claim)
 		return -ENOMEM;
+	/* An empty filter would mean every function. */
+	if (!count) {
+		kfree(claim);
+		return 0;
+	}
 	claim->ops.func = rr_divert;
 	claim->ops.flags = FTRACE_OPS_FL_IPMODIFY;
 	for (size_t i = 0; i < count && !error; i++)

@@ -22,7 +22,7 @@
 #define USE_THUNKS
 #endif
 
-/* These hold only the thunks, followed by rr_thunks_end(). */
+/* This section has only the thunks, followed by rr_thunks_end(). */
 #define THUNK_SECTION ".text..rr_thunks"
 
 #define TEN_THUNKS(make, tens)							\

@@ -157,9 +157,11 @@ bool rr_thunks_locate(void)
 	unsigned long start = ULONG_MAX, end = (unsigned long)rr_thunks_end;
 
 	for (unsigned int n = 0; n < RR_THUNKS; n++) {
-		if ((unsigned long)parts[n].code > end)
+		unsigned long code = (unsigned long)parts[n].code;
+
+		if (code > end)
 			return false;
-		start = min(start, (unsigned long)parts[n].code);
+		start = min(start, code);
 	}
 	WRITE_ONCE(rr_thunks_start, start);
 	WRITE_ONCE(rr_thunks_size, end - start);

@@ -35,7 +35,7 @@ def test_disarmed_kprobes_are_noticed_and_caught_up_with(rig):
 
 @pytest.mark.parametrize("guest", ["5.10"], indirect=True)
 def test_deaths_that_a_kretprobe_had_no_room_for_are_no_leak(rig):
-    """More tasks sleep in restrack's delete than its kretprobe has places. 6.12 has a thunk there."""
+    """More tasks sleep in restrack's delete than its kretprobe has places. 6.1 has a thunk."""
     rig.add_link()
     rig.record()
     rig.load_faults()
