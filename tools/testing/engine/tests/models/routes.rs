@@ -66,7 +66,7 @@ fn race(write: fn(&Routes, &dyn Fn(usize), loom::thread::JoinHandle<()>)) {
 #[test]
 fn a_reader_sees_a_whole_route_or_none() {
     race(|_, add, reader| {
-        [0, 1].map(add);
+        [0, 1].into_iter().for_each(add);
         reader.join().unwrap();
     });
 }
@@ -79,6 +79,6 @@ fn a_reader_is_safe_on_a_route_that_is_forgotten_and_then_recycled() {
         add(1);
         // SAFETY: It waits for the only reader.
         unsafe { routes.recycle(|| reader.join().unwrap()) };
-        [1, 0].map(add);
+        [1, 0].into_iter().for_each(add);
     });
 }
