@@ -68,9 +68,9 @@ impl<T> Shortcut<T> {
 
     /// # Safety
     ///
-    /// It has only been set to entries of tables that outlive `'a`.
+    /// It has only been set to entries of tables that outlive the result.
     #[inline(always)]
-    pub(crate) unsafe fn get<'a>(&'a self) -> Option<&'a T> {
+    pub(crate) unsafe fn get(&self) -> Option<&T> {
         // SAFETY: A table's entries stay where they are until the table is dropped.
         unsafe { self.0.load(Acquire).as_ref() }
     }

@@ -122,7 +122,10 @@ impl Stack<'_> {
         match (users, self.rng.u8(..60)) {
             (0, 0) => self.rig.checks().check_uses(handle, site, || 0),
             (0, _) | (_, 0) => {}
-            (_, 1) => return Some(self.rig.checks().refused(handle, site, users, false)),
+            (_, 1) => {
+                self.rig.checks().refused(handle, site, users, false);
+                return None;
+            }
             _ => return None,
         }
         assert_eq!(self.rig.begin_destroy(key)?.0, handle);
