@@ -29,7 +29,7 @@ use crate::{
     },
     os::{
         bindings as c,
-        kernel::packed_stamp,
+        packed_stamp,
         platform::{
             Comm,
             Frame, //

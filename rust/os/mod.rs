@@ -28,7 +28,10 @@ pub(crate) mod value;
 pub(crate) mod watchpoint;
 pub(crate) mod work;
 
-pub(crate) use self::kernel::Os;
+pub(crate) use self::kernel::{
+    packed_stamp,
+    Os, //
+};
 
 /// The bytes of a C string.
 ///

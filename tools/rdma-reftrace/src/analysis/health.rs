@@ -397,7 +397,7 @@ impl<'a> Health<'a> {
             let limit = self.setting(parameter)?;
             let text = format!(
                 "There are {used} {what}, and {parameter} is {limit}. Raising it takes a reload, \
-                 which loses the recording."
+                 which loses the recording. If rmmod is refused, set debug_mask to none first."
             );
             let next = format!(
                 "rdma-reftrace snapshot before.snap && rmmod rdma_reftrace && \
