@@ -59,8 +59,8 @@ def test_more_objects_than_the_pools_have_ready_are_all_found(rig):
 
 
 def test_a_missed_destroy_is_no_leak(boot):
-    """Only kprobes can be made to miss a call."""
-    guest = boot("6.12")
+    """Only kprobes can be made to miss a call, and only this kernel hooks a destroy with one."""
+    guest = boot("5.10")
     guest.sh("""
         modprobe rdma_reftrace
         modprobe faulty_ulp
