@@ -64,8 +64,8 @@ def test_objects_that_were_born_just_before_the_crash_are_whole(tmp_path, kernel
     objects = parse(files["objects"])
     mrs, pd = select(objects, "mr", owner="hoarder"), one(objects, "pd", owner="hoarder")
     assert [mr["parents"] for mr in mrs] == [pd["serial"]] * 40
-    pinned = one(parse(files["counters"]), "pinned", owner="hoarder")
-    assert int(pinned["bytes"]) == sum(int(mr["pinned"]) for mr in mrs) > 0
+    pinned = one(parse(files["counters"]), "process", owner="hoarder", name="pinned_bytes")
+    assert int(pinned["value"]) == sum(int(mr["pinned"]) for mr in mrs) > 0
 
 
 def test_the_snapshot_names_the_leaks(crashed):
