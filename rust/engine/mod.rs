@@ -67,6 +67,7 @@ pub(crate) use self::{
         runs,
         shortcuts,
         sink::EventSink,
+        sites::ask,
         tally,
         traffic,
         Config, //

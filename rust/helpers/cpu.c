@@ -6,6 +6,7 @@
 
 #include "glue.h"
 #include "stamp.h"
+#include "trace.h"
 
 static_assert(TASK_COMM_LEN >= RR_COMM_LEN);
 
@@ -42,38 +43,38 @@ u32 rr_task(void)
 	return current->pid | interrupt_bits();
 }
 
+static __always_inline void describe(struct rr_stamp *stamp, u64 time, u32 interrupt)
+{
+	const struct task_struct *task = current;
+	/* The compiler can copy the two at once, if it has read both first. */
+	u32 thread = task->pid, process = task->tgid;
+
+	stamp->task = thread | interrupt;
+	stamp->process = process;
+	stamp->time = time;
+	memcpy(stamp->comm, task->comm, sizeof(stamp->comm));
+	stamp->cpu = raw_smp_processor_id();
+}
+
 void rr_stamp(struct rr_stamp *stamp)
 {
-	stamp->cpu = raw_smp_processor_id();
-	stamp->task = rr_task();
-	stamp->process = current->tgid;
-	memcpy(stamp->comm, current->comm, sizeof(stamp->comm));
-	stamp->time = now();
+	describe(stamp, now(), interrupt_bits());
 }
 
-static __always_inline unsigned long irq_save_and_stamp(struct rr_moment *moment, bool by_tsc)
+/* Apart, so that the usual way makes no call, and saves no register for one. */
+static noinline bool stamp_unusually(struct rr_stamp *stamp)
 {
-	unsigned long flags;
-
-	local_irq_save(flags);
-	moment->time = by_tsc ? tsc() : monotonic_ticks();
-	moment->actor = actor() | interrupt_bits();
-	moment->comm = current->comm;
-	moment->cpu = raw_smp_processor_id();
-	return flags;
+	rr_stamp(stamp);
+	return !in_nmi() && !trace_reftrace_event_enabled();
 }
 
-/* Apart, so that with the TSC no register has to be saved for a call. */
-static noinline unsigned long irq_save_and_stamp_slowly(struct rr_moment *moment)
+bool rr_irq_save_and_stamp(struct rr_moment *moment)
 {
-	return irq_save_and_stamp(moment, false);
-}
-
-unsigned long rr_irq_save_and_stamp(struct rr_moment *moment)
-{
-	if (clock_is_tsc())
-		return irq_save_and_stamp(moment, true);
-	return irq_save_and_stamp_slowly(moment);
+	local_irq_save(moment->flags);
+	if (!clock_is_tsc() || trace_reftrace_event_enabled() || unlikely(in_some_interrupt()))
+		return stamp_unusually(&moment->stamp);
+	describe(&moment->stamp, tsc(), 0);
+	return true;
 }
 
 unsigned int rr_cpu_ids(void)

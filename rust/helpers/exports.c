@@ -6,8 +6,6 @@
 #include <rdma/reftrace_site.h>
 
 #include "glue.h"
-#include "stamp.h"
-#include "wrapped.h"
 
 /* More than the engine keeps, so that it can tell a message which it must cut. */
 #define TEXT_MAX 200
@@ -46,98 +44,32 @@ void rr_set_driver_key(bool on)
 	set_key(&__reftrace_driver_key, on);
 }
 
-/* With preemption off, the id of the event's path cannot be reclaimed before it has been stored. */
-static noinline void finish(struct rr_wrapped *call, u32 site, bool is_get)
+/* Records a get or a put that could take no short cut. */
+void rr_finish(struct rr_wrapped *call, bool is_get)
 {
-	preempt_disable_notrace();
-	rdma_reftrace_finish(call, site, is_get);
-	preempt_enable_notrace();
-}
-
-/*
- * Gets and puts are stamped here, where the CPU, the task and the clock are an
- * instruction each. From Rust they are a call.
- */
-static __always_inline void stamp(bool is_get, struct rr_wrapped *call, u32 site, u32 bits,
-				  bool by_tsc)
-{
-	typeof(rdma_reftrace_get) *record = is_get ? rdma_reftrace_get : rdma_reftrace_put;
-	struct rr_unfinished left;
-	unsigned long flags;
-	u64 time;
-
-	local_irq_save(flags);
-	time = by_tsc ? tsc() : monotonic_ticks();
-	left = record(call, site, time, actor() | bits, raw_smp_processor_id(), current->comm);
-	local_irq_restore(flags);
-	if (unlikely(left.call))
-		finish(left.call, left.site, is_get);
-}
-
-static noinline void unusual(struct rr_wrapped *call, u32 site, bool is_get)
-{
-	if (in_nmi())
+	if (in_nmi()) {
 		rdma_reftrace_nmi(call->token);
-	else if (is_get)
-		stamp(true, call, site, interrupt_bits(), clock_is_tsc());
-	else
-		stamp(false, call, site, interrupt_bits(), clock_is_tsc());
-}
-
-static __always_inline void record(bool is_get, struct rr_wrapped *call, u32 site)
-{
-	/* A put that has no site is placed at its token's get. */
-	if (!is_get && !site && call->token)
-		site = call->token->get_site;
-	if (clock_is_tsc() && likely(!in_some_interrupt()))
-		stamp(is_get, call, site, 0, true);
-	else
-		unusual(call, site, is_get);
+		return;
+	}
+	if (call->place)
+		call->site = __reftrace_id(call->place);
+	/* With preemption off, the id of the event's path cannot be reclaimed before it is stored. */
+	preempt_disable_notrace();
+	rdma_reftrace_finish(call, is_get);
+	preempt_enable_notrace();
 }
 
 #ifdef CONFIG_X86_64
 
-static noinline void first_use(struct rr_wrapped *call, struct reftrace_place *place, bool is_get)
-{
-	record(is_get, call, __reftrace_id(place));
-}
+/* saving.S reads the id. */
+static_assert(offsetof(struct reftrace_place, id) == 0);
 
-static __always_inline void record_at(bool is_get, struct rr_wrapped *call,
-				      struct reftrace_place *place)
-{
-	u32 site = READ_ONCE(place->id);
+void rr_end(struct rr_wrapped *call);
 
-	if (likely(site))
-		record(is_get, call, site);
-	else
-		first_use(call, place, is_get);
-}
-
-/* saving.S calls these. */
-void rr_get(struct rr_wrapped *call, u32 site)
+/* saving.S calls this. It has an enum reftrace_end where a get or a put has its token. */
+void rr_end(struct rr_wrapped *call)
 {
-	record(true, call, site);
-}
-
-void rr_put(struct rr_wrapped *call, u32 site)
-{
-	record(false, call, site);
-}
-
-void rr_get_at(struct rr_wrapped *call, struct reftrace_place *place)
-{
-	record_at(true, call, place);
-}
-
-void rr_put_at(struct rr_wrapped *call, struct reftrace_place *place)
-{
-	record_at(false, call, place);
-}
-
-/* Its last argument is the enum reftrace_end, where the others have a token. */
-void rr_end_at(struct rr_wrapped *call, struct reftrace_place *place)
-{
-	__reftrace_end(call->count, __reftrace_id(place), call->before, (long)call->token);
+	__reftrace_end(call->count, __reftrace_id(call->place), call->before, (long)call->token);
 }
 
 #define EXPORT_FROM_ASSEMBLY EXPORT_SYMBOL_GPL
@@ -152,14 +84,17 @@ EXPORT_FROM_ASSEMBLY(__reftrace_end_saving);
 
 #else
 
+#define WRAPPED(count, site, before, token) \
+	(&(struct rr_wrapped){ site, NULL, count, before, token, .ip = _RET_IP_ })
+
 void __reftrace_get(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
-	record(true, &(struct rr_wrapped){ count, before, token, .ip = _RET_IP_ }, site);
+	rdma_reftrace_get(WRAPPED(count, site, before, token));
 }
 
 void __reftrace_put(const void *count, u32 site, int before, struct reftrace_token_state *token)
 {
-	record(false, &(struct rr_wrapped){ count, before, token, .ip = _RET_IP_ }, site);
+	rdma_reftrace_put_anywhere(WRAPPED(count, site, before, token));
 }
 
 #define CALLER_FRAME() (&(struct rr_frame){ .ip = _RET_IP_ })

@@ -62,13 +62,19 @@ u64 rr_now(void);
 
 struct rr_stamp {
 	u64 time;
-	u32 cpu;
 	u32 task;	/* the pid, and from bit 22: 1 in a softirq, 2 or 3 in a hardirq */
 	u32 process;
 	u8 comm[RR_COMM_LEN];
+	u32 cpu;
+};
+
+struct rr_moment {
+	struct rr_stamp stamp;
+	unsigned long flags;
 };
 
 unsigned long rr_irq_save(void);
+bool rr_irq_save_and_stamp(struct rr_moment *moment);
 void rr_irq_restore(unsigned long flags);
 bool rr_in_nmi(void);
 void rr_relax(void);
@@ -113,7 +119,7 @@ unsigned long rr_lock(struct rr_lock *lock);
 bool rr_try_lock(struct rr_lock *lock, unsigned long *flags);
 void rr_unlock(struct rr_lock *lock, unsigned long flags);
 void rr_note_object_lock(bool taken);
-void rr_spin(const void *taken);
+void rr_spin(const void *word);
 struct mutex *rr_mutex_new(unsigned int class);
 void rr_mutex_free(struct mutex *mutex);
 void rr_mutex_lock(struct mutex *mutex);

@@ -28,6 +28,22 @@ typedef bool (*rr_entry_t)(unsigned long a0, unsigned long a1, unsigned long a2,
 			   const void *context, struct rr_call *call);
 typedef void (*rr_exit_t)(const void *context, const struct rr_call *call, unsigned long result);
 
+/* The registers that ftrace has saved at a function's entry, on x86. */
+struct rr_registers {
+	unsigned long unused[4], bp, more_unused[6], cx, dx, si, di, rest[4], sp;
+};
+
+/*
+ * A filter is the cheap way through a hook that has only an entry handler. It deals with the usual
+ * call by itself, and passes any other to rr_entry_pass(). It can be preempted, and can still run
+ * after its hook has been detached. A hook works just the same where its filter is never used.
+ */
+typedef void (*rr_filter_t)(unsigned long site, unsigned long caller, const void *context,
+			    struct rr_registers *registers);
+
+void rr_entry_pass(unsigned long site, unsigned long caller, const void *context,
+		   struct rr_registers *registers);
+
 /*
  * Handlers run with preemption off, and never in NMI context. A hook has @entry, @exit or
  * both. With both, @exit runs only if @entry returned true. A kretprobe has room for only
@@ -38,6 +54,9 @@ struct rr_handlers {
 	rr_entry_t entry;
 	rr_exit_t exit;
 	rr_entry_t instead;
+	/* It is used once @entry has returned true. @filter_context lasts as long as the module. */
+	rr_filter_t filter;
+	const void *filter_context;
 	size_t carried_size;
 	u32 tag;		/* for rr_hooks_that_missed() */
 	bool counts_calls;	/* for rr_hook_is_idle() */

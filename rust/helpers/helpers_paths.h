@@ -5,25 +5,24 @@
 
 /* exports.c */
 
-/* A driver's get or put, but for its site. On x86, saving.S pushes it below the return address. */
+struct reftrace_place;
+
+/* A driver's get or put. On x86, saving.S pushes it below the return address. */
 struct rr_wrapped {
+	u32 site;
+	/* Where @site came from, or NULL. A place's id is zero until its first use. */
+	struct reftrace_place *place;
 	const void *count;
 	int before;
 	struct reftrace_token_state *token;
 	unsigned long fp, ip;
 };
 
-/* An event that is left for rdma_reftrace_finish(), unless @call is NULL. It fits in two registers. */
-struct rr_unfinished {
-	struct rr_wrapped *call;
-	u32 site;
-};
-
-struct rr_unfinished rdma_reftrace_get(struct rr_wrapped *call, u32 site, u64 time, u64 actor,
-				       u32 cpu, const char *comm);
-struct rr_unfinished rdma_reftrace_put(struct rr_wrapped *call, u32 site, u64 time, u64 actor,
-				       u32 cpu, const char *comm);
-void rdma_reftrace_finish(struct rr_wrapped *call, u32 site, bool is_get);
+void rr_finish(struct rr_wrapped *call, bool is_get);
+void rdma_reftrace_get(struct rr_wrapped *call);
+void rdma_reftrace_put(struct rr_wrapped *call);
+void rdma_reftrace_put_anywhere(struct rr_wrapped *call);
+void rdma_reftrace_finish(struct rr_wrapped *call, bool is_get);
 void rdma_reftrace_create(const void *count, u64 what, struct reftrace_token_state *token,
 			  const char *type, size_t type_len, const struct rr_frame *caller);
 void rdma_reftrace_add(const void *count, u64 what, int change, const struct rr_frame *caller);
@@ -34,17 +33,6 @@ void rr_set_driver_key(bool on);
 void rdma_reftrace_message(u32 message, const void *count, unsigned long caller,
 			   const char *text, size_t len);
 long __reftrace_test_read(const char *file, char *buffer, size_t size);
-
-/* cpu.c */
-
-/* The parts of a PackedStamp, as rust/os/platform/stamp.rs has it. */
-struct rr_moment {
-	u64 time, actor;
-	const char *comm;
-	u32 cpu;
-};
-
-unsigned long rr_irq_save_and_stamp(struct rr_moment *moment);
 
 /* stack.c and stack_step.c */
 

@@ -74,9 +74,12 @@ static __always_inline void rr_pass_thunks(struct rr_frame *caller)
 struct rr_entry {
 	struct hlist_node node;
 	unsigned long site;		/* zero unless it has been attached */
-	unsigned long sole_site;	/* @site, unless an older hook has that too */
+	unsigned long sole_site;	/* @site, unless it has a filter or shares its site */
+	unsigned long filter_site;	/* @site, once @filter is in use */
 	rr_entry_t handler;
 	const void *context;
+	rr_filter_t filter;
+	const void *filter_context;
 	unsigned long missed;
 };
 

@@ -40,11 +40,11 @@ static unsigned int entry_count;
 #define link_pointer(regs) (ftrace_get_regs(regs)->bp)
 #endif
 
-static __always_inline void enter(const struct rr_entry *entry, struct rr_call *call,
+static __always_inline bool enter(const struct rr_entry *entry, struct rr_call *call,
 				  struct ftrace_regs *regs)
 {
-	entry->handler(argument(regs, 0), argument(regs, 1), argument(regs, 2), argument(regs, 3),
-		       entry->context, call);
+	return entry->handler(argument(regs, 0), argument(regs, 1), argument(regs, 2),
+			      argument(regs, 3), entry->context, call);
 }
 
 static __always_inline struct rr_frame frame_of(unsigned long caller, struct ftrace_regs *regs)
@@ -52,44 +52,73 @@ static __always_inline struct rr_frame frame_of(unsigned long caller, struct ftr
 	return (struct rr_frame){ caller, stack_pointer(regs) + sizeof(long), link_pointer(regs) };
 }
 
-static noinline void enter_all(unsigned long site, unsigned long caller, struct rr_call *call,
-			       struct ftrace_regs *regs)
-{
-	struct rr_entry *entry;
+#define SAME_PLACE(name) (offsetof(struct rr_registers, name) == offsetof(struct pt_regs, name))
 
-	call->caller = frame_of(caller, regs);
+/* A struct ftrace_regs starts with a struct pt_regs. */
+static_assert(SAME_PLACE(di) && SAME_PLACE(si) && SAME_PLACE(dx) && SAME_PLACE(cx));
+static_assert(SAME_PLACE(sp) && SAME_PLACE(bp));
+
+/* Runs the handler of each hook at @site. */
+noinline void rr_entry_pass(unsigned long site, unsigned long caller, const void *context,
+			    struct rr_registers *registers)
+{
+	struct ftrace_regs *regs = (struct ftrace_regs *)registers;
+	struct rr_entry *entry;
+	struct rr_call call;
+
+	preempt_disable_notrace();
+	call.caller = frame_of(caller, regs);
 	if (!in_nmi())
-		rr_find_true_caller(&call->caller);
+		rr_find_true_caller(&call.caller);
 	hlist_for_each_entry_rcu_notrace(entry, rr_bucket(&entries, site), node) {
 		if (entry->site != site)
 			continue;
 		if (in_nmi())
 			entry->missed++;
-		else
-			enter(entry, call, regs);
+		else if (enter(entry, &call, regs) && entry->filter && !READ_ONCE(entry->filter_site))
+			WRITE_ONCE(entry->filter_site, site);
 	}
+	preempt_enable_notrace();
 }
 
-/*
- * ftrace read @caller before it ran any tracer. Nearly always that is the true caller, and the
- * function's only hook is the first in its bucket. Everything else is left to enter_all().
- */
-static void traced(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
-		   struct ftrace_regs *regs)
+/* Preemption is off, and is on again afterwards. */
+static noinline void enter_first(unsigned long site, unsigned long caller, struct rr_entry *first,
+				 struct ftrace_regs *regs)
 {
-	struct rr_entry *first;
 	struct rr_call call;
 
-	preempt_disable_notrace();
-	first = hlist_entry(rr_first(&entries, site), struct rr_entry, node);
 	if (unlikely(first->sole_site != site) || unlikely(in_nmi()) ||
 	    rr_may_be_tracers(caller) || unlikely(rr_in_thunks(caller))) {
-		enter_all(site, caller, &call, regs);
+		rr_entry_pass(site, caller, NULL, (struct rr_registers *)regs);
 	} else {
 		call.caller = frame_of(caller, regs);
 		enter(first, &call, regs);
 	}
 	preempt_enable_notrace();
+}
+
+/*
+ * ftrace read @caller before it ran any tracer. Nearly always that is the true caller, and the
+ * function's only hook is the first in its bucket. Everything else is left to rr_entry_pass().
+ */
+static void traced(unsigned long site, unsigned long caller, struct ftrace_ops *ops,
+		   struct ftrace_regs *regs)
+{
+	struct rr_entry *first;
+	const void *context;
+	rr_filter_t filter;
+
+	preempt_disable_notrace();
+	first = hlist_entry(rr_first(&entries, site), struct rr_entry, node);
+	/* Either value will do while it is being set. READ_ONCE() would cost an instruction. */
+	if (data_race(first->filter_site) != site) {
+		enter_first(site, caller, first, regs);
+		return;
+	}
+	filter = first->filter;
+	context = first->filter_context;
+	preempt_enable_notrace();
+	filter(site, caller, context, (struct rr_registers *)regs);
 }
 
 /* No handler calls a hooked function, so there is no recursion to guard against. */
@@ -154,8 +183,10 @@ int rr_entry_attach(struct rr_entry *entry, const struct rr_handlers *handlers,
 		error = ftrace_set_filter_ip(&ops, site, 0, !entry_count);
 	if (!error) {
 		*entry = (struct rr_entry){
-			.site = site, .sole_site = is_first ? site : 0,
+			.site = site, .sole_site = is_first && !handlers->filter ? site : 0,
 			.handler = handlers->entry, .context = handlers->context,
+			.filter = is_first ? handlers->filter : NULL,
+			.filter_context = handlers->filter_context,
 		};
 		hlist_add_head_rcu(&entry->node, rr_bucket(&entries, site));
 		entry_count++;
@@ -182,6 +213,12 @@ void rr_entry_detach(struct rr_entry *entry)
 }
 
 #else
+
+/* No filter is ever used. */
+void rr_entry_pass(unsigned long site, unsigned long caller, const void *context,
+		   struct rr_registers *registers)
+{
+}
 
 void rr_hooks_resume(void)
 {

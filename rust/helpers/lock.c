@@ -57,8 +57,8 @@ void rr_note_object_lock(bool taken)
 }
 #endif
 
-/* One turn of the wait for an object's lock. @taken is for the reader of crash dumps. */
-void rr_spin(const void *taken)
+/* One turn of the wait for an object's lock. @word is for the reader of crash dumps. */
+void rr_spin(const void *word)
 {
 	cpu_relax();
 }

@@ -7,11 +7,8 @@
 #define RET ret
 #endif
 
-/*
- * Makes a struct rr_wrapped of the return address and the arguments, in place of the first
- * argument. The second, which is a site or a place, stays where it is.
- */
-.macro PUSH_WRAPPED
+/* Makes a struct rr_wrapped of the return address and the arguments, and points %rdi to it. */
+.macro PUSH_WRAPPED place, site
 	push %rbp
 #ifdef CONFIG_FRAME_POINTER
 	mov %rsp, %rbp
@@ -19,14 +16,16 @@
 	push %rcx
 	push %rdx
 	push %rdi
+	pushq \place
+	pushq \site
 	mov %rsp, %rdi
 .endm
 
 .macro PLAIN name, function
 SYM_FUNC_START(\name)
-	PUSH_WRAPPED
+	PUSH_WRAPPED $0, %rsi
 	call \function
-	add $24, %rsp
+	add $40, %rsp
 	pop %rbp
 	RET
 SYM_FUNC_END(\name)
@@ -34,12 +33,13 @@ SYM_FUNC_END(\name)
 
 .macro SAVING name, function
 SYM_FUNC_START(\name)
-	PUSH_WRAPPED
-	.irp register, rax, rsi, r8, r9, r10, r11
+	PUSH_WRAPPED %rsi, (%rsi)
+	.irp register, rax, r8, r9, r10, r11
 	push %\register
 	.endr
 	call \function
-	.irp register, r11, r10, r9, r8, rsi, rax, rdi, rdx, rcx, rbp
+	/* The first value that %rsi gets is the site, which is not wanted. */
+	.irp register, r11, r10, r9, r8, rax, rsi, rsi, rdi, rdx, rcx, rbp
 	pop %\register
 	.endr
 	RET
@@ -47,8 +47,8 @@ SYM_FUNC_END(\name)
 .endm
 
 	.text
-	PLAIN __reftrace_get, rr_get
-	PLAIN __reftrace_put, rr_put
-	SAVING __reftrace_get_saving, rr_get_at
-	SAVING __reftrace_put_saving, rr_put_at
-	SAVING __reftrace_end_saving, rr_end_at
+	PLAIN __reftrace_get, rdma_reftrace_get
+	PLAIN __reftrace_put, rdma_reftrace_put_anywhere
+	SAVING __reftrace_get_saving, rdma_reftrace_get
+	SAVING __reftrace_put_saving, rdma_reftrace_put
+	SAVING __reftrace_end_saving, rr_end

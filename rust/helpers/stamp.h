@@ -70,10 +70,4 @@ static __always_inline u32 interrupt_bits(void)
 	return (hardirq_count() ? 2 : 1) << PID_BITS;
 }
 
-/* Who is running, as PackedStamp in rust/os/platform/stamp.rs has it, but for interrupt_bits(). */
-static __always_inline u64 actor(void)
-{
-	return (u64)current->tgid << 32 | (u32)current->pid;
-}
-
 #endif /* _REFTRACE_STAMP_H */

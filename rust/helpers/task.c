@@ -209,7 +209,10 @@ bool rr_stamp_of(u32 thread, struct rr_stamp *stamp)
 	rcu_read_lock();
 	task = find_task(thread, PIDTYPE_PID);
 	if (task) {
-		*stamp = (struct rr_stamp){ rr_now(), task_cpu(task), thread, task->tgid };
+		*stamp = (struct rr_stamp){
+			.time = rr_now(), .task = thread, .process = task->tgid,
+			.cpu = task_cpu(task),
+		};
 		memcpy(stamp->comm, task->comm, RR_COMM_LEN);
 	}
 	rcu_read_unlock();

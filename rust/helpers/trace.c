@@ -3,7 +3,7 @@
 
 #include "hook.h"
 
-/* Every get and put asks, and Rust can test a variable where it cannot test a static key. */
+/* Every birth and death asks, and Rust can test a variable where it cannot test a static key. */
 bool rr_tracing_events __read_mostly;
 
 static int events_wanted(void)

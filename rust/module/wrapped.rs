@@ -1,55 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A driver's get or put, as helpers/exports.c hands it over with its stamp.
+//! A driver's get or put, as helpers/saving.S hands it over.
 //!
-//! The usual one is done by `at_site`, which makes no call. One that no memo leads to goes on to `on_path`.
-//! An event whose call path is not quick to tell is handed back, because learning a path can take long.
-//! exports.c then turns interrupts on again, and calls `rdma_reftrace_finish`.
+//! A usual one is recorded with interrupts off. Any other is passed on to helpers/exports.c, because learning
+//! its call path can take long. That keeps only preemption off, and calls `rdma_reftrace_finish`.
 
 use super::state;
 use crate::{
     api::counts,
     engine::{
+        ask,
         event::{
             Op,
-            PackedStamp,
             SiteCount, //
         },
         shortcuts::{
             Change,
             Get,
-            Put,
-            Recall,
-            Search,
-            Way, //
+            Put, //
         },
         symbols::SiteId,
-        Recorder,
         Token, //
     },
     os::{
         bindings as c,
-        packed_stamp,
         platform::{
-            Comm,
+            Alone,
             Frame, //
         }, //
     }, //
 };
-use core::{
-    ffi::c_void,
-    mem::MaybeUninit,
-    ptr, //
-};
+use core::ptr;
 
-/// What a driver has said of a get or a put, but for its site. It is `struct rr_wrapped`.
+/// What a driver has said of a get or a put. It is `struct rr_wrapped`.
 ///
 /// # Invariants
 ///
-/// On x86 it lies in the running stack, and `ip` is the very word that the driver's call has pushed. Its fields
-/// never change, because saving.S restores the driver's registers from them.
+/// On x86 it lies in the running stack, and `ip` is the very word that the driver's call has pushed. Only `site`
+/// ever changes, because saving.S restores the driver's registers from the rest.
 #[repr(C)]
 struct Wrapped<'a> {
+    site: u32,
+    /// The address of the `struct reftrace_place` that `site` came from, or zero.
+    place: usize,
     key: usize,
     before: i32,
     token: Option<&'a mut Token>,
@@ -58,9 +51,16 @@ struct Wrapped<'a> {
 }
 
 const _: () = assert!(size_of::<Wrapped<'_>>() == size_of::<c::rr_wrapped>());
-const _: () = assert!(size_of::<Unfinished>() == size_of::<c::rr_unfinished>());
 
 impl Wrapped<'_> {
+    /// A put that has no site is placed at its token's get.
+    #[inline(always)]
+    fn place_at_token(&mut self) {
+        if let (0, Some(token)) = (self.site, &self.token) {
+            self.site = token.site().0;
+        }
+    }
+
     /// # Safety
     ///
     /// The result is used only while the task cannot be preempted.
@@ -72,139 +72,71 @@ impl Wrapped<'_> {
         unsafe { Frame::new(self.ip, sp, self.fp) }
     }
 
-    /// Records an event of any kind.
-    #[inline(always)]
-    fn record(&mut self, recorder: &Recorder, path: SiteId, is_get: bool) {
-        let record = if is_get { counts::get } else { counts::put };
-        record(
-            recorder,
-            self.key,
-            SiteCount::new(path, self.before),
-            self.token.as_deref_mut(),
-        );
-    }
-
     /// # Safety
     ///
-    /// Interrupts have been off since `stamp` was made.
+    /// The module is running.
     #[inline(always)]
-    unsafe fn shortcut<W: Way, C: Change>(
-        &mut self,
-        recorder: &Recorder,
-        path: SiteId,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
-    ) -> bool {
-        let event = SiteCount::new(path, self.before);
-        // SAFETY: The caller promises this. There are two copies, so that neither has to ask again
-        // whether there is a token.
-        unsafe {
-            match &mut self.token {
-                None => recorder.stamped_shortcut::<W, C>(self.key, event, None, stamp),
-                Some(token) => {
-                    recorder.stamped_shortcut::<W, C>(self.key, event, Some(token), stamp)
-                }
-            }
+    unsafe fn record<C: Change>(&mut self) {
+        let is_done = Alone::for_shortcut(
+            #[inline(always)]
+            |alone| {
+                // SAFETY: The caller promises the first, and `alone` keeps the task from being preempted.
+                let (recorder, caller) = unsafe { (state::running_recorder(), self.caller()) };
+                let path = (ask::driver(SiteId(self.site)), &caller);
+                let token = self.token.as_deref_mut();
+                recorder.usual::<C>(alone, path, (self.key, self.before), token)
+            },
+        );
+        if !is_done {
+            // SAFETY: It is a `struct rr_wrapped`, and the module is running.
+            unsafe { c::rr_finish(ptr::from_mut(self).cast(), C::OP == Op::Get) };
         }
     }
 }
 
-/// An event that is still to be recorded, unless `call` is null. It is `struct rr_unfinished`.
-#[repr(C)]
-struct Unfinished {
-    call: *const c_void,
-    site: MaybeUninit<u32>,
-}
-
-impl Unfinished {
-    const NONE: Self = Self {
-        call: ptr::null(),
-        site: MaybeUninit::uninit(),
-    };
+/// # Safety
+///
+/// The module is running.
+#[no_mangle]
+unsafe extern "C" fn rdma_reftrace_get(call: &mut Wrapped<'_>) {
+    // SAFETY: The caller promises this.
+    unsafe { call.record::<Get>() }
 }
 
 /// # Safety
 ///
-/// The module is running. The last four arguments are a stamp from helpers/exports.c, and interrupts have
-/// been off since it was made.
-#[inline(always)]
-unsafe fn at_site<C: Change>(
-    call: &mut Wrapped<'_>,
-    site: u32,
-    time: u64,
-    actor: u64,
-    cpu: u32,
-    comm: *const u8,
-) -> Unfinished {
-    // SAFETY: What the caller promises is all that these need.
-    unsafe {
-        let recorder = state::running_recorder();
-        let Some(path) = recorder.known_driver_path(SiteId(site), &call.caller()) else {
-            return Unfinished {
-                call: ptr::from_mut(call).cast(),
-                site: MaybeUninit::new(site),
-            };
-        };
-        match call.shortcut::<Recall, C>(recorder, path, &packed_stamp(time, actor, cpu, comm)) {
-            true => Unfinished::NONE,
-            false => on_path::<C>(call, path, time, actor, cpu, comm),
-        }
-    }
-}
-
-/// It takes its arguments in the same registers as `at_site`, which can therefore jump to it.
-///
-/// # Safety
-///
-/// As for [`at_site`].
+/// The module is running.
+#[no_mangle]
 #[inline(never)]
-unsafe fn on_path<C: Change>(
-    call: &mut Wrapped<'_>,
-    path: SiteId,
-    time: u64,
-    actor: u64,
-    cpu: u32,
-    comm: *const u8,
-) -> Unfinished {
-    // SAFETY: What the caller promises is all that these need.
-    unsafe {
-        let recorder = state::running_recorder();
-        if !call.shortcut::<Search, C>(recorder, path, &packed_stamp(time, actor, cpu, comm)) {
-            call.record(recorder, path, C::OP == Op::Get);
-        }
-    }
-    Unfinished::NONE
+unsafe extern "C" fn rdma_reftrace_put(call: &mut Wrapped<'_>) {
+    // SAFETY: The caller promises this.
+    unsafe { call.record::<Put>() }
 }
 
-macro_rules! entry {
-    ($name:ident, $change:ty) => {
-        /// # Safety
-        ///
-        /// As for [`at_site`].
-        #[no_mangle]
-        unsafe extern "C" fn $name(
-            call: &mut Wrapped<'_>,
-            site: u32,
-            time: u64,
-            actor: u64,
-            cpu: u32,
-            comm: *const u8,
-        ) -> Unfinished {
-            // SAFETY: The caller promises this.
-            unsafe { at_site::<$change>(call, site, time, actor, cpu, comm) }
-        }
-    };
+/// The same for a put that may have no site, as when a Rust handle is dropped.
+///
+/// # Safety
+///
+/// The module is running.
+#[no_mangle]
+unsafe extern "C" fn rdma_reftrace_put_anywhere(call: &mut Wrapped<'_>) {
+    call.place_at_token();
+    // SAFETY: The caller promises this.
+    unsafe { rdma_reftrace_put(call) }
 }
-
-entry!(rdma_reftrace_get, Get);
-entry!(rdma_reftrace_put, Put);
 
 /// # Safety
 ///
 /// The module is running, and preemption is off.
 #[no_mangle]
-unsafe extern "C" fn rdma_reftrace_finish(call: &mut Wrapped<'_>, site: u32, is_get: bool) {
+unsafe extern "C" fn rdma_reftrace_finish(call: &mut Wrapped<'_>, is_get: bool) {
+    if !is_get {
+        call.place_at_token();
+    }
     // SAFETY: The caller promises this.
     let (recorder, caller) = unsafe { (state::running_recorder(), call.caller()) };
-    let path = recorder.driver_path(call.key, SiteId(site), &caller);
-    call.record(recorder, path, is_get);
+    let path = recorder.driver_path(call.key, SiteId(call.site), &caller);
+    let record = if is_get { counts::get } else { counts::put };
+    let event = SiteCount::new(path, call.before);
+    record(recorder, call.key, event, call.token.as_deref_mut());
 }

@@ -2,15 +2,40 @@
 
 //! Where a hooked function was called from, and the gets and puts that are recorded for that place.
 
-use super::Call;
-use crate::engine::{
-    object::Owner,
-    symbols::{
-        SiteId,
-        StackId, //
-    },
-    Category, //
+use super::{
+    Call,
+    Glimpse, //
 };
+use crate::{
+    engine::{
+        ask,
+        object::Owner,
+        shortcuts::Change,
+        symbols::{
+            SiteId,
+            StackId, //
+        },
+        Category, //
+    },
+    os::platform::Alone, //
+};
+
+/// An object's key, and its count before a get or a put.
+type Count = (usize, i32);
+
+impl Glimpse<'_> {
+    /// As [`Call::record_usual`].
+    #[inline(always)]
+    pub(super) fn record_usual<C: Change>(&self, category: Category, count: Count) -> bool {
+        self.shortcut(
+            #[inline(always)]
+            |alone, caller| {
+                let path = (ask::reference(category), caller);
+                self.context.recorder.usual::<C>(alone, path, count, None)
+            },
+        )
+    }
+}
 
 impl Call<'_> {
     #[inline(always)]
@@ -39,15 +64,26 @@ impl Call<'_> {
         Owner::Module(self.recorder.symbols.site(self.site()).module)
     }
 
-    /// Records a get of an object that should be in the ledger.
+    /// Records a get or a put, if its call path is known and the object has a tally for that path. Returns
+    /// whether it has.
     #[inline(always)]
+    pub(super) fn record_usual<C: Change>(&self, category: Category, count: Count) -> bool {
+        Alone::for_shortcut(
+            #[inline(always)]
+            |alone| {
+                let path = (ask::reference(category), self.caller);
+                self.recorder.usual::<C>(alone, path, count, None)
+            },
+        )
+    }
+
+    /// Records a get of an object that should be in the ledger.
     pub(super) fn get(&self, category: Category, key: usize, before: i32) -> Option<()> {
         let site = self.reference_site(category)?;
         (!self.recorder.get(key, site, before, None)).then(|| self.lose_event(category))
     }
 
     /// Records a put of an object that should be in the ledger.
-    #[inline(always)]
     pub(super) fn put(&self, category: Category, key: usize, before: i32) -> Option<()> {
         let site = self.reference_site(category)?;
         (!self.recorder.put(key, site, before, None)).then(|| self.lose_event(category))

@@ -9,6 +9,7 @@ use super::{
     topics::Topic,
     traffic,
     Call,
+    Glimpse,
     Hook,
     Observer,
     PROBED, //
@@ -19,6 +20,10 @@ use crate::{
             Count,
             Identity,
             Owner, //
+        },
+        shortcuts::{
+            Get,
+            Put, //
         },
         symbols::{
             Name,
@@ -55,7 +60,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::optional(&[], "renames", enable_device_and_get.on_entry(renamed)).serving(PROBED),
     Hook::optional(DEVICE, "its-gets", ib_device_get_by_netdev.on_return(got)),
     Hook::optional(DEVICE, "its-gets", ib_device_get_by_index.on_return(got)),
-    Hook::required(DEVICE, ib_device_put.on_entry(put)),
+    Hook::required(DEVICE, ib_device_put.on_entry_unless(is_usual_put, put)),
     // Its own put is inlined or else made from the core, which says nothing of whose it is.
     Hook::required(DEVICE, ib_unregister_device_and_put.on_entry(put)),
 ];
@@ -132,12 +137,16 @@ fn renamed(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
     Some(())
 }
 
+#[inline(always)]
 fn got(call: &Call<'_>, (): (), device: &Device) -> Option<()> {
-    call.get(
-        Category::Device,
-        device.key(),
-        device.refs().wrapping_sub(1),
-    )
+    let (key, before) = (device.key(), device.refs().wrapping_sub(1));
+    (!call.record_usual::<Get>(Category::Device, (key, before)))
+        .then(|| call.get(Category::Device, key, before))?
+}
+
+#[inline(always)]
+fn is_usual_put(call: &Glimpse<'_>, (device,): (&Device,)) -> bool {
+    call.record_usual::<Put>(Category::Device, (device.key(), device.refs()))
 }
 
 fn put(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {

@@ -8,6 +8,7 @@ use super::{
     netdev,
     verb::edge,
     Call,
+    Glimpse,
     Hook,
     Observer, //
 };
@@ -19,6 +20,10 @@ use crate::{
             Handle,
             Identity,
             Owner, //
+        },
+        shortcuts::{
+            Get,
+            Put, //
         },
         symbols::{
             SiteId,
@@ -58,11 +63,8 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(GID, rdma_find_gid.on_return(got)),
     Hook::required(GID, rdma_find_gid_by_port.on_return(got)),
     Hook::required(GID, rdma_find_gid_by_filter.on_return(got)),
-    Hook::required(
-        GID,
-        rdma_hold_gid_attr.on_entry(|call, (gid,)| get(call, gid, gid.refs())),
-    ),
-    Hook::required(GID, rdma_put_gid_attr.on_entry(put)),
+    Hook::required(GID, rdma_hold_gid_attr.on_entry_unless(is_usual_hold, held)),
+    Hook::required(GID, rdma_put_gid_attr.on_entry_unless(is_usual_put, put)),
 ];
 
 /// Enters a GID entry that is older than the recording. `refs` is its count before the present event.
@@ -169,11 +171,23 @@ fn freed(call: &Call<'_>, (work,): (&GidWork,)) -> Option<()> {
     Some(())
 }
 
+#[inline(always)]
 fn got(call: &Call<'_>, (): (), gid: &Gid) -> Option<()> {
-    get(call, gid, gid.refs().wrapping_sub(1))
+    let before = gid.refs().wrapping_sub(1);
+    (!call.record_usual::<Get>(Category::Gid, (gid.key(), before)))
+        .then(|| get(call, gid, before))?
 }
 
 #[inline(always)]
+fn is_usual_hold(call: &Glimpse<'_>, (gid,): (&Gid,)) -> bool {
+    call.record_usual::<Get>(Category::Gid, (gid.key(), gid.refs()))
+}
+
+fn held(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {
+    get(call, gid, gid.refs())
+}
+
+#[inline(never)]
 fn get(call: &Call<'_>, gid: &Gid, before: i32) -> Option<()> {
     let site = call.reference_site(Category::Gid)?;
     if !call.recorder.get(gid.key(), site, before, None) {
@@ -183,6 +197,12 @@ fn get(call: &Call<'_>, gid: &Gid, before: i32) -> Option<()> {
         }
     }
     Some(())
+}
+
+#[inline(always)]
+fn is_usual_put(call: &Glimpse<'_>, (gid,): (&Gid,)) -> bool {
+    let before = gid.refs();
+    before > 1 && call.record_usual::<Put>(Category::Gid, (gid.key(), before))
 }
 
 fn put(call: &Call<'_>, (gid,): (&Gid,)) -> Option<()> {

@@ -7,7 +7,10 @@ use super::{
     Hook, //
 };
 use crate::{
-    engine::Category,
+    engine::{
+        symbols::SiteId,
+        Category, //
+    },
     rdma::{
         functions::*,
         Mr,
@@ -20,19 +23,28 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[Category::Mr], ib_mr_pool_put.on_entry(returned)),
 ];
 
+#[inline(always)]
 fn lent(call: &Call<'_>, (): (), mr: &Mr) -> Option<()> {
-    let site = call.reference_site(Category::Mr)?;
+    let known = call.recorder.known_hooked_path(Category::Mr, call.caller);
+    let site = known.or_else(|| call.reference_site(Category::Mr))?;
     if !call.recorder.lend(mr.key(), site) {
         call.lose_event(Category::Mr);
     }
     Some(())
 }
 
+#[inline(always)]
 fn returned(call: &Call<'_>, (_, (), mr): (&Qp, (), &Mr)) -> Option<()> {
-    let (symbols, borrower) = (&call.recorder.symbols, call.recorder.end_loan(mr.key())?);
+    let (borrower, is_first) = call.recorder.end_loan(mr.key())?;
+    is_first.then(|| note_balanced(call, borrower))
+}
+
+#[cold]
+#[inline(never)]
+fn note_balanced(call: &Call<'_>, borrower: SiteId) {
+    let symbols = &call.recorder.symbols;
     let stack = symbols.site(borrower).stack;
     if !symbols.is_noted(stack) {
         symbols.note_balanced(borrower, stack, &symbols.path(call.site(), call.stack()));
     }
-    Some(())
 }

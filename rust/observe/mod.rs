@@ -79,6 +79,7 @@ pub(crate) use waits::awaited_count;
 const PROBED: Mask = Mask::ALL.without(Mask::of(&[Category::Driver]));
 
 type Call<'a> = hook::Call<'a, Observer>;
+type Glimpse<'a> = hook::Glimpse<'a, Observer>;
 type Probe = hook::Probe<Observer>;
 
 /// A probe, and what it is for.

@@ -17,6 +17,7 @@ use crate::{
             Identity,
             Owner, //
         },
+        shortcuts::Get,
         Birth,
         Category,
         Hold,
@@ -97,7 +98,11 @@ fn let_go(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
 }
 
 fn got(call: &Call<'_>, (device,): (&Device,), netdev: &Netdev) -> Option<()> {
-    let (key, site) = (netdev.key(), call.reference_site(Category::Netdev)?);
+    let key = netdev.key();
+    if call.record_usual::<Get>(Category::Netdev, (key, UNKNOWN)) {
+        return Some(());
+    }
+    let site = call.reference_site(Category::Netdev)?;
     if !call.recorder.get(key, site, UNKNOWN, None) {
         adopt(call, netdev, device)?;
         call.recorder.get(key, site, UNKNOWN, None);

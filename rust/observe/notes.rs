@@ -160,7 +160,10 @@ impl Notes {
 
     #[inline(always)]
     pub(super) fn read(&self) -> Note {
-        self.own().map_or(Note::Blank, Place::read)
+        match self.own() {
+            Some(place) => place.read(),
+            None => Note::Blank,
+        }
     }
 
     /// Replaces the key that the running thread keeps beside its note, and returns the old one.

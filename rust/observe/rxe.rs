@@ -6,6 +6,7 @@ use super::{
     device,
     waits,
     Call,
+    Glimpse,
     Hook,
     Observer, //
 };
@@ -15,6 +16,10 @@ use crate::{
             Count,
             Identity,
             Owner, //
+        },
+        shortcuts::{
+            Get,
+            Put, //
         },
         symbols::{
             SiteId,
@@ -49,7 +54,7 @@ pub(super) const HOOKS: &[Hook] = &[
         RXE,
         rxe_pool_get_index.on_return(|call, (pool,), it| got(call, pool.element(it)?)),
     ),
-    Hook::required(RXE, __rxe_put.on_entry(put)),
+    Hook::required(RXE, __rxe_put.on_entry_unless(is_usual_put, put)),
 ];
 
 /// With no `call`, it was there before we looked.
@@ -103,15 +108,21 @@ fn cleaning(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<waits::Ending
 }
 
 fn got(call: &Call<'_>, element: &RxeElement) -> Option<()> {
-    let (site, before) = (
-        call.reference_site(Category::Rxe)?,
-        element.refs().wrapping_sub(1),
-    );
+    let before = element.refs().wrapping_sub(1);
+    if call.record_usual::<Get>(Category::Rxe, (element.key(), before)) {
+        return Some(());
+    }
+    let site = call.reference_site(Category::Rxe)?;
     if !call.recorder.get(element.key(), site, before, None) {
         enter(call, element, before, None)?;
         call.recorder.get(element.key(), site, before, None);
     }
     Some(())
+}
+
+#[inline(always)]
+fn is_usual_put(call: &Glimpse<'_>, (element,): (&RxeElement,)) -> bool {
+    call.record_usual::<Put>(Category::Rxe, (element.key(), element.refs()))
 }
 
 fn put(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<()> {

@@ -28,7 +28,7 @@ use crate::{
 pub(super) const HOOKS: &[Hook] = &[
     Hook::required(
         &[Mw, Wq, Vendor],
-        rdma_alloc_commit_uobject.on_entry(committed),
+        rdma_alloc_commit_uobject.on_entry_unless(|_, (it,)| !it.is_unlisted(), committed),
     ),
     Hook::required(
         &[Mw],
@@ -114,16 +114,8 @@ fn ah_born(call: &Call<'_>, ah: &rdma::Ah, maker: Maker<'_>) -> Option<()> {
     Verb::Ah(ah).born(call, maker)
 }
 
-#[inline(always)]
 fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
-    handle
-        .is_unlisted()
-        .then(|| unlisted_committed(call, handle))?
-}
-
-#[inline(never)]
-fn unlisted_committed(call: &Call<'_>, handle: &Uobject) -> Option<()> {
-    match handle.is_vendors() {
+    match handle.is_unlisted().then(|| handle.is_vendors())? {
         true => vendor::committed(call, handle),
         false => born(call, handle.object()?, Maker::RunningProcess),
     }

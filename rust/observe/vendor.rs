@@ -43,7 +43,7 @@ pub(super) const HOOKS: &[Hook] = &[
     Hook::detail(
         &[Vendor],
         regions::SIZES,
-        alloc_begin_idr_uobject.on_entry(beginning),
+        alloc_begin_idr_uobject.on_entry_unless(|_, (kind,)| !kind.is_vendors(), beginning),
     ),
     Hook::detail(
         &[Vendor],
@@ -83,14 +83,8 @@ fn type_name(call: &Call<'_>, device: &Device, id: u32) -> Name {
 }
 
 /// The provider is about to make the object, and may pin memory for it.
-#[inline(always)]
 fn beginning(call: &Call<'_>, (kind,): (&HandleType,)) -> Option<()> {
-    kind.is_vendors().then(|| open_note(call))
-}
-
-#[inline(never)]
-fn open_note(observer: &Observer) {
-    observer.open_note(Note::Blank);
+    kind.is_vendors().then(|| call.open_note(Note::Blank))
 }
 
 fn aborted(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {

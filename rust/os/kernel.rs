@@ -6,10 +6,9 @@ use super::{
     bindings,
     clock,
     platform::{
-        Comm,
         Frame,
         LockClass,
-        PackedStamp,
+        Moment,
         Platform,
         Stamp,
         Step,
@@ -30,7 +29,7 @@ use core::{
         from_ref,
         NonNull, //
     },
-    sync::atomic::AtomicBool, //
+    sync::atomic::AtomicU64, //
 };
 
 pub(crate) struct Os;
@@ -44,6 +43,8 @@ unsafe impl Send for RawLock {}
 unsafe impl Sync for RawLock {}
 
 const _: () = assert!((LockClass::Leaf as u32) < bindings::RR_LOCK_CLASSES);
+const _: () = assert!(size_of::<Stamp>() == size_of::<bindings::rr_stamp>());
+const _: () = assert!(size_of::<Moment>() == size_of::<bindings::rr_moment>());
 const _: () = assert!(size_of::<Frame>() == size_of::<bindings::rr_frame>());
 const _: () = assert!(
     Step::LAST.0 == bindings::RR_STEP_LAST
@@ -94,16 +95,9 @@ unsafe impl Platform for Os {
     }
 
     #[inline(always)]
-    fn keep_cpu_and_stamp() -> (usize, PackedStamp<impl Fn() -> Comm + Copy>) {
-        let mut moment = MaybeUninit::uninit();
-        // SAFETY: `moment` is valid for writes, and the helper fills in all of it.
-        let (flags, moment) = unsafe {
-            let flags = bindings::rr_irq_save_and_stamp(moment.as_mut_ptr());
-            (flags, moment.assume_init())
-        };
-        // SAFETY: It is the name of the running task, and the stamp cannot be sent to another.
-        let stamp = unsafe { packed_stamp(moment.time, moment.actor, moment.cpu, moment.comm) };
-        (flags, stamp)
+    fn keep_cpu_and_stamp(moment: &mut MaybeUninit<Moment>) -> bool {
+        // SAFETY: `moment` is valid for writes, and has the layout of `struct rr_moment`.
+        unsafe { bindings::rr_irq_save_and_stamp(moment.as_mut_ptr().cast()) }
     }
 
     #[inline(always)]
@@ -119,9 +113,9 @@ unsafe impl Platform for Os {
     }
 
     #[inline(always)]
-    fn spin(taken: &AtomicBool) {
+    fn spin(word: &AtomicU64) {
         // SAFETY: It only pauses.
-        unsafe { bindings::rr_spin(taken.as_ptr().cast()) }
+        unsafe { bindings::rr_spin(word.as_ptr().cast()) }
     }
 
     fn allocate(layout: Layout) -> Option<NonNull<u8>> {
@@ -147,13 +141,13 @@ unsafe impl Platform for Os {
 
     #[inline(always)]
     fn stamp() -> Stamp {
-        let mut stamp = MaybeUninit::uninit();
-        // SAFETY: `stamp` is valid for writes, and the helper fills in all of it.
-        let stamp = unsafe {
-            bindings::rr_stamp(stamp.as_mut_ptr());
+        let mut stamp = MaybeUninit::<Stamp>::uninit();
+        // SAFETY: `stamp` is valid for writes, and has the layout of `struct rr_stamp`. The helper fills in
+        // all of it.
+        unsafe {
+            bindings::rr_stamp(stamp.as_mut_ptr().cast());
             stamp.assume_init()
-        };
-        stamp.into()
+        }
     }
 
     #[inline(always)]
@@ -228,41 +222,6 @@ unsafe impl Platform for Os {
         let all = buffer.get(..len as usize).unwrap_or(&[]);
         let first = all.iter().position(|address| *address == from.ip);
         first.and_then(|first| all.get(first..)).unwrap_or(&[])
-    }
-}
-
-/// A stamp from the parts that helpers/stamp.h makes.
-///
-/// # Safety
-///
-/// `comm` is the name of a task that outlives the result.
-#[inline(always)]
-pub(crate) unsafe fn packed_stamp(
-    time: Ticks,
-    actor: u64,
-    cpu: u32,
-    comm: *const u8,
-) -> PackedStamp<impl Fn() -> Comm + Copy> {
-    // SAFETY: The caller promises that the name is there. A rename meanwhile can only garble the copy.
-    let comm = move || Comm(unsafe { comm.cast::<[u8; 16]>().read() });
-    PackedStamp {
-        time,
-        actor,
-        cpu,
-        comm,
-    }
-}
-
-impl From<bindings::rr_stamp> for Stamp {
-    #[inline(always)]
-    fn from(stamp: bindings::rr_stamp) -> Self {
-        Self {
-            time: stamp.time,
-            cpu: stamp.cpu,
-            task: Task(stamp.task),
-            process: stamp.process,
-            comm: Comm(stamp.comm),
-        }
     }
 }
 

@@ -28,10 +28,7 @@ pub(crate) mod value;
 pub(crate) mod watchpoint;
 pub(crate) mod work;
 
-pub(crate) use self::kernel::{
-    packed_stamp,
-    Os, //
-};
+pub(crate) use self::kernel::Os;
 
 /// The bytes of a C string.
 ///

@@ -56,7 +56,8 @@ pub(crate) fn process_ids() -> Result<Array<u32>> {
 
 /// The present time, with the name of a thread that has not ended.
 pub(crate) fn stamp_of(thread: u32) -> Option<Stamp> {
-    let mut stamp = MaybeUninit::uninit();
-    // SAFETY: `stamp` is valid for writes, and the helper fills in all of it if it returns true.
-    unsafe { bindings::rr_stamp_of(thread, stamp.as_mut_ptr()).then(|| stamp.assume_init().into()) }
+    let mut stamp = MaybeUninit::<Stamp>::uninit();
+    // SAFETY: `stamp` is valid for writes, and has the layout of `struct rr_stamp`. The helper fills in all
+    // of it if it returns true.
+    unsafe { bindings::rr_stamp_of(thread, stamp.as_mut_ptr().cast()).then(|| stamp.assume_init()) }
 }

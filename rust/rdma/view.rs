@@ -148,8 +148,12 @@ macro_rules! outer {
     ($view:expr, $field:ident => $target:ident) => {{
         let outer = container!($view.address(), $field);
         check_structure!(None::<&$target>, rr_owners, $field);
-        // SAFETY: Each use is where the inner object is known to be that field of such an object.
-        unsafe { $target::linked(outer) }
+        // SAFETY: Each use is where the inner object is known to be that field of such an object, and no
+        // object is at address zero.
+        unsafe {
+            core::hint::assert_unchecked(outer != 0);
+            $target::linked(outer)
+        }
     }};
 }
 

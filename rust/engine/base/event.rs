@@ -19,8 +19,6 @@ use crate::os::platform::{
     Ticks, //
 };
 
-pub(crate) use crate::os::platform::PackedStamp;
-
 /// A count that could not be read.
 pub(crate) const UNKNOWN: i32 = i32::MIN;
 
@@ -96,10 +94,10 @@ impl SiteCount {
         (self.0 >> 32) as i32
     }
 
-    /// A slot's `what`. Its low half is the action, which folding compares.
+    /// The site and the [`Op`] in one word, which folding compares.
     #[inline(always)]
-    pub(crate) fn what(self, op: Op) -> u64 {
-        self.0 | (op as u64) << SITE_BITS
+    pub(crate) fn action(self, op: Op) -> u32 {
+        self.site().0 | (op as u32) << SITE_BITS
     }
 }
 
@@ -149,20 +147,6 @@ impl Label {
     #[inline(always)]
     pub(crate) fn who(&self, task: Task) -> u64 {
         self.serial << TASK_BITS | u64::from(task.0)
-    }
-
-    /// A slot's `body`.
-    #[inline(always)]
-    pub(crate) fn body(&self, stamp: &PackedStamp<impl Fn() -> Comm>) -> [u64; 6] {
-        let (time, comm) = (stamp.time, u128::from_le_bytes((stamp.comm)().0));
-        [
-            time,
-            time,
-            self.who(stamp.task()),
-            self.title,
-            comm as u64,
-            (comm >> 64) as u64,
-        ]
     }
 }
 

@@ -15,7 +15,7 @@ use core::{
         DerefMut, //
     },
     sync::atomic::{
-        AtomicBool,
+        AtomicU64,
         Ordering::{
             Acquire,
             Relaxed,
@@ -98,13 +98,19 @@ impl<T> Drop for Guard<'_, T> {
     }
 }
 
+/// An [`ObjectLock`] gets a new version each time that it is released, unless its holder has asked to keep the old
+/// one. So whoever finds the same version again knows that only such holders have had the lock meanwhile.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Version(u64);
+
 /// The lock of one object.
 ///
 /// It is a bare test-and-set lock, because calling the kernel's would add a fourth to the cost of a
 /// get or a put. Holders keep interrupts off, and stay for about a hundred instructions.
 #[derive(Default)]
 pub(crate) struct ObjectLock<T> {
-    taken: AtomicBool,
+    /// Its [`Version`], which is even, plus one while it is taken.
+    word: AtomicU64,
     data: UnsafeCell<T>,
 }
 
@@ -125,32 +131,43 @@ impl<T> ObjectLock<T> {
     }
 
     #[inline(always)]
+    fn try_take(&self) -> bool {
+        self.word.fetch_or(1, Acquire) & 1 == 0
+    }
+
+    #[inline(always)]
     fn take(&self, cpu: Option<usize>) -> ObjectGuard<'_, T> {
         Os::note_object_lock(true);
-        while self.taken.swap(true, Acquire) {
-            while self.taken.load(Relaxed) {
-                Os::spin(&self.taken);
+        while !self.try_take() {
+            while self.word.load(Relaxed) & 1 != 0 {
+                Os::spin(&self.word);
             }
         }
-        // INVARIANT: We have just set `taken`.
+        // INVARIANT: We have just made `word` odd.
         ObjectGuard {
             lock: self,
             cpu,
+            step: 1,
             _this_cpu: PhantomData,
         }
     }
 
-    /// As `lock_alone`, but it does not wait.
+    /// As `lock_alone`, if it is free and still has this `version`. The holder keeps that version.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ObjectGuard::keep_version`].
     #[inline(always)]
-    pub(crate) fn try_lock_alone(&self) -> Option<ObjectGuard<'_, T>> {
-        if self.taken.swap(true, Acquire) {
-            return None;
-        }
+    pub(crate) unsafe fn lock_if(&self, version: Version) -> Option<ObjectGuard<'_, T>> {
+        let (word, free) = (&self.word, version.0);
+        word.compare_exchange(free, free | 1, Acquire, Relaxed)
+            .ok()?;
         Os::note_object_lock(true);
-        // INVARIANT: We have just set `taken`.
+        // INVARIANT: A version is even, so we have just made `word` odd.
         Some(ObjectGuard {
             lock: self,
             cpu: None,
+            step: -1,
             _this_cpu: PhantomData,
         })
     }
@@ -158,11 +175,27 @@ impl<T> ObjectLock<T> {
 
 /// # Invariants
 ///
-/// It is the one that set `lock.taken`, and any `cpu` is what `keep_cpu` returned just before.
+/// It is the one that made `lock.word` odd, and any `cpu` is what `keep_cpu` returned just before.
 pub(crate) struct ObjectGuard<'a, T> {
     lock: &'a ObjectLock<T>,
     cpu: Option<usize>,
+    /// What unlocking adds to the word: 1 for a new version, or -1 for the old one.
+    step: i64,
     _this_cpu: PhantomData<*mut T>,
+}
+
+impl<T> ObjectGuard<'_, T> {
+    /// Returns the version that the lock had, and lets it have that again afterwards.
+    ///
+    /// # Safety
+    ///
+    /// This holder changes nothing that others rely on while the version is the same. For a ledger's object,
+    /// that means that it neither moves the tallies nor ends the object.
+    #[inline(always)]
+    pub(crate) unsafe fn keep_version(&mut self) -> Version {
+        self.step = -1;
+        Version(self.lock.word.load(Relaxed) & !1)
+    }
 }
 
 impl<T> Deref for ObjectGuard<'_, T> {
@@ -187,7 +220,8 @@ impl<T> Drop for ObjectGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         Os::note_object_lock(false);
-        self.lock.taken.store(false, Release);
+        let word = &self.lock.word;
+        word.store(word.load(Relaxed).wrapping_add_signed(self.step), Release);
         if let Some(cpu) = self.cpu {
             // SAFETY: By the type invariant `cpu` came from `keep_cpu`, on this CPU.
             unsafe { Os::share_cpu(cpu) };

@@ -2,7 +2,6 @@
 
 //! What the rest of the engine is made of: storage, locks, symbols, categories and events.
 
-pub(super) mod alone;
 pub(crate) mod cgroup;
 pub(crate) mod coverage;
 pub(super) mod drops;

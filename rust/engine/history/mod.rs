@@ -10,7 +10,6 @@ use super::base::{
     event::{
         Label,
         Op,
-        PackedStamp,
         Record,
         SiteCount,
         TENANT_TAG, //
@@ -21,10 +20,10 @@ use super::base::{
 };
 use crate::os::platform::{
     Array,
-    Comm,
     NoMemory,
     Os,
-    Platform, //
+    Platform,
+    Stamp, //
 };
 use core::sync::atomic::{
     AtomicU64,
@@ -98,7 +97,7 @@ impl History {
     pub(super) fn write(
         &self,
         category: Category,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
+        stamp: &Stamp,
         label: &Label,
         op: Op,
         site_count: SiteCount,

@@ -11,7 +11,6 @@ use crate::{
         event::{
             Label,
             Op,
-            PackedStamp,
             Record,
             SiteCount,
             Words,
@@ -25,8 +24,8 @@ use crate::{
     os::platform::{
         Array,
         Boxed,
-        Comm,
         NoMemory,
+        Stamp,
         Task,
         Ticks, //
     }, //
@@ -51,6 +50,9 @@ pub(super) const SLOT_BYTES: usize = core::mem::size_of::<Slot>();
 
 /// Which word of an event's body has its object's name.
 const TITLE: usize = 3;
+
+/// An event's action and its value: the two halves of [`Words::what`].
+type What = (u32, u32);
 
 /// [`Words`] in one cache line.
 #[derive(Default)]
@@ -218,80 +220,119 @@ impl Ring {
         self.events.store(other.read(end).seq, Release);
     }
 
-    /// Writes the next slot. The reserve may first save the line that this overwrites.
+    /// Whether the reserve has to look at the line that a new one with this `title` will overwrite.
     #[inline(always)]
-    fn append(&self, title: u64, words: impl FnOnce() -> (u64, u64, [u64; 6])) {
+    fn displaces_other_type(&self, head: u64, title: u64) -> Option<&Reserve> {
+        let oldest = || self.slot(head.wrapping_add(1)).body[TITLE].load(Relaxed);
+        let reserve = self.reserve.as_deref();
+        reserve.filter(|reserve| (oldest() ^ title) & reserve.type_mask != 0)
+    }
+
+    /// Lets the reserve save the line that the next slot will overwrite.
+    #[inline(always)]
+    fn make_room(&self, title: u64) {
         let head = self.head.load(Relaxed);
-        if let Some(reserve) = &self.reserve {
-            let next = head.wrapping_add(1);
-            if (self.slot(next).body[TITLE].load(Relaxed) ^ title) & reserve.type_mask != 0 {
-                reserve.save(self, next.wrapping_sub(self.slots.len() as u64));
-            }
+        if let Some(reserve) = self.displaces_other_type(head, title) {
+            let oldest = head.wrapping_add(1).wrapping_sub(self.slots.len() as u64);
+            reserve.save(self, oldest);
         }
-        let (tag, what, body) = words();
-        self.store_at(head, tag, what, body);
     }
 
     fn store(&self, tag: u64, what: u64, body: [u64; 6]) {
-        self.store_at(self.head.load(Relaxed), tag, what, body);
-    }
-
-    #[inline(always)]
-    fn store_at(&self, head: u64, tag: u64, what: u64, body: [u64; 6]) {
-        let slot = self.slot(head);
-        // A reader that sees any of these stores must also see the `head` that disowned the slot.
-        fence(Release);
+        let head = self.head.load(Relaxed);
+        let slot = self.begin_slot(head, (what as u32, (what >> 32) as u32));
         slot.tag.store(tag, Relaxed);
-        slot.action.store(what as u32, Relaxed);
-        slot.value.store((what >> 32) as u32, Relaxed);
         for (to, from) in slot.body.iter().zip(body) {
             to.store(from, Relaxed);
         }
         self.head.store(head.wrapping_add(1), Release);
     }
 
-    /// Records an event. It is not folded into a line that began by the time in `barrier`.
-    pub(crate) fn push(&self, record: &Record, barrier: impl Fn() -> Ticks) {
-        let site_count = SiteCount::new(record.site, record.value);
-        self.write(
-            &PackedStamp::of(&record.stamp),
-            &record.label,
-            record.op,
-            site_count,
-            barrier,
-        );
+    /// The caller writes the rest of the slot at `head`, and then moves `head` on.
+    #[inline(always)]
+    fn begin_slot(&self, head: u64, (action, value): What) -> &Slot {
+        let slot = self.slot(head);
+        // A reader that sees any of the slot's stores must also see the `head` that disowned it.
+        fence(Release);
+        slot.action.store(action, Relaxed);
+        slot.value.store(value, Relaxed);
+        slot
     }
 
-    /// As `push`, from the event's parts.
+    /// Records an event. It is not folded into a line that began by the time in `barrier`.
+    pub(crate) fn push(&self, record: &Record, barrier: impl FnOnce() -> Ticks) {
+        let site_count = SiteCount::new(record.site, record.value);
+        self.write(&record.stamp, &record.label, record.op, site_count, barrier);
+    }
+
+    /// As `push`, from the event's parts. All but the plainest case is left to a call that comes last, so that
+    /// no register has to be saved for it.
     #[inline(always)]
     pub(crate) fn write(
         &self,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
+        stamp: &Stamp,
         label: &Label,
         op: Op,
         site_count: SiteCount,
-        barrier: impl Fn() -> Ticks,
+        barrier: impl FnOnce() -> Ticks,
     ) {
-        let (run, what) = (&self.run, site_count.what(op));
-        let (action, newest) = (what as u32, run.newest.load(Relaxed));
+        let (run, action) = (&self.run, site_count.action(op));
+        let (what, newest) = (
+            (action, site_count.value() as u32),
+            run.newest.load(Relaxed),
+        );
         let is_recent = match op {
             Op::Get => action == newest || action == run.second.load(Relaxed),
             Op::Put => action == newest,
             _ => false,
         };
-        let is_same = || label.who(stamp.task()) == self.newest_who();
-        if is_recent && is_same() && self.fold(action, stamp.time, barrier()) {
-            return self.count_event();
+        if is_recent && label.who(stamp.task) == self.newest_who() {
+            return self.repeat(stamp, label, what, barrier());
         }
+        let head = self.head.load(Relaxed);
+        match self.displaces_other_type(head, label.title()) {
+            None => self.add_line((head, newest), stamp, label, what),
+            Some(_) => self.make_room_and_add(stamp, label, what),
+        }
+    }
+
+    /// Records an event that is like a recent one.
+    #[inline(never)]
+    fn repeat(&self, stamp: &Stamp, label: &Label, what: What, barrier: Ticks) {
+        match self.fold(what.0, stamp.time, barrier) {
+            true => self.count_event(),
+            false => self.make_room_and_add(stamp, label, what),
+        }
+    }
+
+    #[inline(never)]
+    fn make_room_and_add(&self, stamp: &Stamp, label: &Label, what: What) {
+        self.make_room(label.title());
+        let state = (self.head.load(Relaxed), self.run.newest.load(Relaxed));
+        self.add_line(state, stamp, label, what);
+    }
+
+    /// `head` and `newest` are what the ring has now.
+    #[inline(always)]
+    fn add_line(&self, (head, newest): (u64, u32), stamp: &Stamp, label: &Label, what: What) {
+        let run = &self.run;
         run.second.store(newest, Relaxed);
-        run.newest.store(action, Relaxed);
+        run.newest.store(what.0, Relaxed);
         run.expected.store(0, Relaxed);
-        let mut seq = 0;
-        self.append(label.title(), || {
-            seq = self.events.load(Relaxed);
-            (tag(stamp.process(), seq), what, label.body(stamp))
-        });
-        self.events.store(seq.wrapping_add(1), Release);
+        let slot = self.begin_slot(head, what);
+        let [time, until, who, title, comm @ ..] = &slot.body;
+        title.store(label.title(), Relaxed);
+        who.store(label.who(stamp.task), Relaxed);
+        let now = stamp.time;
+        time.store(now, Relaxed);
+        until.store(now, Relaxed);
+        for (to, from) in comm.iter().zip(stamp.comm.words()) {
+            to.store(from, Relaxed);
+        }
+        let seq = self.events.load(Relaxed);
+        slot.tag.store(tag(stamp.process, seq), Relaxed);
+        self.head.store(head.wrapping_add(1), Release);
+        self.count_event();
     }
 
     /// The object and the task in the newest slot.
@@ -366,9 +407,8 @@ impl Ring {
             for (word, bytes) in body.iter_mut().zip(piece.chunks(8)) {
                 *word = bytes.iter().rfold(0, |word, it| word << 8 | u64::from(*it));
             }
-            self.append(body[TITLE], || {
-                (tag(0, self.events.load(Relaxed)), TEXT, body)
-            });
+            self.make_room(body[TITLE]);
+            self.store(tag(0, self.events.load(Relaxed)), TEXT, body);
         }
         self.push(record, || 0);
     }

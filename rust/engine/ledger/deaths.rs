@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     engine::base::{
-        alone::Alone,
         event::Op,
         kinds::Category,
         lock::ObjectGuard,
@@ -26,10 +25,10 @@ use crate::{
         }, //
     },
     os::platform::{
-        Comm,
+        Alone,
         Os,
-        PackedStamp,
-        Platform, //
+        Platform,
+        Stamp, //
     }, //
 };
 
@@ -62,20 +61,23 @@ impl Ledger {
         site: SiteId,
         find: impl FnOnce() -> Option<(&'a Slot, ObjectGuard<'a, Object>)>,
     ) {
-        let (alone, stamp) = Alone::stamped();
-        let Some((slot, mut object)) = find() else {
-            return;
-        };
-        if object.is_young() {
-            // Its crib is its grave.
-            self.leave_open_account(&mut object);
-            self.index.remove(slot);
-            return self.mark_dead_at(&mut object, &stamp, Some(site));
+        let older = Alone::with(
+            #[inline(always)]
+            |alone| {
+                let (slot, mut object) = find()?;
+                if !object.is_young() {
+                    return Some(object.handle(slot.index()));
+                }
+                // Its crib is its grave.
+                self.leave_open_account(&mut object);
+                self.index.remove(slot);
+                self.mark_dead_at(&mut object, alone, Some(site));
+                None
+            },
+        );
+        if let Some(handle) = older {
+            self.destroy_older(handle, site);
         }
-        let handle = object.handle(slot.index());
-        drop(object);
-        drop(alone);
-        self.destroy_older(handle, site);
     }
 
     #[inline(never)]
@@ -100,17 +102,12 @@ impl Ledger {
     #[inline(never)]
     fn mark_dead(&self, object: &mut Object, site: Option<SiteId>) -> u32 {
         let stamp = Os::stamp();
-        self.mark_dead_at(object, &PackedStamp::of(&stamp), site);
+        self.mark_dead_at(object, &stamp, site);
         stamp.cpu
     }
 
     #[inline(always)]
-    fn mark_dead_at(
-        &self,
-        object: &mut Object,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
-        site: Option<SiteId>,
-    ) {
+    fn mark_dead_at(&self, object: &mut Object, stamp: &Stamp, site: Option<SiteId>) {
         object.set(Object::DEAD, true);
         object.set(Object::LOCAL, false);
         object.set(Object::EVICTED, site.is_none());

@@ -12,7 +12,6 @@ use super::{
 };
 use crate::{
     engine::base::{
-        alone::Alone,
         drops::Reason,
         event::{
             Label,
@@ -34,6 +33,7 @@ use crate::{
         }, //
     },
     os::platform::{
+        Alone,
         Os,
         Platform, //
     }, //
@@ -214,40 +214,28 @@ impl Ledger {
 
     /// Records a QP's state, if there is a QP at `key` and the state has changed.
     pub(crate) fn set_state(&self, key: usize, state: Notice, site: SiteId) {
-        let is_qp =
-            |category: Category| category.is(Trait::State) && !category.is(Trait::Connection);
-        let (_alone, stamp) = Alone::stamped();
-        let Some((.., mut qp)) = self
-            .index
-            .find(key)
-            .filter(|(.., object)| is_qp(object.category))
-        else {
-            return;
-        };
-        let value = state.pack();
-        if core::mem::replace(&mut qp.name_or_details, value as u32) != value as u32 {
-            self.record_quickly(qp.category, &qp.label, &stamp, Op::State, site, value);
-        }
+        Alone::with(|alone| {
+            let (.., mut qp) = self.index.find(key)?;
+            let (category, value) = (qp.category, state.pack());
+            let is_qp = category.is(Trait::State) && !category.is(Trait::Connection);
+            (is_qp && core::mem::replace(&mut qp.name_or_details, value as u32) != value as u32)
+                .then(|| self.record_quickly(category, &qp.label, alone, Op::State, site, value))
+        });
     }
 
     /// Records a failure or an event of the object at `key`. Returns false if there is none.
     pub(crate) fn notify(&self, key: usize, op: Op, notice: Notice, site: SiteId) -> bool {
-        let (_alone, stamp) = Alone::stamped();
-        let Some((.., mut object)) = self.index.find(key) else {
-            return false;
-        };
-        if op == Op::Event && object.category.is(Trait::Connection) {
-            object.name_or_details = notice.pack() as u32;
-        }
-        self.record_quickly(
-            object.category,
-            &object.label,
-            &stamp,
-            op,
-            site,
-            notice.pack(),
-        );
-        true
+        Alone::with(|alone| {
+            let Some((.., mut object)) = self.index.find(key) else {
+                return false;
+            };
+            let (category, value) = (object.category, notice.pack());
+            if op == Op::Event && category.is(Trait::Connection) {
+                object.name_or_details = value as u32;
+            }
+            self.record_quickly(category, &object.label, alone, op, site, value);
+            true
+        })
     }
 
     /// Records a failure that has no object, such as a failed create.

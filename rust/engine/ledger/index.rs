@@ -166,15 +166,6 @@ impl Index {
         }
     }
 
-    /// Locks the object at `key`, for a caller that has this CPU to itself. It gives up easily, and a
-    /// `key` of zero can find a slot that is free or dead.
-    #[inline(always)]
-    pub(super) fn try_lock_alone(&self, key: usize) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
-        let slot = self.walk(key, 4)?;
-        let object = slot.object.try_lock_alone()?;
-        (slot.key() == key).then_some((slot, object))
-    }
-
     /// Where `key` is, though by the time that slot is locked it may have left.
     #[inline(always)]
     fn search(&self, key: usize) -> Option<&Slot> {

@@ -14,34 +14,39 @@ use super::{
 };
 use crate::{
     engine::base::symbols::SiteId,
-    os::platform::{
-        Os,
-        Platform, //
-    }, //
+    os::platform::Alone, //
 };
 
 impl Ledger {
     /// Returns false if there is no such object.
     pub(crate) fn lend(&self, key: usize, site: SiteId) -> bool {
-        let Some((_, mut object)) = self.lock(key) else {
-            return false;
-        };
-        let get = Key::new(site, Role::TokenGet);
-        let earlier = core::mem::replace(&mut object.last_get, get);
-        if earlier != Key::NONE {
-            // Its return was missed, or it was put in a pool by hand.
-            object.tallies.release(earlier);
-        }
-        if let Some(tally) = self.tally(&mut object, get) {
-            tally.get(&Os::stamp(), 0, 1);
-        }
-        true
+        Alone::with(|alone| {
+            let Some((.., mut object)) = self.index.find(key) else {
+                return false;
+            };
+            let get = Key::new(site, Role::TokenGet);
+            let earlier = core::mem::replace(&mut object.last_get, get);
+            if earlier != Key::NONE {
+                // Its return was missed, or it was put in a pool by hand.
+                object.tallies.release(earlier);
+            }
+            if let Some(tally) = object.tallies.find(get) {
+                tally.get(alone, 0, 1);
+            } else if let Some(tally) = self.tally(&mut object, get) {
+                tally.get(alone, 0, 1);
+            }
+            true
+        })
     }
 
-    /// Returns the borrower, if we saw the loan begin.
-    pub(crate) fn end_loan(&self, key: usize) -> Option<SiteId> {
+    /// If we saw the loan begin: the borrower, and whether this is its first return of this MR.
+    #[inline(always)]
+    pub(crate) fn end_loan(&self, key: usize) -> Option<(SiteId, bool)> {
         let (_, mut object) = self.lock(key)?;
         let get = core::mem::take(&mut object.last_get);
-        object.tallies.release(get).then_some(get.site())
+        let tally = object.tallies.find(get)?;
+        let is_first = tally.release().then(|| !tally.is_sure())?;
+        tally.set_sure();
+        Some((get.site(), is_first))
     }
 }

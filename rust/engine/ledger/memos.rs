@@ -4,8 +4,9 @@
 //!
 //! A *memo* leads from an object's address and a call path straight to the object and its tally, and for a
 //! put also to the tally of its last partner. So the usual event searches neither the hash table nor the
-//! object's tallies. A memo holds no fact, and nobody has to tell it of a change. It is checked under the
-//! object's lock each time that it is used, and one that is out of date is made again.
+//! object's tallies. A memo holds no fact, and nobody has to tell it of a change. It remembers the version of the
+//! object's lock, and is used only if the lock still has that version. Gets and puts keep the version, but
+//! whatever could move the tallies or end the object changes it. The next event then makes the memo again.
 
 use super::{
     index::Slot,
@@ -19,10 +20,14 @@ use super::{
 };
 use crate::{
     engine::{
-        base::lock::ObjectGuard,
+        base::lock::{
+            ObjectGuard,
+            Version, //
+        },
         history::ring::Ring, //
     },
     os::platform::{
+        Alone,
         Array,
         NoMemory, //
     }, //
@@ -30,6 +35,7 @@ use crate::{
 use core::{
     cell::Cell,
     ptr::{
+        from_mut,
         null,
         null_mut, //
     }, //
@@ -44,51 +50,44 @@ const SETS_MAX: usize = 256;
 
 /// # Invariants
 ///
-/// If it lies in the set that its `tag` leads to, then `slot` and `ring` point into the ledger, and `own` and
-/// `partner` point to tallies in the block that starts at `block`. A block never changes its length, and lasts
-/// as long as the ledger.
+/// Unless `path` is [`Key::NONE`], `slot` and `ring` point into the ledger. While the slot's lock has this
+/// `version`, its object is live and at `key`. Then `own` points to its tally for `path`, and `partner` to one
+/// of its tallies.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Memo {
-    /// The object's address, mixed with the key of the tally.
-    tag: usize,
+    key: usize,
+    path: Key,
+    /// All bits but the one for the partner's place, as in [`Tally::rivals`].
+    others: u32,
     slot: *const Slot,
-    serial: u64,
-    block: *const Tally,
+    version: Version,
     own: *mut Tally,
     /// The same as `own`, until a put has had a partner.
     partner: *mut Tally,
     /// This CPU's ring for the object's category.
     ring: *const Ring,
-    /// All bits but the one for the partner's place, as in [`Tally::rivals`].
-    others: u32,
 }
 
-impl Memo {
-    /// One that no event can find in the set at `index`, because its tag leads to another.
-    fn none(index: usize, mask: usize) -> Self {
+impl Default for Memo {
+    fn default() -> Self {
         Self {
-            tag: usize::from(index & mask == 0),
+            key: 0,
+            path: Key::NONE,
+            others: 0,
             slot: null(),
-            serial: 0,
-            block: null(),
+            version: Version::default(),
             own: null_mut(),
             partner: null_mut(),
             ring: null(),
-            others: 0,
         }
     }
+}
 
-    /// Some of its bits pick one of a CPU's sets.
+impl Memo {
     #[inline(always)]
-    fn hash(tag: usize) -> usize {
-        ((tag as u32).wrapping_mul(0x9e37_79b9) >> 15) as usize
-    }
-
-    /// With the same `own`, two addresses never have the same tag.
-    #[inline(always)]
-    fn tag(key: usize, own: Key) -> usize {
-        key ^ own.0.wrapping_mul(0x5bd1_e995) as usize
+    fn is_for(&self, key: usize, path: Key) -> bool {
+        self.path == path && self.key == key
     }
 }
 
@@ -101,7 +100,7 @@ type Set = [Cell<Memo>; 2];
 /// CPU to themselves may touch the set.
 pub(super) struct Memos {
     sets: Array<Set>,
-    mask: usize,
+    mask: u32,
 }
 
 // SAFETY: By the type invariant no two threads touch one set at a time, and a memo is tied to no thread.
@@ -114,16 +113,10 @@ impl Memos {
         let cpus = (config.cpus as usize).next_power_of_two();
         let each = SETS.checked_div(cpus).ok_or(NoMemory)?;
         let len = cpus.saturating_mul(each.clamp(SETS_MIN, SETS_MAX));
-        let mask = len.wrapping_sub(cpus);
-        // `Memo::none` needs tags 0 and 1 to lead to different sets. They do for as many CPUs as Linux has.
-        if Memo::hash(1) & mask == 0 {
-            return Err(NoMemory);
-        }
-        let set = |index| Ok([Memo::none(index, mask); 2].map(Cell::new));
         // INVARIANT: `len` and `cpus` are powers of two, so `mask` has the bits between them.
         Ok(Self {
-            sets: Array::try_new(len, set)?,
-            mask,
+            sets: Array::new(len, Set::default)?,
+            mask: len.wrapping_sub(cpus) as u32,
         })
     }
 
@@ -131,14 +124,14 @@ impl Memos {
         self.sets.bytes()
     }
 
-    /// # Safety
-    ///
-    /// `cpu` is less than `Config::cpus`.
     #[inline(always)]
-    unsafe fn set(&self, cpu: u32, tag: usize) -> &Set {
-        let index = Memo::hash(tag) & self.mask | cpu as usize;
-        // SAFETY: By the type invariant and the caller's promise it is in bounds.
-        unsafe { self.sets.get_unchecked(index) }
+    fn set<'a>(&'a self, alone: &'a Alone, key: usize, path: Key) -> &'a Set {
+        // Neighbouring keys differ in the same bits as neighbouring paths, so the path is scrambled first.
+        let hash = (key as u32 ^ path.0.wrapping_mul(0x5bd1_e995)).wrapping_mul(0x9e37_79b9);
+        let index = hash >> 15 & self.mask | alone.cpu;
+        // SAFETY: `Platform` promises that we were made for that CPU. So by the type invariant it is in
+        // bounds, and `alone` shows that the set is ours.
+        unsafe { self.sets.get_unchecked(index as usize) }
     }
 }
 
@@ -146,8 +139,8 @@ impl Memos {
 ///
 /// # Invariants
 ///
-/// `memo` is this CPU's, which we have to ourselves. It lies where its tag leads, its `block` is that of
-/// `object`, and `own` is its own.
+/// `memo` is this CPU's, which we have to ourselves. It leads to `object`, whose lock has the memo's version,
+/// and `own` is its own. Nothing that `Found` offers moves the tallies or ends the object.
 pub(super) struct Found<'a> {
     object: ObjectGuard<'a, Object>,
     memo: &'a Cell<Memo>,
@@ -204,7 +197,7 @@ impl Found<'_> {
         let Some((place, partner)) = self.object.tallies.locate(get) else {
             return false;
         };
-        // INVARIANT: It is in the object's block, which is the memo's.
+        // INVARIANT: It is one of the object's tallies.
         self.memo.set(Memo {
             partner,
             others: !1u32.checked_shl(place as u32).unwrap_or(0),
@@ -222,29 +215,25 @@ impl Found<'_> {
 }
 
 impl Ledger {
-    /// Locks the live object at `key`, if a memo leads to it and to its tally for `own`. It does not wait.
-    ///
-    /// # Safety
-    ///
-    /// `cpu` is less than `Config::cpus`, and the caller has it to itself for as long as the result lives.
+    /// Locks the live object at `key`, if a memo leads to it and to its tally for `path`. It does not wait.
     #[inline(always)]
-    pub(super) unsafe fn recall(&self, cpu: u32, key: usize, own: Key) -> Option<Found<'_>> {
-        let tag = Memo::tag(key, own);
-        // SAFETY: The caller promises this.
-        let set = unsafe { self.memos.set(cpu, tag) };
-        let memo = set.iter().find(|memo| memo.get().tag == tag)?;
-        // SAFETY: It lies where its tag leads, so by the invariant of `Memo` this is one of our slots.
-        let object = unsafe { &*memo.get().slot }.object.try_lock_alone()?;
-        let is_same = object.label.serial == memo.get().serial
-            && !object.is(Object::DEAD)
-            && object.tallies.block() == memo.get().block;
-        // INVARIANT: We have just compared the blocks.
-        let found = is_same.then_some(Found {
+    pub(super) fn recall<'a>(
+        &'a self,
+        alone: &'a Alone,
+        key: usize,
+        path: Key,
+    ) -> Option<Found<'a>> {
+        let set = self.memos.set(alone, key, path);
+        let memo = set.iter().find(|memo| memo.get().is_for(key, path))?;
+        // SAFETY: No event has the path `Key::NONE`, so by the invariant of `Memo` this is one of our slots.
+        // By its own invariant, `Found` changes nothing that memos rely on.
+        let object = unsafe { (*memo.get().slot).object.lock_if(memo.get().version) }?;
+        // INVARIANT: The lock has the memo's version.
+        Some(Found {
             object,
             memo,
             own: memo.get().own,
-        })?;
-        (found.own().key == own).then_some(found)
+        })
     }
 
     /// # Safety
@@ -252,49 +241,44 @@ impl Ledger {
     /// No other thread records an event meanwhile.
     #[cfg(test)]
     pub(crate) unsafe fn forget_memos(&self) {
-        let Memos { sets, mask } = &self.memos;
-        for (index, set) in sets.iter().enumerate() {
-            set.iter()
-                .for_each(|memo| memo.set(Memo::none(index, *mask)));
+        for memo in self.memos.sets.iter().flatten() {
+            memo.take();
         }
     }
 
     /// As `recall`, but it searches, and leaves a memo.
-    ///
-    /// # Safety
-    ///
-    /// As for `recall`.
     #[inline(always)]
-    pub(super) unsafe fn search(&self, cpu: u32, key: usize, own: Key) -> Option<Found<'_>> {
-        let (slot, mut object) = self.index.try_lock_alone(key)?;
-        if !object.is_live() {
-            return None;
-        }
-        let tag = Memo::tag(key, own);
-        let (ring, (_, own)) = (
-            self.history.ring(object.category, cpu)?,
-            object.tallies.locate(own)?,
-        );
-        // SAFETY: The caller promises this.
-        let [first, second] = unsafe { self.memos.set(cpu, tag) };
-        let memo = if second.get().tag == tag {
+    pub(super) fn search<'a>(
+        &'a self,
+        alone: &'a Alone,
+        key: usize,
+        path: Key,
+    ) -> Option<Found<'a>> {
+        let (_, slot, mut object) = self.index.find(key)?;
+        // SAFETY: Neither this function nor `Found` changes anything that memos rely on.
+        let version = unsafe { object.keep_version() };
+        let ring = self.history.ring(object.category, alone.cpu);
+        let ring = ring.filter(|_| object.is_live())?;
+        let own = from_mut(object.tallies.find(path)?);
+        let [first, second] = self.memos.set(alone, key, path);
+        let memo = if second.get().is_for(key, path) {
             second
         } else {
-            if first.get().tag != tag {
+            if !first.get().is_for(key, path) {
                 second.set(first.get());
             }
             first
         };
-        // INVARIANT: They are the ledger's own, and `own` is in the object's block.
+        // INVARIANT: They are the ledger's own, and the object is live.
         memo.set(Memo {
-            tag,
+            key,
+            path,
+            others: u32::MAX,
             slot,
-            serial: object.label.serial,
-            block: object.tallies.block(),
+            version,
             own,
             partner: own,
             ring,
-            others: u32::MAX,
         });
         Some(Found { object, memo, own })
     }

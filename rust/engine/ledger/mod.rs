@@ -30,7 +30,7 @@ pub(crate) mod runs;
 mod serials;
 pub(crate) mod shortcuts;
 pub(super) mod sink;
-mod sites;
+pub(super) mod sites;
 pub(super) mod summary;
 pub(crate) mod tally;
 pub(crate) mod traffic;

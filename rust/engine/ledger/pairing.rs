@@ -215,26 +215,29 @@ impl Ledger {
         partner: Key,
         rivals: u32,
     ) -> Option<Key> {
-        let rank = |get: &Tally| {
-            let relation = self.relation(object, put, get.key.site());
-            (relation.rank(), get.key == object.last_get, get.last)
-        };
-        let mut holders = object.tallies.holders_at(rivals);
-        let first = holders.next()?;
-        let Some(second) = holders.next() else {
-            return (!is_news_alone(first, partner)).then_some(first.key);
-        };
-        let mut best = (rank(first), first);
-        for other in core::iter::once(second).chain(holders) {
+        let mut holders = object.tallies.holders_at(rivals).peekable();
+        let mut best = holders.next()?;
+        if holders.peek().is_none() {
+            return (!is_news_alone(best, partner)).then_some(best.key);
+        }
+        let rank = |get: &Tally| self.rank_of_rival(object, put, get);
+        let mut highest = rank(best);
+        for other in holders {
             let rank = rank(other);
-            if rank > best.0 {
-                best = (rank, other);
+            if (rank, other.last) > (highest, best.last) {
+                (highest, best) = (rank, other);
             }
         }
         // The whole search also has to see the first put that undoes a get, which shows that the get's
         // callers are balanced.
-        let (_, best) = best;
         (best.total != best.held().into()).then_some(best.key)
+    }
+
+    /// Greater is likelier. Of two that are equal, the one that ran last is.
+    #[inline(always)]
+    fn rank_of_rival(&self, object: &Object, put: SiteId, get: &Tally) -> u32 {
+        let relation = self.relation(object, put, get.key.site());
+        relation.rank() << 1 | u32::from(get.key == object.last_get)
     }
 
     /// The likeliest partner among the gets that have references out and that `fits` allows.

@@ -40,6 +40,7 @@ use crate::{
         }, //
     },
     os::platform::{
+        Alone,
         Os,
         Platform, //
     }, //
@@ -109,7 +110,7 @@ pub(crate) enum Outcome {
 }
 
 impl Ledger {
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn record_get(
         &self,
         key: usize,
@@ -117,13 +118,14 @@ impl Ledger {
         before: i32,
         mut token: Option<&mut Token>,
     ) -> Outcome {
-        match self.shortcut::<Get>(key, SiteCount::new(site, before), token.as_deref_mut()) {
+        let (event, lent) = (SiteCount::new(site, before), token.as_deref_mut());
+        match Alone::for_shortcut(|alone| self.either_way::<Get>(alone, key, event, lent)) {
             true => Outcome::Recorded,
             false => self.unusual_get(key, get_key(site, token.is_some()), before, token),
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn record_put(
         &self,
         key: usize,
@@ -131,7 +133,8 @@ impl Ledger {
         before: i32,
         mut token: Option<&mut Token>,
     ) -> Outcome {
-        match self.shortcut::<Put>(key, SiteCount::new(site, before), token.as_deref_mut()) {
+        let (event, lent) = (SiteCount::new(site, before), token.as_deref_mut());
+        match Alone::for_shortcut(|alone| self.either_way::<Put>(alone, key, event, lent)) {
             true => Outcome::Recorded,
             false => self.unusual_put(key, site, before, token),
         }
@@ -278,8 +281,13 @@ impl Ledger {
             return Outcome::UnknownObject;
         };
         self.index.promote(key);
-        let serial = object.label.serial;
-        event(Handle { index, serial }, &mut object)
+        let block = object.tallies.block();
+        let outcome = event(object.handle(index), &mut object);
+        if object.tallies.block() == block {
+            // SAFETY: An event ends no object, and moves tallies only to a larger block. So memos still hold.
+            unsafe { object.keep_version() };
+        }
+        outcome
     }
 
     /// Whether an event at a dead object's address is on that object, not on a successor whose

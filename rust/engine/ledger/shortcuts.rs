@@ -26,15 +26,15 @@ use crate::{
     engine::base::{
         event::{
             Op,
-            PackedStamp,
             SiteCount, //
         },
-        symbols::SiteId, //
+        symbols::SiteId,
+        unwind::Question, //
     },
     os::platform::{
-        Comm,
-        Os,
-        Platform, //
+        Alone,
+        Frame,
+        Stamp, //
     }, //
 };
 
@@ -44,7 +44,7 @@ pub(crate) trait Way {
 }
 
 pub(crate) struct Recall;
-pub(crate) struct Search;
+struct Search;
 
 impl Way for Recall {
     const SEARCHES: bool = false;
@@ -78,72 +78,77 @@ fn release<W: Way>(found: &mut Found<'_>, get: Key) -> bool {
 }
 
 impl Ledger {
-    /// Records an event on the object at `key`, if it is a usual one. Returns whether it was.
+    /// Records an event of `caller` on the object at `key`, if it is a usual one and a known route answers
+    /// the `question` for its call path. Returns whether it has.
     #[inline(always)]
-    pub(super) fn shortcut<C: Change>(
+    pub(crate) fn usual<C: Change>(
         &self,
+        alone: &Alone,
+        (question, caller): (Question, &Frame),
+        (key, before): (usize, i32),
+        token: Option<&mut Token>,
+    ) -> bool {
+        // For a hook inside a wrapper the answer is no path. No object has a tally for it, so both ways fail.
+        let Some(path) = self.symbols.routes.find_quickly(question, caller) else {
+            return false;
+        };
+        let event = SiteCount::new(SiteId(path), before);
+        // There are two copies, so that neither has to ask again whether there is a token.
+        match token {
+            None => self.either_way::<C>(alone, key, event, None),
+            Some(token) => self.either_way::<C>(alone, key, event, Some(token)),
+        }
+    }
+
+    /// The same for an event whose call path has been worked out.
+    #[inline(always)]
+    pub(super) fn either_way<C: Change>(
+        &self,
+        alone: &Alone,
         key: usize,
         event: SiteCount,
         mut token: Option<&mut Token>,
     ) -> bool {
-        let (state, stamp) = Os::keep_cpu_and_stamp();
-        // SAFETY: We keep the stamp's CPU until `share_cpu`, which gets what was returned for it.
-        unsafe {
-            let is_done =
-                self.stamped_shortcut::<Recall, C>(key, event, token.as_deref_mut(), &stamp)
-                    || self.searching_shortcut::<C>(key, event, token, stamp);
-            Os::share_cpu(state);
-            is_done
-        }
+        self.shortcut::<Recall, C>(alone, key, event, token.as_deref_mut())
+            || self.searching::<C>(alone, key, (event.site(), event.value()), token)
     }
 
-    /// # Safety
-    ///
-    /// As for `stamped_shortcut`.
+    /// It takes the event in two parts, so that the usual way need not pack them.
     #[cold]
     #[inline(never)]
-    unsafe fn searching_shortcut<C: Change>(
+    fn searching<C: Change>(
         &self,
+        alone: &Alone,
         key: usize,
-        event: SiteCount,
+        (site, before): (SiteId, i32),
         token: Option<&mut Token>,
-        stamp: PackedStamp<impl Fn() -> Comm>,
     ) -> bool {
-        // SAFETY: The caller promises this.
-        unsafe { self.stamped_shortcut::<Search, C>(key, event, token, &stamp) }
+        self.shortcut::<Search, C>(alone, key, SiteCount::new(site, before), token)
     }
 
-    /// One way of `shortcut`, for a caller that has made the stamp itself.
-    ///
-    /// # Safety
-    ///
-    /// The caller has had the stamp's CPU to itself since the platform made the stamp.
+    /// Tries one way.
     #[inline(always)]
-    pub(crate) unsafe fn stamped_shortcut<W: Way, C: Change>(
+    pub(crate) fn shortcut<W: Way, C: Change>(
         &self,
+        stamp: &Alone,
         key: usize,
         event: SiteCount,
         token: Option<&mut Token>,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
     ) -> bool {
         let own = match C::OP {
             Op::Get => get_key(event.site(), token.is_some()),
             _ if !(1..=i16::MAX.into()).contains(&event.value()) => return false,
             _ => Key::new(event.site(), Role::Put),
         };
-        // SAFETY: The caller promises this.
-        let found = unsafe {
-            match W::SEARCHES {
-                _ if Os::is_tracing() => None,
-                true => self.search(stamp.cpu, key, own),
-                false => self.recall(stamp.cpu, key, own),
-            }
+        let found = match W::SEARCHES {
+            true => self.search(stamp, key, own),
+            false => self.recall(stamp, key, own),
         };
         let Some(mut found) = found else {
             return false;
         };
         if C::OP == Op::Get {
-            found.own_mut().take(stamp, event.value(), 1);
+            found.own_mut().get(stamp, event.value(), 1);
             found.set_last_get(own);
             if let Some(token) = token {
                 *token = Token::new(found.object().label.serial, event.site());
@@ -170,7 +175,7 @@ impl Ledger {
     #[inline(always)]
     fn put_token<W: Way>(
         found: &mut Found<'_>,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
+        stamp: &Stamp,
         before: i16,
         token: &mut Token,
         site: SiteId,
@@ -191,7 +196,7 @@ impl Ledger {
     fn put_likeliest<W: Way>(
         &self,
         found: &mut Found<'_>,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
+        stamp: &Stamp,
         before: i16,
         site: SiteId,
     ) -> bool {

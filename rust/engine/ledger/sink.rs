@@ -15,7 +15,6 @@ use crate::{
             Label,
             MessageInfo,
             Op,
-            PackedStamp,
             Record,
             SiteCount,
             MESSAGE_MAX, //
@@ -34,7 +33,6 @@ use crate::{
     },
     os::platform::{
         Buffer,
-        Comm,
         Os,
         Platform,
         Stamp, //
@@ -59,14 +57,7 @@ pub(crate) trait EventSink: Sync {
 impl Ledger {
     /// Adds an event to the history of a locked object.
     pub(crate) fn record(&self, object: &Object, stamp: &Stamp, op: Op, site: SiteId, value: i32) {
-        self.record_quickly(
-            object.category,
-            &object.label,
-            &PackedStamp::of(stamp),
-            op,
-            site,
-            value,
-        );
+        self.record_quickly(object.category, &object.label, stamp, op, site, value);
     }
 
     /// The same, for a frequent event, which gets its own copy of the ring's writer.
@@ -75,7 +66,7 @@ impl Ledger {
         &self,
         category: Category,
         label: &Label,
-        stamp: &PackedStamp<impl Fn() -> Comm>,
+        stamp: &Stamp,
         op: Op,
         site: SiteId,
         value: i32,
@@ -88,15 +79,8 @@ impl Ledger {
                 .history
                 .write(category, stamp, label, op, SiteCount::new(site, value));
         }
-        let stamp = Stamp {
-            time: stamp.time,
-            cpu: stamp.cpu,
-            task: stamp.task(),
-            process: stamp.process(),
-            comm: (stamp.comm)(),
-        };
         let record = Record {
-            stamp,
+            stamp: *stamp,
             op,
             site,
             label: *label,

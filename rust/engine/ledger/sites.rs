@@ -60,7 +60,7 @@ const STACK_SEED: usize = 1;
 
 /// The questions that routes answer. A question below `1 << SITE_BITS` is a driver's site, and asks for its
 /// path with as many callers as the settings give to every object that the site can be used on.
-mod ask {
+pub(crate) mod ask {
     use super::*;
 
     /// Added to a driver's site whose object decides: it wants a whole stack, or only its callers.
@@ -70,9 +70,15 @@ mod ask {
     /// Added to every question while walks are checked, so that `find_quickly` knows no answer.
     pub(super) const CHECKED: u32 = 8 << SITE_BITS;
 
+    /// The path of a get or a put at a driver's `site`, where that does not depend on the object.
+    #[inline(always)]
+    pub(crate) const fn driver(site: SiteId) -> Question {
+        Question(site.0)
+    }
+
     /// The path of a hooked get or put.
     #[inline(always)]
-    pub(super) const fn reference(category: Category) -> Question {
+    pub(crate) const fn reference(category: Category) -> Question {
         Question(4 << SITE_BITS | (category as u32) << 1)
     }
 }
@@ -307,31 +313,27 @@ impl Ledger {
         (path.0, path != site)
     }
 
-    /// The call path of a hooked get or put. `None` inside a wrapper, which reports its event itself.
+    /// What `hooked_path` would give, if that is a path and is quick to tell.
     #[inline(always)]
-    pub(crate) fn hooked_path(&self, category: Category, caller: &Frame) -> Option<SiteId> {
-        let routes = &self.symbols.routes;
-        let known = routes.find_quickly(ask::reference(category), caller);
-        let id = known.unwrap_or_else(|| self.find_hooked_path(category, caller));
-        (id & WRAPPED == 0).then_some(SiteId(id))
+    pub(crate) fn known_hooked_path(&self, category: Category, caller: &Frame) -> Option<SiteId> {
+        let known = self
+            .symbols
+            .routes
+            .find_quickly(ask::reference(category), caller);
+        known.filter(|id| id & WRAPPED == 0).map(SiteId)
     }
 
+    /// The call path of a hooked get or put. `None` inside a wrapper, which reports its event itself.
     #[inline(never)]
-    fn find_hooked_path(&self, category: Category, caller: &Frame) -> u32 {
+    pub(crate) fn hooked_path(&self, category: Category, caller: &Frame) -> Option<SiteId> {
         let question = (self.symbols.routes.ticket(), ask::reference(category));
         let site = || self.unwrapped_site_at(caller.ip);
         let depth = || site().map_or(0, |_| self.depth(self.coverage.stacked.has(category)));
-        self.answer(question, caller, depth, |addresses| match site() {
+        let id = self.answer(question, caller, depth, |addresses| match site() {
             Some(site) => self.identify_path(site, addresses),
             None => (WRAPPED, true),
-        })
-    }
-
-    /// What `driver_path` would give, if that is quick to tell.
-    #[inline(always)]
-    pub(crate) fn known_driver_path(&self, site: SiteId, caller: &Frame) -> Option<SiteId> {
-        let known = self.symbols.routes.find_quickly(Question(site.0), caller);
-        known.map(SiteId)
+        });
+        (id & WRAPPED == 0).then_some(SiteId(id))
     }
 
     /// The call path of a get or a put at a driver's `site`, with as many callers as the object at `key`

@@ -16,10 +16,7 @@
 
 use crate::{
     engine::base::{
-        event::{
-            PackedStamp,
-            UNKNOWN, //
-        },
+        event::UNKNOWN,
         storage::{
             Block,
             Blocks, //
@@ -119,10 +116,10 @@ impl Tally {
     }
 
     #[inline(always)]
-    fn note<C>(&mut self, stamp: &PackedStamp<C>, before: i16, events: u32) {
+    fn note(&mut self, stamp: &Stamp, before: i16, events: u32) {
         self.total = self.total.wrapping_add(events.into());
         self.last = stamp.time;
-        self.task = stamp.task();
+        self.task = stamp.task;
         self.cpu = stamp.cpu as u16;
         self.before = before;
     }
@@ -136,13 +133,8 @@ impl Tally {
     }
 
     /// Counts a get of so many `references`, on a count that stood at `before`.
-    pub(crate) fn get(&mut self, stamp: &Stamp, before: i32, references: u32) {
-        self.take(&PackedStamp::of(stamp), before, references);
-    }
-
-    /// As [`Self::get`], for the hot path, which has a packed stamp.
     #[inline(always)]
-    pub(super) fn take<C>(&mut self, stamp: &PackedStamp<C>, before: i32, references: u32) {
+    pub(crate) fn get(&mut self, stamp: &Stamp, before: i32, references: u32) {
         if !self.is_out() {
             self.extra = stamp.time;
         }
@@ -169,7 +161,7 @@ impl Tally {
     /// Counts a put whose partner was `get`. If that changes its usual partner, its rivals are forgotten.
     pub(crate) fn put(&mut self, stamp: &Stamp, before: i32, get: Key) {
         let partner = self.partner();
-        self.vote(&PackedStamp::of(stamp), Self::narrow(before), get);
+        self.vote(stamp, Self::narrow(before), get);
         if self.partner() != partner {
             self.set_rivals(0);
         }
@@ -182,7 +174,7 @@ impl Tally {
     /// zero. So a get that has been the partner more than half of the time always wins. A lead that
     /// wraps round is soon built up again.
     #[inline(always)]
-    pub(super) fn vote<C>(&mut self, stamp: &PackedStamp<C>, before: i16, get: Key) {
+    pub(super) fn vote(&mut self, stamp: &Stamp, before: i16, get: Key) {
         if self.partner() == get {
             return self.confirm(stamp, before);
         }
@@ -196,7 +188,7 @@ impl Tally {
 
     /// Counts a put of its usual partner.
     #[inline(always)]
-    pub(super) fn confirm<C>(&mut self, stamp: &PackedStamp<C>, before: i16) {
+    pub(super) fn confirm(&mut self, stamp: &Stamp, before: i16) {
         self.level = self.level.wrapping_add(1);
         self.note(stamp, before, 1);
     }
@@ -280,6 +272,7 @@ impl Tallies {
     }
 
     /// Where `key` is, or else where it would go.
+    #[inline(never)]
     fn place(&self, key: Key) -> Option<usize> {
         let start = self.start(key);
         let fits = |tally: &Tally| tally.key == key || tally.key == Key::NONE;
@@ -287,15 +280,14 @@ impl Tallies {
         order.find(|index| self.0.get(*index).is_some_and(fits))
     }
 
+    #[inline(always)]
     pub(crate) fn find(&mut self, key: Key) -> Option<&mut Tally> {
-        let index = self.place(key)?;
-        self.0.get_mut(index).filter(|tally| tally.key == key)
+        self.locate(key).map(|(_, tally)| tally)
     }
 
-    /// The place of the tally for `key`, and its address. That stays good for as long as [`Self::block`]
-    /// is the same.
+    /// The tally for `key`, and its place. It stays there for as long as [`Self::block`] is the same.
     #[inline(always)]
-    pub(super) fn locate(&mut self, key: Key) -> Option<(usize, *mut Tally)> {
+    pub(super) fn locate(&mut self, key: Key) -> Option<(usize, &mut Tally)> {
         let start = self.start(key);
         let index = match self.0.get(start)?.key == key {
             true => start,

@@ -43,7 +43,6 @@ use super::{
 };
 use crate::{
     engine::base::{
-        alone::Alone,
         event::Op,
         lock::{
             Guard,
@@ -53,6 +52,7 @@ use crate::{
         symbols::Name, //
     },
     os::platform::{
+        Alone,
         Os,
         Platform, //
     }, //
@@ -123,16 +123,23 @@ impl Ledger {
     /// `None` it has recorded nothing, and `create` has to be called.
     #[inline(always)]
     pub(crate) fn create_young(&self, birth: &Birth<'_>, owner: Owner<Mark>) -> Option<Handle> {
-        let (category, dev) = (birth.identity.category, birth.identity.dev);
+        let category = birth.identity.category;
         let is_plain = Mask::CLIENT_MADE.has(category) && birth.parents.len() <= PARENTS;
         let is_new = !birth.found && birth.initial == 0 && birth.key != 0;
         // A run keeps accounts of its own, and looks at every birth.
         if !is_plain || !is_new || self.runs.active() != RunSet::NONE {
             return None;
         }
-        let has_memory = birth.has_memory();
+        Alone::with(
+            #[inline(always)]
+            |stamp| self.cradle(birth, owner, stamp),
+        )
+    }
 
-        let (_alone, stamp) = Alone::stamped();
+    #[inline(always)]
+    fn cradle(&self, birth: &Birth<'_>, owner: Owner<Mark>, stamp: &Alone) -> Option<Handle> {
+        let (category, dev) = (birth.identity.category, birth.identity.dev);
+        let has_memory = birth.has_memory();
         let ward = self
             .nursery
             .ward(stamp.cpu, matches!(owner, Owner::Process(_)))?;
@@ -175,7 +182,7 @@ impl Ledger {
         self.record_quickly(
             category,
             &object.label,
-            &stamp,
+            stamp,
             Op::Create,
             birth.site,
             value.shown,

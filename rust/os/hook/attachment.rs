@@ -120,6 +120,7 @@ impl<X: Sync> Attachment<X> {
         address: usize,
         tag: u32,
     ) -> Result<Self> {
+        let filter_context = from_ref(context).cast();
         let context = Boxed::holding(Context::new(context, &probe.name))?;
         let pace = match probe.exit.is_some() && Thunks::exist() {
             true => probe.pace,
@@ -130,6 +131,8 @@ impl<X: Sync> Attachment<X> {
             entry: probe.entry,
             exit: probe.exit,
             instead: probe.instead,
+            filter: probe.filter,
+            filter_context,
             carried_size: probe.carried_size,
             tag,
             counts_calls: pace != Pace::Cold,

@@ -10,6 +10,7 @@
 //! are checked, and a handler runs only once its function has passed that.
 
 mod attachment;
+mod filter;
 mod handover;
 mod means;
 mod trampoline;
@@ -35,6 +36,7 @@ pub(crate) use attachment::{
     uses_fprobe,
     Attachment, //
 };
+pub(crate) use filter::Glimpse;
 pub(crate) use handover::{
     take_functions,
     yield_functions,
@@ -127,7 +129,7 @@ handler! {
 ///
 /// # Invariants
 ///
-/// `entry`, `exit` and `instead` are trampolines for `X` and for the function's signature, and for
+/// `entry`, `exit`, `instead` and `filter` are trampolines for `X` and for the function's signature, and for
 /// handlers of which a value has been made. `entry` leaves `exit` the type that it expects, which has
 /// `carried_size` bytes. `instead` leaves nothing.
 pub(crate) struct Probe<X> {
@@ -137,6 +139,7 @@ pub(crate) struct Probe<X> {
     entry: Option<trampoline::Entry>,
     exit: Option<trampoline::Exit>,
     instead: Option<trampoline::Entry>,
+    filter: Option<filter::Trampoline>,
     carried_size: usize,
     _context: PhantomData<fn(&X)>,
 }
@@ -179,6 +182,7 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
             entry: None,
             exit: None,
             instead: None,
+            filter: None,
             carried_size: 0,
             _context: PhantomData,
         }
@@ -188,6 +192,20 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
     pub(crate) const fn on_entry<X: 'static, F: Enter<X, A, ()>>(self, _handler: F) -> Probe<X> {
         Probe {
             entry: Some(trampoline::entry::<X, A, (), F>),
+            ..self.without_handlers()
+        }
+    }
+
+    /// As `on_entry`, for a hot function. Where the kernel allows it, `handler` runs only if `filter` has
+    /// returned false. A call that the filter deals with costs about 40 instructions less.
+    pub(crate) const fn on_entry_unless<X: 'static, G: filter::Filter<X, A>, F: Enter<X, A, ()>>(
+        self,
+        _filter: G,
+        _handler: F,
+    ) -> Probe<X> {
+        Probe {
+            entry: Some(trampoline::behind_filter::<X, A, F>),
+            filter: Some(filter::trampoline::<X, A, G>),
             ..self.without_handlers()
         }
     }

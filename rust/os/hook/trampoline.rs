@@ -167,7 +167,7 @@ impl<X> Context<X> {
 ///
 /// A value of `F` has been made.
 #[inline(always)]
-unsafe fn handler<F: Copy>() -> F {
+pub(super) unsafe fn handler<F: Copy>() -> F {
     const {
         assert!(
             size_of::<F>() == 0,
@@ -201,6 +201,26 @@ pub(super) unsafe extern "C" fn entry<X: 'static, A: Arguments, C, F: Enter<X, A
         (&raw mut (*raw).carried).cast::<C>().write(carried);
     }
     true
+}
+
+/// As [`entry`], for a hook that has a filter. Returns whether the filter can be trusted with the arguments.
+///
+/// # Safety
+///
+/// As for [`entry`].
+pub(super) unsafe extern "C" fn behind_filter<X: 'static, A: Arguments, F: Enter<X, A, ()>>(
+    a0: usize,
+    a1: usize,
+    a2: usize,
+    a3: usize,
+    this: *const c_void,
+    raw: *mut rr_call,
+) -> bool {
+    // SAFETY: The caller promises this.
+    unsafe {
+        entry::<X, A, (), F>(a0, a1, a2, a3, this, raw);
+        Context::<X>::of(this, raw).0.at_entry.has_passed()
+    }
 }
 
 /// Runs `F`, which needs no argument.

@@ -4,6 +4,7 @@
 //!
 //! This folder makes no kernel call. It has the trait, and the few types that are built on it alone.
 
+mod alone;
 mod array;
 mod boxed;
 mod buffer;
@@ -13,12 +14,17 @@ mod stamp;
 
 use core::{
     alloc::Layout,
+    mem::MaybeUninit,
     ptr::NonNull,
-    sync::atomic::AtomicBool, //
+    sync::atomic::AtomicU64, //
 };
 
 /// The one [`Platform`] of this build.
 pub(crate) use super::Os;
+pub(crate) use alone::{
+    Alone,
+    Moment, //
+};
 pub(crate) use array::Array;
 pub(crate) use boxed::{
     Boxed,
@@ -32,7 +38,6 @@ pub(crate) use frame::{
 pub(crate) use list::List;
 pub(crate) use stamp::{
     Comm,
-    PackedStamp,
     Stamp,
     Task,
     Ticks, //
@@ -70,7 +75,7 @@ pub(crate) enum LockClass {
 /// All that lies between `sp` and `stack_end(sp)` must be readable by the caller, and is less than
 /// a gigabyte. Between `keep_cpu` and `share_cpu`, no other thread's stamp has the same `cpu`,
 /// and that is less than the number of CPUs that the engine was made for.
-/// `wait_for_events` must wait for everybody who has a [`Frame`].
+/// `keep_cpu_and_stamp` must fill in its argument, and `wait_for_events` must wait for everybody who has a [`Frame`].
 pub(crate) unsafe trait Platform {
     /// Every stack ends at a multiple of this power of two.
     const STACK_UNIT: usize = 4096;
@@ -98,10 +103,13 @@ pub(crate) unsafe trait Platform {
         0
     }
 
-    /// As `keep_cpu`, and then `stamp`.
+    /// As `keep_cpu`, and then `stamp`. Returns false if the event may take no short cut: if somebody
+    /// [traces](Self::is_tracing) each event, or if the caller cannot have this CPU to itself, as in an NMI.
     #[inline(always)]
-    fn keep_cpu_and_stamp() -> (usize, PackedStamp<impl Fn() -> Comm + Copy>) {
-        (Self::keep_cpu(), PackedStamp::of(&Self::stamp()))
+    fn keep_cpu_and_stamp(moment: &mut MaybeUninit<Moment>) -> bool {
+        let (state, stamp) = (Self::keep_cpu(), Self::stamp());
+        moment.write(Moment { stamp, state });
+        !Self::is_tracing()
     }
 
     /// # Safety
@@ -123,9 +131,9 @@ pub(crate) unsafe trait Platform {
     #[inline(always)]
     fn note_object_lock(_taken: bool) {}
 
-    /// One turn of the wait for an object's lock, which is `taken`.
+    /// One turn of the wait for an object's lock, which is taken while its `word` is odd.
     #[inline(always)]
-    fn spin(_taken: &AtomicBool) {
+    fn spin(_word: &AtomicU64) {
         core::hint::spin_loop();
     }
 
@@ -169,7 +177,7 @@ pub(crate) unsafe trait Platform {
     /// Asks for a worker to refill the engine's pools and to finish its backlog soon. Works in any context.
     fn request_refill();
 
-    /// Whether anybody wants to see each event as it happens. Every get and put asks.
+    /// Whether anybody wants to see each event as it happens.
     #[inline(always)]
     fn is_tracing() -> bool {
         false

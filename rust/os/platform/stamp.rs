@@ -28,56 +28,29 @@ impl Task {
 
 /// A task's name, padded with NULs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
 pub(crate) struct Comm(pub(crate) [u8; 16]);
 
 impl Comm {
+    #[inline(always)]
+    pub(crate) fn words(&self) -> [u64; 2] {
+        let bits = u128::from_le_bytes(self.0);
+        [bits as u64, (bits >> 64) as u64]
+    }
+
     pub(crate) fn text(&self) -> &[u8] {
         self.0.split(|byte| *byte == 0).next().unwrap_or(&[])
     }
 }
 
-/// When, where and in which task.
+/// When, where and in which task. It is `struct rr_stamp`.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
 pub(crate) struct Stamp {
     pub(crate) time: Ticks,
-    pub(crate) cpu: u32,
     pub(crate) task: Task,
     /// The id of the process that the task is a thread of.
     pub(crate) process: u32,
     pub(crate) comm: Comm,
-}
-
-/// A [`Stamp`] that fits in registers. The name is fetched only if the event needs a new slot in a ring.
-#[derive(Clone, Copy)]
-pub(crate) struct PackedStamp<C> {
-    pub(crate) time: Ticks,
-    /// The id of the process in the high half, and the [`Task`] in the low.
-    pub(crate) actor: u64,
     pub(crate) cpu: u32,
-    pub(crate) comm: C,
-}
-
-impl<C> PackedStamp<C> {
-    #[inline(always)]
-    pub(crate) fn task(&self) -> Task {
-        Task(self.actor as u32)
-    }
-
-    #[inline(always)]
-    pub(crate) fn process(&self) -> u32 {
-        (self.actor >> 32) as u32
-    }
-}
-
-impl PackedStamp<()> {
-    #[inline(always)]
-    pub(crate) fn of(stamp: &Stamp) -> PackedStamp<impl Fn() -> Comm + Copy> {
-        let comm = stamp.comm;
-        PackedStamp {
-            time: stamp.time,
-            actor: u64::from(stamp.process) << 32 | u64::from(stamp.task.0),
-            cpu: stamp.cpu,
-            comm: move || comm,
-        }
-    }
 }

@@ -181,7 +181,7 @@ fn loans() {
     let borrower = site(recorder, 1);
     let lend = |mr| {
         assert!(recorder.lend(key(mr), borrower));
-        assert_eq!(recorder.end_loan(key(mr)), Some(borrower));
+        assert_eq!(recorder.end_loan(key(mr)).unwrap().0, borrower);
     };
     (0..2 * POOL).for_each(lend);
     let [one, two] = [1, 2].map(|threads| {

@@ -13,10 +13,7 @@ use crate::{
         tally::Role,
         Birth, Category, Config, Ending, Mask, Token,
     },
-    os::{
-        platform::{PackedStamp, Platform},
-        Os, CLOCK, CPU, PID, TRACING,
-    },
+    os::{platform::Alone, CLOCK, CPU, PID, TRACING},
     rig::{for_seeds, Rig, CONFIG},
 };
 use fastrand::Rng;
@@ -44,15 +41,12 @@ impl Run {
             // SAFETY: There is no other thread.
             unsafe { self.rig.forget_memos() };
         }
-        let (rig, stamp) = (&self.rig, PackedStamp::of(&Os::stamp()));
-        let (site, before, lent) = (event.site(), event.value(), token.as_deref_mut());
-        // SAFETY: There is no other thread.
-        let is_recalled = unsafe {
-            match is_get {
-                true => rig.stamped_shortcut::<Recall, Get>(key, event, lent, &stamp),
-                false => rig.stamped_shortcut::<Recall, Put>(key, event, lent, &stamp),
-            }
-        };
+        let (rig, lent) = (&self.rig, token.as_deref_mut());
+        let (site, before) = (event.site(), event.value());
+        let is_recalled = Alone::for_shortcut(|alone| match is_get {
+            true => rig.shortcut::<Recall, Get>(alone, key, event, lent),
+            false => rig.shortcut::<Recall, Put>(alone, key, event, lent),
+        });
         match (is_recalled, is_get) {
             (true, _) => self.recalled += 1,
             (_, true) => _ = rig.get(key, site, before, token),
