@@ -68,6 +68,7 @@ pub(crate) use self::{
         shortcuts,
         sink::EventSink,
         sites::ask,
+        summary::Summary,
         tally,
         traffic,
         Config, //

@@ -16,9 +16,9 @@ use crate::{
             Notice,
             Op, //
         },
-        object::Summary,
         symbols::SiteId,
         Category,
+        Summary,
         Trait, //
     },
     rdma::events::{

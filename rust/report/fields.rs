@@ -11,8 +11,7 @@ use crate::{
         object::{
             Identity,
             Owner,
-            Process,
-            Summary, //
+            Process, //
         },
         runs::RunSet,
         symbols::{
@@ -29,6 +28,7 @@ use crate::{
             EscapedName,
             Escaping, //
         }, //
+        Summary,
     },
     os::{
         clock,

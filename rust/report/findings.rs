@@ -23,11 +23,11 @@ use crate::{
             Status,
             Type, //
         },
-        object::Summary,
         runs::RunSet,
         symbols::StackId,
         text::Quoted,
         Recorder, //
+        Summary,
     },
     os::{
         clock,

@@ -20,7 +20,6 @@ use crate::{
             Facts,
             Finding, //
         },
-        object::Summary,
         symbols::Symbols,
         text::{
             Escaped,
@@ -31,6 +30,7 @@ use crate::{
         FindingSink,
         Level,
         Recorder, //
+        Summary,
     },
     os::{
         log::{

@@ -3,7 +3,6 @@
 //! What the ledger knows of one object.
 
 use super::{
-    details::Details,
     runs::RunSet,
     tally::{
         Key,
@@ -463,39 +462,5 @@ impl Default for Object {
             died: 0,
             death_site: SiteId::NONE,
         }
-    }
-}
-
-/// A copy of an object's facts, for reports.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Summary {
-    pub(crate) identity: Identity,
-    pub(crate) owner: Owner,
-    pub(crate) born: Ticks,
-    pub(crate) died: Option<Ticks>,
-    pub(crate) death_site: SiteId,
-    pub(crate) failure: Option<Failure>,
-    pub(crate) found: bool,
-    /// `None` for something that is not in the ledger.
-    pub(crate) balance: Option<Balance>,
-    pub(crate) site: SiteId,
-    pub(crate) stack: StackId,
-    pub(crate) program: SiteId,
-    pub(crate) details: Details,
-    pub(crate) reclaimed: bool,
-    /// As `Ledger::claimants` gives them.
-    pub(crate) runs: Option<RunSet>,
-    /// Its slot, where its program's stack can be looked for later.
-    pub(crate) index: u32,
-}
-
-impl Summary {
-    pub(crate) fn mark_symbols(&self, marker: &Marker<'_>) {
-        self.identity.mark_symbols(marker);
-        self.owner.mark_symbols(marker);
-        marker.site(self.site);
-        marker.site(self.program);
-        marker.site(self.death_site);
-        marker.stack(self.stack);
     }
 }

@@ -8,9 +8,9 @@ use super::{
     object::{
         Handle,
         Object,
-        Owner,
-        Summary, //
+        Owner, //
     },
+    summary::Summary,
     Ledger, //
 };
 use crate::{

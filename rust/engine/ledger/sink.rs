@@ -4,9 +4,9 @@
 
 use super::{
     object::{
-        Object,
-        Summary, //
+        Object, //
     },
+    summary::Summary,
     Ledger, //
 };
 use crate::{

@@ -91,10 +91,7 @@ impl Ledger {
     /// Gives an object its edges and counts it in, if it is young. Its young parents are settled too.
     pub(super) fn settle(&self, graph: &mut Graph, index: u32, slot: &Slot) {
         let mut object = slot.lock_within(graph);
-        let crib = object
-            .is_young()
-            .then(|| self.nursery.crib_at(slot.next.get()));
-        let Some(crib) = crib.flatten() else {
+        let Some(crib) = self.crib_of(slot, &object) else {
             return;
         };
         let pending = crib.pending();
@@ -109,6 +106,14 @@ impl Ledger {
         let ((parents, time), (fixtures, fixtures_time)) = (pending.parents, pending.fixtures);
         self.link_all(graph, child, &parents, time);
         self.link_all(graph, child, &fixtures.map(Parent::fixture), fixtures_time);
+    }
+
+    /// The crib of the locked `object` in `slot`, if that is young.
+    #[inline(always)]
+    fn crib_of(&self, slot: &Slot, object: &Object) -> Option<&Crib> {
+        object
+            .is_young()
+            .then(|| self.nursery.crib_at(slot.next.get()))?
     }
 
     /// Takes an object out of its crib, with the crib's region if it uses that.
@@ -136,6 +141,7 @@ impl Ledger {
         )
     }
 
+    /// Puts a new object in the next crib of this CPU.
     #[inline(always)]
     fn cradle(&self, birth: &Birth<'_>, owner: Owner<Mark>, stamp: &Alone) -> Option<Handle> {
         let (category, dev) = (birth.identity.category, birth.identity.dev);
@@ -289,9 +295,7 @@ impl Ledger {
         let Some((slot, mut object)) = self.index.lock_slot_at(key) else {
             return false;
         };
-        let crib = object
-            .is_young()
-            .then(|| self.nursery.crib_at(slot.next.get()));
-        crib.flatten().is_some_and(|crib| edit(&mut object, crib))
+        self.crib_of(slot, &object)
+            .is_some_and(|crib| edit(&mut object, crib))
     }
 }

@@ -40,6 +40,7 @@ pub(super) use crate::{
             index::Slot,
             object::*,
             runs::RunSet,
+            summary::Summary,
             Ledger, //
         }, //
     },
