@@ -71,6 +71,19 @@ def test_a_second_reference_on_a_gid_entry_is_leaked(faulty):
     assert (finding.children[0].function, finding.children[0]["count"]) == ("copy_route", "2")
 
 
+def test_a_busy_call_path_drops_the_gid_tables_own_reference(faulty):
+    """By then the path's puts take the short cut, which has to leave this one to the handler."""
+    faulty.set_option("faulty_ulp", "fixed", 1)
+    faulty.run("miscount_routes")
+    assert not faulty.findings()
+    faulty.set_option("faulty_ulp", "fixed", 0)
+    faulty.run("miscount_routes")
+
+    finding = one(faulty.findings(), "over-put", "gid", dev=faulty.dev, blame="faulty_ulp")
+    assert one(finding.children, "noticed").function == "drop_routes"
+    assert one(finding.children, "event", before=1, total=201).function == "drop_routes"
+
+
 @buried
 def test_an_error_return_skips_the_device_put(faulty, buried):
     plant(faulty, "configure_badly", healthy=["configure_well"], buried=buried)

@@ -179,6 +179,33 @@ static noinline int open_session(struct ib_device *dev)
 	return 0;
 }
 
+static noinline void drop_routes(const struct ib_gid_attr *gid, unsigned int routes)
+{
+	while (routes--) {
+		rdma_put_gid_attr(gid);
+		/* Otherwise the compiler gives the second put a call of its own. */
+		OPTIMIZER_HIDE_VAR(routes);
+	}
+}
+
+/*
+ * The fault: after many good rounds, the same call path drops one reference too many. That is
+ * the GID table's own, so the kernel frees the entry and clears its place in the table.
+ */
+static noinline int miscount_routes(struct ib_device *dev)
+{
+	for (unsigned int left = 100; left--;) {
+		const struct ib_gid_attr *gid = rdma_get_gid_attr(dev, PORT, address_gid(dev));
+
+		if (IS_ERR(gid))
+			return PTR_ERR(gid);
+		/* Likewise for the last round. */
+		OPTIMIZER_HIDE_VAR(left);
+		drop_routes(gid, 1 + (!left & !fixed));
+	}
+	return 0;
+}
+
 static int hold_rtnl(struct ib_device *dev)
 {
 	rtnl_lock();
@@ -191,6 +218,7 @@ const struct scenario reference_scenarios[] = {
 	SCENARIO(complete_request),
 	SCENARIO(cancel_request),
 	SCENARIO(copy_route),
+	SCENARIO(miscount_routes),
 	SCENARIO(configure_well),
 	SCENARIO(configure_badly),
 	SCENARIO(read_port_mtu),
