@@ -70,18 +70,17 @@ impl Reserve {
         total(self.lanes().map(Ring::bytes).chain(own))
     }
 
-    /// Saves the line that starts at `position`, which is about to be overwritten.
+    /// Whether the line at `position` has been saved already, or is not worth saving.
     #[inline(always)]
-    pub(super) fn save(&self, ring: &Ring, position: u64) {
-        if !is_before(position, self.saved.load(Relaxed)) {
-            self.save_if_late(ring, position);
-        }
+    pub(super) fn has_passed(&self, position: u64) -> bool {
+        is_before(position, self.saved.load(Relaxed))
     }
 
-    /// Of a long row of lines of one type, its lane would keep only the last.
+    /// Saves the line that starts at `position`, which is about to be overwritten. It passes over all but the
+    /// end of a long row of lines of one type, since their lane would keep only the last.
     #[cold]
     #[inline(never)]
-    fn save_if_late(&self, ring: &Ring, position: u64) {
+    pub(super) fn save(&self, ring: &Ring, position: u64) {
         let known = Some(self.alike.load(Relaxed)).filter(|it| is_before(position, *it));
         let alike = ring.end_of_type(
             position,

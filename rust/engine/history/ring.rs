@@ -220,20 +220,22 @@ impl Ring {
         self.events.store(other.read(end).seq, Release);
     }
 
-    /// Whether the reserve has to look at the line that a new one with this `title` will overwrite.
+    /// The reserve and a position, if a new slot with this `title` would overwrite a line there that the reserve
+    /// may have to save.
     #[inline(always)]
-    fn displaces_other_type(&self, head: u64, title: u64) -> Option<&Reserve> {
-        let oldest = || self.slot(head.wrapping_add(1)).body[TITLE].load(Relaxed);
-        let reserve = self.reserve.as_deref();
-        reserve.filter(|reserve| (oldest() ^ title) & reserve.type_mask != 0)
+    fn endangered(&self, head: u64, title: u64) -> Option<(&Reserve, u64)> {
+        let (reserve, next) = (self.reserve.as_deref()?, head.wrapping_add(1));
+        if (self.slot(next).body[TITLE].load(Relaxed) ^ title) & reserve.type_mask == 0 {
+            return None;
+        }
+        let oldest = next.wrapping_sub(self.slots.len() as u64);
+        (!reserve.has_passed(oldest)).then_some((reserve, oldest))
     }
 
     /// Lets the reserve save the line that the next slot will overwrite.
     #[inline(always)]
     fn make_room(&self, title: u64) {
-        let head = self.head.load(Relaxed);
-        if let Some(reserve) = self.displaces_other_type(head, title) {
-            let oldest = head.wrapping_add(1).wrapping_sub(self.slots.len() as u64);
+        if let Some((reserve, oldest)) = self.endangered(self.head.load(Relaxed), title) {
             reserve.save(self, oldest);
         }
     }
@@ -290,7 +292,7 @@ impl Ring {
             return self.repeat(stamp, label, what, barrier());
         }
         let head = self.head.load(Relaxed);
-        match self.displaces_other_type(head, label.title()) {
+        match self.endangered(head, label.title()) {
             None => self.add_line((head, newest), stamp, label, what),
             Some(_) => self.make_room_and_add(stamp, label, what),
         }
