@@ -2,6 +2,7 @@
 """The life of a finding: whose it is, when it is resolved, and what makes room for what."""
 
 import json
+import re
 
 import pytest
 
@@ -125,7 +126,9 @@ def test_a_redacted_snapshot_gives_the_same_verdict(rig):
     rig.hold("bash -c '. $WORKLOADS; in_cgroup secret-tenant leaky mr --hold'")
     rig.sh("rdma-reftrace snapshot --redact after.snap")
     text = (rig.guest.dir / "after.snap").read_text()
-    assert [it for it in ("secret", "leaky", rig.address, "fe80") if it in text] == []
+    assert [it for it in ("secret", "leaky", rig.address) if it in text] == []
+    # A link-local address starts so. The same digits can turn up by chance within a stand-in.
+    assert re.findall(r".*(?<![0-9a-f:])fe80:.*", text) == []
     ran = rig.tool("diff before.snap after.snap --json")
     [finding] = json.loads(ran.stdout)["findings"]
     assert (ran.returncode, finding["blame"]) == (1, finding["lines"][0]["owner"])
