@@ -3,9 +3,7 @@
 //! Passes events and messages on: to history, and to whoever listens.
 
 use super::{
-    object::{
-        Object, //
-    },
+    object::Object,
     summary::Summary,
     Ledger, //
 };

@@ -2,7 +2,10 @@
 
 //! The cheap way through a hook on a function's entry. helpers/helpers_hooks.h says when it is used.
 
-use super::trampoline::handler;
+use super::{
+    trampoline::handler,
+    Filter, //
+};
 use crate::os::{
     bindings::{
         rr_entry_pass,
@@ -17,18 +20,6 @@ use crate::os::{
 use core::ffi::c_void;
 
 pub(super) type Trampoline = unsafe extern "C" fn(usize, usize, *const c_void, *mut rr_registers);
-
-/// Returns true if it has done all that the hook's handler would do for this call, which is often nothing.
-/// It can be preempted, and can run in any context.
-pub(crate) trait Filter<X, A: Arguments>:
-    Copy + for<'a> Fn(&'a Glimpse<'a, X>, A::Refs<'a>) -> bool
-{
-}
-
-impl<X, A: Arguments, F> Filter<X, A> for F where
-    F: Copy + for<'a> Fn(&'a Glimpse<'a, X>, A::Refs<'a>) -> bool
-{
-}
 
 /// A call as a filter sees it.
 ///

@@ -125,6 +125,12 @@ handler! {
         for<'a> Fn(&'a Call<'a, X>, K::Refs<'a>, R::Ref<'a>) -> Option<()>
 }
 
+handler! {
+    /// Returns true if it has done all that the hook's handler would do for this call, which is often nothing.
+    /// It can be preempted, and can run in any context.
+    Filter<X, A: Arguments>: for<'a> Fn(&'a Glimpse<'a, X>, A::Refs<'a>) -> bool
+}
+
 /// Handlers for one function.
 ///
 /// # Invariants
@@ -198,7 +204,7 @@ impl<A: Arguments, R: Value, K: Arguments> Function<A, R, K> {
 
     /// As `on_entry`, for a hot function. Where the kernel allows it, `handler` runs only if `filter` has
     /// returned false. A call that the filter deals with costs about 40 instructions less.
-    pub(crate) const fn on_entry_unless<X: 'static, G: filter::Filter<X, A>, F: Enter<X, A, ()>>(
+    pub(crate) const fn on_entry_unless<X: 'static, G: Filter<X, A>, F: Enter<X, A, ()>>(
         self,
         _filter: G,
         _handler: F,
