@@ -93,6 +93,14 @@ impl Symbols {
         path
     }
 
+    /// Whether two stacks are the same, but for outer frames that are in no module.
+    pub(crate) fn differ_only_in_kernel(&self, one: StackId, other: StackId) -> bool {
+        let pairs = self.frames(one).zip(self.frames(other));
+        let shared = pairs.take_while(|(one, other)| one == other).count();
+        let mut rest = (self.frames(one).skip(shared)).chain(self.frames(other).skip(shared));
+        rest.all(|frame| self.site(frame).module == Name::NONE)
+    }
+
     /// The frame so many calls out from `site`, or else the outermost one that is in a module.
     pub(crate) fn frame(&self, site: SiteId, stack: StackId, depth: usize) -> SiteId {
         let frames = self.callers(site, stack).take(depth.saturating_add(1));

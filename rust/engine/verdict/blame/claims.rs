@@ -69,7 +69,7 @@ impl Worksheet {
 
     fn basis(&self, get: &Row) -> Basis {
         match self.subject.lacks_puts {
-            _ if self.is_exact(get, |row| row.tally.key == get.tally.key) => Basis::Exact,
+            _ if self.is_exact(get, |row| row.group() == get.group()) => Basis::Exact,
             lacks_puts if get.left == 0 || (lacks_puts && !self.is_suspect(get)) => Basis::None,
             true => Basis::Rarity,
             false if get.is_proven && !self.subject.is_partial && !self.subject.is_mixed => {

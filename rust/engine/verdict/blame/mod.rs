@@ -44,6 +44,7 @@
 //! changes nothing outside the worksheet, allocates nothing, and can run with interrupts off.
 //!
 //! * `rules.rs` has the rules, in their order. `sets.rs` has the one rule that searches, and its score.
+//! * `same_entry.rs` first joins the call paths that differ only in the kernel's own frames.
 //! * `claims.rs` orders what is left, and gives each claim its basis.
 //! * `extra_put.rs` uses the same rules to find a put that is left over.
 //!
@@ -52,6 +53,7 @@
 mod claims;
 mod extra_put;
 mod rules;
+mod same_entry;
 mod sets;
 mod worksheet;
 

@@ -22,7 +22,7 @@ pub(super) fn classes(rows: &mut [Row]) -> impl Iterator<Item = Class<'_>> {
         let (gets, puts) = rows.split_at_mut_checked(gets)?;
         for put in puts.iter_mut().filter(|put| put.left > 0) {
             let mut most = 0;
-            for get in gets.iter() {
+            for get in gets.iter().filter(|get| get.leader.is_none()) {
                 match put.path.kinship(&get.path) {
                     kinship if kinship > most => (put.nearest, most) = (get.tally.key, kinship),
                     kinship if kinship == most => put.nearest = Key::NONE,
@@ -62,7 +62,7 @@ fn owner(put: &Row, get: &Row, gets: &[Row]) -> bool {
     let is_own = |get: &Row| get.site.module == put.site.module;
     let is_clients = |other: &Row| is_usual(put, other) && is_own(other) && !is_own(get);
     let forbids = |other: &Row| other.tally.last > put.tally.last || is_clients(other);
-    get.is_first && put.tally.total == 1 && !gets.iter().any(forbids)
+    get.is_first && put.runs == 1 && !gets.iter().any(forbids)
 }
 
 /// Rule "find or make": where one function finds the object or else makes it, the first reference is like
@@ -78,7 +78,7 @@ fn find_or_make(put: &Row, get: &Row, gets: &[Row]) -> bool {
 fn lookup(rows: &[Row]) -> Option<&Row> {
     let function = rows.iter().find(|row| row.is_first)?.path.function(0)?;
     let mut gets = rows.iter().filter(|row| row.is_get() && !row.is_first);
-    gets.find(|get| get.site.stem == function && get.tally.total > 1)
+    gets.find(|get| get.site.stem == function && get.runs > 1)
 }
 
 /// Rule "common caller": the usual partner is right if it is also the nearest get.
@@ -95,7 +95,7 @@ fn common_caller(put: &Row, get: &Row, gets: &[Row]) -> bool {
 /// the partner of the put that ran 137 times.
 fn crowd(put: &Row, get: &Row, _: &[Row]) -> bool {
     // Small totals are often equal by chance.
-    put.left == get.left && put.left > 4 && get.left > get.tally.total / 2
+    put.left == get.left && put.left > 4 && get.left > get.runs / 2
 }
 
 /// Rule "usual partner": a put goes whole to its usual partner, if that has enough gets left.
@@ -107,7 +107,7 @@ fn usual_partner(put: &Row, get: &Row, _: &[Row]) -> bool {
 }
 
 pub(super) fn is_usual(put: &Row, get: &Row) -> bool {
-    put.tally.partner() == get.tally.key
+    put.partner == get.tally.key
 }
 
 impl Class<'_> {
@@ -129,7 +129,7 @@ impl Class<'_> {
     /// Twelve call paths, such as the copies in an unrolled loop, have each put one entry on a list.
     /// `empty_list` has run 12 times.
     fn emptied_list(&mut self) {
-        let is_due = |get: &Row| get.left == get.tally.total && !get.is_first;
+        let is_due = |get: &Row| get.left == get.runs && !get.is_first;
         let all = sum(self.gets.iter().filter(|get| is_due(get)), |get| get.left);
         if let Some(put) = self.puts.iter_mut().find(|put| put.left == all) {
             let gets = self.gets.iter_mut().filter(|get| is_due(get));
@@ -140,7 +140,7 @@ impl Class<'_> {
     /// How many more gets have to be cancelled, or `None` if too many have been. The running guess may be
     /// wrong about who holds the references, but it is right about how many there are.
     fn still_to_cancel(&self) -> Option<u64> {
-        sum(&*self.gets, |get| get.left).checked_sub(sum(&*self.gets, Row::guessed))
+        sum(&*self.gets, |get| get.left).checked_sub(sum(&*self.gets, |get| get.out))
     }
 
     /// Rule "running guess": it decides for the puts that no other rule could place. If the other rules
@@ -151,10 +151,10 @@ impl Class<'_> {
     fn running_guess(&mut self) {
         let mut due = self.still_to_cancel();
         for get in self.gets.iter_mut() {
-            let mut excess = get.left.saturating_sub(get.guessed());
+            let mut excess = get.left.saturating_sub(get.out);
             match &mut due {
                 Some(due) => get.left = get.left.saturating_sub(take_both(&mut excess, due)),
-                None => (get.left, get.is_proven) = (get.guessed(), false),
+                None => (get.left, get.is_proven) = (get.out, false),
             }
         }
     }
@@ -172,7 +172,7 @@ impl Class<'_> {
         let is_cores_own = |put: &&Row| put.site.is(Site::CORE) && !put.site.is(Site::ANONYMOUS);
         let cores_own = sum(self.puts.iter().filter(is_cores_own), |put| put.left);
         let out = sum(&*self.gets, |get| get.left);
-        let as_stage = |get: &Row| match get.tally.total.saturating_sub(get.left) {
+        let as_stage = |get: &Row| match get.runs.saturating_sub(get.left) {
             cancelled if (doubt > 0 || cancelled <= out) && !get.acts_for_others() => cancelled,
             _ => 0,
         };
@@ -194,7 +194,7 @@ impl Class<'_> {
         self.cancel(same_function);
         self.prove();
         // Rule "unseen gets", first half: a put that usually finds no get is for an inline get.
-        let is_inline = |put: &&mut Row| subject.is_open && put.tally.partner() == Key::NONE;
+        let is_inline = |put: &&mut Row| subject.is_open && put.partner == Key::NONE;
         let inline = self.puts.iter_mut().filter(is_inline);
         inline.for_each(|put| put.left = 0);
         self.cancel(helpers);
@@ -220,7 +220,7 @@ impl Class<'_> {
 }
 
 /// Takes as much as possible off both numbers alike, and returns how much that was.
-fn take_both(one: &mut u64, other: &mut u64) -> u64 {
+pub(super) fn take_both(one: &mut u64, other: &mut u64) -> u64 {
     let count = u64::min(*one, *other);
     (*one, *other) = (one.saturating_sub(count), other.saturating_sub(count));
     count
@@ -260,6 +260,7 @@ impl Worksheet {
         for class in classes(rows) {
             class.settle(&subject, false);
         }
+        same_entry::part(rows);
         // A function that finds or makes the object does so for its callers, so one of those is to blame.
         let helper = lookup(rows).map(|get| get.site.stem);
         for get in rows.iter_mut().filter(|row| row.holds()) {

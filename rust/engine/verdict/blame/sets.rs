@@ -41,7 +41,7 @@ fn score(members: &Members<'_>, set: u32) -> Option<u32> {
         // A put cannot undo a later get.
         add(6, row.tally.last > last_put.tally.last);
         // A function that drops most of its own references seldom hands the rest on.
-        add(8, row.is_get() && row.left <= row.tally.total / 2);
+        add(8, row.is_get() && row.left <= row.runs / 2);
     }
     // The set would take a get away from another put, whose usual partner it is.
     rows_in(members, !set).for_each(|row| add(2, !row.is_get() && has_partner(row)));

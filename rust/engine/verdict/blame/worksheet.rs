@@ -8,6 +8,13 @@ use super::*;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Row {
     pub(super) tally: Tally,
+    /// The tally's total, its references that the running guess has out, and a put's usual partner. The
+    /// rules go by these, since they also cover the rows that have been joined to this one.
+    pub(super) runs: u64,
+    pub(super) out: u64,
+    pub(super) partner: Key,
+    /// The row that this one has been joined to.
+    pub(super) leader: Option<Key>,
     /// Its key without the callers, which all the paths to one site have in common.
     pub(super) plain: Key,
     /// Its place among the sorted rows. From the highest bits down: its tag, whether it is a get with a
@@ -47,6 +54,11 @@ impl Row {
     /// How many references this get has out according to the running guess.
     pub(super) fn guessed(&self) -> u64 {
         self.tally.held().into()
+    }
+
+    /// It is the same for all the rows that have been joined together.
+    pub(super) fn group(&self) -> Key {
+        self.leader.unwrap_or(self.tally.key)
     }
 
     pub(super) fn holds(&self) -> bool {
@@ -133,7 +145,7 @@ impl Worksheet {
     }
 
     /// Looks up each row's site and call path. Then it sorts the rows by class, with the gets before the
-    /// puts, and the oldest first.
+    /// puts, and the oldest first. Last, it applies the rule "same entry".
     #[inline(never)]
     pub(super) fn prepare(&mut self, symbols: &Symbols) -> &mut [Row] {
         let (birth, birth_stack) = self.subject.birth;
@@ -147,7 +159,8 @@ impl Worksheet {
             let has_token = row.tally.key.is(Role::TokenGet);
             let class = u128::from(row.site.tag.0) << 1 | u128::from(has_token);
             row.order = class << 65 | u128::from(!row.is_get()) << 64 | u128::from(row.tally.last);
-            row.left = row.tally.unsettled();
+            (row.runs, row.left) = (row.tally.total, row.tally.unsettled());
+            (row.out, row.partner) = (row.guessed(), row.tally.partner());
         }
         // The sort of `core` can panic. This one meets each pair of rows once, so it finds the helpers too.
         let mut rest = self.rows_mut();
@@ -162,6 +175,7 @@ impl Worksheet {
             }
             rest = later;
         }
+        same_entry::join(self.rows_mut(), symbols);
         self.rows_mut()
     }
 

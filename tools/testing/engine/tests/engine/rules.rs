@@ -3,7 +3,8 @@
 //! For each rule of blame, and each term of its score, a story that is blamed wrongly without it.
 //!
 //! A story is a list of steps, each with how often it is repeated. `+take<probe` is a get in `take`, which
-//! `probe` called, and `-drop<probe` is a put. `other:` before a function puts it in another module.
+//! `probe` called, and `-drop<probe` is a put. `other:` before a function puts it in another module, and
+//! `:` in the kernel itself.
 
 use crate::{
     engine::{
@@ -256,6 +257,36 @@ fn crowd_is_settled_by_equal_totals() {
         story = story.then(number + 5, &format!("-finish{number}"));
     }
     assert_eq!(story.holders(), "leak=1");
+}
+
+#[test]
+fn same_entry_adds_up_the_puts_that_the_kernel_calls_from_two_places() {
+    let hold = |story: Story, number| story.then(1, &format!("+hold{number}"));
+    let story = (0..12).fold(Story::atomic(), hold).then(40, "+start");
+    let story = story.then(9, "+probe -probe").then(1, "+probe");
+    let story = story
+        .then(37, "-finish<:worker")
+        .then(3, "-finish<:rescuer");
+    assert_eq!(story.then(12, "-empty_list").holders(), "probe=1");
+}
+
+#[test]
+fn same_entry_adds_up_gets_too_and_each_path_keeps_what_it_holds() {
+    let story = Story::atomic().then(5, "+send -send");
+    let story = story.then(1, "+poll<:thread").then(2, "+poll<:irq");
+    let story = story.then(9, "+poll<:irq -poll<:irq +poll<:thread -poll<:thread");
+    assert_eq!(
+        (story.holders(), story.basis()),
+        ("poll=2 poll=1".into(), Basis::Totals)
+    );
+}
+
+#[test]
+fn same_entry_is_not_for_paths_that_come_from_different_modules() {
+    let story = Story::atomic().then(5, "+take<:walk<open");
+    let story = story.then(1, "+take<:walk<probe").then(5, "-close");
+    let claims = story.rig.claims();
+    assert_eq!(Vec::from_iter(claims.iter().map(|it| it.gets)), [1]);
 }
 
 #[test]

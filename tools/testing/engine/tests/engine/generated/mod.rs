@@ -28,18 +28,28 @@ const FRAMES: usize = 5;
 /// So many programs share a recorder, since making one takes longer than running a program.
 const BATCH: u64 = 100;
 
+/// What the programs of a test have, beyond plain gets and puts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extra {
+    Nothing,
+    Pipelines,
+    /// The kernel calls each outermost function from two places, and from the second for one event in four.
+    TwoKernelCallers,
+}
+
 /// One program on its way through the engine.
 struct Run<'a> {
     rig: &'a Rig,
     program: &'a Program,
-    /// The engine's id for each of the program's paths.
-    sites: Vec<SiteId>,
+    /// The engine's ids for each of the program's paths. They differ only with two kernel callers.
+    sites: Vec<[SiteId; 2]>,
+    seed: u64,
 }
 
 impl<'a> Run<'a> {
     /// Each seed has modules of its own, so the engine has learnt nothing from earlier programs.
-    fn new(rig: &'a Rig, program: &'a Program, seed: u64) -> Self {
-        let site = |path: &CallPath| {
+    fn new(rig: &'a Rig, program: &'a Program, seed: u64, extra: Extra) -> Self {
+        let site = |path: &CallPath, kernels_line: u32| {
             let module = format!("ulp{seed}_{}", path.module);
             let function = |name: &str| format!("{name}_{}", path.module);
             let frame = |(name, line): &(String, u32)| {
@@ -51,7 +61,15 @@ impl<'a> Run<'a> {
                     ..Site::default()
                 })
             };
-            let frames = Vec::from_iter(path.frames.iter().take(FRAMES).map(frame));
+            let kernel = (extra == Extra::TwoKernelCallers).then(|| {
+                rig.site(&Site {
+                    function: rig.name(b"worker_thread"),
+                    place: kernels_line,
+                    size: 1,
+                    ..Site::default()
+                })
+            });
+            let frames = Vec::from_iter(path.frames.iter().map(frame).chain(kernel).take(FRAMES));
             let (name, line) = &path.frames[0];
             let site = match (program.subject, path.mark) {
                 (Subject::Gid, _) => frames[0],
@@ -62,11 +80,12 @@ impl<'a> Run<'a> {
             };
             rig.with_stack(site, rig.stack(&frames))
         };
-        let sites = program.paths.iter().map(site).collect();
+        let both = |path| [site(path, 1), site(path, 2)];
         Self {
             rig,
             program,
-            sites,
+            sites: program.paths.iter().map(both).collect(),
+            seed,
         }
     }
 
@@ -81,7 +100,7 @@ impl<'a> Run<'a> {
             ..self.rig.birth(KEY, category)
         };
         if self.program.subject == Subject::Kref {
-            let path = self.sites[self.program.events[0].path];
+            let path = self.sites[self.program.events[0].path][0];
             birth.site = self.rig.symbols.plain(path);
             birth.stack = self.rig.symbols.site(path).stack;
             birth.initial = 1;
@@ -96,8 +115,10 @@ impl<'a> Run<'a> {
         let mut tokens = vec![Token::default(); program.events.len()];
         let (mut count, mut seen) = (i32::from(is_kref), usize::from(is_kref));
         let announced = crate::os::ANNOUNCED.get();
+        let mut rng = Rng::with_seed(self.seed);
         for event in &program.events[seen..] {
-            let (path, site) = (&program.paths[event.path], self.sites[event.path]);
+            let path = &program.paths[event.path];
+            let site = self.sites[event.path][usize::from(rng.u8(..4) == 0)];
             let token = (path.mark == Mark::Token).then_some(&mut tokens[event.reference]);
             assert!(match path.is_get {
                 true => rig.get(KEY, site, count, token),
@@ -150,7 +171,7 @@ impl<'a> Run<'a> {
         let paths = std::collections::BTreeSet::from_iter(paths);
         let blamed = paths
             .into_iter()
-            .filter(|path| is_blamed(self.sites[*path]));
+            .filter(|path| self.sites[*path].into_iter().any(is_blamed));
         let blamed = Vec::from_iter(blamed.map(|path| self.program.paths[path].function));
         !blamed.is_empty()
             && blamed
@@ -173,7 +194,8 @@ struct Outcome {
 struct Results(BTreeMap<Outcome, (u64, u64)>);
 
 impl Results {
-    fn of(seeds: std::ops::Range<u64>, has_pipelines: bool) -> Self {
+    fn of(seeds: std::ops::Range<u64>, extra: Extra) -> Self {
+        let has_pipelines = extra == Extra::Pipelines;
         let mut results = Self::default();
         for first in seeds.clone().step_by(BATCH as usize) {
             let rig = Rig::with(Config {
@@ -184,7 +206,7 @@ impl Results {
             for seed in first..seeds.end.min(first + BATCH) {
                 rig.upkeep();
                 let program = Program::new(&mut Rng::with_seed(seed), has_pipelines);
-                let run = Run::new(&rig, &program, seed);
+                let run = Run::new(&rig, &program, seed, extra);
                 let (finding, seen) = run.play();
                 let outcome = Outcome {
                     is_leak: program.fault != Fault::ExtraPut,
@@ -238,10 +260,9 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, number)
 }
 
-#[test]
-fn planted_faults_are_blamed_and_no_wrong_blame_claims_to_be_sure() {
+fn assert_blames_well(programs: u64, extra: Extra) {
     let first = setting("FIRST_SEED", 0);
-    let results = Results::of(first..first + setting("PROGRAMS", 100_000), false);
+    let results = Results::of(first..first + setting("PROGRAMS", programs), extra);
     results.print();
     let shares = [("leaks", true), ("extra puts", false)].map(|(faults, is_leak)| {
         let counts = |outcome: &Outcome| outcome.is_leak == is_leak && outcome.can_be_decided;
@@ -257,12 +278,22 @@ fn planted_faults_are_blamed_and_no_wrong_blame_claims_to_be_sure() {
     assert!(shares.iter().all(|share| *share >= 95.0));
 }
 
+#[test]
+fn planted_faults_are_blamed_and_no_wrong_blame_claims_to_be_sure() {
+    assert_blames_well(100_000, Extra::Nothing);
+}
+
+#[test]
+fn blame_is_as_good_when_the_kernel_calls_a_module_from_two_places() {
+    assert_blames_well(20_000, Extra::TwoKernelCallers);
+}
+
 /// A pipeline's middle stage looks like a function that drops its own references, so blame often names the
 /// wrong stage. It must not claim to be sure of that.
 #[test]
 fn no_wrong_blame_in_a_pipeline_claims_to_be_sure() {
     let first = setting("FIRST_SEED", 0);
-    let results = Results::of(first..first + setting("PROGRAMS", 20_000), true);
+    let results = Results::of(first..first + setting("PROGRAMS", 20_000), Extra::Pipelines);
     results.print();
     assert_eq!(results.sure_but_wrong(), 0);
 }
