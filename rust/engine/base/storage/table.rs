@@ -26,8 +26,6 @@ use core::{
     }, //
 };
 
-const CHUNK: u32 = 1024;
-
 /// An index into a [`Table`], or a count, that some lock guards. Zero is the end of a list.
 #[derive(Default)]
 pub(crate) struct Link(AtomicU32);
@@ -86,10 +84,16 @@ pub(crate) struct Table<T: Send + Sync> {
     len: AtomicU32,
 }
 
+impl<T: Send + Sync> Table<T> {
+    /// How many entries are allocated at once. Each chunk takes an area of vmalloc space, and every other
+    /// user of that space gets slower as the areas get more. So small entries come in larger numbers.
+    const CHUNK: u32 = if size_of::<T>() <= 48 { 4096 } else { 1024 };
+}
+
 impl<T: Send + Sync + Default> Table<T> {
     pub(crate) fn new(limit: u32) -> Result<Self, NoMemory> {
         Ok(Self {
-            chunks: Array::new(limit.div_ceil(CHUNK) as usize, AtomicPtr::default)?,
+            chunks: Array::new(limit.div_ceil(Self::CHUNK) as usize, AtomicPtr::default)?,
             len: AtomicU32::new(0),
         })
     }
@@ -97,9 +101,13 @@ impl<T: Send + Sync + Default> Table<T> {
     #[inline(always)]
     pub(crate) fn get(&self, index: u32) -> Option<&T> {
         let position = index.wrapping_sub(1);
-        let chunk = NonNull::new(self.chunks.get((position / CHUNK) as usize)?.load(Acquire))?;
+        let chunk = NonNull::new(
+            self.chunks
+                .get((position / Self::CHUNK) as usize)?
+                .load(Acquire),
+        )?;
         // SAFETY: By the type invariant the chunk has `CHUNK` entries, and outlives `&self`.
-        Some(unsafe { chunk.add((position % CHUNK) as usize).as_ref() })
+        Some(unsafe { chunk.add((position % Self::CHUNK) as usize).as_ref() })
     }
 
     pub(crate) fn len(&self) -> u32 {
@@ -113,14 +121,17 @@ impl<T: Send + Sync + Default> Table<T> {
 
     /// Grows to `wanted` entries, or to the limit. May sleep.
     pub(crate) fn grow_to(&self, wanted: u32) -> Result<(), NoMemory> {
-        let chunks = self.chunks.iter().take(wanted.div_ceil(CHUNK) as usize);
-        for place in chunks.skip((self.len() / CHUNK) as usize) {
-            let chunk = Array::new(CHUNK as usize, T::default)?.into_raw();
+        let chunks = self
+            .chunks
+            .iter()
+            .take(wanted.div_ceil(Self::CHUNK) as usize);
+        for place in chunks.skip((self.len() / Self::CHUNK) as usize) {
+            let chunk = Array::new(Self::CHUNK as usize, T::default)?.into_raw();
             // INVARIANT: A chunk is stored only in place of null.
             match place.compare_exchange(null_mut(), chunk.as_ptr(), Release, Relaxed) {
-                Ok(_) => drop(self.len.fetch_add(CHUNK, Release)),
+                Ok(_) => drop(self.len.fetch_add(Self::CHUNK, Release)),
                 // SAFETY: The chunk was made just above, and nobody else has seen it.
-                Err(_) => unsafe { Array::drop_raw(chunk, CHUNK as usize) },
+                Err(_) => unsafe { Array::drop_raw(chunk, Self::CHUNK as usize) },
             }
         }
         Ok(())
@@ -132,7 +143,7 @@ impl<T: Send + Sync> Drop for Table<T> {
         for place in self.chunks.iter_mut() {
             if let Some(chunk) = NonNull::new(*place.get_mut()) {
                 // SAFETY: This is the type invariant, and `&mut self` ends all borrows.
-                unsafe { Array::drop_raw(chunk, CHUNK as usize) };
+                unsafe { Array::drop_raw(chunk, Self::CHUNK as usize) };
             }
         }
     }
@@ -162,7 +173,7 @@ impl<T: Send + Sync + Default> FreeList<T> {
 
     pub(crate) fn take<'a>(&mut self, table: &'a Table<T>) -> Option<(u32, &'a T)> {
         if self.spare(table) < self.reserve.saturating_sub(self.reserve / 4)
-            && table.chunks.len() > (table.len() / CHUNK) as usize
+            && table.chunks.len() > (table.len() / Table::<T>::CHUNK) as usize
         {
             Os::request_refill();
         }
