@@ -41,8 +41,7 @@ struct rr_registers {
 typedef void (*rr_filter_t)(unsigned long site, unsigned long caller, const void *context,
 			    struct rr_registers *registers);
 
-void rr_entry_pass(unsigned long site, unsigned long caller, const void *context,
-		   struct rr_registers *registers);
+void rr_entry_pass(unsigned long site, unsigned long caller, struct rr_registers *registers);
 
 /*
  * Handlers run with preemption off, and never in NMI context. A hook has @entry, @exit or

@@ -59,7 +59,7 @@ static_assert(SAME_PLACE(di) && SAME_PLACE(si) && SAME_PLACE(dx) && SAME_PLACE(c
 static_assert(SAME_PLACE(sp) && SAME_PLACE(bp));
 
 /* Runs the handler of each hook at @site. */
-noinline void rr_entry_pass(unsigned long site, unsigned long caller, const void *context,
+noinline void rr_entry_pass(unsigned long site, unsigned long caller,
 			    struct rr_registers *registers)
 {
 	struct ftrace_regs *regs = (struct ftrace_regs *)registers;
@@ -89,7 +89,7 @@ static noinline void enter_first(unsigned long site, unsigned long caller, struc
 
 	if (unlikely(first->sole_site != site) || unlikely(in_nmi()) ||
 	    rr_may_be_tracers(caller) || unlikely(rr_in_thunks(caller))) {
-		rr_entry_pass(site, caller, NULL, (struct rr_registers *)regs);
+		rr_entry_pass(site, caller, (struct rr_registers *)regs);
 	} else {
 		call.caller = frame_of(caller, regs);
 		enter(first, &call, regs);
@@ -215,8 +215,7 @@ void rr_entry_detach(struct rr_entry *entry)
 #else
 
 /* No filter is ever used. */
-void rr_entry_pass(unsigned long site, unsigned long caller, const void *context,
-		   struct rr_registers *registers)
+void rr_entry_pass(unsigned long site, unsigned long caller, struct rr_registers *registers)
 {
 }
 

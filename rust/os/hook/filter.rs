@@ -75,7 +75,7 @@ pub(super) unsafe extern "C" fn trampoline<X: 'static, A: Arguments, F: Filter<X
         let arguments =
             A::from_registers(&[registers.di, registers.si, registers.dx, registers.cx]);
         if !arguments.is_some_and(|arguments| handler::<F>()(&call, arguments)) {
-            rr_entry_pass(site, caller, core::ptr::null(), raw);
+            rr_entry_pass(site, caller, raw);
         }
     }
 }
