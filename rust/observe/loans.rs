@@ -25,8 +25,7 @@ pub(super) const HOOKS: &[Hook] = &[
 
 #[inline(always)]
 fn lent(call: &Call<'_>, (): (), mr: &Mr) -> Option<()> {
-    let known = call.recorder.known_hooked_path(Category::Mr, call.caller);
-    let site = known.or_else(|| call.reference_site(Category::Mr))?;
+    let site = call.reference_site(Category::Mr)?;
     if !call.recorder.lend(mr.key(), site) {
         call.lose_event(Category::Mr);
     }

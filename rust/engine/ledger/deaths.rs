@@ -45,9 +45,7 @@ impl Ledger {
     /// The same for the live object at `key`, if there is one.
     #[inline(never)]
     pub(crate) fn destroy_at_key(&self, key: usize, site: SiteId) {
-        self.destroy_found(site, || {
-            self.index.find(key).map(|(_, slot, object)| (slot, object))
-        });
+        self.destroy_found(site, || self.index.find(key));
     }
 
     #[inline(never)]

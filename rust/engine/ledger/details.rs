@@ -202,7 +202,7 @@ impl Ledger {
     /// The MR at `key` has been registered again in place.
     pub(crate) fn change_region(&self, key: usize, change: impl FnOnce(&mut Region)) -> Option<()> {
         let _graph = self.graph();
-        let (.., object) = self.index.find(key)?;
+        let (_, object) = self.index.find(key)?;
         let entry = self.region(&object).filter(|_| object.is_live())?;
         let mut region = entry.load();
         self.count_region(&object, &region, -1);
@@ -215,7 +215,7 @@ impl Ledger {
     /// Records a QP's state, if there is a QP at `key` and the state has changed.
     pub(crate) fn set_state(&self, key: usize, state: Notice, site: SiteId) {
         Alone::with(|alone| {
-            let (.., mut qp) = self.index.find(key)?;
+            let (_, mut qp) = self.index.find(key)?;
             let (category, value) = (qp.category, state.pack());
             let is_qp = category.is(Trait::State) && !category.is(Trait::Connection);
             (is_qp && core::mem::replace(&mut qp.name_or_details, value as u32) != value as u32)
@@ -226,7 +226,7 @@ impl Ledger {
     /// Records a failure or an event of the object at `key`. Returns false if there is none.
     pub(crate) fn notify(&self, key: usize, op: Op, notice: Notice, site: SiteId) -> bool {
         Alone::with(|alone| {
-            let Some((.., mut object)) = self.index.find(key) else {
+            let Some((_, mut object)) = self.index.find(key) else {
                 return false;
             };
             let (category, value) = (object.category, notice.pack());

@@ -100,24 +100,20 @@ impl Slot {
 pub(crate) struct Index {
     pub(crate) slots: Table<Slot>,
     buckets: MaskedArray<AtomicPtr<Slot>>,
-    /// Leaves as many of a hash's top bits as index the buckets.
-    shift: u32,
 }
 
 impl Index {
     pub(crate) fn new(slots: u32, objects: u32) -> Result<Self, NoMemory> {
-        let buckets = MaskedArray::new((objects / OBJECTS_PER_BUCKET).max(2) as usize)?;
         Ok(Self {
             slots: Table::new(slots)?,
-            shift: u64::BITS.wrapping_sub(buckets.len().trailing_zeros()),
-            buckets,
+            buckets: MaskedArray::new((objects / OBJECTS_PER_BUCKET).max(2) as usize)?,
         })
     }
 
     #[inline(always)]
     fn bucket(&self, key: usize) -> &AtomicPtr<Slot> {
         let hash = (key as u64).wrapping_mul(0x61c8_8646_80b5_83eb);
-        self.buckets.at(hash.wrapping_shr(self.shift))
+        self.buckets.at(hash >> 32)
     }
 
     /// The first slot in the bucket of `key`.
@@ -206,12 +202,12 @@ impl Index {
         Some((slot.index.get(), object))
     }
 
-    /// The same for a caller that has this CPU to itself.
+    /// As `lock_slot_at`, for a caller that has this CPU to itself.
     #[inline]
-    pub(super) fn find(&self, key: usize) -> Option<(u32, &Slot, ObjectGuard<'_, Object>)> {
+    pub(super) fn find(&self, key: usize) -> Option<(&Slot, ObjectGuard<'_, Object>)> {
         let slot = self.search(key)?;
         let object = slot.object.lock_alone();
-        (slot.key() == key && key != 0).then_some((slot.index.get(), slot, object))
+        (slot.key() == key && key != 0).then_some((slot, object))
     }
 
     /// Locks an object, live or in the graveyard, unless its slot has been reused.

@@ -163,7 +163,8 @@ impl Ledger {
         }
         let graph = &mut *self.graph.lock();
         self.settled_at(graph, birth.key);
-        if let Some((index, slot, mut object)) = self.index.find(birth.key) {
+        if let Some((slot, mut object)) = self.index.find(birth.key) {
+            let index = slot.index();
             let serial = object.label.serial;
             if birth.found && object.is_live() {
                 object.set(Object::DOUBTED, false);

@@ -58,7 +58,8 @@ impl Ledger {
     /// The live object at `key`, for either end of an edge, and when it was born. From now on it needs
     /// the graph lock to die.
     pub(super) fn settled_at(&self, graph: &mut Graph, key: usize) -> Option<(Child<'_>, Ticks)> {
-        let (index, slot, mut object) = self.index.find(key)?;
+        let (slot, mut object) = self.index.find(key)?;
+        let index = slot.index();
         if object.is_young() {
             drop(object);
             self.settle(graph, index, slot);
@@ -82,7 +83,7 @@ impl Ledger {
     }
 
     pub(super) fn make_partial(&self, _graph: &Graph, key: usize) -> Option<Category> {
-        let (.., mut object) = self.index.find(key)?;
+        let (_, mut object) = self.index.find(key)?;
         object.set(Object::PARTIAL, true);
         Some(object.category)
     }
@@ -127,7 +128,7 @@ impl Ledger {
     pub(crate) fn link(&self, child: usize, parent: Parent) -> Option<()> {
         let graph = &mut *self.graph.lock();
         let (child, _) = self.settled_at(graph, child)?;
-        let target = self.index.find(parent.key)?.0;
+        let target = self.index.find(parent.key)?.0.index();
         let mut edges = self.edges.parents(graph, child.slot);
         if target == child.index || edges.any(|edge| edge.parent.get() == target) {
             return Some(());
@@ -143,8 +144,8 @@ impl Ledger {
     pub(crate) fn unlink(&self, child: usize, parent: usize) -> Option<()> {
         let graph = &mut *self.graph.lock();
         self.settled_at(graph, child);
-        let child = self.index.find(child)?.1;
-        let parent = self.index.find(parent)?.0;
+        let child = self.index.find(child)?.0;
+        let parent = self.index.find(parent)?.0.index();
         self.unlink_where(graph, child, |edge| edge.parent.get() == parent);
         Some(())
     }
@@ -154,7 +155,7 @@ impl Ledger {
         loop {
             let graph = &mut *self.graph.lock();
             self.settled_at(graph, key);
-            let child = self.index.find(key)?.1;
+            let child = self.index.find(key)?.0;
             let Some(parent) = self.edges.unlink(graph, &self.index.slots, child, |_| true) else {
                 return Some(());
             };
@@ -225,7 +226,7 @@ impl Ledger {
     /// Changes how an object is named, but for its serial and category.
     pub(crate) fn relabel(&self, key: usize, change: impl FnOnce(&mut Identity)) -> Option<()> {
         let graph = &mut *self.graph.lock();
-        let object = &mut *self.index.find(key)?.2;
+        let object = &mut *self.index.find(key)?.1;
         let mut identity = object.identity();
         change(&mut identity);
         object.set_identity(&identity);

@@ -21,7 +21,7 @@ impl Ledger {
     /// Returns false if there is no such object.
     pub(crate) fn lend(&self, key: usize, site: SiteId) -> bool {
         Alone::with(|alone| {
-            let Some((.., mut object)) = self.index.find(key) else {
+            let Some((_, mut object)) = self.index.find(key) else {
                 return false;
             };
             let get = Key::new(site, Role::TokenGet);
@@ -30,9 +30,7 @@ impl Ledger {
                 // Its return was missed, or it was put in a pool by hand.
                 object.tallies.release(earlier);
             }
-            if let Some(tally) = object.tallies.find(get) {
-                tally.get(alone, 0, 1);
-            } else if let Some(tally) = self.tally(&mut object, get) {
+            if let Some(tally) = self.tally(&mut object, get) {
                 tally.get(alone, 0, 1);
             }
             true

@@ -107,7 +107,7 @@ impl Ledger {
     /// For a driver's count without parents. `None` if it takes the graph after all.
     pub(super) fn create_locally(&self, birth: &mut Birth<'_>) -> Option<Handle> {
         Os::alone(|| {
-            if let Some((_, slot, earlier)) = self.index.find(birth.key) {
+            if let Some((slot, earlier)) = self.index.find(birth.key) {
                 if earlier.is_live() {
                     return None;
                 }

@@ -254,7 +254,7 @@ impl Ledger {
         key: usize,
         path: Key,
     ) -> Option<Found<'a>> {
-        let (_, slot, mut object) = self.index.find(key)?;
+        let (slot, mut object) = self.index.find(key)?;
         // SAFETY: Neither this function nor `Found` changes anything that memos rely on.
         let version = unsafe { object.keep_version() };
         let ring = self.history.ring(object.category, alone.cpu);

@@ -309,12 +309,21 @@ impl Ledger {
     }
 
     /// The tally for `key`. If there is no room for it, the object's balance is lost.
+    #[inline(always)]
     pub(crate) fn tally<'a>(&self, object: &'a mut Object, key: Key) -> Option<&'a mut Tally> {
-        if object.tallies.entry(key, &self.tallies).is_none() {
+        let known = object.tallies.locate(key).map(|(place, _)| place);
+        let place = known.or_else(|| self.add_tally(object, key))?;
+        object.tallies.at(place)
+    }
+
+    #[inline(never)]
+    fn add_tally(&self, object: &mut Object, key: Key) -> Option<usize> {
+        let place = object.tallies.add(key, &self.tallies);
+        if place.is_none() {
             self.coverage.drops.count(object.category, Reason::SitePool);
             object.set(Object::PARTIAL, true);
         }
-        object.tallies.find(key)
+        place
     }
 
     /// Says that we will not learn all that happens to the object at `key`.

@@ -313,27 +313,23 @@ impl Ledger {
         (path.0, path != site)
     }
 
-    /// What `hooked_path` would give, if that is a path and is quick to tell.
-    #[inline(always)]
-    pub(crate) fn known_hooked_path(&self, category: Category, caller: &Frame) -> Option<SiteId> {
-        let known = self
-            .symbols
-            .routes
-            .find_quickly(ask::reference(category), caller);
-        known.filter(|id| id & WRAPPED == 0).map(SiteId)
-    }
-
     /// The call path of a hooked get or put. `None` inside a wrapper, which reports its event itself.
     #[inline(never)]
     pub(crate) fn hooked_path(&self, category: Category, caller: &Frame) -> Option<SiteId> {
+        let known = (self.symbols.routes).find_quickly(ask::reference(category), caller);
+        let id = known.unwrap_or_else(|| self.find_hooked_path(category, caller));
+        (id & WRAPPED == 0).then_some(SiteId(id))
+    }
+
+    #[inline(never)]
+    fn find_hooked_path(&self, category: Category, caller: &Frame) -> u32 {
         let question = (self.symbols.routes.ticket(), ask::reference(category));
         let site = || self.unwrapped_site_at(caller.ip);
         let depth = || site().map_or(0, |_| self.depth(self.coverage.stacked.has(category)));
-        let id = self.answer(question, caller, depth, |addresses| match site() {
+        self.answer(question, caller, depth, |addresses| match site() {
             Some(site) => self.identify_path(site, addresses),
             None => (WRAPPED, true),
-        });
-        (id & WRAPPED == 0).then_some(SiteId(id))
+        })
     }
 
     /// The call path of a get or a put at a driver's `site`, with as many callers as the object at `key`

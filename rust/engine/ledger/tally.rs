@@ -389,18 +389,22 @@ impl Tallies {
         self.0.len() == SITES_MAX && self.iter().count() >= PATHS_MAX
     }
 
-    /// Finds or adds the tally for `key`.
-    pub(super) fn entry(&mut self, key: Key, pool: &TallyPool) -> Option<&mut Tally> {
-        let index = self.place(key).or_else(|| {
+    /// Adds a tally for `key`, which has none. Returns its place.
+    pub(super) fn add(&mut self, key: Key, pool: &TallyPool) -> Option<usize> {
+        let place = self.place(key).or_else(|| {
             self.move_to(pool.larger_than(self.0.len())?, pool, |_| true);
             self.place(key)
         })?;
-        if key.is_get() && self.0.get(index)?.key != key {
+        if key.is_get() {
             self.forget_rivals();
         }
-        let tally = self.0.get_mut(index)?;
-        tally.key = key;
-        Some(tally)
+        self.at(place)?.key = key;
+        Some(place)
+    }
+
+    #[inline(always)]
+    pub(super) fn at(&mut self, place: usize) -> Option<&mut Tally> {
+        self.0.get_mut(place)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Tally> + Clone {
