@@ -11,7 +11,7 @@ from harness.rig import Rig, functions
 from planted import LEAKS, SETS, nobody, verdicts
 
 CROWD = 20_000
-IN_MAKE_TEST = ("destroy",)
+IN_MAKE_TEST = ("destroy", "helpers")
 # These remove the device while the crowd's processes have it open.
 REMOVING = ("cm-id", "device", "queue", "clients")
 ON_FAKE = ("destroy", "adapter")

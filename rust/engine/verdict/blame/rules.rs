@@ -59,7 +59,7 @@ fn helpers(put: &Row, get: &Row, _: &[Row]) -> bool {
 ///
 /// The rule passes over a client, whose usual partner is in its own module and not in the owner's.
 fn owner(put: &Row, get: &Row, gets: &[Row]) -> bool {
-    let is_own = |get: &Row| get.site.module == put.site.module;
+    let is_own = |get: &Row| same_module(put, get);
     let is_clients = |other: &Row| is_usual(put, other) && is_own(other) && !is_own(get);
     let forbids = |other: &Row| other.tally.last > put.tally.last || is_clients(other);
     get.is_first && put.runs == 1 && !gets.iter().any(forbids)
@@ -106,6 +106,10 @@ fn usual_partner(put: &Row, get: &Row, _: &[Row]) -> bool {
     is_usual(put, get) && get.left >= put.left
 }
 
+fn same_module(put: &Row, get: &Row) -> bool {
+    put.site.module == get.site.module
+}
+
 pub(super) fn is_usual(put: &Row, get: &Row) -> bool {
     put.partner == get.tally.key
 }
@@ -124,16 +128,18 @@ impl Class<'_> {
     }
 
     /// Rule "emptied list": in a crowd, a put that has run as often as all the gets that have no put yet
-    /// cancels them all.
+    /// cancels them all. `fits` says which gets count for a put.
     ///
     /// Twelve call paths, such as the copies in an unrolled loop, have each put one entry on a list.
     /// `empty_list` has run 12 times.
-    fn emptied_list(&mut self) {
-        let is_due = |get: &Row| get.left == get.runs && !get.is_first;
-        let all = sum(self.gets.iter().filter(|get| is_due(get)), |get| get.left);
-        if let Some(put) = self.puts.iter_mut().find(|put| put.left == all) {
-            let gets = self.gets.iter_mut().filter(|get| is_due(get));
-            gets.chain([put]).for_each(|row| row.left = 0);
+    fn emptied_list(&mut self, fits: impl Fn(&Row, &Row) -> bool) {
+        for put in self.puts.iter_mut().filter(|put| put.left > 0) {
+            let is_due = |get: &Row| get.left == get.runs && !get.is_first && fits(put, get);
+            if sum(self.gets.iter().filter(|get| is_due(get)), |get| get.left) == put.left {
+                let gets = self.gets.iter_mut().filter(|get| is_due(get));
+                gets.for_each(|get| get.left = 0);
+                put.left = 0;
+            }
         }
     }
 
@@ -148,15 +154,27 @@ impl Class<'_> {
     ///
     /// `send` has run 300 times, `receive` 200 times, and `complete`, which serves both, 499 times. Only
     /// the order of events can tell which of the two is short.
+    ///
+    /// A put goes to gets in its own module first. Otherwise a driver's puts could be spent on one of the
+    /// core's gets, about which the guess and the other rules happen to disagree.
     fn running_guess(&mut self) {
-        let mut due = self.still_to_cancel();
-        for get in self.gets.iter_mut() {
-            let mut excess = get.left.saturating_sub(get.out);
-            match &mut due {
-                Some(due) => get.left = get.left.saturating_sub(take_both(&mut excess, due)),
-                None => (get.left, get.is_proven) = (get.out, false),
-            }
+        let Some(mut due) = self.still_to_cancel() else {
+            let gets = self.gets.iter_mut();
+            return gets.for_each(|get| (get.left, get.is_proven) = (get.out, false));
+        };
+        let mut cancel = |get: &mut Row, most: u64| {
+            let count = take_both(&mut get.left.saturating_sub(get.out).min(most), &mut due);
+            get.left = get.left.saturating_sub(count);
+            count
+        };
+        for put in self.puts.iter().filter(|put| put.left > 0) {
+            let gets = self.gets.iter_mut();
+            let own = gets.filter(|get| same_module(put, get));
+            own.fold(put.left, |left, get| left.saturating_sub(cancel(get, left)));
         }
+        self.gets
+            .iter_mut()
+            .for_each(|get| _ = cancel(get, u64::MAX));
     }
 
     /// Marks the gets that are short of puts for certain, once "same function" has done its work. No later
@@ -205,7 +223,8 @@ impl Class<'_> {
         self.cancel(common_caller);
         if self.left().nth(sets::MEMBERS_MAX).is_some() {
             self.cancel(crowd);
-            self.emptied_list();
+            self.emptied_list(same_module);
+            self.emptied_list(|_, _| true);
         }
         let extra = self.balanced_sets(allows_extra);
         self.cancel(usual_partner);

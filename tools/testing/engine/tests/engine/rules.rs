@@ -294,7 +294,15 @@ fn emptied_list_cancels_more_gets_than_a_set_can_have() {
     let hold = |story: Story, number| story.then(1, &format!("+hold{number}"));
     let story = (0..6).fold(Story::atomic(), hold).then(9, "+probe -probe");
     let story = (6..12).fold(story.then(1, "+probe"), hold);
-    assert_eq!(story.then(12, "-empty_list").holders(), "probe=1");
+    assert_eq!(story.then(12, "-other:empty_list").holders(), "probe=1");
+}
+
+#[test]
+fn emptied_list_leaves_other_modules_holders_out() {
+    let hold = |story: Story, number| story.then(1, &format!("+hold{number}"));
+    let story = (0..6).fold(Story::atomic().then(7, "+core:make"), hold);
+    let story = (6..12).fold(story.then(9, "+probe -probe").then(1, "+probe"), hold);
+    assert_eq!(story.then(12, "-empty_list").holders(), "probe=1 make=7");
 }
 
 #[test]
@@ -388,6 +396,15 @@ fn running_guess_decides_for_a_shared_put() {
         (story.holders(), story.basis()),
         ("receive=1".into(), Basis::Order)
     );
+}
+
+#[test]
+fn running_guess_gives_a_put_to_its_own_module_first() {
+    // The guess has `fill` holding the core's 20 references, and the rule "crowd" has `copy` holding them.
+    let story = Story::atomic().then(20, "+core:fill +core:copy -core:unfill");
+    let hold = |story: Story, number| story.then(1, &format!("+hold{number}"));
+    let story = (0..12).fold(story, hold).then(11, "-empty_list");
+    assert_eq!(story.holders(), "hold0=1 copy=20");
 }
 
 #[test]
