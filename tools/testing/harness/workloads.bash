@@ -117,11 +117,26 @@ perftest() {
 	*) options+=(--gid-index "$GID_INDEX" "$@") ;;
 	esac
 	for program in ib_write_bw ib_read_bw ib_send_bw; do
-		nice $program -d "$RDMA_DEV" "${options[@]}" &
-		await listening
-		as_peer nice $program -d "$PEER_DEV" "${options[@]}" "$ADDRESS"
-		wait $!
+		perftest_pair $program "${options[@]}"
 	done
+}
+
+# Now and then siw leaves a new connection's first message unread in its socket, even with no
+# recorder loaded. Both sides then poll for ever, so on siw a pair that stalls is started again.
+perftest_pair() {
+	local program=$1 limits=(0) limit status
+	shift
+	[[ $RDMA_DEV != siw* ]] || limits=(20 20 20 20)
+	for limit in "${limits[@]}"; do
+		nice "$program" -d "$RDMA_DEV" "$@" &
+		await listening
+		status=0
+		as_peer timeout "$limit" nice "$program" -d "$PEER_DEV" "$@" "$ADDRESS" || status=$?
+		((status == 124)) || break
+		kill $!
+		wait $! || true
+	done
+	((status == 0)) && wait $!
 }
 
 fabric_pingpong() {
