@@ -7,17 +7,18 @@
 //! 1. one with the put's tag, or with no tag if the put has none;
 //! 2. of those, one in the same function, or else one in the same module ([`Affinity`]);
 //! 3. of those, the one whose call path meets the put's soonest (`Path::kinship`);
-//! 4. of those, the one that ran last.
+//! 4. of those, one in the RDMA core if the put is, and otherwise one outside it;
+//! 5. of those, the one that ran last.
 //!
 //! Say that `submit` and then `probe` each take a reference. A put in `probe` undoes the get in `probe`,
-//! by step 2. A put in the worker `complete` is related to neither, so by step 4 it undoes the get in
+//! by step 2. A put in the worker `complete` is related to neither, so by step 5 it undoes the get in
 //! `probe` too. That may be wrong, which is why `verdict::blame` starts again from the totals.
 //!
 //! # Short cuts
 //!
 //! The whole search, [`Ledger::choose_get`], is too slow for every put. A put that follows directly on a
 //! get by its usual partner needs no search (shortcuts.rs). Otherwise the put looks only at its *rivals*:
-//! the gets that steps 1 to 3 rank at least as high as its usual partner. If one of the rivals has a
+//! the gets that steps 1 to 4 rank at least as high as its usual partner. If one of the rivals has a
 //! reference out, no other get could win.
 
 use super::{
@@ -74,14 +75,16 @@ fn affinity(put: &Site, get: &Site, get_id: SiteId) -> Affinity {
 
 /// All that the call paths of a put and a get say about the two as partners. It takes about a thousand
 /// instructions to work out, so it is cached. From the highest bits down, it holds their [`Affinity`],
-/// their kinship and two flags.
+/// their kinship and three flags.
 #[derive(Clone, Copy)]
 struct Relation(u32);
 
 impl Relation {
     const SAME_TAG: u32 = 1 << 0;
     const GET_IS_TAGGED: u32 = 1 << 1;
-    const KINSHIP_SHIFT: u32 = 2;
+    /// Both are in the RDMA core, or neither is. It is the lowest bit of the rank.
+    const SAME_SIDE: u32 = 1 << 2;
+    const KINSHIP_SHIFT: u32 = 3;
     const AFFINITY_SHIFT: u32 = 16;
 
     fn is(self, flag: u32) -> bool {
@@ -90,7 +93,7 @@ impl Relation {
 
     /// Greater is likelier.
     fn rank(self) -> u32 {
-        self.0 >> Self::KINSHIP_SHIFT
+        self.0 / Self::SAME_SIDE
     }
 
     fn learned(self) -> Self {
@@ -147,9 +150,11 @@ impl Ledger {
         let symbols = &self.symbols;
         let (put, get) = (symbols.site(put_id), symbols.site(get_id));
         let get_path = symbols.path(get_id, birth.unwrap_or(get.stack));
+        let is_same_side = put.is(Site::ANONYMOUS) || put.is(Site::CORE) == get.is(Site::CORE);
         let flag = |flag, on| if on { flag } else { 0 };
         (affinity(&put, &get, get_id) as u32) << Relation::AFFINITY_SHIFT
             | symbols.path(put_id, put.stack).kinship(&get_path) << Relation::KINSHIP_SHIFT
+            | flag(Relation::SAME_SIDE, is_same_side)
             | flag(Relation::SAME_TAG, put.tag == get.tag)
             | flag(Relation::GET_IS_TAGGED, get.tag != Name::NONE)
     }

@@ -45,6 +45,7 @@
 //!
 //! * `rules.rs` has the rules, in their order. `sets.rs` has the one rule that searches, and its score.
 //! * `same_entry.rs` first joins the call paths that differ only in the kernel's own frames.
+//! * `modules.rs` splits a crowd of call paths, so that the rules can take one module at a time.
 //! * `claims.rs` orders what is left, and gives each claim its basis.
 //! * `extra_put.rs` uses the same rules to find a put that is left over.
 //!
@@ -52,6 +53,7 @@
 
 mod claims;
 mod extra_put;
+mod modules;
 mod rules;
 mod same_entry;
 mod sets;

@@ -115,6 +115,10 @@ pub(super) fn is_usual(put: &Row, get: &Row) -> bool {
 }
 
 impl Class<'_> {
+    pub(super) fn rows(&mut self) -> impl Iterator<Item = &mut Row> {
+        self.gets.iter_mut().chain(self.puts.iter_mut())
+    }
+
     /// Cancels each put against the first get for which `rule` holds, as far as that has any left. The
     /// rule is also given all the gets of the class.
     fn cancel(&mut self, rule: impl Fn(&Row, &Row, &[Row]) -> bool) {
@@ -216,12 +220,18 @@ impl Class<'_> {
         let inline = self.puts.iter_mut().filter(is_inline);
         inline.for_each(|put| put.left = 0);
         self.cancel(helpers);
+        self.module_by_module(|part| part.infer(subject, allows_extra))
+    }
+
+    /// Applies the rules that have only totals and the order of events to go by.
+    #[inline(never)]
+    fn infer(&mut self, subject: &Subject, allows_extra: bool) -> Option<Row> {
         // Until the object ends, a single put through a shared helper is more likely a user's than the owner's.
         let may_be_owner = |put: &Row| subject.question.is_ending || put.helpers == 0;
         self.cancel(|put, get, gets| may_be_owner(put) && owner(put, get, gets));
         self.cancel(find_or_make);
         self.cancel(common_caller);
-        if self.left().nth(sets::MEMBERS_MAX).is_some() {
+        if self.is_crowd() {
             self.cancel(crowd);
             self.emptied_list(same_module);
             self.emptied_list(|_, _| true);

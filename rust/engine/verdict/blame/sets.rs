@@ -70,8 +70,12 @@ fn best_set(members: &Members<'_>, allows_extra: bool) -> Option<(u32, bool, u32
 impl Class<'_> {
     /// The gets and then the puts that are not cancelled yet.
     pub(super) fn left(&mut self) -> impl Iterator<Item = &mut Row> {
-        let rows = self.gets.iter_mut().chain(self.puts.iter_mut());
-        rows.filter(|row| row.left > 0)
+        self.rows().filter(|row| row.left > 0)
+    }
+
+    /// Whether there are too many of those to search.
+    pub(super) fn is_crowd(&mut self) -> bool {
+        self.left().nth(MEMBERS_MAX).is_some()
     }
 
     /// Rule "balanced set": paths whose gets and puts add up exactly have cancelled each other.

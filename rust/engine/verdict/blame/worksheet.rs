@@ -31,6 +31,10 @@ pub(super) struct Row {
     pub(super) nearest: Key,
     /// How many of its gets or puts have not been cancelled.
     pub(super) left: u64,
+    /// Its `left` and `out`, while it is hidden from the rules.
+    pub(super) hidden: (u64, u64),
+    /// Its module has been settled by itself.
+    pub(super) is_settled: bool,
     /// Some of its gets are left whichever partners the puts of other functions had.
     pub(super) is_proven: bool,
     /// How many of the gets that are left may belong to connections among the object's children.

@@ -300,7 +300,10 @@ fn emptied_list_cancels_more_gets_than_a_set_can_have() {
 #[test]
 fn emptied_list_leaves_other_modules_holders_out() {
     let hold = |story: Story, number| story.then(1, &format!("+hold{number}"));
-    let story = (0..6).fold(Story::atomic().then(7, "+core:make"), hold);
+    let story = Story::atomic()
+        .then(1, "+core:lend -user")
+        .then(7, "+core:make");
+    let story = (0..6).fold(story, hold);
     let story = (6..12).fold(story.then(9, "+probe -probe").then(1, "+probe"), hold);
     assert_eq!(story.then(12, "-empty_list").holders(), "probe=1 make=7");
 }
@@ -400,11 +403,28 @@ fn running_guess_decides_for_a_shared_put() {
 
 #[test]
 fn running_guess_gives_a_put_to_its_own_module_first() {
+    // The core hands a reference to the driver, so neither module can be settled by itself.
+    let story = Story::atomic().then(1, "+core:lend -user");
     // The guess has `fill` holding the core's 20 references, and the rule "crowd" has `copy` holding them.
-    let story = Story::atomic().then(20, "+core:fill +core:copy -core:unfill");
+    let story = story.then(20, "+core:fill +core:copy -core:unfill");
     let hold = |story: Story, number| story.then(1, &format!("+hold{number}"));
     let story = (0..12).fold(story, hold).then(11, "-empty_list");
     assert_eq!(story.holders(), "hold0=1 copy=20");
+}
+
+#[test]
+fn own_module_settles_a_driver_as_if_the_core_were_idle() {
+    let make = |story: Story, number: usize| story.then(number + 1, &format!("+core:make{number}"));
+    let story = (0..10).fold(Story::atomic(), make);
+    let story = story.then(2, "+send").then(3, "+receive").then(1, "+probe");
+    let story = story.then(5, "-complete");
+    assert!(story.holders().starts_with("probe=1 make9=10 "));
+}
+
+#[test]
+fn a_drivers_put_undoes_another_drivers_get_before_one_of_the_cores() {
+    let story = Story::atomic().then(1, "+other:open +other:send +core:make -close");
+    assert_eq!(story.holders(), "open=1 make=1");
 }
 
 #[test]

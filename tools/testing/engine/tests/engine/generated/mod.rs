@@ -35,6 +35,8 @@ enum Extra {
     Pipelines,
     /// The kernel calls each outermost function from two places, and from the second for one event in four.
     TwoKernelCallers,
+    /// The RDMA core holds the object too, as on a busy host.
+    BusyCore,
 }
 
 /// One program on its way through the engine.
@@ -44,6 +46,7 @@ struct Run<'a> {
     /// The engine's ids for each of the program's paths. They differ only with two kernel callers.
     sites: Vec<[SiteId; 2]>,
     seed: u64,
+    extra: Extra,
 }
 
 impl<'a> Run<'a> {
@@ -86,6 +89,7 @@ impl<'a> Run<'a> {
             program,
             sites: program.paths.iter().map(both).collect(),
             seed,
+            extra,
         }
     }
 
@@ -108,6 +112,32 @@ impl<'a> Run<'a> {
         self.rig.create(birth).unwrap()
     }
 
+    /// Has eight of the core's functions take references, and eight others drop some of them. Returns the
+    /// new count.
+    fn play_core(&self, mut count: i32, rng: &mut Rng) -> i32 {
+        let site = |function: String| {
+            self.rig.site(&Site {
+                module: self.rig.name(b"ib_core"),
+                function: self.rig.name(function.as_bytes()),
+                size: 1,
+                flags: Site::CORE,
+                ..Site::default()
+            })
+        };
+        for number in 0..8 {
+            let (get, put) = (site(format!("make{number}")), site(format!("free{number}")));
+            for _ in 0..rng.u32(1..100) {
+                assert!(self.rig.get(KEY, get, count, None));
+                count += 1;
+                if rng.bool() {
+                    assert!(self.rig.put(KEY, put, count, None));
+                    count -= 1;
+                }
+            }
+        }
+        count
+    }
+
     /// Plays the events until there is a finding. Returns that, and how many events it took.
     fn play(&self) -> (Finding, usize) {
         let (rig, program, handle) = (self.rig, self.program, self.create());
@@ -116,6 +146,9 @@ impl<'a> Run<'a> {
         let (mut count, mut seen) = (i32::from(is_kref), usize::from(is_kref));
         let announced = crate::os::ANNOUNCED.get();
         let mut rng = Rng::with_seed(self.seed);
+        if self.extra == Extra::BusyCore {
+            count = self.play_core(count, &mut rng);
+        }
         for event in &program.events[seen..] {
             let path = &program.paths[event.path];
             let site = self.sites[event.path][usize::from(rng.u8(..4) == 0)];
@@ -194,7 +227,9 @@ struct Outcome {
 struct Results(BTreeMap<Outcome, (u64, u64)>);
 
 impl Results {
-    fn of(seeds: std::ops::Range<u64>, extra: Extra) -> Self {
+    fn of(programs: u64, extra: Extra, is_wanted: fn(&Program) -> bool) -> Self {
+        let first = setting("FIRST_SEED", 0);
+        let seeds = first..first + setting("PROGRAMS", programs);
         let has_pipelines = extra == Extra::Pipelines;
         let mut results = Self::default();
         for first in seeds.clone().step_by(BATCH as usize) {
@@ -206,6 +241,9 @@ impl Results {
             for seed in first..seeds.end.min(first + BATCH) {
                 rig.upkeep();
                 let program = Program::new(&mut Rng::with_seed(seed), has_pipelines);
+                if !is_wanted(&program) {
+                    continue;
+                }
                 let run = Run::new(&rig, &program, seed, extra);
                 let (finding, seen) = run.play();
                 let outcome = Outcome {
@@ -219,12 +257,26 @@ impl Results {
             }
             assert_eq!(rig.dropped(), []);
         }
+        results.print();
         results
     }
 
     fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> u64 {
         let counts = self.0.iter().filter(|(outcome, _)| wanted(outcome));
         counts.map(|(_, (count, _))| count).sum()
+    }
+
+    /// How many in a hundred of the leaks, or of the extra puts, that can be decided are blamed rightly.
+    fn share(&self, is_leak: bool) -> f64 {
+        let counts = |outcome: &Outcome| outcome.is_leak == is_leak && outcome.can_be_decided;
+        let (all, faults) = (
+            self.count(counts),
+            if is_leak { "leaks" } else { "extra puts" },
+        );
+        let right = self.count(|outcome| counts(outcome) && outcome.is_right);
+        let share = 100.0 * right as f64 / all as f64;
+        println!("{faults} that can be decided: {right} of {all} are right, {share:.1}%");
+        share
     }
 
     fn sure_but_wrong(&self) -> u64 {
@@ -261,19 +313,8 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn assert_blames_well(programs: u64, extra: Extra) {
-    let first = setting("FIRST_SEED", 0);
-    let results = Results::of(first..first + setting("PROGRAMS", programs), extra);
-    results.print();
-    let shares = [("leaks", true), ("extra puts", false)].map(|(faults, is_leak)| {
-        let counts = |outcome: &Outcome| outcome.is_leak == is_leak && outcome.can_be_decided;
-        let right = results.count(|outcome| counts(outcome) && outcome.is_right);
-        let share = 100.0 * right as f64 / results.count(counts) as f64;
-        println!(
-            "{faults} that can be decided: {right} of {} are right, {share:.1}%",
-            results.count(counts)
-        );
-        share
-    });
+    let results = Results::of(programs, extra, |_| true);
+    let shares = [true, false].map(|is_leak| results.share(is_leak));
     assert_eq!(results.sure_but_wrong(), 0);
     assert!(shares.iter().all(|share| *share >= 95.0));
 }
@@ -288,12 +329,20 @@ fn blame_is_as_good_when_the_kernel_calls_a_module_from_two_places() {
     assert_blames_well(20_000, Extra::TwoKernelCallers);
 }
 
+/// The core holds no driver's count, and an extra put would not make a count run out while the core holds it.
+#[test]
+fn a_leak_of_a_gid_entry_is_blamed_as_well_when_the_core_holds_that_too() {
+    let leaks_gid = |it: &Program| it.subject == Subject::Gid && it.fault != Fault::ExtraPut;
+    let [idle, busy] =
+        [Extra::Nothing, Extra::BusyCore].map(|it| Results::of(50_000, it, leaks_gid));
+    assert!(idle.share(true) - busy.share(true) < 1.0);
+    assert_eq!(busy.sure_but_wrong(), 0);
+}
+
 /// A pipeline's middle stage looks like a function that drops its own references, so blame often names the
 /// wrong stage. It must not claim to be sure of that.
 #[test]
 fn no_wrong_blame_in_a_pipeline_claims_to_be_sure() {
-    let first = setting("FIRST_SEED", 0);
-    let results = Results::of(first..first + setting("PROGRAMS", 20_000), Extra::Pipelines);
-    results.print();
+    let results = Results::of(20_000, Extra::Pipelines, |_| true);
     assert_eq!(results.sure_but_wrong(), 0);
 }
