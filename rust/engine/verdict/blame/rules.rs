@@ -131,6 +131,32 @@ impl Class<'_> {
         }
     }
 
+    /// Rule "whole site": a put cancels all the call paths to its usual partner's site, if the two sites
+    /// have run equally often.
+    ///
+    /// Five functions have each made one message through `make`. `free` has run twice for `sent` and 3 times
+    /// for `timed_out`. Path by path, many other sets of such small totals would add up too.
+    fn whole_site(&mut self) {
+        for index in 0..self.puts.len() {
+            if let Some(sites) = self.puts.get(index).and_then(|put| self.equal_sites(put)) {
+                let rows = self.rows().filter(|row| sites.contains(&row.plain));
+                rows.for_each(|row| row.left = 0);
+            }
+        }
+    }
+
+    /// The sites of `put` and of its usual partner, if the rule "whole site" holds for them.
+    fn equal_sites(&self, put: &Row) -> Option<[Key; 2]> {
+        let at_site_of = |row: &Row, rows: &[Row]| {
+            let paths = rows.iter().filter(|path| path.plain == row.plain);
+            sum(paths, |path| path.left)
+        };
+        let mut gets = self.gets.iter();
+        let get = gets.find(|get| put.left > 0 && is_usual(put, get))?;
+        let taken = at_site_of(get, self.gets);
+        (taken > get.left && taken == at_site_of(put, self.puts)).then_some([put.plain, get.plain])
+    }
+
     /// Rule "emptied list": in a crowd, a put that has run as often as all the gets that have no put yet
     /// cancels them all. `fits` says which gets count for a put.
     ///
@@ -231,6 +257,7 @@ impl Class<'_> {
         self.cancel(|put, get, gets| may_be_owner(put) && owner(put, get, gets));
         self.cancel(find_or_make);
         self.cancel(common_caller);
+        self.whole_site();
         if self.is_crowd() {
             self.cancel(crowd);
             self.emptied_list(same_module);

@@ -23,7 +23,7 @@ fn rows_in<'a>(members: &'a Members<'_>, set: u32) -> impl Iterator<Item = &'a R
 fn score(members: &Members<'_>, set: u32) -> Option<u32> {
     let rows = rows_in(members, set);
     // The puts come last, and the latest is the very last.
-    let last_put = rows.clone().last()?;
+    let (first, last_put) = (rows.clone().next()?, rows.clone().last()?);
     // The first reference would complete any set that is one get short.
     if set.count_ones() > 2 && rows.clone().any(|row| row.is_first) {
         return None;
@@ -34,6 +34,8 @@ fn score(members: &Members<'_>, set: u32) -> Option<u32> {
     for row in rows.clone() {
         // There are more large sets than small ones, so more of them add up by chance.
         add(1, true);
+        // One put often serves all the callers of one get, and seldom several gets.
+        add(2, row.is_get() && row.plain != first.plain);
         // References seldom pass from one module to another.
         add(4, row.site.module != last_put.site.module);
         // A put's usual partner is more often right than wrong.

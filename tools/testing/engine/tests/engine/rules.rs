@@ -319,6 +319,20 @@ fn balanced_set_may_have_several_gets_and_puts() {
 }
 
 #[test]
+fn whole_site_cancels_all_the_callers_of_one_get() {
+    let make = |story: Story, number| story.then(1, &format!("+make<caller{number}"));
+    let story = (0..12).fold(Story::atomic(), make).then(1, "+probe");
+    let story = story.then(7, "-free<sent").then(5, "-free<timed_out");
+    assert_eq!(story.holders(), "probe=1");
+}
+
+#[test]
+fn score_prefers_gets_at_one_site() {
+    let story = Story::atomic().then(2, "+open").then(1, "+probe +scan");
+    assert_eq!(story.then(2, "-close").holders(), "probe=1 scan=1");
+}
+
+#[test]
 fn balanced_set_leaves_the_first_reference_out() {
     let story = Story::kref("add")
         .then(10, "+send -complete")
