@@ -85,9 +85,19 @@ pub(crate) struct Table<T: Send + Sync> {
 }
 
 impl<T: Send + Sync> Table<T> {
-    /// How many entries are allocated at once. Each chunk takes an area of vmalloc space, and every other
-    /// user of that space gets slower as the areas get more. So small entries come in larger numbers.
+    /// How many entries are allocated at once: a power of two. Each chunk is an area of vmalloc space, and
+    /// more areas slow down every user of that space. So a chunk of small entries has more of them.
     const CHUNK: u32 = if size_of::<T>() <= 48 { 4096 } else { 1024 };
+
+    /// How many whole chunks so many entries make, and how many entries are over.
+    #[inline(always)]
+    fn divide(entries: u32) -> (usize, usize) {
+        let whole = entries.wrapping_shr(Self::CHUNK.trailing_zeros());
+        (
+            whole as usize,
+            (entries & Self::CHUNK.wrapping_sub(1)) as usize,
+        )
+    }
 }
 
 impl<T: Send + Sync + Default> Table<T> {
@@ -100,14 +110,11 @@ impl<T: Send + Sync + Default> Table<T> {
 
     #[inline(always)]
     pub(crate) fn get(&self, index: u32) -> Option<&T> {
-        let position = index.wrapping_sub(1);
-        let chunk = NonNull::new(
-            self.chunks
-                .get((position / Self::CHUNK) as usize)?
-                .load(Acquire),
-        )?;
-        // SAFETY: By the type invariant the chunk has `CHUNK` entries, and outlives `&self`.
-        Some(unsafe { chunk.add((position % Self::CHUNK) as usize).as_ref() })
+        let (number, offset) = Self::divide(index.wrapping_sub(1));
+        let chunk = NonNull::new(self.chunks.get(number)?.load(Acquire))?;
+        // SAFETY: By the type invariant the chunk has `CHUNK` entries, which is more than
+        // `offset`, and outlives `&self`.
+        Some(unsafe { chunk.add(offset).as_ref() })
     }
 
     pub(crate) fn len(&self) -> u32 {
@@ -125,7 +132,7 @@ impl<T: Send + Sync + Default> Table<T> {
             .chunks
             .iter()
             .take(wanted.div_ceil(Self::CHUNK) as usize);
-        for place in chunks.skip((self.len() / Self::CHUNK) as usize) {
+        for place in chunks.skip(Self::divide(self.len()).0) {
             let chunk = Array::new(Self::CHUNK as usize, T::default)?.into_raw();
             // INVARIANT: A chunk is stored only in place of null.
             match place.compare_exchange(null_mut(), chunk.as_ptr(), Release, Relaxed) {
@@ -173,7 +180,7 @@ impl<T: Send + Sync + Default> FreeList<T> {
 
     pub(crate) fn take<'a>(&mut self, table: &'a Table<T>) -> Option<(u32, &'a T)> {
         if self.spare(table) < self.reserve.saturating_sub(self.reserve / 4)
-            && table.chunks.len() > (table.len() / Table::<T>::CHUNK) as usize
+            && table.chunks.len() > Table::<T>::divide(table.len()).0
         {
             Os::request_refill();
         }
