@@ -21,9 +21,10 @@ pub(super) fn classes(rows: &mut [Row]) -> impl Iterator<Item = Class<'_>> {
         let gets = rows.iter().filter(|row| row.is_get()).count();
         let (gets, puts) = rows.split_at_mut_checked(gets)?;
         for put in puts.iter_mut().filter(|put| put.left > 0) {
-            let mut most = 0;
+            let mut most = (0, true);
             for get in gets.iter().filter(|get| get.leader.is_none()) {
-                match put.path.kinship(&get.path) {
+                // A get in the put's own function is nearer than one in a function that it calls.
+                match (put.path.kinship(&get.path), put.path == get.path) {
                     kinship if kinship > most => (put.nearest, most) = (get.tally.key, kinship),
                     kinship if kinship == most => put.nearest = Key::NONE,
                     _ => {}

@@ -136,6 +136,13 @@ fn same_function_proves_a_leak() {
 }
 
 #[test]
+fn same_function_takes_its_own_get_before_one_in_a_function_that_it_calls() {
+    // `run` is under way again, so its puts add up with the leaks and not with its own gets.
+    let story = Story::atomic().then(6, "+run +take<keep<run -run");
+    assert_eq!(story.then(1, "+run").holders(), "take=6 run=1");
+}
+
+#[test]
 fn same_function_may_call_another_for_its_get() {
     let story = Story::atomic().then(5, "+find<send -send");
     let story = story.then(2, "+find<probe -probe").then(1, "+find<probe");
