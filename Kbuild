@@ -6,7 +6,7 @@
 hook-helpers := hook_caller hook_claims hook_fprobe hook_ftrace hook_kprobe hook_misses \
 	hook_pool hook_sites hook_thunks
 helpers := blocked cgroup clock cpu dump exports files $(hook-helpers) layout lock log memory \
-	modules open_files params stack stack_step task trace verbs watchpoint work
+	modules open_files params stack stack_step task trace traps verbs work
 
 has-metadata := $(and $(CONFIG_RUST),$(wildcard $(objtree)/rust/libkernel.rmeta))
 packaged-object := $(wildcard $(src)/freestanding/$(SRCARCH).o_shipped)

@@ -10,11 +10,12 @@
 //!
 //! All keep interrupts off, and nest in this order:
 //!
-//! 1. Waits: the kernel's waits in progress, or those of programs.
-//! 2. Findings: the store.
-//! 3. Graph: births, deaths, edges and accounts.
-//! 4. Object: one for each object, never two at once. A get or a put takes only this.
-//! 5. Leaf: pools, symbols, drafts and the backlog of findings, runs, and a process's details.
+//! 1. Counts: the lock under which a tracked count is changed and recorded.
+//! 2. Waits: the kernel's waits in progress, or those of programs.
+//! 3. Findings: the store.
+//! 4. Graph: births, deaths, edges and accounts.
+//! 5. Object: one for each object, never two at once. A get or a put takes only this.
+//! 6. Leaf: pools, symbols, families, drafts and the backlog of findings, runs, and a process's details.
 //!
 //! Rings have no lock. Each is written only by its own CPU, with interrupts off.
 //!
@@ -47,6 +48,7 @@ pub(crate) use self::{
             Mask,
             MaskError, //
         },
+        scan,
         shares::Tenant,
         storage::MaskedArray,
         symbols,
@@ -57,12 +59,14 @@ pub(crate) use self::{
     ledger::{
         details,
         edges::Hold,
+        families,
         lifecycle::{
             Birth,
             Parent, //
         },
         object,
         owners::Pinned,
+        receipts::Receipt,
         references::Token,
         runs,
         shortcuts,
@@ -70,6 +74,7 @@ pub(crate) use self::{
         sites::ask,
         summary::Summary,
         tally,
+        tracked,
         traffic,
         Config, //
     },
@@ -78,6 +83,7 @@ pub(crate) use self::{
         blame,
         cause,
         checks::Ending,
+        counts::LastPut,
         finding,
         inspect,
         leaks::DeviceCounts,

@@ -12,6 +12,7 @@ use super::{
         total, //
     },
     ledger::{
+        families::Point,
         object::{
             Handle,
             Object, //
@@ -51,13 +52,19 @@ use crate::os::platform::{
 use core::{
     ops::Deref,
     sync::atomic::{
+        AtomicU32,
         AtomicU64,
+        AtomicUsize,
         Ordering::Relaxed, //
     }, //
 };
 
 /// A collection that leaves a table nearly full is followed by a rest this many times as long.
 const REST: u64 = 20;
+
+/// How many slots, and how many buckets of receipts, one round looks at.
+const ROUND_SLOTS: usize = 512;
+const ROUND_BUCKETS: usize = 1 << 14;
 
 /// It dereferences to its ledger. Its own methods are the few that concern more than one part.
 pub(crate) struct Recorder {
@@ -70,6 +77,9 @@ pub(crate) struct Recorder {
     pub(crate) watched: AtomicU64,
     /// When the next collection of symbols may begin.
     rested: AtomicU64,
+    /// Where the watchdog goes on with its rounds of the slots, and of the receipts' buckets.
+    next_slot: AtomicU32,
+    next_bucket: AtomicUsize,
 }
 
 impl Deref for Recorder {
@@ -97,6 +107,8 @@ impl Recorder {
             growth: Boxed::new(Growth::new)?,
             watched: AtomicU64::new(0),
             rested: AtomicU64::new(0),
+            next_slot: AtomicU32::new(0),
+            next_bucket: AtomicUsize::new(0),
         };
         recorder.refill()?;
         Ok(recorder)
@@ -201,6 +213,34 @@ impl Recorder {
         let checked = self.checks().check_unload(module, devices);
         self.ledger.release_module(module);
         checked
+    }
+
+    /// Looks at some of the tracked counts and of the receipts. A receipt is a leak after so many `looks` at which
+    /// its holder was dead. Only one may run at a time. May sleep.
+    pub(crate) fn make_round(&self, looks: u8) {
+        if self.families.active().next().is_some() {
+            let next = self.drop_stale_counts(self.next_slot.load(Relaxed), ROUND_SLOTS);
+            self.next_slot.store(next, Relaxed);
+        }
+        let first = self.next_bucket.load(Relaxed);
+        let end = first.saturating_add(ROUND_BUCKETS);
+        self.next_bucket.store(
+            if end < self.receipts.buckets() {
+                end
+            } else {
+                0
+            },
+            Relaxed,
+        );
+        // A provider that waits for its firmware may yet release what it has.
+        let looks = (!self.waits.has_provider_call()).then_some(looks);
+        self.checks().watch_receipts(first..end, looks);
+    }
+
+    /// Drops the tracked counts of the families that are `lost`. May sleep.
+    pub(crate) fn forget_counts(&self, is_lost: impl Fn(&Point) -> bool) {
+        self.ledger
+            .forget_objects(|object| self.family_of(object).is_some_and(&is_lost));
     }
 
     /// Looks for growth over windows of this length. Only one may run at a time. May sleep.

@@ -58,6 +58,11 @@ static_assert(sizeof_field(struct kretprobe_instance, ret_addr));
 static_assert(sizeof(kretprobe_trampoline_addr()));
 #endif
 
+#ifdef TRY_MODULE_MEMORY
+#include <linux/module.h>
+static_assert(sizeof(struct module_memory));
+#endif
+
 #ifdef TRY_PANIC_NOTIFIER_H
 #include <linux/panic_notifier.h>
 #endif

@@ -27,6 +27,7 @@ struct rr_frame {
 
 #include "helpers_hooks.h"
 #include "helpers_paths.h"
+#include "helpers_traps.h"
 
 /* cgroup.c */
 
@@ -106,8 +107,8 @@ void rdma_reftrace_file_close(void *reader);
 
 /* lock.c */
 
-#define RR_LOCK_CLASSES 4
-#define RR_MUTEX_CLASSES 5
+#define RR_LOCK_CLASSES 5
+#define RR_MUTEX_CLASSES 7
 
 /* Room for a raw_spinlock_t, with every debugging option on. */
 struct rr_lock {
@@ -173,6 +174,9 @@ const char *rr_module_name(const struct module *module);
 bool rr_module_has(const struct module *module, unsigned long address);
 unsigned long rr_module_function(const struct module *module, const char *name);
 unsigned long rr_module_xarray(const struct module *module, const char *name);
+size_t rr_modules(struct module **modules, size_t len);
+struct module *rr_module_library(const struct module *module, unsigned int index);
+unsigned long rr_module_text(const struct module *module, bool is_init, size_t *size);
 void rdma_reftrace_module_loading(struct module *module);
 void rdma_reftrace_module_leaving(struct module *module);
 
@@ -187,7 +191,7 @@ enum rr_param {
 	RR_CALLERS,
 	RR_CHECK_WALKS,
 	RR_GROWTH_SECS,
-	RR_WATCH,
+	RR_TRACK,
 	RR_PROGRAM_STACKS,
 	RR_RUN_CGROUP,
 };
@@ -296,15 +300,6 @@ void rr_call_harmless_functions(void);
 
 size_t rr_process_ids(u32 *pids, size_t len);
 void rr_open_files(u32 pid, bool mapped, rr_visit_fn *visit, void *context);
-
-/* watchpoint.c */
-
-#define RR_HIT_FRAMES 14
-
-int rr_watchpoint_add(unsigned long *watchpoint, unsigned long count);
-void rr_watchpoint_remove(unsigned long watchpoint);
-void rdma_reftrace_watched(unsigned long count, int before, const unsigned long *entries,
-			   size_t len);
 
 /* work.c */
 

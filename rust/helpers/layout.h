@@ -148,6 +148,8 @@ struct rr_place {
 	WORD(definition_target, uapi_definition, chain) \
 	NUMBER(declared_id, uverbs_object_def, id) \
 	LINK(umem_device, ib_umem, ibdev, ib_device) \
+	WORD(umem_address, ib_umem, address) \
+	WORD(umem_length, ib_umem, length) \
 	WORD(udata_response, ib_udata, outbuf) \
 	PLACE(response_dct_number, mlx5_ib_modify_qp_resp, dctn) \
 	LINK(cm_device, rdma_cm_id, device, ib_device) \

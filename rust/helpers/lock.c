@@ -13,7 +13,8 @@ static_assert(sizeof(raw_spinlock_t) <= sizeof(struct rr_lock));
 void rr_lock_init(struct rr_lock *lock, unsigned int class)
 {
 	static const char *const names[RR_LOCK_CLASSES] __maybe_unused = {
-		"reftrace_waits", "reftrace_findings", "reftrace_graph", "reftrace_leaf",
+		"reftrace_counts", "reftrace_waits", "reftrace_findings", "reftrace_graph",
+		"reftrace_leaf",
 	};
 	static struct lock_class_key keys[RR_LOCK_CLASSES] __maybe_unused;
 	raw_spinlock_t *raw = (raw_spinlock_t *)lock;
@@ -67,7 +68,7 @@ struct mutex *rr_mutex_new(unsigned int class)
 {
 	static const char *const names[RR_MUTEX_CLASSES] = {
 		"reftrace_hooks", "reftrace_groups", "reftrace_backlog", "reftrace_suspects",
-		"reftrace_providers",
+		"reftrace_tracking", "reftrace_sleepers", "reftrace_providers",
 	};
 	static struct lock_class_key keys[RR_MUTEX_CLASSES];
 	struct mutex *mutex = kmalloc(sizeof(*mutex), GFP_KERNEL);

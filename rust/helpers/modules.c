@@ -54,6 +54,64 @@ void rr_module_put(struct module *module)
 	module_put(module);
 }
 
+/*
+ * Stores up to @len of the other modules that have not begun to unload, and returns how many there
+ * are. None is pinned, but each stays until rdma_reftrace_module_leaving() has returned for it.
+ */
+size_t rr_modules(struct module **modules, size_t len)
+{
+	struct kset *folders = THIS_MODULE->mkobj.kobj.kset;
+	struct kobject *folder;
+	size_t count = 0;
+
+	spin_lock(&folders->list_lock);
+	list_for_each_entry(folder, &folders->list, entry) {
+		struct module *module = container_of(folder, struct module_kobject, kobj)->mod;
+
+		if (!module || module == THIS_MODULE || !module_is_live(module))
+			continue;
+		if (count < len)
+			modules[count] = module;
+		count++;
+	}
+	spin_unlock(&folders->list_lock);
+	return count;
+}
+
+/* What follows target_list in a struct module_use, which newer kernels keep to themselves. */
+struct use {
+	struct list_head node;
+	struct module *source, *target;
+};
+
+/* One of the modules whose symbols @module uses, or NULL past the last. We are left out. */
+struct module *rr_module_library(const struct module *module, unsigned int index)
+{
+#ifdef CONFIG_MODULE_UNLOAD
+	struct use *use;
+
+	list_for_each_entry(use, &module->target_list, node)
+		if (use->source == module && use->target != THIS_MODULE && !index--)
+			return use->target;
+#endif
+	return NULL;
+}
+
+/* Where its code starts, or that of its init functions. */
+unsigned long rr_module_text(const struct module *module, bool is_init, size_t *size)
+{
+#ifdef HAVE_MODULE_MEMORY
+	const struct module_memory *text = &module->mem[is_init ? MOD_INIT_TEXT : MOD_TEXT];
+
+	*size = text->size;
+#else
+	const struct module_layout *text = is_init ? &module->init_layout : &module->core_layout;
+
+	*size = text->text_size;
+#endif
+	return (unsigned long)text->base;
+}
+
 const char *rr_module_name(const struct module *module)
 {
 	return module->name;

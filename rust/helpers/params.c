@@ -47,9 +47,8 @@ MODULE_PARM_DESC(check_walks, "1 compares every stack with the kernel's unwinder
 module_param_cb(growth_secs, &ops, (void *)RR_GROWTH_SECS, 0644);
 MODULE_PARM_DESC(growth_secs, "Seconds in a window of the search for growth (default: 21600)");
 
-module_param_cb(watch, &ops, (void *)RR_WATCH, 0644);
-MODULE_PARM_DESC(watch, "Devices whose inline gets are watched (default: none)");
-
+module_param_cb(track, &ops, (void *)RR_TRACK, 0644);
+MODULE_PARM_DESC(track, "Modules whose own counts are followed: auto (default), none, or names");
 module_param_cb(program_stacks, &ops, (void *)RR_PROGRAM_STACKS, 0644);
 MODULE_PARM_DESC(program_stacks, "rdma-reftrace agent writes the stacks of programs here");
 

@@ -62,12 +62,19 @@ static __always_inline bool in_some_interrupt(void)
 	return irq_count() & (NMI_MASK | HARDIRQ_MASK | SOFTIRQ_OFFSET);
 }
 
-/* What goes above the pid in an event. */
+/*
+ * What goes above the pid in an event. Nothing is recorded in a true NMI, so what looks like one
+ * is a trap of traps.c. Its event belongs to the code that has run into the trap.
+ */
 static __always_inline u32 interrupt_bits(void)
 {
+	unsigned long count = irq_count();
+
 	if (likely(!in_some_interrupt()))
 		return 0;
-	return (hardirq_count() ? 2 : 1) << PID_BITS;
+	if (count & NMI_MASK)
+		count -= NMI_OFFSET + HARDIRQ_OFFSET;
+	return (count & HARDIRQ_MASK ? 2 : count & SOFTIRQ_OFFSET ? 1 : 0) << PID_BITS;
 }
 
 #endif /* _REFTRACE_STAMP_H */

@@ -29,9 +29,9 @@ use crate::{
         platform::Buffer, //
     },
     report::{
-        DeviceNames,
         DriverCounter,
         File,
+        ModuleNames,
         Probes,
         Settings,
         Sources, //
@@ -66,7 +66,7 @@ impl Sources for Rig {
             callers: 0,
             check_walks: false,
             growth_secs: 0,
-            watch: DeviceNames([0; DeviceNames::LEN]),
+            track: ModuleNames([0; ModuleNames::LEN]),
         }
     }
 
@@ -98,6 +98,7 @@ fn small_recorder() -> Result<KBox<Recorder>> {
         max_findings: 4,
         max_symbols: 512,
         origin: 0,
+        key_offsets: [0; 4],
     };
     Ok(place.write(Recorder::new(config, &Silent).map_err(|_| ENOMEM)?))
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the C helpers call for parameters, work items, watchpoints and other modules.
+//! What the C helpers call for parameters, work items, traps and other modules.
 
 use super::{
     settings,
@@ -16,10 +16,18 @@ use crate::{
             Locked,
             Param, //
         },
-        platform::Buffer, //
+        platform::{
+            Buffer,
+            Frame, //
+        },
+        trap::{
+            Facts,
+            Trapped, //
+        }, //
     },
     report::log_open_findings, //
 };
+use core::ptr::NonNull;
 
 /// # Safety
 ///
@@ -73,15 +81,14 @@ extern "C" fn rdma_reftrace_module_leaving(module: Module) {
 
 /// # Safety
 ///
-/// `entries` is valid for `len` addresses.
+/// Only a trap's handler calls it, with that trap's registers.
 #[no_mangle]
-unsafe extern "C" fn rdma_reftrace_watched(
-    key: usize,
-    before: i32,
-    entries: *const usize,
-    len: usize,
+unsafe extern "C" fn rdma_reftrace_trapped(
+    facts: &Facts,
+    registers: NonNull<bindings::pt_regs>,
+    frame: &Frame,
 ) {
-    // SAFETY: The caller promises this.
-    let addresses = unsafe { core::slice::from_raw_parts(entries, len) };
-    state().and_then(|it| it.observer.watched(key, before, addresses));
+    // SAFETY: The caller promises this, and the result goes no further than this call.
+    let trapped = unsafe { Trapped::new(facts, registers, frame) };
+    state().and_then(|state| state.observer.trapped(trapped));
 }

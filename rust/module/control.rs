@@ -7,10 +7,12 @@ use super::{
     state::{
         state,
         State, //
-    }, //
+    },
+    track, //
 };
 use crate::{
     engine::{
+        families,
         Category,
         Level,
         Mask, //
@@ -18,6 +20,7 @@ use crate::{
     observe::{
         awaited_count,
         waits_for_events,
+        Choice,
         LiveDevices, //
     },
     os::{
@@ -92,6 +95,16 @@ pub(super) fn apply(lock: &Locked) -> Result {
     }
 }
 
+/// For how many ticks a resource may outlive its holder. It is a third of `stuck_secs`, so that a call which
+/// hangs in the provider is found first, but from 1 to 4 seconds.
+fn orphan_looks() -> u8 {
+    let ticks = settings::current()
+        .stuck_secs
+        .saturating_mul(work::WATCHDOG_HZ)
+        / 3;
+    ticks.clamp(work::WATCHDOG_HZ, 4 * work::WATCHDOG_HZ) as u8
+}
+
 /// Has the categories in `mask` record messages down to `level`, and the others nothing.
 fn set_levels(mask: Mask, level: Level) {
     // Drivers' messages can name only the categories of the C header, which are the table's first rows.
@@ -139,22 +152,24 @@ fn record(lock: &Locked, mask: Mask) -> Result {
         observer.hooks.lock().attach_by_address(observer);
         observer.adopt_older_waits()?;
     }
-    state.update_watches(lock)
+    // SAFETY: The recording runs only while the module watch does, and `module_leaving` takes this lock.
+    unsafe { observer.tracking.lock().update(observer, &state.chooser()) }
 }
 
 impl State {
-    fn update_watches(&self, _: &Locked) -> Result {
-        let names = settings::current().watch;
-        let is_wanted = |name: &[u8]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
-        let is_wanted = names
-            .iter()
-            .next()
-            .map(|_| &is_wanted as &dyn Fn(&[u8]) -> bool);
-        self.observer
-            .hooks
-            .lock()
-            .watches
-            .update(&self.observer, is_wanted)
+    /// Says which modules' own counts are to be followed now.
+    fn chooser(&self) -> impl Fn(&[u8]) -> Choice {
+        let (names, is_on) = (
+            settings::current().track,
+            self.recorder.coverage.shown.has(Category::Driver),
+        );
+        move |module| {
+            if is_on {
+                track::choice(&names, module)
+            } else {
+                Choice::Off
+            }
+        }
     }
 
     /// Runs `work` under the parameter lock, and logs an error if it fails. It can fail only for lack
@@ -222,9 +237,8 @@ impl State {
         if self.recorder.can_catch_up() {
             self.or_complain(|lock| self.catch_up(lock));
         }
-        if self.observer.have_devices_changed() && settings::current().watch.iter().next().is_some()
-        {
-            self.or_complain(|lock| self.update_watches(lock));
+        if self.recorder.families.take_dropped() {
+            self.observer.tracking.lock().remove_dropped(&self.observer);
         }
         self.observer.hooks.lock().attach_by_address(&self.observer);
     }
@@ -236,6 +250,9 @@ impl State {
         self.finish_findings();
         self.say_if_full();
         self.recorder.agent.fade();
+        self.recorder
+            .families
+            .earn(families::PER_SECOND / work::WATCHDOG_HZ as i32);
         if self.recorder.can_catch_up() {
             work::request_upkeep();
         }
@@ -248,6 +265,7 @@ impl State {
             work::request_upkeep();
         } else {
             self.observer.follow_older_waits();
+            self.observer.follow_sleepers(patience);
             if self.observer.follow_provider_calls(patience) {
                 self.recorder.watchdog().watch(patience, awaited_count);
             }
@@ -256,6 +274,7 @@ impl State {
                 .watch_growth(clock::seconds(settings::current().growth_secs));
         }
 
+        self.recorder.make_round(orphan_looks());
         let checks = self.recorder.checks();
         self.recorder
             .library_waits
@@ -275,6 +294,14 @@ impl State {
             .hooks
             .lock()
             .module_loading(&self.observer, module);
+        let mut tracking = self.observer.tracking.lock();
+        if tracking
+            .module_loading(&self.observer, module, &self.chooser())
+            .is_err()
+        {
+            self.recorder
+                .own_error(format_args!("no memory to follow a module's counts"));
+        }
     }
 
     pub(super) fn module_leaving(&self, module: &Module) {
@@ -283,14 +310,26 @@ impl State {
             .lock()
             .module_leaving(&self.observer, module);
         self.groups.lock().remove_all_of(module);
+        self.check_unload(module);
+        self.observer
+            .tracking
+            .lock()
+            .module_left(&self.observer, module);
         self.recorder.forget_addresses();
+    }
+
+    fn check_unload(&self, module: &Module) {
         // A module whose name we have never kept has never done anything that we saw.
         let Some(name) = self.recorder.symbols.find_name(module.name()) else {
             return;
         };
         // An object whose death was missed would look leaked.
         self.review_probes();
-        if self.recorder.module_left(name, &mut LiveDevices).is_err() {
+        if self
+            .recorder
+            .module_left(name, &mut LiveDevices(module))
+            .is_err()
+        {
             self.recorder.own_error(format_args!(
                 "no memory to check an unloading module for leaks"
             ));

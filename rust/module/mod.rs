@@ -6,11 +6,12 @@
 
 mod callbacks;
 mod control;
-mod device_names;
+
 mod driver_abi;
 mod files;
 mod settings;
 mod state;
+mod track;
 mod wrapped;
 
 use crate::{

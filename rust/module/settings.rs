@@ -4,10 +4,12 @@
 
 use super::{
     control,
-    device_names::SharedNames,
-    state::state, //
+    state::state,
+    track::{
+        self,
+        SharedNames, //
+    }, //
 };
-use crate::shared::fields::Field;
 use crate::{
     engine::{
         coverage::SharedMask,
@@ -42,11 +44,17 @@ use crate::{
         sync::Rcu,
         thread::Thread, //
     },
+    rdma::{
+        Cq,
+        Pd,
+        Qp, //
+    },
     report::{
-        DeviceNames,
         Live,
+        ModuleNames,
         Settings, //
-    }, //
+    },
+    shared::fields::Field, //
 };
 use core::{
     fmt,
@@ -76,7 +84,7 @@ static STUCK_SECS: AtomicU32 = AtomicU32::new(10);
 static CALLERS: AtomicU32 = AtomicU32::new(4);
 static CHECK_WALKS: AtomicBool = AtomicBool::new(false);
 static GROWTH_SECS: AtomicU32 = AtomicU32::new(6 * 3600);
-static WATCH: SharedNames = SharedNames::new();
+static TRACK: SharedNames = SharedNames::new();
 
 /// It has `debug_level`.
 pub(super) static LIVE: Live = Live::new();
@@ -90,7 +98,7 @@ pub(super) fn current() -> Settings {
         callers: CALLERS.load(Relaxed),
         check_walks: CHECK_WALKS.load(Relaxed),
         growth_secs: GROWTH_SECS.load(Relaxed),
-        watch: WATCH.get(),
+        track: TRACK.get(),
     }
 }
 
@@ -149,17 +157,26 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     words.filter(|it| !it.is_empty())
 }
 
-fn watch(text: &[u8]) -> Result {
-    if words(text).next().is_none() {
+fn track(text: &[u8]) -> Result {
+    let is_none = |word: &&[u8]| word.eq_ignore_ascii_case(b"none");
+    let names = words(text).filter(|word| !is_none(word));
+    if let Some(word) = names.clone().find(|word| !track::is_name(word)) {
         return Err(refuse(format_args!(
-            "watch: no value; for no device write none"
+            "track: '{}' is not the name of a module",
+            quoted(word)
         )));
     }
-    match WATCH.set(words(text).filter(|it| !it.eq_ignore_ascii_case(b"none"))) {
-        true => Ok(()),
-        false => Err(refuse(format_args!(
-            "watch: the names must fit in {} bytes",
-            DeviceNames::LEN
+    match (words(text).any(|word| is_none(&word)), names.clone().next()) {
+        (false, None) => Err(refuse(format_args!(
+            "track: no value; write auto, none, or names of modules"
+        ))),
+        (true, Some(_)) => Err(refuse(format_args!(
+            "track: none cannot be combined with other words"
+        ))),
+        _ if TRACK.set(names) => Ok(()),
+        _ => Err(refuse(format_args!(
+            "track: the names must fit in {} bytes",
+            ModuleNames::LEN
         ))),
     }
 }
@@ -290,8 +307,8 @@ pub(super) fn set(lock: &Locked, param: Param, text: &[u8]) -> Result {
             CHECK_WALKS.store(number("check_walks", text, 0..=1)? == 1, Relaxed);
             control::apply(lock)?;
         }
-        Param::Watch => {
-            watch(text)?;
+        Param::Track => {
+            track(text)?;
             control::apply(lock)?;
         }
         Param::ClearFindings => clear_findings(text)?,
@@ -312,7 +329,7 @@ pub(super) fn show(param: Param, out: &mut dyn fmt::Write) -> fmt::Result {
         Param::Callers => writeln!(out, "{}", current().callers),
         Param::CheckWalks => writeln!(out, "{}", u8::from(current().check_walks)),
         Param::GrowthSecs => writeln!(out, "{}", current().growth_secs),
-        Param::Watch => writeln!(out, "{}", current().watch),
+        Param::Track => writeln!(out, "{}", current().track),
     }
 }
 
@@ -345,5 +362,6 @@ pub(super) fn config(lock: &Locked) -> Result<Config> {
         )?,
         max_symbols: bounded("max_symbols", Some(lock.max_symbols()), MAX_SYMBOLS_RANGE)?,
         origin: lock.origin(),
+        key_offsets: [0, Pd::key_at(0), Cq::key_at(0), Qp::key_at(0)],
     })
 }

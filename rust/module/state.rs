@@ -4,8 +4,8 @@
 //!
 //! # Sleeping locks
 //!
-//! In order: the kernel's parameter lock, and then `hooks`, `groups`, `backlog` or the watchdog's
-//! `suspects`, and last the list of providers. Nothing that waits for the RDMA stack runs under any of
+//! In order: the kernel's parameter lock, then the watchdog's `suspects` or `sleepers`, then `hooks`,
+//! `tracking`, `groups` or `backlog`, and last the list of providers. Nothing that waits for the RDMA stack runs under any of
 //! them, so we load and can be read while a teardown hangs.
 
 use super::settings;
@@ -75,10 +75,11 @@ impl Sources for State {
         hooks
             .obstacles()
             .try_for_each(|it| probes.obstacles.push(it))?;
-        hooks
-            .watches
+        drop(hooks);
+        let tracking = self.observer.tracking.lock();
+        tracking
             .status()
-            .try_for_each(|it| probes.watches.push(it))?;
+            .try_for_each(|module| probes.tracks.push(module))?;
         Ok(probes)
     }
 

@@ -54,6 +54,14 @@ impl Call<'_> {
         self.recorder.hooked_path(category, self.caller)
     }
 
+    /// Where an object dies. For a kernel client's object that includes the callers, so that a later use of
+    /// the object can be told who destroyed it.
+    #[inline(always)]
+    pub(super) fn death_site(&self, is_clients: bool) -> SiteId {
+        let path = is_clients.then(|| self.reference_site(Category::Driver));
+        path.flatten().unwrap_or_else(|| self.site())
+    }
+
     /// The site with its whole stack, for a fault.
     pub(super) fn stacked_site(&self) -> SiteId {
         self.recorder.with_stack(self.site(), self.stack())

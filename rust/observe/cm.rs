@@ -4,6 +4,7 @@
 
 use super::{
     notes::Note,
+    stale,
     unwatched,
     verb::{
         edge,
@@ -40,7 +41,11 @@ pub(super) const HOOKS: &[Hook] = &[
             .on_return(created)
             .or_else(|call| unwatched::of_caller(call, Cm)),
     ),
-    Hook::optional(&[Cm], "edges-to-qps", rdma_create_qp.on_return(given_qp)),
+    Hook::optional(
+        &[Cm],
+        "edges-to-qps",
+        rdma_create_qp.around(|call, (id,)| stale::entering(call, Cm, id.key()), given_qp),
+    ),
     Hook::optional(
         &[Cm],
         waits::STUCK,
@@ -55,7 +60,7 @@ fn created(call: &Call<'_>, (): (), id: &CmId) -> Option<()> {
     Verb::Cm(id).born(call, Maker::Listed(id.resource()?))
 }
 
-fn given_qp(call: &Call<'_>, (id,): (&CmId,), _: i32) -> Option<()> {
+fn given_qp(call: &Call<'_>, (): (), (id,): (&CmId,), _: i32) -> Option<()> {
     call.recorder
         .reparent(id.key(), Qp, &[edge(id.qp_key(), Hold::Uncounted)])
 }
@@ -70,11 +75,19 @@ fn destroying(call: &Call<'_>, (id,): (&CmId,)) -> Option<Destruction> {
         call.recorder.set_reclaiming(handle, true);
     }
     let user = (is_users && !is_reclaimed).then(|| id.user()).flatten();
-    Some(((handle, waits::on_object(call, Cm, handle)), user))
+    let (wait, is_clients) = (waits::on_object(call, Cm, handle), !is_users);
+    Some((
+        waits::Ending {
+            handle,
+            wait,
+            is_clients,
+        },
+        user,
+    ))
 }
 
 fn destroyed(call: &Call<'_>, (ending, user): Destruction, (): (), (): ()) -> Option<()> {
     waits::end_object(call, ending, (), ())?;
-    call.awaits_events(ending.0?, &user?.pending()?, EventKind::Cm);
+    call.awaits_events(ending.handle?, &user?.pending()?, EventKind::Cm);
     Some(())
 }

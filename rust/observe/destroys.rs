@@ -5,6 +5,7 @@
 
 use super::{
     failures,
+    stale,
     unwatched,
     uses::check_unused,
     waits,
@@ -119,20 +120,31 @@ fn begin(call: &Call<'_>, object: Verb<'_>, slot: u32, dying: Handle) -> Destroy
     }
 }
 
+/// Where the ledger has the object, or zero. `None` if it has been destroyed already, and must not be read.
+#[inline(always)]
+fn slot_unless_dead(call: &Call<'_>, object: Verb<'_>) -> Option<u32> {
+    let slot = call.recorder.slot_of(object.key());
+    (slot != 0 || stale::check_unknown(call, object.category(), object.key()).is_none())
+        .then_some(slot)
+}
+
 /// For an object whose death restrack tells of. `udata` is null when a kernel client is asking.
 #[inline(always)]
 fn listed(call: &Call<'_>, object: Verb<'_>, udata: usize) -> Option<Destroy> {
+    let slot = slot_unless_dead(call, object)?;
     if udata == 0 {
         check_unused(call, object, udata);
     }
-    let slot = call.recorder.slot_of(object.key());
     Some(begin(call, object, slot, Handle::default()))
 }
 
 /// For one that dies when the call returns.
 #[inline(always)]
 pub(super) fn dying(call: &Call<'_>, object: Verb<'_>) -> Option<Destroy> {
-    let dying = object.begin_destroy(call).unwrap_or_default();
+    let dying = match object.begin_destroy(call) {
+        Some(dying) => dying,
+        None => slot_unless_dead(call, object).map(|_| Handle::default())?,
+    };
     Some(begin(call, object, dying.index, dying))
 }
 
@@ -147,6 +159,7 @@ pub(super) fn dying_unwatched(call: &Call<'_>, object: Verb<'_>) -> Option<()> {
 }
 
 fn freeing(call: &Call<'_>, (cq,): (&rdma::Cq,)) -> Option<Destroy> {
+    slot_unless_dead(call, Verb::Cq(cq))?;
     // When the core fails to free a pooled CQ, the device is going, and the leak check says more.
     let is_the_cores = is_core(cq.resource()?.module(&mut [0; 64]));
     listed(call, Verb::Cq(cq), is_the_cores.into())
@@ -172,6 +185,6 @@ fn failed(call: &Call<'_>, dying: Handle, key: usize, function: usize, status: i
 }
 
 fn draining(call: &Call<'_>, qp: &rdma::Qp, is_send: bool) -> Option<WaitId> {
-    let (site, slot) = (call.site(), call.recorder.slot_of(qp.key()));
+    let (site, slot) = (call.site(), slot_unless_dead(call, Verb::Qp(qp))?);
     in_provider(call, site, Verb::Qp(qp), slot, qp.drainer(is_send))
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Devices. `ib_device_try_get` is inline, so we see all the puts and only some of the gets.
+//! Devices. `ib_device_try_get` is inline, so we see all the puts, but its gets only in tracked modules.
 
 use super::{
     gid,
@@ -34,7 +34,10 @@ use crate::{
         Category,
         DeviceCounts, //
     },
-    os::cpu,
+    os::{
+        cpu,
+        module::Module, //
+    },
     rdma::{
         for_each_device,
         functions::*,
@@ -105,7 +108,7 @@ fn enter(observer: &Observer, device: &Device, call: Option<&Call<'_>>) -> Optio
         found: call.is_none(),
         ..Birth::default()
     });
-    observer.note_device_change();
+
     observer.providers.add(device);
     traffic::watch_device(observer, device);
     netdev::follow_ports(observer, device)
@@ -127,13 +130,13 @@ fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {
     let handle = call.recorder.handle(device.key())?;
     gid::check_release(call, device);
     call.recorder.destroy(handle, Some(call.site()));
-    call.note_device_change();
+
     Some(())
 }
 
 fn renamed(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
     name(call, device);
-    call.note_device_change();
+
     Some(())
 }
 
@@ -154,9 +157,13 @@ fn put(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
 }
 
 /// Asks the running RDMA stack about what an unloading module seems to have left.
-pub(crate) struct LiveDevices;
+pub(crate) struct LiveDevices<'a>(pub(crate) &'a Module);
 
-impl DeviceCounts for LiveDevices {
+impl DeviceCounts for LiveDevices<'_> {
+    fn is_static(&self, address: usize) -> bool {
+        self.0.contains(address)
+    }
+
     fn settle(&mut self) {
         cpu::sleep_millis(300);
     }

@@ -13,7 +13,6 @@ use super::{
     self_test::probes_fire,
     traffic::BY_ADDRESS,
     waits,
-    watch::Watches,
     Hook,
     Observer,
     PROBED, //
@@ -72,7 +71,7 @@ pub(crate) struct Hooks {
     /// It is dropped after the attachments of `named`.
     means: Means,
     by_address: List<(Target, State)>,
-    pub(crate) watches: Watches,
+
     /// What the user asked for, and what that needs.
     wanted: Mask,
     /// The categories in which a death may have been missed, and whose objects that could have been.
@@ -115,7 +114,7 @@ impl Hooks {
             // SAFETY: The module has one observer. Only `named` is given to it, and is dropped first.
             means: unsafe { Means::new() },
             by_address: List::default(),
-            watches: Watches::default(),
+
             wanted: Mask::NONE,
             doubt: None,
             silent: false,

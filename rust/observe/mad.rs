@@ -107,7 +107,11 @@ fn leaving(call: &Call<'_>, (agent,): (&MadAgent,)) -> Option<waits::Ending> {
         id: Some(qp.number()),
         ..Identity::of(Qp)
     };
-    Some((handle, waits::begin(call, subject, handle, 0)))
+    Some(waits::Ending {
+        handle,
+        wait: waits::begin(call, subject, handle, 0),
+        is_clients: false,
+    })
 }
 
 fn made(call: &Call<'_>, (): (), send: &MadSend) -> Option<()> {

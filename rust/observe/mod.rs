@@ -24,10 +24,13 @@ mod owners;
 mod programs;
 mod provider_calls;
 mod regions;
+mod resources;
 mod restrack;
 mod rxe;
 mod self_test;
+mod stale;
 mod topics;
+mod tracking;
 mod traffic;
 mod untracked;
 mod unwatched;
@@ -35,7 +38,6 @@ mod uses;
 mod vendor;
 mod verb;
 mod waits;
-mod watch;
 
 use crate::{
     engine::{
@@ -62,17 +64,19 @@ use crate::{
         Providers, //
     }, //
 };
-use core::sync::atomic::{
-    AtomicBool,
-    AtomicU8, //
-};
+use core::sync::atomic::AtomicU8;
 use hooks::Hooks;
 use notes::Notes;
 use provider_calls::ProviderCalls;
+use tracking::{
+    Sleepers,
+    Tracking, //
+};
 
 pub(crate) use crate::rdma::library::sleeps_on as waits_for_events;
 pub(crate) use device::LiveDevices;
 pub(crate) use owners::describe as describe_process;
+pub(crate) use tracking::Choice;
 pub(crate) use waits::awaited_count;
 
 /// Every category that probes can see.
@@ -155,6 +159,8 @@ static FAMILIES: &[&[Hook]] = &[
     regions::HOOKS,
     events::HOOKS,
     programs::HOOKS,
+    resources::HOOKS,
+    stale::HOOKS,
 ];
 
 /// The probes, and all that their handlers work with.
@@ -168,8 +174,10 @@ pub(crate) struct Observer {
     /// A bit for each of the self-test's probes that has fired.
     fired: AtomicU8,
     clients: Option<Clients>,
-    /// A device has come or gone or been renamed, since the watchpoints were last updated.
-    devices_changed: AtomicBool,
+    pub(crate) tracking: Mutex<Tracking>,
+    sleepers: Mutex<Sleepers>,
+    commands: resources::Commands,
+    early_entries: resources::EarlyEntries,
 }
 
 impl Observer {
@@ -189,7 +197,10 @@ impl Observer {
             notes: Notes::new()?,
             fired: AtomicU8::new(0),
             clients: Clients::find(),
-            devices_changed: AtomicBool::new(false),
+            tracking: Mutex::new(MutexClass::Tracking, Tracking::new()?)?,
+            sleepers: Mutex::new(MutexClass::Sleepers, Sleepers::new()?)?,
+            commands: resources::Commands::new()?,
+            early_entries: resources::EarlyEntries::new()?,
         })
     }
 

@@ -5,6 +5,7 @@
 
 use super::{
     notes::Note,
+    stale,
     unwatched,
     Call,
     Hook,
@@ -125,6 +126,7 @@ impl Observer {
 /// A client also calls `rdma_accept`, with no `parameters`, to answer the server's reply. Its id
 /// keeps the stack that made it.
 fn accepting(call: &Call<'_>, (id, parameters): (&CmId, usize)) -> Option<()> {
+    stale::entering(call, Cm, id.key())?;
     let is_wanted = parameters != 0 && trace::births_wanted();
     let handle = is_wanted.then(|| call.recorder.handle(id.key()))??;
     call.announce(

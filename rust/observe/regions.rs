@@ -8,6 +8,7 @@
 
 use super::{
     notes::Note,
+    resources,
     unwatched,
     verb::edge,
     Call,
@@ -41,22 +42,22 @@ use crate::{
 
 pub(super) const SIZES: &str = "pinned-bytes";
 
-const OWNERS: &[Category] = &[Mr, Vendor];
+const OWNERS: &[Category] = &[Mr, Vendor, Category::Umem];
 
 macro_rules! pinning {
-    ($function:ident) => {
+    ($function:ident, $got:ident) => {
         Hook::detail(
             OWNERS,
             SIZES,
-            $function.around(asked, got).or_else(unwatched::harmless),
+            $function.around(pinning, $got).or_else(unwatched::harmless),
         )
     };
 }
 
 pub(super) const HOOKS: &[Hook] = &[
-    pinning!(__ib_umem_get_va).only_if(pins_in_get_va),
-    pinning!(ib_umem_get).only_if(|| !pins_in_get_va()),
-    pinning!(ib_umem_get_peer).only_if(has_peer_memory),
+    pinning!(__ib_umem_get_va, got).only_if(pins_in_get_va),
+    pinning!(ib_umem_get, got).only_if(|| !pins_in_get_va()),
+    pinning!(ib_umem_get_peer, got_of_peer).only_if(has_peer_memory),
     Hook::detail(&[Mr], SIZES, ib_umem_odp_get.on_entry(asked)).only_if(has_paging_on_demand),
     // It is for the whole of a process's memory.
     Hook::detail(
@@ -89,8 +90,24 @@ fn asked(
 }
 
 #[inline(always)]
+fn pinning(call: &Call<'_>, request: (&Device, usize, usize, u32)) -> Option<()> {
+    asked(call, request);
+    Some(())
+}
+
+#[inline(always)]
 fn got(call: &Call<'_>, (): (), (): (), memory: &Umem) -> Option<()> {
-    (!memory.is_peer()).then(|| call.notes.mark_pinned())?
+    let is_pinned = !has_peer_memory() || !memory.is_peer();
+    is_pinned.then(|| call.notes.mark_pinned());
+    let pinned = if is_pinned { memory.bytes() } else { 0 };
+    call.follows(Category::Umem)
+        .then(|| resources::got_umem(call, memory, pinned))?
+}
+
+/// This function may have got the memory through the plain one, and the memory must not have two receipts.
+fn got_of_peer(call: &Call<'_>, (): (), (): (), memory: &Umem) -> Option<()> {
+    call.recorder.receipts.redeem(memory.key());
+    got(call, (), (), memory)
 }
 
 #[inline(always)]

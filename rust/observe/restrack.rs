@@ -8,6 +8,9 @@ use super::{
         self,
         Modification, //
     },
+    resources,
+    stale,
+
     unwatched,
     verb::Maker,
     waits,
@@ -100,7 +103,10 @@ pub(super) const HOOKS: &[Hook] = &[
         &[Qp],
         "edges-to-gids",
         ib_modify_qp
-            .on_return(|call, it, status| modified(call, it, status, false))
+            .around(
+                |call, (qp,)| stale::entering(call, Qp, qp.key()),
+                |call, (), it, status| modified(call, it, status, false),
+            )
             .or_else(unwatched::gid_edge),
     ),
     Hook::optional(
@@ -121,7 +127,11 @@ fn added(call: &Call<'_>, (resource,): (&Resource,), (): ()) -> Option<()> {
     }
     match resource.is_valid().then(|| resource.mr())? {
         Some(mr) => Verb::Mr(mr).born(call, maker),
-        None => resource.object()?.enter(call, maker, Some(call)),
+        None => {
+            let object = resource.object()?;
+            object.enter(call, maker, Some(call))?;
+            matches!(object, Verb::Context(_)).then(|| resources::context_born(call, object.key()))
+        }
     }
 }
 
@@ -161,7 +171,12 @@ fn begin_deleting(call: &Call<'_>, resource: &Resource) -> Option<waits::Ending>
         .then(|| await_holders(call, object.category(), dying.map(|(handle, _)| handle)));
     // If the object was dying already, the hook that marked it so will also record its death.
     let handle = dying.and_then(|(handle, is_news)| is_news.then_some(handle));
-    Some((handle, wait.flatten())).filter(|it| it.0.is_some() || it.1.is_some())
+    let (wait, is_clients) = (wait.flatten(), !resource.is_user());
+    (handle.is_some() || wait.is_some()).then_some(waits::Ending {
+        handle,
+        wait,
+        is_clients,
+    })
 }
 
 #[inline(always)]
@@ -183,7 +198,8 @@ fn await_holders(call: &Call<'_>, category: Category, handle: Option<Handle>) ->
 #[inline(always)]
 fn committed(call: &Call<'_>, (resource,): (&Resource,)) -> Option<()> {
     let object = resource.object().filter(|it| call.follows(it.category()))?;
-    call.recorder.destroy_at_key(object.key(), call.site());
+    call.recorder
+        .destroy_at_key(object.key(), call.death_site(!resource.is_user()));
     Some(())
 }
 

@@ -104,7 +104,11 @@ fn cleaning(call: &Call<'_>, (element,): (&RxeElement,)) -> Option<waits::Ending
             .put_first(element.key(), call.site(), element.refs());
     }
     let subject = Identity::of(Category::Rxe);
-    Some((handle, waits::begin(call, subject, handle, element.key())))
+    Some(waits::Ending {
+        handle,
+        wait: waits::begin(call, subject, handle, element.key()),
+        is_clients: false,
+    })
 }
 
 fn got(call: &Call<'_>, element: &RxeElement) -> Option<()> {

@@ -13,6 +13,7 @@ use super::{
     vendor,
     verb::Maker,
     Call,
+    Glimpse,
     Hook, //
 };
 use crate::{
@@ -27,8 +28,8 @@ use crate::{
 
 pub(super) const HOOKS: &[Hook] = &[
     Hook::required(
-        &[Mw, Wq, Vendor],
-        rdma_alloc_commit_uobject.on_entry_unless(|_, (it,)| !it.is_unlisted(), committed),
+        &[Mw, Wq, Vendor, Umem],
+        rdma_alloc_commit_uobject.on_entry_unless(is_listed, committed),
     ),
     Hook::required(
         &[Mw],
@@ -114,7 +115,14 @@ fn ah_born(call: &Call<'_>, ah: &rdma::Ah, maker: Maker<'_>) -> Option<()> {
     Verb::Ah(ah).born(call, maker)
 }
 
+#[inline(always)]
+fn is_listed(call: &Glimpse<'_>, (handle,): (&Uobject,)) -> bool {
+    call.context.commands.set(0);
+    !handle.is_unlisted()
+}
+
 fn committed(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
+    call.commands.set(0);
     match handle.is_unlisted().then(|| handle.is_vendors())? {
         true => vendor::committed(call, handle),
         false => born(call, handle.object()?, Maker::RunningProcess),

@@ -8,6 +8,7 @@ use super::{
     regions,
     verb::edge,
     Call,
+    Glimpse,
     Hook,
     Observer, //
 };
@@ -20,7 +21,10 @@ use crate::{
         },
         symbols::Name,
         Birth,
-        Category::Vendor,
+        Category::{
+            Umem,
+            Vendor, //
+        },
         Hold, //
     },
     os::platform::Buffer,
@@ -41,12 +45,12 @@ const CONTEXTS_OWN: [&[u8]; 3] = [b"uar", b"alloc_page", b"get_toggle_mem"];
 pub(super) const HOOKS: &[Hook] = &[
     Hook::required(&[Vendor], destroy_hw_fd_uobject.on_return(destroyed)),
     Hook::detail(
-        &[Vendor],
+        &[Vendor, Umem],
         regions::SIZES,
-        alloc_begin_idr_uobject.on_entry_unless(|_, (kind,)| !kind.is_vendors(), beginning),
+        alloc_begin_idr_uobject.on_entry_unless(is_plain, beginning),
     ),
     Hook::detail(
-        &[Vendor],
+        &[Vendor, Umem],
         regions::SIZES,
         rdma_alloc_abort_uobject.on_entry(aborted),
     ),
@@ -82,12 +86,20 @@ fn type_name(call: &Call<'_>, device: &Device, id: u32) -> Name {
     }
 }
 
+#[inline(always)]
+fn is_plain(call: &Glimpse<'_>, (kind, command): (&HandleType, usize)) -> bool {
+    call.context.commands.set(command);
+    !kind.is_vendors()
+}
+
 /// The provider is about to make the object, and may pin memory for it.
-fn beginning(call: &Call<'_>, (kind,): (&HandleType,)) -> Option<()> {
+fn beginning(call: &Call<'_>, (kind, command): (&HandleType, usize)) -> Option<()> {
+    call.commands.set(command);
     kind.is_vendors().then(|| call.open_note(Note::Blank))
 }
 
 fn aborted(call: &Call<'_>, (handle,): (&Uobject,)) -> Option<()> {
+    call.commands.set(0);
     handle.is_vendors().then(|| _ = call.notes.close())
 }
 

@@ -173,13 +173,20 @@ pub(super) fn end(call: &Call<'_>, wait: WaitId, (): (), (): ()) -> Option<()> {
 }
 
 /// An object that dies, and a wait that ends, when a function returns.
-pub(super) type Ending = (Option<Handle>, Option<WaitId>);
+#[derive(Clone, Copy)]
+pub(super) struct Ending {
+    pub(super) handle: Option<Handle>,
+    pub(super) wait: Option<WaitId>,
+    /// It is a kernel client's verbs object or CM id.
+    pub(super) is_clients: bool,
+}
 
-pub(super) fn end_object(call: &Call<'_>, (handle, wait): Ending, (): (), (): ()) -> Option<()> {
-    if let Some(wait) = wait {
+pub(super) fn end_object(call: &Call<'_>, ending: Ending, (): (), (): ()) -> Option<()> {
+    if let Some(wait) = ending.wait {
         call.recorder.watchdog().end_wait(wait);
     }
-    call.recorder.destroy(handle?, Some(call.site()));
+    call.recorder
+        .destroy(ending.handle?, Some(call.death_site(ending.is_clients)));
     Some(())
 }
 

@@ -16,8 +16,8 @@ pub(crate) const EBUSY: Error = Error(-16);
 pub(crate) const EEXIST: Error = Error(-17);
 pub(crate) const ENODEV: Error = Error(-19);
 pub(crate) const EINVAL: Error = Error(-22);
-pub(crate) const ENOSPC: Error = Error(-28);
-pub(crate) const EOPNOTSUPP: Error = Error(-95);
+
+pub(crate) const EILSEQ: Error = Error(-84);
 
 impl Error {
     /// It is below zero.

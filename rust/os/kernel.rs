@@ -185,6 +185,10 @@ unsafe impl Platform for Os {
         trace::events_wanted()
     }
 
+    fn peek<const N: usize>(address: usize) -> Option<[u8; N]> {
+        super::memory::peek(address)
+    }
+
     fn with_symbol<R>(address: usize, f: impl FnOnce(Symbol<'_>) -> R) -> Option<R> {
         let mut text = [0; bindings::RR_SYMBOL_LEN as usize];
         // SAFETY: The buffer has the length that the helper asks for.

@@ -9,10 +9,15 @@ pub(crate) fn total_bytes() -> usize {
     unsafe { bindings::rr_memory_bytes() }
 }
 
+/// Fills `bytes` from `address`. Returns whether it could.
+pub(crate) fn peek_into(address: usize, bytes: &mut [u8]) -> bool {
+    // SAFETY: The buffer is as large as stated, and the helper survives a bad source.
+    unsafe { bindings::rr_peek(bytes.as_mut_ptr().cast(), address, bytes.len()) }
+}
+
 pub(crate) fn peek<const N: usize>(address: usize) -> Option<[u8; N]> {
     let mut bytes = [0; N];
-    // SAFETY: The buffer is as large as stated, and the helper survives a bad source.
-    unsafe { bindings::rr_peek(bytes.as_mut_ptr().cast(), address, N) }.then_some(bytes)
+    peek_into(address, &mut bytes).then_some(bytes)
 }
 
 pub(crate) fn peek_word(address: usize) -> Option<usize> {

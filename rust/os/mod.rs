@@ -24,8 +24,9 @@ pub(crate) mod sync;
 pub(crate) mod task;
 pub(crate) mod thread;
 pub(crate) mod trace;
+pub(crate) mod trap;
 pub(crate) mod value;
-pub(crate) mod watchpoint;
+
 pub(crate) mod work;
 
 pub(crate) use self::kernel::Os;

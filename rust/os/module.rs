@@ -9,10 +9,16 @@ use super::{
         to_result,
         Result, //
     },
-    platform::Buffer, //
+    platform::{
+        Array,
+        Buffer, //
+    }, //
 };
 use core::{
-    ops::Deref,
+    ops::{
+        Deref,
+        Range, //
+    },
     ptr::NonNull, //
 };
 
@@ -26,7 +32,8 @@ const NAME_MAX: usize = 64;
 
 /// # Invariants
 ///
-/// The module stays for as long as this does: it is [`Pinned`], or C is telling us of it.
+/// The module stays for as long as this does: it is [`Pinned`], C is telling us of it, a module that
+/// stays uses it, or the caller of [`for_each`] has promised so.
 #[repr(transparent)]
 pub(crate) struct Module(NonNull<bindings::module>);
 
@@ -56,6 +63,23 @@ impl Module {
         self.0.as_ptr() as usize
     }
 
+    /// The modules whose symbols it uses, but for ours.
+    pub(crate) fn libraries(&self) -> impl Iterator<Item = Self> + '_ {
+        // SAFETY: By the type invariant it is alive, and it has had all its symbols since before we saw it.
+        let library =
+            |index| NonNull::new(unsafe { bindings::rr_module_library(self.0.as_ptr(), index) });
+        // INVARIANT: This module uses each of them.
+        (0..=u32::MAX).map_while(library).map(Self)
+    }
+
+    /// Where its code lies, or that of its init functions. The latter is freed once they have run.
+    pub(crate) fn text(&self, is_init: bool) -> Range<usize> {
+        let mut size = 0;
+        // SAFETY: By the type invariant it is alive.
+        let start = unsafe { bindings::rr_module_text(self.0.as_ptr(), is_init, &mut size) };
+        start..start.saturating_add(size)
+    }
+
     /// The address of its one function of this name.
     pub(crate) fn function(&self, name: &str) -> Option<usize> {
         let mut buffer = [0; NAME_MAX];
@@ -72,6 +96,29 @@ impl Module {
         // SAFETY: By the type invariant it is alive, and `name` is a C string.
         let address = unsafe { bindings::rr_module_xarray(self.0.as_ptr(), name.as_c_str()) };
         (address != 0).then_some(address)
+    }
+}
+
+/// Visits each other module that has not begun to unload. May sleep.
+///
+/// # Safety
+///
+/// A [`Watch`] exists, and `rdma_reftrace_module_leaving` cannot return meanwhile.
+pub(crate) unsafe fn for_each(mut visit: impl FnMut(&Module)) -> Result {
+    let mut modules = Array::new(0, || None::<NonNull<bindings::module>>)?;
+    loop {
+        // SAFETY: An optional `NonNull` is a pointer, and it stores no more than it is told there is room for.
+        let len = unsafe { bindings::rr_modules(modules.as_mut_ptr().cast(), modules.len()) };
+        if len <= modules.len() {
+            // INVARIANT: The kernel tells us before it frees a module, which the caller holds up.
+            modules
+                .iter()
+                .take(len)
+                .flatten()
+                .for_each(|module| visit(&Module(*module)));
+            return Ok(());
+        }
+        modules = Array::new(len.saturating_mul(2), || None)?;
     }
 }
 

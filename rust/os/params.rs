@@ -14,7 +14,7 @@ pub(crate) enum Param {
     Callers,
     CheckWalks,
     GrowthSecs,
-    Watch,
+    Track,
     ProgramStacks,
     RunCgroup,
 }
@@ -29,7 +29,7 @@ impl Param {
             bindings::RR_CALLERS => Self::Callers,
             bindings::RR_CHECK_WALKS => Self::CheckWalks,
             bindings::RR_GROWTH_SECS => Self::GrowthSecs,
-            bindings::RR_WATCH => Self::Watch,
+            bindings::RR_TRACK => Self::Track,
             bindings::RR_PROGRAM_STACKS => Self::ProgramStacks,
             bindings::RR_RUN_CGROUP => Self::RunCgroup,
             _ => Self::StuckSecs,

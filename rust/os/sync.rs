@@ -26,6 +26,8 @@ pub(crate) enum MutexClass {
     Groups,
     Backlog,
     Suspects,
+    Tracking,
+    Sleepers,
     Providers,
 }
 

@@ -25,6 +25,21 @@ views! {
 }
 
 impl Umem {
+    #[inline(always)]
+    pub(crate) fn key(&self) -> usize {
+        self.address()
+    }
+
+    pub(crate) fn device(&self) -> Option<&Device> {
+        follow!(self, umem_device => Device)
+    }
+
+    /// The size of the pages that it is in.
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> u64 {
+        pages_under(read!(self, umem_address), read!(self, umem_length))
+    }
+
     /// Whether a GPU's driver has supplied it.
     pub(crate) fn is_peer(&self) -> bool {
         // SAFETY: It is alive.
@@ -64,6 +79,12 @@ pub(crate) fn pages_under(address: usize, length: usize) -> u64 {
 }
 
 impl Command {
+    /// The key of the context of what may be a command.
+    #[inline(always)]
+    pub(crate) fn context_key_at(address: usize) -> Option<usize> {
+        peek!(address, command_context)
+    }
+
     pub(crate) fn device(&self) -> Option<&Device> {
         follow!(self, command_context => Context)?.device()
     }

@@ -133,8 +133,21 @@ functions! {
         #[Hot]
         ib_mr_pool_get() -> Mr;
         ib_mr_pool_put(Qp, (), Mr);
-        #[HotMayHang]
-        ib_modify_qp() -> i32, keeps(Qp, QpAttributes, u32);
+        #[HotMayHang] rdma_rw_ctx_init() -> i32, keeps(usize, Qp);
+        rdma_rw_ctx_init_bvec() -> i32, keeps(usize, Qp);
+        rdma_rw_ctx_signature_init() -> i32, keeps(usize, Qp);
+        rdma_rw_ctx_destroy(usize);
+        rdma_rw_ctx_destroy_bvec(usize);
+        rdma_rw_ctx_destroy_signature(usize);
+        #[HotMayHang] rdma_user_mmap_entry_insert_range() -> Status, keeps(Context, usize);
+        rdma_user_mmap_entry_remove(usize);
+        #[HotMayHang] rdma_user_mmap_entry_get_pgoff() -> usize, keeps(Context);
+        rdma_user_mmap_entry_put(usize);
+        #[HotMayHang] rdma_user_mmap_entry_get() -> usize, keeps(Context);
+        ib_query_qp(usize);
+        ib_alloc_mr(usize);
+        ib_create_qp_kernel(usize);
+        #[HotMayHang] ib_modify_qp(Qp) -> i32, keeps(Qp, QpAttributes, u32);
         #[HotMayHang]
         ib_modify_qp_with_udata() -> i32, keeps(Qp, QpAttributes, u32, usize);
         #[HotMayHang]
@@ -213,8 +226,21 @@ functions! {
         #[HotMayHang]
         rdma_create_user_id() -> CmId;
         #[HotMayHang]
-        rdma_create_qp() -> i32, keeps(CmId);
+        rdma_create_qp(CmId) -> i32, keeps(CmId);
         rdma_accept(CmId, usize);
+        rdma_bind_addr(usize);
+        rdma_resolve_addr(usize);
+        rdma_resolve_route(usize);
+        rdma_listen(usize);
+        rdma_connect(usize);
+        rdma_connect_locked(usize);
+        rdma_reject(usize);
+        rdma_notify(usize);
+        rdma_disconnect(usize);
+        rdma_join_multicast(usize);
+        rdma_leave_multicast(usize);
+        rdma_destroy_qp(usize);
+        rdma_destroy_id(usize);
         #[HotMayHang]
         _destroy_id(CmId);
         cma_remove_one(Device);
@@ -291,9 +317,10 @@ functions! {
         __ib_umem_get_va(Device, usize, usize, u32) -> Umem;
         ib_umem_odp_get(Device, usize, usize, u32);
         ib_umem_odp_alloc_implicit(Device, u32);
+        ib_umem_release(usize);
     }
     UOBJECTS {
-        alloc_begin_idr_uobject(HandleType);
+        alloc_begin_idr_uobject(HandleType, usize);
         rdma_alloc_abort_uobject(Uobject);
         rdma_alloc_commit_uobject(Uobject);
         #[HotMayHang]

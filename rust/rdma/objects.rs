@@ -33,7 +33,13 @@ macro_rules! verbs {
 
             #[inline(always)]
             pub(crate) fn key(&self) -> usize {
-                None$(.or(Some(place!(self, $usecnt))))?.unwrap_or(self.address())
+                Self::key_at(self.address())
+            }
+
+            /// The key that such an object has, if there is one at `address`.
+            #[inline(always)]
+            pub(crate) fn key_at(address: usize) -> usize {
+                None$(.or(Some(layout().$usecnt.place(address))))?.unwrap_or(address)
             }
 
             #[inline(always)]

@@ -86,6 +86,7 @@ impl Text<'_> {
         let category = object.identity.category;
         match &object.details {
             Details::None => {}
+            Details::Pinned(bytes) => fields!(out, Pinned = bytes),
             Details::Region(memory) => region(out, memory, category.is(Trait::Keys))?,
             Details::Last(event) if category.is(Trait::Connection) => {
                 cm_event(out, Field::State, *event)?

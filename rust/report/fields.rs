@@ -237,6 +237,7 @@ impl<'a> Text<'a> {
         }
         fields!(out, Born = self.time(object.born));
         flag(out, Field::Found, object.found)?;
+        flag(out, Field::Tracked, object.tracked)?;
         optional(
             out,
             Field::Errno,

@@ -14,8 +14,8 @@ use crate::{
             Cause,
             Rise, //
         },
+        details::Details,
         finding::{
-            Basis,
             Facts,
             Finding,
             Holder,
@@ -24,10 +24,14 @@ use crate::{
             Type, //
         },
         runs::RunSet,
-        symbols::StackId,
+        symbols::{
+            SiteId,
+            StackId, //
+        },
         text::Quoted,
-        Recorder, //
-        Summary,
+        Mask,
+        Recorder,
+        Summary, //
     },
     os::{
         clock,
@@ -72,25 +76,37 @@ fn rise(out: Out<'_>, rise: &Rise) -> fmt::Result {
     Ok(())
 }
 
-/// The object whose maker is blamed, if the blame is on a maker.
-fn blamed_object(finding: &Finding) -> Option<&Summary> {
-    let children = finding.chain().map_while(|holder| match &holder.holding {
-        Holding::Child { child, .. } => Some(child),
-        Holding::Site(_) => None,
-    });
-    match finding.facts.blame.basis {
-        Basis::Child => children.last(),
-        Basis::Maker | Basis::Events => Some(&finding.facts.subject),
-        _ => None,
-    }
-}
-
 impl Text<'_> {
+    /// For a verb on an object that had been destroyed: the call that had destroyed it.
+    pub(super) fn destroyer(&self, facts: &Facts) -> SiteId {
+        match facts.kind() == Type::UseAfterDestroy
+            && Mask::VERBS.has(facts.subject.identity.category)
+        {
+            true => self.symbols.outside_core(facts.subject.death_site),
+            false => SiteId::NONE,
+        }
+    }
+
+    /// The blamed call path, where no other line shows it.
+    fn culprit(&self, out: Out<'_>, path: SiteId) -> fmt::Result {
+        let stack = self.symbols.site(path).stack;
+        if stack == StackId::NONE {
+            return Ok(());
+        }
+        begin(out, 0, LineKind::Culprit)?;
+        self.end_at(out, path)?;
+        self.frames(out, indent(0, 3), stack)
+    }
+
     /// The fields that a finding's first line shares with its line in the log.
     pub(super) fn headline(&self, out: Out<'_>, facts: &Facts) -> fmt::Result {
         self.identity(out, &facts.subject.identity)?;
         self.owner_name(out, Field::Blame, &facts.blame.culprit)?;
         self.function(out, Field::BlameFunction, facts.blame.keeper)?;
+        self.function(out, Field::DestroyedBy, self.destroyer(facts))?;
+        if let Details::Pinned(bytes) = facts.subject.details {
+            fields!(out, Pinned = bytes);
+        }
         optional(
             out,
             Field::When,
@@ -189,6 +205,13 @@ impl Text<'_> {
             begin(out, 0, LineKind::Event)?;
             write!(out, " {} destroy", self.time(died))?;
             self.end_at(out, subject.death_site)?;
+            if self.destroyer(&finding.facts) != SiteId::NONE {
+                self.frames(
+                    out,
+                    indent(0, 3),
+                    self.symbols.site(subject.death_site).stack,
+                )?;
+            }
         }
         events.try_for_each(|event| self.last_event(out, event))
     }
@@ -248,7 +271,14 @@ impl Text<'_> {
         flag(out, Field::Partial, facts.partial)?;
         fields!(out, Basis = blame.basis.name());
         self.function(out, Field::RunnerUp, blame.runner_up)?;
-        blamed_object(finding).map_or(Ok(()), |object| self.program(out, object.program))?;
+        optional(
+            out,
+            Field::Awaited,
+            facts.cause.awaited().map(|awaited| awaited.count.serial),
+        )?;
+        finding
+            .blamed_object()
+            .map_or(Ok(()), |object| self.program(out, object.program))?;
         self.site_field(out, Field::BlameSite, blame.site)?;
         writeln!(out)
     }
@@ -260,6 +290,7 @@ impl Text<'_> {
         match &facts.cause {
             Cause::OverPut | Cause::UseAfterDestroy => {
                 self.noticed(out, facts)?;
+                self.culprit(out, facts.blame.path)?;
                 self.story(out, finding)?;
                 self.holders(out, finding)?;
                 return self.subject(out, facts);
@@ -286,11 +317,13 @@ impl Text<'_> {
             | Cause::FreedInUse
             | Cause::LeakAtDestroy
             | Cause::LeakAtRemoval
+            | Cause::LeakAtClose
             | Cause::LeakAtUnload(_)
             | Cause::Miscount
             | Cause::GrowingObjects { .. }
             | Cause::GrowingReferences { .. } => {}
         }
+        self.culprit(out, facts.blame.path)?;
         self.holders(out, finding)?;
         self.subject(out, facts)?;
         self.noticed(out, facts)?;

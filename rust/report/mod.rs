@@ -37,7 +37,7 @@ pub(crate) use live::{
 };
 pub(crate) use run::Run;
 pub(crate) use status::{
-    DeviceNames,
+    ModuleNames,
     Probes,
     Settings, //
 };

@@ -144,6 +144,7 @@ impl Text<'_> {
                 _ => None,
             },
             grown_to: facts.cause.rise().map(|rise| rise.count),
+            destroyer: self.word(self.symbols.site(self.destroyer(facts)).stem),
         };
         write!(out, "{sentence}")
     }

@@ -13,7 +13,7 @@ use crate::{
         coverage::{
             HookStatus,
             Obstacle,
-            WatchStatus, //
+            TrackStatus, //
         },
         finding::Type,
         text::Escaped,
@@ -49,13 +49,13 @@ pub(crate) struct Settings {
     pub(crate) callers: u32,
     pub(crate) check_walks: bool,
     pub(crate) growth_secs: u32,
-    pub(crate) watch: DeviceNames,
+    pub(crate) track: ModuleNames,
 }
 
 /// Each name has a NUL after it.
-pub(crate) struct DeviceNames(pub(crate) [u8; Self::LEN]);
+pub(crate) struct ModuleNames(pub(crate) [u8; Self::LEN]);
 
-impl DeviceNames {
+impl ModuleNames {
     pub(crate) const LEN: usize = 256;
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
@@ -63,7 +63,7 @@ impl DeviceNames {
     }
 }
 
-impl fmt::Display for DeviceNames {
+impl fmt::Display for ModuleNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut names = self.iter();
         write!(f, "{}", Escaped(names.next().unwrap_or(b"none")))?;
@@ -77,7 +77,7 @@ pub(crate) struct Probes {
     pub(crate) hooks: List<HookStatus>,
     /// Each keeps some categories from being followed.
     pub(crate) obstacles: List<(Mask, Obstacle)>,
-    pub(crate) watches: List<WatchStatus>,
+    pub(crate) tracks: List<TrackStatus>,
 }
 
 pub(super) struct Status<'a> {
@@ -120,7 +120,7 @@ impl<'a> Status<'a> {
             Callers = settings.callers,
             CheckWalks = u8::from(settings.check_walks),
             GrowthSecs = settings.growth_secs,
-            Watch = settings.watch
+            Track = settings.track
         );
         let [names, sites, stacks] = recorder.symbols.used();
         whole_line!(
@@ -239,6 +239,36 @@ impl<'a> Status<'a> {
         writeln!(out)
     }
 
+    fn tracking(&self, out: Out<'_>) -> fmt::Result {
+        let text = &self.text;
+        for track in self.probes.tracks.iter() {
+            whole_line!(
+                out,
+                Track,
+                Module = text.name(track.module),
+                State = track.state,
+                Sites = track.sites,
+                Failed = track.failed
+            );
+        }
+        for (_, family) in self.recorder.families.active() {
+            let site = text
+                .symbols
+                .site(self.recorder.site_at(family.address().wrapping_add(1)));
+            whole_line!(
+                out,
+                Family,
+                Module = text.name(family.module()),
+                Function = text.name(site.stem),
+                State = family.standing().name(),
+                Events = family.events(),
+                Lives = family.lives(),
+                Mismatches = family.mismatches()
+            );
+        }
+        Ok(())
+    }
+
     fn hook(&self, out: Out<'_>, hook: &HookStatus) -> fmt::Result {
         let text = &self.text;
         out.write_str(LineKind::Hook.name())?;
@@ -278,14 +308,7 @@ impl Records for Status<'_> {
         for hook in self.probes.hooks.iter() {
             self.hook(out, hook)?;
         }
-        for watch in self.probes.watches.iter() {
-            whole_line!(
-                out,
-                Watch,
-                Dev = self.text.name(watch.dev),
-                State = watch.state
-            );
-        }
+        self.tracking(out)?;
         for reason in Reason::ALL {
             let count = self.recorder.coverage.drops.get(reason);
             whole_line!(out, Drop, Reason = reason.name(), Count = count);

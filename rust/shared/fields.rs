@@ -122,6 +122,7 @@ fields! {
     Died           = "died",            Number,   Public;
     Found          = "found",           Flag,     Public;
     Reclaimed      = "reclaimed",       Flag,     Public;
+    Tracked        = "tracked",         Flag,     Public;
     Balance        = "balance",         Text,     Public;
     Refs           = "refs",            Number,   Public;
     Errno          = "errno",           Number,   Public;
@@ -171,6 +172,8 @@ fields! {
     BlameSite      = "blame_site",      Site,     Code;
     Basis          = "basis",           Text,     Public;
     RunnerUp       = "runner_up",       Function, Public;
+    DestroyedBy    = "destroyed_by",    Function, Public;
+    Awaited        = "awaited",         Number,   Public;
     When           = "when",            Text,     Public;
     Time           = "time",            Number,   Public;
     Last           = "last",            Number,   Public;
@@ -221,6 +224,8 @@ fields! {
     Callers        = "callers",         Number,   Public;
     CheckWalks     = "check_walks",     Number,   Public;
     GrowthSecs     = "growth_secs",     Number,   Public;
+    Track          = "track",           Text,     Public;
+    // Only release 0.2 wrote this.
     Watch          = "watch",           Text,     Name;
 
     // The rest of `status`.
@@ -252,6 +257,9 @@ fields! {
     Why            = "why",             Text,     Public;
     Function       = "function",        Text,     Public;
     Affects        = "affects",         Text,     Public;
+    Failed         = "failed",          Number,   Public;
+    Lives          = "lives",           Number,   Public;
+    Mismatches     = "mismatches",      Number,   Public;
 
     // What the tool adds to a snapshot or to its own output.
     Kernel         = "kernel",          Text,     Public;
@@ -295,14 +303,18 @@ line_kinds! {
         Version = "version", Clock = "clock", Settings = "settings", Memory = "memory",
         Findings = "findings", Waits = "waits", Type = "type", Walks = "walks", Build = "build",
         Agent = "agent", Tracepoint = "tracepoint", Category = "category", Hook = "hook",
-        Watch = "watch", Drop = "drop",
+        Track = "track",
+        Family = "family",
+        Drop = "drop",
         // In `findings`, `stacks`, `counters` and `run`.
         Finding = "finding", Stack = "stack", Driver = "driver", Process = "process", Run = "run",
         Gap = "gap", Born = "born", Reclaimed = "reclaimed",
         // Only in snapshots.
-        Host = "host", Port = "port", Counter = "counter", Adapter = "adapter", Log = "log";
+        Host = "host", Port = "port", Counter = "counter", Adapter = "adapter", Watch = "watch",
+        Log = "log";
     nested:
-        At = "at", Behind = "behind", Event = "event", Events = "events", HeldAt = "held-at",
+        At = "at", Behind = "behind",
+        Culprit = "culprit", Event = "event", Events = "events", HeldAt = "held-at",
         HeldBy = "held-by", Noticed = "noticed", Object = "object", Omitted = "omitted",
         Unexplained = "unexplained", Warning = "warning";
 }

@@ -34,6 +34,8 @@ named_enum! {
         Provider = "provider",
         Client = "client",
         Events = "events",
+        Aftermath = "aftermath",
+        Undeleted = "undeleted",
     }
 }
 
@@ -52,6 +54,7 @@ named_enum! {
         Destroy = "destroy",
         Removal = "removal",
         Unload = "unload",
+        Close = "close",
     }
 }
 

@@ -50,6 +50,8 @@ pub(crate) enum Trait {
     /// If the provider fails to destroy such an object, uverbs frees the object's handle anyway. The
     /// address can then be used again while the object lives.
     OutlivesHandle,
+    /// The ledger keeps only a receipt for such a resource, and history has nothing of it.
+    Receipt,
 }
 
 /// A row has a kind's name, its noun in a sentence, its traits, and the kinds that its objects hold.
@@ -118,6 +120,9 @@ kinds! {
     Mad      = "mad",      "MAD object",      [Default, ClientMade];
     Mcast    = "mcast",    "multicast group", [Default], holds [Qp];
     Vendor   = "vendor",   "vendor object",   [Default, Verb, Memory, OutlivesHandle];
+    Umem     = "umem",     "umem",            [Default, Receipt];
+    Mmap     = "mmap",     "mmap entry",      [Default, Receipt];
+    Rw       = "rw",       "rdma_rw context", [Default, Receipt];
 }
 
 impl Category {

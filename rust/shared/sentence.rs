@@ -91,6 +91,8 @@ pub(crate) struct Sentence<'a, N> {
     pub(crate) events: Option<Events>,
     /// For a growth, `count`.
     pub(crate) grown_to: Option<u32>,
+    /// `destroyed_by`.
+    pub(crate) destroyer: Option<N>,
 }
 
 /// What a category's objects are called, such as "CM id" for `cm`.
@@ -114,8 +116,9 @@ impl Display for Plural<'_> {
 pub(crate) fn article(noun: &str) -> &'static str {
     let is_vowel = |letter: &u8| matches!(letter | 0x20, b'a' | b'e' | b'i' | b'o' | b'u');
     match noun.as_bytes() {
+        [b'u', b'm', ..] => "a",
         [first, ..] if is_vowel(first) => "an",
-        [b'F' | b'H' | b'L' | b'M' | b'N' | b'R' | b'S' | b'X' | b'r', second, ..]
+        [b'F' | b'H' | b'L' | b'M' | b'N' | b'R' | b'S' | b'X' | b'm' | b'r', second, ..]
             if !is_vowel(second) =>
         {
             "an"
@@ -240,7 +243,7 @@ impl<N: Display> Sentence<'_, N> {
             Type::FreedInUse => (write!(f, "{object} was freed while in use"), ": "),
             Type::Leak => (self.write_leak(f), ": "),
             Type::OverPut => (write!(f, "{object} was put once too often"), "; "),
-            Type::UseAfterDestroy => (write!(f, "{object} was used after its destroy"), "; "),
+            Type::UseAfterDestroy => (self.write_late_use(f), "; "),
             Type::Miscount => {
                 let recorded = "the gets and puts that were recorded";
                 let written = write!(f, "the count of {object} did not match {recorded}");
@@ -252,11 +255,23 @@ impl<N: Display> Sentence<'_, N> {
         written.map(|()| link)
     }
 
+    fn write_late_use(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "{} was used after ", self.object)?;
+        match &self.destroyer {
+            Some(function) => write!(f, "{function}() destroyed it"),
+            None => f.write_str("its destroy"),
+        }
+    }
+
     fn write_leak(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "{} ", self.object)?;
         match (self.when, &self.culprit) {
             (Some(When::Destroy), _) => f.write_str("was destroyed with references still out"),
             (Some(When::Removal), _) => f.write_str("outlived its device"),
+            (Some(When::Close), _) if self.object.category == Category::Rw.name() => {
+                f.write_str("outlived its QP")
+            }
+            (Some(When::Close), _) => f.write_str("outlived its context or device"),
             // The module that unloaded is the one blamed, unless the adapter's driver is.
             (Some(When::Unload), Some(module)) if self.basis != Basis::Provider => {
                 write!(f, "was not released when {module} unloaded")
@@ -319,6 +334,16 @@ impl<N: Display> Sentence<'_, N> {
                 }
             }
             Basis::Client => write!(f, "{BECAUSE}{culprit} {has_not} returned"),
+            Basis::Aftermath => {
+                write!(f, ", probably because {culprit} got one of the module's own reference counts wrong")
+            }
+            Basis::Undeleted => {
+                write!(f, "{BECAUSE}{culprit} {has_not} deleted ")?;
+                match &self.child {
+                    Some(child) => write!(f, "{child}, which {} it", self.uses(child.count)),
+                    None => f.write_str("a GID entry"),
+                }
+            }
             Basis::Events => {
                 let Some(events) = self.events else {
                     return write!(f, "{BECAUSE}the program {has_not} acknowledged its events");

@@ -247,9 +247,12 @@ pub(crate) struct Obstacle {
     pub(crate) what: &'static str,
 }
 
-/// How the watchpoint on a device stands, for `status`.
+/// How far a module's own counts are followed, for `status`.
 #[derive(Clone, Copy)]
-pub(crate) struct WatchStatus {
-    pub(crate) dev: Name,
+pub(crate) struct TrackStatus {
+    pub(crate) module: Name,
     pub(crate) state: &'static str,
+    /// How many of its instructions have been given a probe, and how many could not be.
+    pub(crate) sites: u32,
+    pub(crate) failed: u32,
 }

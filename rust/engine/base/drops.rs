@@ -40,7 +40,7 @@ named_enum! {
         Undecided = "undecided",
         Callers = "callers",
         Growth = "growth",
-        Watch = "watch",
+        Receipts = "receipts",
         Details = "details",
     }
 }

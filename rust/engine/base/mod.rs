@@ -8,6 +8,7 @@ pub(super) mod drops;
 pub(crate) mod event;
 pub(super) mod level;
 pub(super) mod lock;
+pub(crate) mod scan;
 pub(super) mod shares;
 pub(super) mod storage;
 pub(crate) mod symbols;

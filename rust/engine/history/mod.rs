@@ -14,7 +14,10 @@ use super::base::{
         SiteCount,
         TENANT_TAG, //
     },
-    kinds::Category,
+    kinds::{
+        Category,
+        Trait, //
+    },
     mask::Mask,
     symbols::Marker, //
 };
@@ -38,6 +41,9 @@ use ring::{
 /// How many types of drivers' objects, or tenants, keep their last lines in a ring.
 const LANES: usize = 8;
 
+/// The size of the ring of a category that has no events.
+const UNUSED_SLOTS: usize = 8;
+
 pub(crate) struct History {
     /// By CPU, then by category.
     rings: Array<Ring>,
@@ -55,8 +61,10 @@ impl History {
             rings: Array::try_new(rings, |index| {
                 Os::relax();
                 let cpu = (index / Category::COUNT) as u32;
-                let ring = Ring::new(cpu, slots, origin)?;
-                match Category::from_number(index % Category::COUNT) {
+                let category = Category::from_number(index % Category::COUNT);
+                let is_unused = category.is_some_and(|kind| kind.is(Trait::Receipt));
+                let ring = Ring::new(cpu, if is_unused { UNUSED_SLOTS } else { slots }, origin)?;
+                match category {
                     Some(Category::Driver) => ring.with_reserve(cpu, LANES, u64::MAX),
                     // Small rings are those of hosts with very many CPUs, where memory adds up.
                     Some(category) if Mask::VERBS.has(category) => {

@@ -68,6 +68,7 @@ impl Ledger {
                 }
                 // Its crib is its grave.
                 self.leave_open_account(&mut object);
+                self.tombs.add(slot, &object);
                 self.index.remove(slot);
                 self.mark_dead_at(&mut object, alone, Some(site));
                 None
@@ -182,8 +183,8 @@ impl Ledger {
             self.count_in_share(object, -1);
             self.mark_dead(object, site);
             self.leave_account(graph, object, site.is_some());
-            // Only a wrapper can report a use after the death, so only drivers' counts stay in the hash
-            // table.
+            self.tombs.add(slot, object);
+            // Only drivers' counts stay in the hash table, where a late get or put looks for them.
             if object.category != Category::Driver || site.is_none() {
                 self.index.remove(slot);
             }

@@ -70,6 +70,8 @@ pub(crate) enum Details {
     Region(Region),
     /// A QP's state, or a CM id's last event.
     Last(Notice),
+    /// How many bytes a umem keeps in memory.
+    Pinned(u64),
 }
 
 /// A [`Region`] as the ledger's table stores it. The lock of its MR guards it. A field with all bits

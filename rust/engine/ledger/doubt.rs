@@ -7,6 +7,7 @@
 
 use super::{
     object::{
+        Count,
         Handle,
         Object,
         Owner, //
@@ -34,7 +35,7 @@ impl Ledger {
     pub(crate) fn confirm(&self, key: usize) -> bool {
         self.lock(key).is_some_and(|(_, mut object)| {
             object.set(Object::DOUBTED, false);
-            object.is_live()
+            object.is_live() && object.count != Count::Tracked
         })
     }
 

@@ -139,8 +139,10 @@ const SHARE_MULTIPLE: u32 = 7;
 
 impl Ledger {
     pub(crate) fn create(&self, mut birth: Birth<'_>) -> Option<Handle> {
-        // Two CPUs can find the same object at once, and the graph lock lets only one enter it.
-        let handle = match birth.is_local() && !birth.found && birth.key != 0 {
+        // Two CPUs can find the same object at once, and the graph lock lets only one enter it. A tracked count
+        // has a lock of its own for that.
+        let is_contested = birth.found && birth.count != Count::Tracked;
+        let handle = match birth.is_local() && !is_contested && birth.key != 0 {
             true => self.create_locally(&mut birth),
             false => self.try_young(&birth),
         };
@@ -166,7 +168,8 @@ impl Ledger {
         if let Some((slot, mut object)) = self.index.find(birth.key) {
             let index = slot.index();
             let serial = object.label.serial;
-            if birth.found && object.is_live() {
+            // A tracked count can be freed unseen, and something else be made in its place.
+            if birth.found && object.is_live() && object.count != Count::Tracked {
                 object.set(Object::DOUBTED, false);
                 return Some(Handle { index, serial });
             }

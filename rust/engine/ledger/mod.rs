@@ -11,6 +11,7 @@ pub(crate) mod details;
 mod doubt;
 pub(super) mod edges;
 pub(super) mod failures;
+pub(crate) mod families;
 mod graph;
 mod graveyard;
 pub(super) mod index;
@@ -24,6 +25,7 @@ pub(crate) mod object;
 pub(super) mod owners;
 mod pairing;
 pub(super) mod programs;
+pub(super) mod receipts;
 mod reclaim;
 pub(super) mod references;
 pub(crate) mod runs;
@@ -33,7 +35,10 @@ pub(super) mod sink;
 pub(super) mod sites;
 pub(super) mod summary;
 pub(crate) mod tally;
+mod tombs;
+pub(crate) mod tracked;
 pub(crate) mod traffic;
+mod users;
 mod walk;
 mod young;
 
@@ -60,7 +65,6 @@ use super::{
 };
 use crate::os::platform::{
     Boxed,
-    List,
     LockClass,
     NoMemory,
     OnceBox,
@@ -95,6 +99,8 @@ pub(crate) struct Config {
     pub(crate) max_symbols: u32,
     /// Where serials and ring positions start. Tests put it just below where they wrap.
     pub(crate) origin: u64,
+    /// How far the key of an object can lie from its address, for the commonest kinds.
+    pub(crate) key_offsets: [usize; 4],
 }
 
 /// The graph lock, on cache lines that gets and puts never read.
@@ -123,6 +129,10 @@ pub(crate) struct Ledger {
     graph: Boxed<GraphLock>,
     pub(crate) agent: programs::AgentCounts,
     pub(crate) runs: Runs,
+    pub(crate) families: Boxed<families::Families>,
+    pub(crate) receipts: Boxed<receipts::Receipts>,
+    pub(crate) users: Boxed<users::Users>,
+    tombs: tombs::Tombs,
     /// How many live objects each tenant has.
     shares: Shares,
     locals: Locals,
@@ -170,6 +180,10 @@ impl Ledger {
             graph: Boxed::new(|| Ok(GraphLock(graph())))?,
             agent: programs::AgentCounts::new()?,
             runs: Runs::new()?,
+            families: Boxed::new(families::Families::new)?,
+            receipts: Boxed::new(receipts::Receipts::new)?,
+            users: Boxed::new(users::Users::new)?,
+            tombs: tombs::Tombs::new()?,
             shares: Shares::new()?,
             locals,
             nursery,
@@ -204,6 +218,7 @@ impl Ledger {
         self.regions.grow_to(regions)?;
         self.accounts.table.grow_to(accounts)?;
         self.tallies.refill()?;
+        self.receipts.refill()?;
         self.nursery.refill()
     }
 
@@ -221,6 +236,9 @@ impl Ledger {
             self.shares.bytes(),
             self.agent.bytes(),
             self.runs.bytes(),
+            self.families.bytes(),
+            self.receipts.bytes(),
+            self.tombs.bytes(),
             self.owners.bytes(),
             self.regions.bytes(),
             self.tallies.bytes(),
@@ -286,20 +304,6 @@ impl Ledger {
             Os::relax();
             Some((index, self.index.slots.get(index)?))
         })
-    }
-
-    /// The live devices, each with its key and its name. May sleep.
-    pub(crate) fn devices(&self) -> Result<List<(Handle, usize, Name)>, NoMemory> {
-        let mut devices = List::default();
-        for (index, slot) in self.slots() {
-            let object = slot.object.lock();
-            let (serial, dev, key) = (object.label.serial, object.dev, slot.key());
-            if object.is_live() && object.category == Category::Device {
-                drop(object);
-                devices.push((Handle { index, serial }, key, dev))?;
-            }
-        }
-        Ok(devices)
     }
 
     /// The name of the live device at `key`.

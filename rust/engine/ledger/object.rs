@@ -47,6 +47,8 @@ pub(crate) enum Count {
     Refcount,
     /// A driver's count that lives on at zero.
     Atomic,
+    /// A module's own count, whose instructions are probed. See tracked.rs.
+    Tracked,
 }
 
 named_enum! {
@@ -232,6 +234,7 @@ pub(crate) struct Object {
     pub(crate) born: Ticks,
     /// A live object that is [`Self::FAILED`] has no use for these two, and keeps its failure there.
     /// Any other that is [`Self::ASKED_FOR`] keeps its [`RunSet`] in the first.
+    /// So does a live [`Count::Tracked`] keep its value.
     pub(super) died: Ticks,
     pub(super) death_site: SiteId,
 }
@@ -282,7 +285,7 @@ impl Object {
             .then_some(RunSet(self.died))
     }
 
-    pub(super) fn died(&self) -> Option<Ticks> {
+    pub(crate) fn died(&self) -> Option<Ticks> {
         self.is(Self::DEAD).then_some(self.died)
     }
 

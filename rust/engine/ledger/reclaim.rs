@@ -38,6 +38,8 @@ impl Ledger {
             self.owner(&object).mark_symbols(marker);
         }
         self.runs.mark_symbols(marker);
+        self.receipts.mark_symbols(marker);
+        self.users.mark_symbols(marker);
         for (_, account) in self.accounts.after(0) {
             marker.name(account.dev());
             marker.name(account.owner());

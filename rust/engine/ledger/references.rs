@@ -6,6 +6,7 @@
 use super::{
     object::{
         Balance,
+        Count,
         Handle,
         Object, //
     },
@@ -160,21 +161,27 @@ impl Ledger {
                 }
                 true => return Outcome::UnknownObject,
             };
-            let (stamp, get) = (Os::stamp(), self.fit(object, get));
-            if let Some(tally) = self.tally(object, get) {
-                tally.get(&stamp, before, 1);
-            }
-            // We never see a netdev's puts, and nearly every get has one.
-            if object.category.is(Trait::PutsUnseen) {
-                self.note_pair(object, get, None);
-            }
-            object.last_get = get;
+            let get = self.count_get(object, get, before);
             if let Some(token) = token {
                 *token = Token::new(object.label.serial, get.site());
             }
-            self.record(object, &stamp, Op::Get, get.site(), before);
             outcome
         })
+    }
+
+    /// Counts a get on a locked object. Returns the tally that it was counted in.
+    pub(super) fn count_get(&self, object: &mut Object, get: Key, before: i32) -> Key {
+        let (stamp, get) = (Os::stamp(), self.fit(object, get));
+        if let Some(tally) = self.tally(object, get) {
+            tally.get(&stamp, before, 1);
+        }
+        // We never see a netdev's puts, and nearly every get has one.
+        if object.category.is(Trait::PutsUnseen) {
+            self.note_pair(object, get, None);
+        }
+        object.last_get = get;
+        self.record(object, &stamp, Op::Get, get.site(), before);
+        get
     }
 
     #[cold]
@@ -187,50 +194,63 @@ impl Ledger {
         token: Option<&mut Token>,
     ) -> Outcome {
         self.unusual(key, |handle, object| {
-            let put = self.fit(object, Key::new(site, Role::Put));
-            let own = token
-                .as_ref()
-                .filter(|token| token.serial == object.label.serial);
-            let dead = object.is(Object::DEAD);
-            if dead && own.is_none() && !self.is_same_object(object, put, before) {
-                return Outcome::UnknownObject;
-            }
-            let spent = token.as_ref().is_some_and(|token| token.is_spent());
-            let get = match own {
-                _ if dead || spent => None,
-                Some(token) => Some(Key::new(token.site(), Role::TokenGet)),
-                None if token.is_some() => None,
-                None => self.choose_get(object, put.site()),
-            };
-            let get = get.filter(|get| object.tallies.release(*get));
-
-            let stamp = Os::stamp();
-            if let Some(tally) = self.tally(object, put) {
-                // A token names the partner even if it is spent, so that blame need not infer one.
-                let named = token
-                    .as_ref()
-                    .map(|token| Key::new(token.site(), Role::TokenGet));
-                tally.put(&stamp, before, get.or(named).unwrap_or(Key::NONE));
-            }
-            get.inspect(|get| self.note_pair(object, *get, Some(site)));
-            if token.is_none() {
-                self.find_rivals(object, put);
-            }
-            if let Some(token) = token {
-                token.spend(site);
-            }
-            self.record(object, &stamp, Op::Put, site, before);
-
-            // Only a driver promises that we see every get. For the rest, the count must prove it.
-            let unpaired = get.is_none()
-                && object.category == Category::Driver
-                && !object.is(Object::MIXED)
-                && self.balance(object) == Balance::Exact;
-            match dead || spent || unpaired || is_exhausted(before) {
-                true => Outcome::Fault(Fault::OverPut, handle),
-                false => Outcome::Recorded,
+            let is_own = |token: &&mut Token| token.serial == object.label.serial;
+            let is_others = object.is(Object::DEAD)
+                && !token.as_ref().is_some_and(is_own)
+                && !self.is_same_object(object, Key::new(site, Role::Put), before);
+            match is_others {
+                true => Outcome::UnknownObject,
+                false if self.count_put(object, site, before, token) => Outcome::Recorded,
+                false => Outcome::Fault(Fault::OverPut, handle),
             }
         })
+    }
+
+    /// Counts a put on a locked object. Returns false if the put is one too many.
+    pub(super) fn count_put(
+        &self,
+        object: &mut Object,
+        site: SiteId,
+        before: i32,
+        token: Option<&mut Token>,
+    ) -> bool {
+        let put = self.fit(object, Key::new(site, Role::Put));
+        let own = token
+            .as_ref()
+            .filter(|token| token.serial == object.label.serial);
+        let dead = object.is(Object::DEAD);
+        let spent = token.as_ref().is_some_and(|token| token.is_spent());
+        let get = match own {
+            _ if dead || spent => None,
+            Some(token) => Some(Key::new(token.site(), Role::TokenGet)),
+            None if token.is_some() => None,
+            None => self.choose_get(object, put.site()),
+        };
+        let get = get.filter(|get| object.tallies.release(*get));
+
+        let stamp = Os::stamp();
+        if let Some(tally) = self.tally(object, put) {
+            // A token names the partner even if it is spent, so that blame need not infer one.
+            let named = token
+                .as_ref()
+                .map(|token| Key::new(token.site(), Role::TokenGet));
+            tally.put(&stamp, before, get.or(named).unwrap_or(Key::NONE));
+        }
+        get.inspect(|get| self.note_pair(object, *get, Some(site)));
+        if token.is_none() {
+            self.find_rivals(object, put);
+        }
+        if let Some(token) = token {
+            token.spend(site);
+        }
+        self.record(object, &stamp, Op::Put, site, before);
+
+        // Only a driver promises that we see every get. For the rest, the count must prove it.
+        let unpaired = get.is_none()
+            && object.category == Category::Driver
+            && !object.is(Object::MIXED)
+            && self.balance(object) == Balance::Exact;
+        !(dead || spent || unpaired || is_exhausted(before))
     }
 
     /// Records the put that an object's own destruction makes of the reference that it was born with.
@@ -280,6 +300,13 @@ impl Ledger {
         let Some((index, mut object)) = self.lock(key) else {
             return Outcome::UnknownObject;
         };
+        if object.count == Count::Tracked {
+            // The count has wrappers too, or has been freed. In either case the caller knows better.
+            let tracked = object.handle(index);
+            drop(object);
+            self.drop_tracked(tracked);
+            return Outcome::UnknownObject;
+        }
         self.index.promote(key);
         let block = object.tallies.block();
         let outcome = event(object.handle(index), &mut object);

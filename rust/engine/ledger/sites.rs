@@ -35,11 +35,21 @@ use crate::{
 };
 use core::sync::atomic::Ordering::Relaxed;
 
-/// The kernel's functions whose callers have to drop the references that they take. A compiler can
+/// The kernel's functions that take or drop references for their callers. A compiler can
 /// leave a copy of an inline one in a driver.
-const HANDING_ON: [&[u8]; 12] = [
+const HANDING_ON: &[&[u8]] = &[
+    b"__refcount_add",
     b"__refcount_add_not_zero",
+    b"__refcount_dec",
+    b"__refcount_inc",
+    b"__refcount_sub_and_test",
     b"ib_device_try_get",
+    b"kref_get",
+    b"kref_get_unless_zero",
+    b"kref_put",
+    b"refcount_dec",
+    b"refcount_dec_and_test",
+    b"refcount_inc",
     b"refcount_inc_not_zero",
     b"ib_create_ah_from_wc",
     b"ib_init_ah_attr_from_path",

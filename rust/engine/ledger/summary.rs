@@ -40,6 +40,7 @@ pub(crate) struct Summary {
     pub(crate) death_site: SiteId,
     pub(crate) failure: Option<Failure>,
     pub(crate) found: bool,
+    pub(crate) tracked: bool,
     /// `None` for something that is not in the ledger.
     pub(crate) balance: Option<Balance>,
     pub(crate) site: SiteId,
@@ -130,6 +131,7 @@ impl Ledger {
             death_site: object.death_site,
             failure: object.failure(),
             found: object.is(Object::FOUND),
+            tracked: object.count == Count::Tracked,
             balance: Some(self.balance(object)),
             site: object.site,
             stack: object.stack,

@@ -24,6 +24,8 @@ pub(crate) enum Cause {
     LeakAtRemoval,
     /// This module unloaded, and left an object or a reference behind.
     LeakAtUnload(Name),
+    /// A resource was still there when its QP, context or device had gone.
+    LeakAtClose,
     /// A put came when no reference was left, or after the object was destroyed.
     OverPut,
     /// A get came after the object was destroyed.
@@ -58,6 +60,16 @@ pub(crate) struct Hang {
     pub(crate) is_older: bool,
     /// The wait is only for children of this category.
     pub(super) only: Option<Category>,
+    /// The holders of this count are what the teardown waits for.
+    pub(crate) awaited: Option<Awaited>,
+}
+
+/// A tracked count that a task sleeps on.
+#[derive(Clone, Copy)]
+pub(crate) struct Awaited {
+    pub(crate) count: Handle,
+    /// The put by which the task has dropped the count's first reference, or `NONE`.
+    pub(crate) put: SiteId,
 }
 
 /// What a wait in the kernel is waiting for.
@@ -100,6 +112,7 @@ impl Cause {
             Self::LeakAtDestroy => (Type::Leak, Some(When::Destroy)),
             Self::LeakAtRemoval => (Type::Leak, Some(When::Removal)),
             Self::LeakAtUnload(_) => (Type::Leak, Some(When::Unload)),
+            Self::LeakAtClose => (Type::Leak, Some(When::Close)),
             Self::OverPut => (Type::OverPut, None),
             Self::UseAfterDestroy => (Type::UseAfterDestroy, None),
             Self::Miscount => (Type::Miscount, None),
@@ -111,6 +124,13 @@ impl Cause {
     pub(crate) fn rise(&self) -> Option<Rise> {
         match self {
             Self::GrowingObjects { rise, .. } | Self::GrowingReferences { rise, .. } => Some(*rise),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn awaited(&self) -> Option<Awaited> {
+        match self {
+            Self::Stuck(hang) => hang.awaited,
             _ => None,
         }
     }
@@ -131,6 +151,7 @@ impl Cause {
             | Self::LeakAtDestroy
             | Self::LeakAtRemoval
             | Self::LeakAtUnload(_)
+            | Self::LeakAtClose
             | Self::OverPut
             | Self::UseAfterDestroy
             | Self::Miscount

@@ -21,6 +21,7 @@ fn failed_call(object: &Summary) -> Option<SiteId> {
 
 /// A finding whose culprit is sought.
 struct Case<'a> {
+    ledger: &'a Ledger,
     symbols: &'a Symbols,
     finding: &'a Finding,
     subject: &'a Summary,
@@ -40,7 +41,7 @@ impl Case<'_> {
             site: self.symbols.plain(site),
             keeper,
             basis,
-            runner_up: SiteId::NONE,
+            ..Blame::default()
         }
     }
 
@@ -55,7 +56,40 @@ impl Case<'_> {
             }
             _ => SiteId::NONE,
         };
-        self.code(&object.owner, object.site, keeper, basis)
+        match self.client_of(object) {
+            Some(client) => Blame {
+                runner_up: keeper,
+                ..self.code(&object.owner, object.site, client, basis)
+            },
+            None => self.code(&object.owner, object.site, keeper, basis),
+        }
+    }
+
+    /// If an object's owner is a library module that has made it for a client: that client's call.
+    fn client_of(&self, object: &Summary) -> Option<SiteId> {
+        let Owner::Module(library) = object.owner else {
+            return None;
+        };
+        let mut frames = self.symbols.callers(object.site, object.stack);
+        let (call, caller) = frames.find(|(_, frame)| frame.module != library)?;
+        self.ledger
+            .users
+            .has(caller.module, library)
+            .then_some(call)
+    }
+
+    /// The core holds a netdev for each GID entry until it deletes that entry, whoever uses the entry. So the
+    /// code that added the entry has done nothing wrong.
+    fn undeleted(&self) -> Option<Blame> {
+        let Holding::Child { child, .. } = &self.finding.chain().next()?.holding else {
+            return None;
+        };
+        let is_entry = child.identity.category.is(Trait::CoreHolds);
+        (is_entry && self.subject.identity.category.is(Trait::PutsUnseen)).then(|| Blame {
+            culprit: child.owner,
+            basis: Basis::Undeleted,
+            ..Blame::default()
+        })
     }
 
     /// Blames the code that ran into the fault.
@@ -63,6 +97,21 @@ impl Case<'_> {
         let (symbols, site) = (self.symbols, self.finding.facts.site);
         let keeper = symbols.keeper(site, symbols.site(site).stack, false);
         self.code(&self.subject.owner, site, keeper, Basis::Caller)
+    }
+
+    /// The call that has run into an extra put of another's. On a tracked count both are often in one helper.
+    fn victim(&self) -> SiteId {
+        let (symbols, site) = (self.symbols, self.finding.facts.site);
+        let blamed = self
+            .evidence
+            .extra_put
+            .filter(|_| self.subject.tracked)
+            .map_or(site, |(put, _)| put);
+        let path = |put| symbols.path(put, symbols.site(put).stack);
+        match path(site).shared(&path(blamed)) {
+            0 => self.caller().keeper,
+            helpers => symbols.frame(site, symbols.site(site).stack, helpers),
+        }
     }
 
     /// Blames the end of the first chain of holders. The chain stops before a holder that proves nothing,
@@ -117,6 +166,10 @@ impl Case<'_> {
     fn of_hang(&self, hang: &Hang) -> Option<Blame> {
         let called = |site, basis| self.code(&self.subject.owner, site, site, basis);
         match hang.blocker {
+            // The first reference has no known holder, and says nothing of the object's owner.
+            _ if hang.awaited.is_some() => {
+                self.holder().filter(|blame| blame.keeper != SiteId::NONE)
+            }
             Blocker::Provider(call) => Some(called(call, Basis::Provider)),
             // A client within the core waits for its own users, whom this object does not show.
             Blocker::Client(remove) if self.symbols.site(remove).is(Site::CORE) => None,
@@ -125,7 +178,7 @@ impl Case<'_> {
             }
             // The true holder is older than the recording. What we see on the device only stands by.
             Blocker::Holders if hang.is_older && hang.only.is_none() => None,
-            Blocker::Holders => self.holder_unless_failed(),
+            Blocker::Holders => self.undeleted().or_else(|| self.holder_unless_failed()),
         }
     }
 
@@ -136,8 +189,12 @@ impl Case<'_> {
             Cause::Unacknowledged { .. } => self.maker(self.subject, Basis::Events),
             // The call that finds the count run out is often only the victim of an earlier put.
             Cause::OverPut | Cause::UseAfterDestroy => match self.evidence.extra_put {
+                Some((site, keeper)) if site == self.finding.facts.site => {
+                    self.code(&self.subject.owner, site, keeper, Basis::Caller)
+                }
                 Some((site, keeper)) => Blame {
-                    runner_up: self.caller().keeper,
+                    runner_up: self.victim(),
+                    path: site,
                     ..self.code(&self.subject.owner, site, keeper, Basis::Order)
                 },
                 None => self.caller(),
@@ -158,15 +215,20 @@ impl Case<'_> {
                 },
                 _ => self.holder_or_maker(),
             },
-            // Other modules may rightly hold what the module that unloaded has left behind.
+            // Other modules may rightly hold what the module that unloaded has left behind. But a library
+            // leaves what it has made for a client to that client.
             Cause::LeakAtUnload(module) => match (self.holder_or_maker(), Owner::Module(*module)) {
                 (blame, leaver) if blame.culprit == leaver || blame.basis == Basis::Provider => {
+                    blame
+                }
+                (blame, _) if blame.runner_up != SiteId::NONE && blame.basis == Basis::Maker => {
                     blame
                 }
                 (_, culprit) => Blame { culprit, ..maker() },
             },
             Cause::LeakAtDestroy
             | Cause::LeakAtRemoval
+            | Cause::LeakAtClose
             | Cause::Miscount
             | Cause::GrowingObjects { .. }
             | Cause::GrowingReferences { .. } => self.holder_or_maker(),
@@ -176,10 +238,11 @@ impl Case<'_> {
 
 /// Who is blamed for `finding`.
 #[inline(never)]
-pub(super) fn blame(symbols: &Symbols, finding: &Finding, evidence: &Evidence) -> Blame {
+pub(super) fn blame(ledger: &Ledger, finding: &Finding, evidence: &Evidence) -> Blame {
     let subject = &finding.facts.subject;
     let case = Case {
-        symbols,
+        ledger,
+        symbols: &ledger.symbols,
         finding,
         subject,
         evidence,

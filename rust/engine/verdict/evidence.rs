@@ -62,6 +62,10 @@ impl Inquiry {
         inquiry.question.refs = facts.refs;
         inquiry.question.is_ending = matches!(facts.kind(), Type::Leak | Type::Stuck);
         match facts.cause {
+            Cause::Stuck(Hang {
+                awaited: Some(awaited),
+                ..
+            }) => inquiry.question.owners_put = Some(awaited.put),
             Cause::Stuck(hang) => {
                 (inquiry.only_kind, inquiry.counts_dying) = (hang.only, true);
                 inquiry.only_module = match (hang.blocker, symbols.site(hang.blocker.site())) {
@@ -86,6 +90,7 @@ impl Inquiry {
             | Cause::FreedInUse
             | Cause::LeakAtDestroy
             | Cause::LeakAtRemoval
+            | Cause::LeakAtClose
             | Cause::Miscount
             | Cause::GrowingObjects { .. } => {}
         }
@@ -302,8 +307,8 @@ impl Search<'_> {
     }
 }
 
-/// Fills in the holders and the last events of a draft's subject. Returns `None` if the subject has gone,
-/// or if its holders have no bearing on the fault.
+/// Fills in the holders and the last events of a draft's subject, or of the count that its teardown waits
+/// for. Returns `None` if that has gone, or if its holders have no bearing on the fault.
 pub(super) fn gather(
     ledger: &Ledger,
     subject: Handle,
@@ -311,7 +316,14 @@ pub(super) fn gather(
     gatherer: Gatherer,
 ) -> Option<Evidence> {
     let inquiry = Inquiry::new(&ledger.symbols, &draft.finding.facts)?;
-    let is_open = draft.finding.facts.subject.balance == Some(Balance::Open);
+    let awaited = draft
+        .finding
+        .facts
+        .cause
+        .awaited()
+        .map(|awaited| awaited.count);
+    let is_open = awaited.is_none() && draft.finding.facts.subject.balance == Some(Balance::Open);
+    let subject = awaited.unwrap_or(subject);
     let mut search = Search {
         ledger,
         draft,

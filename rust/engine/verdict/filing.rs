@@ -118,10 +118,13 @@ impl Checks<'_> {
         let evidence = subject.and_then(|subject| gather(ledger, subject, draft, gatherer));
         let evidence = evidence.unwrap_or_default();
         let defer = |subject| self.findings.backlog.add(subject, evidence, &draft.finding);
-        if evidence.is_sample && subject.is_some_and(defer) {
+        let needs_worker = evidence.is_sample
+            || (gatherer == Gatherer::Hook && self.may_be_aftermath(&draft.finding.facts));
+        if needs_worker && subject.is_some_and(defer) {
             Os::request_refill();
             return Fate::Deferred;
         }
+        self.name_culprit(draft, gatherer, &evidence);
         self.conclude(subject, &mut draft.finding, evidence, fault.is_retry)
     }
 
@@ -146,6 +149,7 @@ impl Checks<'_> {
             backlog.copy(index, &mut draft.finding);
         }
         let evidence = whole.unwrap_or(task.evidence);
+        self.name_culprit(draft, Gatherer::Worker, &evidence);
         let fate = self.conclude(Some(task.subject), &mut draft.finding, evidence, false);
         if let (Fate::Kept(number), repeats @ 1..) = (fate, backlog.remove(index)) {
             self.findings.change(number, |life| {
@@ -154,7 +158,15 @@ impl Checks<'_> {
         }
     }
 
-    /// Names the culprit, and stores and announces the finding.
+    #[inline(never)]
+    fn name_culprit(&self, draft: &mut Draft, gatherer: Gatherer, evidence: &Evidence) {
+        draft.finding.facts.blame = culprit::blame(self.ledger, &draft.finding, evidence);
+        if let Some(blame) = self.aftermath(draft, gatherer) {
+            draft.finding.facts.blame = blame;
+        }
+    }
+
+    /// Stores and announces a finding whose culprit has been named.
     fn conclude(
         &self,
         subject: Option<Handle>,
@@ -163,7 +175,7 @@ impl Checks<'_> {
         is_retry: bool,
     ) -> Fate {
         let (ledger, kind) = (self.ledger, finding.facts.kind());
-        finding.facts.blame = culprit::blame(&ledger.symbols, finding, &evidence);
+
         // Any child is reason enough for a refusal. For other faults, a sample may lack the guilty child.
         finding.facts.partial |= evidence.is_sample && kind != Type::Busy;
         finding.facts.partial |= self.may_lack_name(&finding.facts.blame);
@@ -176,6 +188,7 @@ impl Checks<'_> {
             attempt(finding)
         });
         let facts = &finding.facts;
+        self.explain_early_release(facts);
         if filed.is_none() {
             self.lose(facts.subject.identity.category.into(), facts.claimant());
         }

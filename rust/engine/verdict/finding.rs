@@ -60,6 +60,8 @@ pub(crate) struct Blame {
     pub(crate) basis: Basis,
     /// The next likeliest function, if it comes close.
     pub(crate) runner_up: SiteId,
+    /// The blamed call path, if it is not that of a holder or of the task that ran into the fault.
+    pub(crate) path: SiteId,
 }
 
 /// The part of a finding that changes after the finding is made.
@@ -197,6 +199,19 @@ impl Finding {
         holders.map_while(|(depth, holder)| (holder.depth == depth).then_some(holder))
     }
 
+    /// The object whose maker is blamed, if the blame is on a maker.
+    pub(crate) fn blamed_object(&self) -> Option<&Summary> {
+        let children = self.chain().map_while(|holder| match &holder.holding {
+            Holding::Child { child, .. } => Some(child),
+            Holding::Site(_) => None,
+        });
+        match self.facts.blame.basis {
+            Basis::Child => children.last(),
+            Basis::Maker | Basis::Events => Some(&self.facts.subject),
+            _ => None,
+        }
+    }
+
     pub(crate) fn events(&self) -> impl Iterator<Item = &Tally> {
         self.events.iter().map_while(Option::as_ref)
     }
@@ -226,7 +241,13 @@ impl Finding {
         facts.subject.mark_symbols(marker);
         blame.culprit.mark_symbols(marker);
         let events = self.events().map(|event| event.key.site());
-        for site in events.chain([facts.site, blame.site, blame.keeper, blame.runner_up]) {
+        for site in events.chain([
+            facts.site,
+            blame.site,
+            blame.keeper,
+            blame.runner_up,
+            blame.path,
+        ]) {
             marker.site(site);
         }
         match facts.cause {
@@ -237,6 +258,7 @@ impl Finding {
             | Cause::FreedInUse
             | Cause::LeakAtDestroy
             | Cause::LeakAtRemoval
+            | Cause::LeakAtClose
             | Cause::OverPut
             | Cause::UseAfterDestroy
             | Cause::Miscount

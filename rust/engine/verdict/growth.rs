@@ -242,6 +242,15 @@ impl Checks<'_> {
 
     /// Adds one object to the present sample: the references that hold the object, or else the object itself.
     fn count_object(&self, growth: &Growth, index: u32, slot: &Slot, worksheet: &mut Worksheet) {
+        // Other code may take and drop references on a tracked count, or may have freed it.
+        let is_tracked = slot.object.lock().tracking().is_some();
+        if is_tracked
+            && self
+                .trusted(slot.key())
+                .is_none_or(|count| !count.family.has_put())
+        {
+            return;
+        }
         let (ledger, object) = (self.ledger, slot.object.lock());
         let (category, example, born) = (object.category, object.handle(index), object.born);
         let is_uncounted = category.is(Trait::PutsUnseen) || category.is(Trait::HeldByTraffic);

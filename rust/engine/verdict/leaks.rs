@@ -12,6 +12,11 @@ pub(crate) trait DeviceCounts {
 
     /// How many references the device at `key` has, beyond those of the core and its clients.
     fn spare_references(&mut self, key: usize) -> Option<i64>;
+
+    /// Whether `address` is in the module's own variables.
+    fn is_static(&self, _address: usize) -> bool {
+        false
+    }
 }
 
 /// How sure we are that a module has leaked an object, or a reference to it.
@@ -33,7 +38,7 @@ impl Checks<'_> {
                 Count::Refcount | Count::Atomic => {
                     object.tallies.held() > 0 && self.ledger.balance(object) == Balance::Exact
                 }
-                Count::Probed | Count::Open => false,
+                Count::Probed | Count::Open | Count::Tracked => false,
             }
     }
 
@@ -47,7 +52,8 @@ impl Checks<'_> {
         let (ledger, symbols) = (self.ledger, &self.ledger.symbols);
         let (graph, object) = (ledger.graph(), slot.object.lock());
         let (handle, category) = (object.handle(index), object.category);
-        if !object.is_live() || object.is(Object::DYING | Object::LEAKED | Object::FAULTED) {
+        let is_settled = object.is(Object::DYING | Object::LEAKED | Object::FAULTED);
+        if !object.is_live() || is_settled || object.count == Count::Tracked {
             return None;
         }
         if self.left_object(&object, module) {
@@ -103,6 +109,9 @@ impl Checks<'_> {
         devices: &mut impl DeviceCounts,
     ) -> Result<(), NoMemory> {
         let (ledger, worksheet) = (self.ledger, &mut Worksheet::new()?);
+        // A leaked count comes first, since it explains the objects that it has kept.
+        self.check_counts_at_unload(module, worksheet, &|address| devices.is_static(address));
+        self.check_receipts_at_unload(module);
         let mut suspect = |slot| self.suspect(slot, module, worksheet);
         if ledger.symbols.is(module, is_core) || ledger.slots().find_map(&mut suspect).is_none() {
             return Ok(());
@@ -124,7 +133,7 @@ impl Checks<'_> {
         Ok(())
     }
 
-    fn report_unload(&self, subject: Handle, module: Name) {
+    pub(super) fn report_unload(&self, subject: Handle, module: Name) {
         let object = self.ledger.index.lock(subject);
         if object.is_some_and(|(_, mut object)| object.mark(Object::LEAKED)) {
             let fault = Fault::of(Cause::LeakAtUnload(module), subject);

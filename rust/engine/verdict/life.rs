@@ -17,11 +17,12 @@ impl Checks<'_> {
             Cause::GrowingObjects { .. } | Cause::GrowingReferences { .. } => Until::CountFalls,
             Cause::Refused(_) if has_holder && !facts.partial => Until::ObjectIsFree,
             Cause::FreedInUse => Until::ChildrenGo,
-            Cause::LeakAtDestroy => Until::Cleared,
-            // A driver's count leaves the ledger with its module.
+            Cause::LeakAtDestroy | Cause::LeakAtClose => Until::Cleared,
+            // A driver's count leaves the ledger with its module, and a receipt when it is reported.
             Cause::LeakAtUnload(_) if facts.is_left_by_its_owner() => {
                 match facts.subject.identity.category {
                     Category::Driver => Until::Cleared,
+                    kind if kind.is(Trait::Receipt) => Until::Cleared,
                     _ => Until::ObjectDies,
                 }
             }

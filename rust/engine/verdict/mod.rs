@@ -5,18 +5,21 @@
 //! Take a process that destroys a PD while an MR still uses it:
 //!
 //! 1. A *check* notices the fault, and describes it with a [`cause::Cause`]. The checks are in
-//!    `checks`, `leaks`, `removals`, `growth`, `waits` and `library_waits`.
+//!    `checks`, `counts`, `leaks`, `removals`, `orphans`, `growth`, `waits` and `library_waits`.
 //! 2. `filing` borrows a *draft*, which is preallocated room for one finding.
 //! 3. `evidence` lists the *holders* of the *subject*, here the PD. A holder is a child, such as the
 //!    MR, or a call path with references out, which `blame` works out.
-//! 4. `culprit` follows the likeliest holders down to the code or the process that is blamed.
+//! 4. `culprit` follows the likeliest holders down to the code or the process that is blamed. If that is
+//!    only a maker, `aftermath` looks for a wrong count that explains more.
 //! 5. `store` keeps the finding, or counts it as a repeat of an earlier finding.
 //! 6. `life` resolves the finding later, once the MR has gone.
 
+mod aftermath;
 mod backlog;
 pub(crate) mod blame;
 pub(crate) mod cause;
 pub(super) mod checks;
+pub(crate) mod counts;
 mod culprit;
 mod draft;
 mod evidence;
@@ -28,6 +31,7 @@ pub(crate) mod inspect;
 pub(super) mod leaks;
 pub(super) mod library_waits;
 mod life;
+mod orphans;
 mod prelude;
 pub(super) mod removals;
 pub(super) mod store;

@@ -219,6 +219,20 @@ impl Store {
         places.filter(|facts| facts.number != 0)
     }
 
+    pub(super) fn find_map<T>(&self, look: impl FnMut(&Finding) -> Option<T>) -> Option<T> {
+        self.kept
+            .iter()
+            .filter(|kept| kept.facts.number != 0)
+            .find_map(look)
+    }
+
+    /// Gives a new blame to each finding for which `better` has one.
+    pub(super) fn blame_anew(&mut self, better: impl Fn(&Facts) -> Option<Blame>) {
+        for kept in self.kept.iter_mut().filter(|kept| kept.facts.number != 0) {
+            kept.facts.blame = better(&kept.facts).unwrap_or(kept.facts.blame);
+        }
+    }
+
     /// A number, other than zero, that tells one search of the ledger from others that run beside it.
     pub(super) fn new_search(&mut self) -> u32 {
         self.searches = self.searches.wrapping_add(1).max(1);

@@ -59,6 +59,7 @@ pub(crate) struct Symbol<'a> {
 /// The platform's locks, in the order in which they nest. Objects' own come before the last.
 #[derive(Clone, Copy)]
 pub(crate) enum LockClass {
+    Counts,
     Waits,
     Findings,
     Graph,
@@ -181,6 +182,11 @@ pub(crate) unsafe trait Platform {
     #[inline(always)]
     fn is_tracing() -> bool {
         false
+    }
+
+    /// Reads from an address at which there may be nothing. Works in any context.
+    fn peek<const N: usize>(_address: usize) -> Option<[u8; N]> {
+        None
     }
 
     /// Looks an address up, which is slow but works in any context.

@@ -135,14 +135,12 @@ def behind_helpers(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:
     """Each unload reports one leak, on an object of its own."""
     rig.add_link()
     rig.removable = fixed
-    rig.guest.set_parameter("watch", rig.dev)
     with crowd(rig):
         for kind in ("gid", "cq", "pd", "inline_device"):
             rig.load_faults(fixed=fixed)
             rig.set_option("faulty_ulp", "helpers", 3)
             rig.run(f"helpers_{kind}")
             rig.sh("rmmod faulty_ulp")
-    rig.guest.set_parameter("watch", "none")
 
 
 def growing(rig: Rig, crowd: Crowd, *, fixed: bool) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from driver_faults import mark, module, recording, run, where
-from harness.features import GET_NETDEV, REMOVAL_WITH_LEAKS, RUST, needs
+from harness.features import GET_NETDEV, REMOVAL_WITH_LEAKS, RUST, TRAPS, needs
 from harness.lines import one, select
 from harness.rig import functions
 from why_check import assert_why
@@ -20,12 +20,13 @@ def each_depth(*kinds):
         for depth in (1, 2, 3):
             marks = [] if depth == 3 or kind == "gid" else [pytest.mark.soak]
             marks += [needs(GET_NETDEV)] * (kind == "netdev")
+            marks += [needs(TRAPS)] * (kind == "inline_device")
             yield pytest.param(kind, depth, marks=marks)
 
 
 def plant(rig, kinds, depth, parameters="", *, fixed=False):
     rig.add_link()
-    rig.record(f"watch={rig.dev} " * ("inline_device" in kinds) + parameters)
+    rig.record(parameters)
     rig.load_faults(fixed=fixed)
     rig.set_option("faulty_ulp", "helpers", depth)
     rig.run(*(f"helpers_{kind}" for kind in kinds))
@@ -105,24 +106,6 @@ def test_a_netdev_that_is_held_from_outside_rdma_blames_nobody(rig):
     assert (finding["blame"], finding["basis"], finding["blame_site"]) == ("-", "none", "?")
     assert "nobody is blamed" in one(finding.children, "warning")["msg"]
     rig.sh("dmesg | grep 'stuck netdev .* blame=- at ?'")
-
-
-def test_devices_are_watched_as_they_appear_until_the_registers_run_out(rig):
-    names = [f"seen{it}" for it in range(1, 6)]
-    rig.record(f"watch={','.join(names).upper()}")
-    rig.add_dummies("seen", len(names))
-    rig.sh("dmesg --clear")
-    for name in names:
-        rig.sh(f"rdma link add {name} type rxe netdev {name}")
-
-    def states():
-        return [it["state"] for it in select(rig.guest.read("status"), "watch")]
-
-    rig.guest.wait_for(lambda: states() == ["watched"] * 4 + ["no-register"])
-    rig.sh("dmesg | grep 'inline gets of seen5 are not seen'; rdma link del seen1")
-    rig.guest.wait_for(lambda: states() == ["watched"] * 4)
-    rig.guest.set_parameter("watch", " None ")
-    assert (states(), rig.guest.parameter("watch")) == ([], "none")
 
 
 def driver_findings(guest, parameters, **scenarios):

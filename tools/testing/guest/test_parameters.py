@@ -9,9 +9,11 @@ from harness.lines import one, select
 from harness.resources import assert_agrees
 
 NAMES = "device context pd cq qp srq mr mw ah xrcd wq cm gid netdev rxe driver counters"
-NAMES += " mad mcast vendor"
+NAMES += " mad mcast vendor umem mmap rw"
 CATEGORIES = NAMES.split()
 DEFAULT = set(CATEGORIES) - {"rxe", "counters"}
+# These have no history.
+RECEIPTS = {"umem", "mmap", "rw"}
 
 
 def recorded(guest):
@@ -37,8 +39,8 @@ class TestWrites:
         assert recorded(guest) == DEFAULT
         values = [guest.parameter(name) for name in ("stack_mask", "debug_level", "stuck_secs")]
         assert values == ["none", "off", "10"]
-        values = [guest.parameter(name) for name in ("callers", "growth_secs", "watch")]
-        assert values == ["4", "21600", "none"]
+        values = [guest.parameter(name) for name in ("callers", "growth_secs", "track")]
+        assert values == ["4", "21600", "auto"]
 
     def test_the_module_and_the_tool_have_one_version(self, guest):
         version = one(guest.read("status"), "version")["module"]
@@ -49,10 +51,12 @@ class TestWrites:
         """Under Secure Boot, Enterprise Linux opens a debugfs file only if its mode is 0444."""
         modes = guest.sh(f"find {DEBUGFS} -printf '%y%m\n'").stdout.split()
         assert set(modes) == {"d700", "f444"}
-        assert set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES}
+        assert (
+            set(guest.sh(f"ls {DEBUGFS}/history").stdout.split()) == {"all", *CATEGORIES} - RECEIPTS
+        )
         writable = guest.sh(f"find {PARAMETERS} -type f -perm -200 -printf '%f\n'").stdout.split()
         expected = {"debug_mask", "stack_mask", "debug_level", "stuck_secs", "clear_findings"}
-        expected |= {"callers", "check_walks", "growth_secs", "watch"}
+        expected |= {"callers", "check_walks", "growth_secs", "track"}
         expected |= {"program_stacks", "run_cgroup"}
         assert set(writable) == expected
 
@@ -88,7 +92,7 @@ class TestWrites:
 
     @pytest.mark.parametrize(
         ("text", "word"),
-        [("pd,qpp", "qpp"), ("+cq -gidd", "gidd"), ("0x100000", "0x100000"), ("9" * 30, "9" * 20)],
+        [("pd,qpp", "qpp"), ("+cq -gidd", "gidd"), ("0x800000", "0x800000"), ("9" * 30, "9" * 20)],
     )
     def test_a_bad_mask_is_refused_by_name_and_changes_nothing(self, guest, text, word):
         guest.set_parameter("debug_mask", "mr")
@@ -114,8 +118,10 @@ class TestWrites:
             ("callers", 14),
             ("check_walks", "perhaps"),
             ("growth_secs", "1h"),
-            ("watch", " , "),
-            ("watch", "mlx5_0 " * 40),
+            ("track", " , "),
+            ("track", "none,auto"),
+            ("track", "a/b"),
+            ("track", "x" * 4000),
         ],
         ids=lambda value: str(value)[:20],
     )

@@ -10,6 +10,7 @@ from vmlib.kernels import kernel
 RUST = "Rust"
 FPROBE = "fprobe on the function graph tracer"
 THUNKS = "a way to call through ftrace that BPF can share"
+TRAPS = "traps on the counts of modules"
 LIVE_PATCHES = "live patches"
 MODULE_BTF = "BTF for modules"
 LISTED_SRQS = "SRQs in restrack"
@@ -21,6 +22,8 @@ RXE_DISASSOCIATES = "removal of a Soft-RoCE device that processes have open"
 RXE_ROOM = "room for thousands of AHs in Soft-RoCE"
 RXE_BYTES = "byte counters in Soft-RoCE"
 XRC_TARGETS = "XRC targets in restrack"
+GID_WINDOW = "a switch for the updates of a GID table"
+NEIGHBOUR_EVENTS = "neighbour updates in rdma_cm"
 MLX5 = "what the model adapter needs"
 NAMED_COUNTERS = "descriptions of hardware counters"
 NAMES_PER_NETNS = "a device name of its own in each network namespace"
@@ -47,6 +50,8 @@ EVIDENCE = {
     XRC_TARGETS: ("include/rdma/restrack.h", b"rdma_restrack_no_track"),
     NAMED_COUNTERS: ("include/rdma/ib_verbs.h", b"struct rdma_stat_desc"),
     NAMES_PER_NETNS: (CORE, b"unique per net namespace"),
+    GID_WINDOW: (CORE, b"ib_device_disable_gid_updates"),
+    NEIGHBOUR_EVENTS: (CORE.replace("ib_core", "rdma_cm"), b"cma_netevent_work_handler"),
     RXE_POOLS: (RXE, b"__rxe_get"),
     RXE_WINDOWS: (RXE, b"rxe_alloc_mw"),
     RXE_REREG: (RXE, b"rxe_rereg_user_mr"),
@@ -67,6 +72,8 @@ def has(name: str, feature: str) -> bool:
     target = kernel(name)
     if feature == THUNKS and (target.is_arm64 or "REFTRACE_NO_FPROBE" in target.make_variables):
         return False
+    if feature == TRAPS:
+        return not target.is_arm64
     if feature in COUNTER_EVIDENCE:
         return not contains(name, *COUNTER_EVIDENCE[feature])
     return contains(name, *EVIDENCE[feature])

@@ -89,7 +89,7 @@ impl Symbols {
     #[inline]
     pub(crate) fn cached_cgroup(&self, key: u64, uid: u32) -> Option<(Name, Tenant)> {
         let path = self.cache.get(key.wrapping_mul(SALT) as usize)?;
-        let [_, job] = self.names.notes(path)?;
+        let [_, job, _] = self.names.notes(path)?;
         Some((Name(path), Tenant::new(uid, job.load(Relaxed))))
     }
 
@@ -114,7 +114,7 @@ impl Symbols {
             last_piece: 0,
         };
         let name = writer.write_path(path, is_cut).unwrap_or_default();
-        if let Some([_, noted_job]) = self.names.notes(name.0) {
+        if let Some([_, noted_job, _]) = self.names.notes(name.0) {
             noted_job.store(job, Relaxed);
             self.cache.set(key.wrapping_mul(SALT) as usize, name.0);
             // As in `cache`.

@@ -70,7 +70,7 @@ struct Entry {
     next: Link,
     /// With [`CHARGED`], the bits of its tenant.
     tenant: Link,
-    notes: [AtomicU32; 2],
+    notes: [AtomicU32; 3],
     value: [AtomicU32; 8],
 }
 
@@ -148,16 +148,16 @@ impl Interner {
         self.entry(id)?.read(id)
     }
 
-    /// Two words that go with a value, but are no part of it and can change. They start as zero.
+    /// Three words that go with a value, but are no part of it and can change. They start as zero.
     #[inline]
-    pub(super) fn notes(&self, id: u32) -> Option<&[AtomicU32; 2]> {
+    pub(super) fn notes(&self, id: u32) -> Option<&[AtomicU32; 3]> {
         self.entry(id).filter(|it| it.has(id)).map(|it| &it.notes)
     }
 
     /// The first of them.
     #[inline]
     pub(super) fn note(&self, id: u32) -> Option<&AtomicU32> {
-        self.notes(id).map(|[first, _]| first)
+        self.notes(id).map(|[first, ..]| first)
     }
 
     fn bucket(&self, value: &Value) -> &Link {

@@ -4,6 +4,7 @@
 
 mod cgroups;
 mod collect;
+mod good_lives;
 mod intern;
 mod names;
 mod paths;
@@ -127,7 +128,8 @@ pub(crate) struct Symbols {
     /// A device's first note is its present name, and a cgroup's second is the id of its job.
     names: Interner,
     /// A put site's first note is a get site that it has been seen to release beyond doubt. A path
-    /// has only its plain site and its stack. paths.rs has the use of second notes.
+    /// has only its plain site and its stack. paths.rs has the use of second notes, and good_lives.rs
+    /// that of third notes.
     sites: Interner,
     /// The first note of a stack's first piece is not zero.
     stacks: Interner,
@@ -224,6 +226,11 @@ impl Symbols {
     /// Keeps a site whose id a driver has stored, until its module has left.
     pub(crate) fn pin(&self, site: SiteId) {
         self.sites.pin(site.0, true);
+    }
+
+    /// Keeps a name whose id is stored outside the engine, or stops keeping it.
+    pub(crate) fn pin_name(&self, name: Name, is_pinned: bool) {
+        self.names.pin(name.0, is_pinned);
     }
 
     /// May sleep.

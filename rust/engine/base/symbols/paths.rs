@@ -73,7 +73,11 @@ impl Path {
 
 impl Symbols {
     /// `site` and then its callers in `stack`, for as long as they are in modules.
-    fn callers(&self, site: SiteId, stack: StackId) -> impl Iterator<Item = (SiteId, Site)> + '_ {
+    pub(crate) fn callers(
+        &self,
+        site: SiteId,
+        stack: StackId,
+    ) -> impl Iterator<Item = (SiteId, Site)> + '_ {
         let (first, place) = (self.plain(site), self.site(site));
         // A line of source comes before its stack. An address is one of the frames.
         let frames = self.frames(stack);
@@ -81,7 +85,9 @@ impl Symbols {
         let frames = frames.skip((!place.is_source()).into());
         let frames = frames.map(|frame| (frame, self.site(frame)));
         let frames = frames.take_while(|(_, frame)| frame.module != Name::NONE);
-        core::iter::once((first, place)).chain(frames)
+        // The closure hides the adapters' types, whose names would make symbols too long for the kernel.
+        let mut all = core::iter::once((first, place)).chain(frames);
+        core::iter::from_fn(move || all.next())
     }
 
     #[inline(never)]
@@ -107,17 +113,27 @@ impl Symbols {
         frames.last().map_or(site, |(frame, _)| frame)
     }
 
+    /// The innermost frame of a call path that is in a module outside the RDMA core. If there is none, it is
+    /// the outermost that is in the core.
+    pub(crate) fn outside_core(&self, path: SiteId) -> SiteId {
+        let frames = || self.callers(path, self.site(path).stack);
+        let client = frames().find(|(_, frame)| !frame.is(Site::CORE));
+        client
+            .or_else(|| frames().last())
+            .map_or(path, |(frame, _)| frame)
+    }
+
     /// The function that called the function of `site`, on a path that has given its reference back.
     pub(super) fn balanced_caller(&self, site: SiteId) -> Name {
         let notes = self.sites.notes(site.0);
-        Name(notes.map_or(0, |[_, caller]| caller.load(Relaxed)))
+        Name(notes.map_or(0, |[_, caller, _]| caller.load(Relaxed)))
     }
 
     /// Whether `note_balanced` has nothing to learn from this stack.
     #[inline]
     pub(crate) fn is_noted(&self, stack: StackId) -> bool {
         let notes = self.stacks.notes(stack.0);
-        notes.is_none_or(|[_, noted]| noted.load(Relaxed) != 0)
+        notes.is_none_or(|[_, noted, _]| noted.load(Relaxed) != 0)
     }
 
     /// Notes that a reference which was taken at `site` through `stack` has been given back through
@@ -129,14 +145,14 @@ impl Symbols {
         let helpers = self.callers(site, stack);
         let helpers = helpers.take_while(|(_, frame)| !release.has(frame.stem));
         for ((helper, _), (_, caller)) in helpers.zip(self.callers(site, stack).skip(1)) {
-            if let Some([_, noted]) = self.sites.notes(helper.0) {
+            if let Some([_, noted, _]) = self.sites.notes(helper.0) {
                 let earlier = noted.compare_exchange(0, caller.stem.0, Relaxed, Relaxed);
                 if earlier.is_err_and(|other| other != caller.stem.0) {
                     noted.store(SEVERAL.0, Relaxed);
                 }
             }
         }
-        if let Some([_, noted]) = self.stacks.notes(stack.0) {
+        if let Some([_, noted, _]) = self.stacks.notes(stack.0) {
             noted.store(1, Relaxed);
         }
     }

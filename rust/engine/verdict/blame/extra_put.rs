@@ -24,6 +24,28 @@ fn overdrawn(class: Class<'_>) -> Option<Row> {
     })
 }
 
+/// Rule "strange put": on a tracked count, the extra put is the one whose path leaves those of good lives
+/// soonest. Returns that path, and the frame at which it leaves them.
+///
+/// `drop ← close` has been in 3 good lives, and `drop ← on_error` in none. So `on_error` is blamed.
+fn strange_put(rows: &[Row], symbols: &Symbols) -> Option<(SiteId, SiteId)> {
+    let puts = rows
+        .iter()
+        .filter(|row| !row.is_get())
+        .map(|put| put.tally.key.site());
+    let strange = puts
+        .clone()
+        .filter_map(|put| Some((symbols.strange_frame(put)?, put)));
+    let ((depth, frame), put) = strange.clone().min_by_key(|((depth, _), _)| *depth)?;
+    let function = |frame| symbols.site(frame).stem;
+    let mut rivals = strange.filter(|((other, _), _)| *other == depth);
+    let is_alone = rivals.all(|((_, other), _)| function(other) == function(frame));
+    let has_any_good = puts
+        .map(|put| symbols.plain(put))
+        .any(|site| symbols.has_good_life(site));
+    (is_alone && has_any_good).then_some((put, frame))
+}
+
 impl Worksheet {
     /// The site and the frame to blame for a count that ran out too soon. `None` if nothing points
     /// away from the last event, which is the one that noticed the fault. It needs a fresh `load`.
@@ -32,12 +54,21 @@ impl Worksheet {
         // A count that has run out has lost its first reference too.
         self.subject.question.is_ending = true;
         let (subject, rows) = (self.subject, self.prepare(symbols));
+        if let Some(strange) = subject
+            .is_tracked
+            .then(|| strange_put(rows, symbols))
+            .flatten()
+        {
+            return Some(strange);
+        }
         let last = rows.iter_mut().max_by_key(|row| row.tally.last)?;
         // A get on a dead object comes after the fault, so it is no part of the sums.
         last.left = last.left.saturating_sub(last.is_get().into());
         let last = *last;
         // A put with a token that is refused while the count lasts has a spent token, or a wrong one.
         let is_guilty = !last.is_get() && last.left == 0 && last.tally.before() > 0;
+        // Only earlier lives can show that a tracked count has ended too soon for such a get.
+        let is_guilty = is_guilty || (subject.is_tracked && last.is_get());
         if is_guilty || subject.is_open || subject.is_partial {
             return None;
         }

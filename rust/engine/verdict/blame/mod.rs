@@ -78,4 +78,6 @@ pub(super) struct Question {
     pub(super) leaver: Option<Name>,
     /// A call path whose claim comes first, because its references keep rising.
     pub(super) rising: Option<SiteId>,
+    /// For a tracked count: the put that is known to have dropped the first reference, or `NONE` if none has.
+    pub(super) owners_put: Option<SiteId>,
 }

@@ -60,10 +60,41 @@ fn helpers(put: &Row, get: &Row, _: &[Row]) -> bool {
 ///
 /// The rule passes over a client, whose usual partner is in its own module and not in the owner's.
 fn owner(put: &Row, get: &Row, gets: &[Row]) -> bool {
-    let is_own = |get: &Row| same_module(put, get);
+    // The first reference on a tracked count has no site, and is its module's own.
+    let is_own = |get: &Row| same_module(put, get) || (get.is_tracked && get.is_first);
     let is_clients = |other: &Row| is_usual(put, other) && is_own(other) && !is_own(get);
     let forbids = |other: &Row| other.tally.last > put.tally.last || is_clients(other);
     get.is_first && put.runs == 1 && !gets.iter().any(forbids)
+}
+
+/// Rule "set-up": on a tracked count, a further put of the owner's teardown drops the count's earliest get.
+///
+/// `add` has made the count and taken a second reference for a list. `remove` puts twice. The running guess has
+/// given one of those puts to `connect`, but it is `connect` that is left.
+fn set_up(put: &Row, get: &Row, gets: &[Row]) -> bool {
+    let earliest = gets
+        .iter()
+        .find(|other| !other.is_first)
+        .map(|other| other.tally.key);
+    let is_before =
+        |other: &Row| other.tally.last < put.tally.last && !(other.is_first && other.left > 0);
+    get.is_tracked
+        && (put.runs, get.runs) == (1, 1)
+        && earliest == Some(get.tally.key)
+        && gets.iter().all(is_before)
+}
+
+/// On a tracked count: how many functions all the paths to the site of `get` share, if there are several such
+/// paths and each holds a reference. The fault is then in what they share, and not in each of the callers.
+fn shared_by_holders(get: &Row, rows: &[Row]) -> Option<usize> {
+    let mut others = rows
+        .iter()
+        .filter(|other| other.plain == get.plain && other.path != get.path);
+    let shared = others
+        .clone()
+        .map(|other| get.path.shared(&other.path))
+        .min();
+    shared.filter(|_| get.is_tracked && others.all(Row::holds))
 }
 
 /// Rule "find or make": where one function finds the object or else makes it, the first reference is like
@@ -130,6 +161,28 @@ impl Class<'_> {
                 take_both(&mut put.left, &mut get.left);
             }
         }
+    }
+
+    /// Cancels the first reference against a put for which `rule` holds. On a tracked count, the get that the
+    /// running guess had chosen for that put has its reference back.
+    fn cancel_first(&mut self, rule: impl Fn(&Row, &Row, &[Row]) -> bool) {
+        let first = self
+            .gets
+            .iter()
+            .find(|get| get.is_first && get.is_tracked && get.out > 0);
+        let mut puts = self.puts.iter().filter(|put| put.left > 0);
+        let put =
+            first.and_then(|first| puts.find(|put| first.left > 0 && rule(put, first, self.gets)));
+        if let Some(partner) = put
+            .map(|put| put.partner)
+            .filter(|partner| self.gets.iter().any(|get| get.tally.key == *partner))
+        {
+            for get in self.gets.iter_mut() {
+                let out = get.out.saturating_add((get.tally.key == partner).into());
+                get.out = out.saturating_sub(get.is_first.into());
+            }
+        }
+        self.cancel(rule);
     }
 
     /// Rule "whole site": a put cancels all the call paths to its usual partner's site, if the two sites
@@ -240,6 +293,10 @@ impl Class<'_> {
     /// Applies the rules. With `allows_extra`, they stop at a put that ran once too often, and return it.
     #[inline(never)]
     pub(super) fn settle(mut self, subject: &Subject, allows_extra: bool) -> Option<Row> {
+        // Rule "waiter": a task that puts a count and then sleeps on it has dropped the first reference.
+        self.cancel_first(|put, get, _| {
+            get.is_first && Some(put.tally.key.site()) == subject.question.owners_put
+        });
         self.cancel(same_function);
         self.prove();
         // Rule "unseen gets", first half: a put that usually finds no get is for an inline get.
@@ -254,8 +311,26 @@ impl Class<'_> {
     #[inline(never)]
     fn infer(&mut self, subject: &Subject, allows_extra: bool) -> Option<Row> {
         // Until the object ends, a single put through a shared helper is more likely a user's than the owner's.
-        let may_be_owner = |put: &Row| subject.question.is_ending || put.helpers == 0;
-        self.cancel(|put, get, gets| may_be_owner(put) && owner(put, get, gets));
+        // We never saw a tracked count made, so there it takes more to say that its owner has let go.
+        let question = &subject.question;
+        let last_task = self
+            .puts
+            .iter()
+            .rfind(|put| put.runs == 1)
+            .map(|put| put.tally.task);
+        let is_teardown = |put: &Row| question.is_ending && Some(put.tally.task) == last_task;
+        let may_be_owner = |put: &Row| match subject.is_tracked {
+            true => {
+                put.closes_lives.unwrap_or(is_teardown(put))
+                    && question.owners_put.is_none()
+                    && !subject.is_partial
+            }
+            false => question.is_ending || put.helpers == 0,
+        };
+        self.cancel_first(|put, get, gets| may_be_owner(put) && owner(put, get, gets));
+        self.cancel(|put, get, gets| {
+            is_teardown(put) && may_be_owner(put) && set_up(put, get, gets)
+        });
         self.cancel(find_or_make);
         self.cancel(common_caller);
         self.whole_site();
@@ -320,9 +395,18 @@ impl Worksheet {
         same_entry::part(rows);
         // A function that finds or makes the object does so for its callers, so one of those is to blame.
         let helper = lookup(rows).map(|get| get.site.stem);
-        for get in rows.iter_mut().filter(|row| row.holds()) {
-            let is_helper = helper == Some(get.site.stem);
-            get.keeper = symbols.keeper(get.tally.key.site(), get.site.stack, is_helper);
+        for index in 0..rows.len() {
+            let shared = rows
+                .get(index)
+                .filter(|row| row.holds())
+                .map(|get| shared_by_holders(get, rows));
+            if let Some((shared, get)) = shared.zip(rows.get_mut(index)) {
+                let (site, stack) = (get.tally.key.site(), get.site.stack);
+                get.keeper = match shared {
+                    Some(shared) => symbols.frame(site, stack, shared.saturating_sub(1)),
+                    None => symbols.keeper(site, stack, helper == Some(get.site.stem)),
+                };
+            }
         }
         let children = subject.counts_children.then(children);
         leave_to_children(rows, children.unwrap_or_default())

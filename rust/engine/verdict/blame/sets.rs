@@ -44,6 +44,8 @@ fn score(members: &Members<'_>, set: u32) -> Option<u32> {
         add(6, row.tally.last > last_put.tally.last);
         // A function that drops most of its own references seldom hands the rest on.
         add(8, row.is_get() && row.left <= row.runs / 2);
+        // A tracked count has a short life, and its small totals say less than the order of its events.
+        add(3, row.is_tracked && row.out > 0);
     }
     // The set would take a get away from another put, whose usual partner it is.
     rows_in(members, !set).for_each(|row| add(2, !row.is_get() && has_partner(row)));

@@ -24,6 +24,10 @@ pub(super) struct Row {
     pub(super) path: Path,
     /// It is the get of the reference that the object was born with.
     pub(super) is_first: bool,
+    /// It is on a tracked count.
+    pub(super) is_tracked: bool,
+    /// For a put on a tracked count: whether it is one that ends good lives, if that is known.
+    pub(super) closes_lives: Option<bool>,
     /// How many of its innermost functions are helpers, because another path has come through them from
     /// another caller. It is 1 for `take ← probe` if there is also `take ← open`.
     pub(super) helpers: usize,
@@ -92,6 +96,7 @@ pub(super) struct Subject {
     pub(super) is_mixed: bool,
     /// The gets that the core makes for its children are among its tallies.
     pub(super) counts_children: bool,
+    pub(super) is_tracked: bool,
     pub(super) owner: Owner<u32>,
     pub(super) question: Question,
     /// Where it was made, unless that was before the recording.
@@ -142,6 +147,7 @@ impl Worksheet {
             lacks_puts: object.category.is(Trait::PutsUnseen),
             is_mixed: object.is(Object::MIXED),
             counts_children: object.count == Count::Probed,
+            is_tracked: object.count == Count::Tracked,
             owner: object.owner(),
             question: Question::default(),
             birth: birth.unwrap_or_default(),
@@ -152,12 +158,18 @@ impl Worksheet {
     /// puts, and the oldest first. Last, it applies the rule "same entry".
     #[inline(never)]
     pub(super) fn prepare(&mut self, symbols: &Symbols) -> &mut [Row] {
-        let (birth, birth_stack) = self.subject.birth;
+        let (subject, (birth, birth_stack)) = (self.subject, self.subject.birth);
         for row in self.rows_mut() {
             let site = row.tally.key.site();
             row.site = symbols.site(site);
             if site == birth && row.is_get() {
                 (row.is_first, row.site.stack) = (true, birth_stack);
+            }
+            if subject.is_tracked {
+                // On a count of its own, the core acts for itself.
+                row.site.flags &= !Site::CORE;
+                row.closes_lives = symbols.closes_lives(site);
+                row.is_tracked = true;
             }
             row.path = symbols.path(site, row.site.stack);
             let has_token = row.tally.key.is(Role::TokenGet);

@@ -44,6 +44,8 @@ pub(crate) struct Wait {
     pub(crate) function: &'static str,
     pub(crate) site: SiteId,
     pub(crate) blocker: Blocker,
+    /// The task sleeps on a tracked count, which is the wait's `handle`.
+    pub(crate) awaited: Option<Awaited>,
     /// A driver has marked the wait with a wrapper.
     pub(crate) marked: bool,
     /// The wait began before the recording did, so no hook will tell of its end.
@@ -201,6 +203,11 @@ impl Waits {
         self.count(|entry| entry.finding.is_none() && is_long(entry)) > 0
     }
 
+    /// Whether a call into some provider is taking long.
+    pub(crate) fn has_provider_call(&self) -> bool {
+        self.count(Entry::is_in_provider) > 0
+    }
+
     /// How many teardowns were under way before the recording, and have yet to end or to be reported.
     pub(crate) fn undecided(&self) -> usize {
         self.count(|entry| entry.wait.is_older && entry.finding.is_none())
@@ -212,6 +219,10 @@ impl Waits {
                 entry.wait.subject.mark_symbols(marker);
                 marker.site(entry.wait.site);
                 marker.site(entry.wait.blocker.site());
+                entry
+                    .wait
+                    .awaited
+                    .inspect(|awaited| marker.site(awaited.put));
             }
         }
     }
@@ -352,6 +363,11 @@ impl Watchdog<'_> {
     pub(crate) fn is_watching(&self, task: Task, is_meant: impl Fn(&str) -> bool) -> bool {
         let is_seen = |wait: &Wait| !wait.is_older && is_meant(wait.function);
         self.has_wait(task, |entry| is_seen(&entry.wait))
+    }
+
+    /// Whether one of the waits of `task` has been found stuck.
+    pub(crate) fn is_reported(&self, task: Task) -> bool {
+        self.has_wait(task, |entry| entry.finding.is_some())
     }
 
     /// Whether `task` has a wait for a call into a provider.

@@ -38,7 +38,18 @@ fn provider_calls(entries: &[Option<Entry>]) -> impl Iterator<Item = &Entry> {
 fn with_surroundings(entries: &[Option<Entry>], entry: &Entry) -> Entry {
     let outer = nested(entries, entry).filter(|other| other.generation < entry.generation);
     let (mut copy, category) = (*entry, entry.wait.subject.category);
+    // A sleep on a count is how the teardown around it waits, and the finding is about that teardown.
+    let around = outer.clone().max_by_key(|other| other.generation);
+    if let Some(around) = around.filter(|_| entry.wait.awaited.is_some()) {
+        let around = with_surroundings(entries, around);
+        (copy.wait, copy.waiter) = (around.wait, around.waiter);
+        copy.wait.awaited = entry.wait.awaited;
+        return copy;
+    }
     let wait = &mut copy.wait;
+    wait.awaited = wait
+        .awaited
+        .or(outer.clone().find_map(|other| other.wait.awaited));
     let same_kind = outer
         .clone()
         .filter(|other| other.wait.subject.category == category);
@@ -47,7 +58,7 @@ fn with_surroundings(entries: &[Option<Entry>], entry: &Entry) -> Entry {
     wait.handle = wait.handle.or(nearest.map(|(_, handle)| handle));
     // A call into a provider that was found on a task's stack has no function that a hook has named.
     if wait.function.is_empty() && entry.is_in_provider() {
-        if let Some(around) = outer.max_by_key(|other| other.generation) {
+        if let Some(around) = around {
             (wait.function, wait.is_older) = (around.wait.function, around.wait.is_older);
         }
     }
@@ -75,17 +86,26 @@ impl Watchdog<'_> {
             identity: wait.subject,
             ..Summary::default()
         };
+        let awaited = wait
+            .awaited
+            .filter(|_| overdue.behind.is_none() && !self.has_awaited_child(wait));
+        // The count that was read is the awaited one's, which need not be the subject's.
+        let is_subjects = entry
+            .wait
+            .awaited
+            .is_none_or(|awaited| Some(awaited.count) == wait.handle);
         let fault = Fault {
             cause: Cause::Stuck(Hang {
                 function: wait.function,
                 blocker: wait.blocker,
                 behind: overdue.behind.map(|(task, _)| task),
                 is_older: wait.is_older,
-                only: wait.only,
+                only: wait.only.filter(|_| awaited.is_none()),
+                awaited,
             }),
             subject: wait.handle,
             stand_in: Some(&stand_in),
-            refs: overdue.refs,
+            refs: overdue.refs.filter(|_| is_subjects),
             site: wait.site,
             noticer: Some(&entry.waiter),
             time: None,
@@ -103,6 +123,23 @@ impl Watchdog<'_> {
             }
             _ => self.checks.end_stuck(Some(fate), true),
         }
+    }
+
+    /// Whether a wait for children of one category still has any. Each rightly holds the count that the task
+    /// sleeps on, and says more than that count's call paths do.
+    fn has_awaited_child(&self, wait: &Wait) -> bool {
+        let Some((kind, subject)) = wait.only.zip(wait.handle) else {
+            return false;
+        };
+        self.checks
+            .ledger
+            .walk(subject)
+            .map_or(true, |mut children| {
+                children.may_sleep = true;
+                children
+                    .find(|_, slot| (slot.object.lock().category == kind).then_some(()))
+                    .is_some()
+            })
     }
 
     /// A teardown that is slow, but whose object has fewer holders than ever, is not stuck.
@@ -219,10 +256,11 @@ impl Watchdog<'_> {
         let now = Os::now();
 
         // One task gets one finding, for its innermost wait. An inner wait that began soon after this
-        // one is about to be overdue too, so this one stands back.
+        // one is about to be overdue too, so this one stands back. So it does for a sleep on a count, which
+        // is only ever noticed late.
         let is_inner_and_old = |other: &Entry| {
-            other.generation > entry.generation
-                && now.saturating_sub(other.waiter.time) >= patience / 2
+            let is_old = now.saturating_sub(other.waiter.time) >= patience / 2;
+            other.generation > entry.generation && (is_old || other.wait.awaited.is_some())
         };
         if nested(entries, &entry).any(is_inner_and_old) {
             entries.get_mut(index)?.as_mut()?.since = now;

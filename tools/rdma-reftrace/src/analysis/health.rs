@@ -248,8 +248,10 @@ impl<'a> Health<'a> {
             let next = "dmesg --level=emerg,alert,crit,err,warn".to_owned();
             answers.push(Answer::new(Topic::OnTime, Level::Unknown, text, Some(next)));
         }
-        // Values hold no space, so this matches nothing but the field.
-        if let found @ 1.. = self.capture.text(Part::Objects).matches(" found=1").count() {
+        // Values hold no space, so this matches nothing but a field.
+        let count = |field| self.capture.text(Part::Objects).matches(field).count();
+        // A tracked count is always found, at its first get or put.
+        if let found @ 1.. = count(" found=1").saturating_sub(count(" tracked=1")) {
             let text = format!(
                 "The module came late: it did not see the making or the first holders of {}. To \
                  record from boot, run this and update the initramfs.",

@@ -36,6 +36,38 @@ fn is_above_zero(line: &Line, key: &str) -> bool {
     line.number::<u64>(key).is_some_and(|count| count > 0)
 }
 
+/// Which modules' own counts are followed, and which families of counts have been dropped.
+fn write_tracking(out: &mut impl Write, capture: &Capture) -> io::Result<()> {
+    let all = |kind| lines_of(capture.text(Part::Status), kind);
+    let followed = all("track").filter_map(|line| match line.get("state")? {
+        "warnings" => None,
+        "unsupported" => Some("not supported on this architecture".into()),
+        _ if is_above_zero(&line, "failed") => Some(format!(
+            "{} ({} probes failed)",
+            cell(&line, "module"),
+            cell(&line, "failed")
+        )),
+        _ => Some(cell(&line, "module")),
+    });
+    let followed = Vec::from_iter(followed);
+    if !followed.is_empty() {
+        writeln!(out, "tracked   {}", followed.join(", "))?;
+    }
+    for family in all("family") {
+        let (function, module) = (cell(&family, "function"), cell(&family, "module"));
+        let why = match family.get("state") {
+            Some("hot") => format!("it fires too often; add {module} to `track` to keep it"),
+            Some("no-room") => "the ledger was nearly full".into(),
+            _ => continue,
+        };
+        writeln!(
+            out,
+            "dropped   the count of {function}() in {module}: {why}"
+        )?;
+    }
+    Ok(())
+}
+
 fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Result<()> {
     let all = |kind| lines_of(capture.text(Part::Status), kind);
     let field = |kind, key| cell(&capture.status(kind), key);
@@ -87,6 +119,7 @@ fn write_summary(view: &View, out: &mut impl Write, capture: &Capture) -> io::Re
         .map(|(state, count)| format!("{count} {state}"));
     let states = list(states.collect()).unwrap_or("-".into());
     writeln!(out, "hooks     {states}")?;
+    write_tracking(out, capture)?;
     if let Some(agent) = all("agent").next() {
         let [stacks, lost, unreadable, no_room] =
             ["stacks", "lost", "unreadable", "no_room"].map(|key| cell(&agent, key));
@@ -126,14 +159,16 @@ pub fn run(args: &Args) -> Result<()> {
                 .collect::<Value>()
         };
         let mut value = json!({
-            "host": view.line_json(&capture.host()),
-            "categories": list(&categories),
-            "hooks": list(&hooks),
-            "drops": list(&all("drop")),
-            "tracepoints": list(&all("tracepoint")),
-            "watches": list(&all("watch")),
-            "types": list(&all("type")),
-        });
+                   "host": view.line_json(&capture.host()),
+                   "categories": list(&categories),
+                   "hooks": list(&hooks),
+                   "drops": list(&all("drop")),
+                   "tracepoints": list(&all("tracepoint")),
+                   "watches": list(&all("watch")),
+        "tracks": list(&all("track")),
+        "families": list(&all("family")),
+                   "types": list(&all("type")),
+               });
         for kind in [
             "version", "clock", "settings", "memory", "findings", "waits", "agent", "build",
             "walks",

@@ -34,6 +34,8 @@ pub struct Object<'a> {
     pub age: f64,
     /// It was there before the module looked.
     pub found: bool,
+    /// It is a module's own count, which the module follows with no wrappers.
+    pub tracked: bool,
     parents: &'a str,
 }
 
@@ -64,6 +66,7 @@ impl<'a> Object<'a> {
                 "born" => object.born = value.parse().unwrap_or(0.0),
                 "age" => object.age = value.parse().unwrap_or(0.0),
                 "found" => object.found = value == "1",
+                "tracked" => object.tracked = value == "1",
                 "parents" => object.parents = value,
                 _ => {}
             }

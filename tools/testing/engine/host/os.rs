@@ -21,7 +21,12 @@ use crate::{
 };
 use platform::{Comm, Frame, LockClass, Platform, Stamp, Step, Symbol, Task, Ticks};
 use stack::{RUNNING, STEPS, UNWINDS};
-use std::{alloc::Layout, cell::Cell, ptr::NonNull};
+use std::{
+    alloc::Layout,
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    ptr::NonNull,
+};
 
 thread_local! {
     pub static CPU: Cell<u32> = const { Cell::new(0) };
@@ -38,6 +43,8 @@ thread_local! {
     pub static LOCKINGS: Cell<usize> = const { Cell::new(0) };
     /// Whether somebody wants to see each event.
     pub static TRACING: Cell<bool> = const { Cell::new(false) };
+    /// The words of memory that `peek` can read, by their addresses.
+    pub static MEMORY: RefCell<HashMap<usize, usize>> = RefCell::default();
     /// A bit for each class of lock that is held.
     static HELD: Cell<usize> = const { Cell::new(0) };
 }
@@ -64,6 +71,11 @@ unsafe impl Platform for Os {
     const STACK_UNIT: usize = stack::UNIT;
 
     type RawLock = (Spin, LockClass);
+
+    fn peek<const N: usize>(address: usize) -> Option<[u8; N]> {
+        let word = MEMORY.with_borrow(|memory| memory.get(&address).copied())?;
+        word.to_le_bytes().first_chunk().copied()
+    }
 
     fn new_lock(class: LockClass) -> Self::RawLock {
         (Spin::default(), class)

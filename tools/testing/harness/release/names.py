@@ -19,7 +19,11 @@ OPTION = re.compile(r"^ +(?:(-\w), )?(--[\w-]+)(.*?)(?=^ +-[\w-]|^\S|\Z)", re.M 
 
 # What has changed on purpose, and so has an upgrade step in CHANGELOG.md. Each is an expression for
 # a whole name. Empty this when a release is made.
-CHANGED = (r"status\.findings: refusals=string",)
+CHANGED = (
+    r"status\.findings: refusals=string",
+    r"/sys/module/rdma_reftrace/parameters/watch",
+    r"status (settings|drop reason): watch",
+)
 
 
 def assert_still_there(released: set[str], present: set[str]) -> None:

@@ -165,7 +165,10 @@ impl<'a> Tally<'a> {
         for object in Object::parse_all(capture.text(Part::Objects)) {
             visit(object);
             for holder in holders.of(&object) {
-                let count = holder.number("count");
+                // A tracked count is first seen when it is first used, which can be long after its birth.
+                let count = holder
+                    .number("count")
+                    .filter(|_| !object.tracked || holder.site.is_some_and(|site| site != "?"));
                 if let Some(count) = count.filter(|_| selection.reference(&object, &holder)) {
                     let held = object.as_held_by(&holder);
                     self.add(side, held, None, &[], (count, Pinned::default()));

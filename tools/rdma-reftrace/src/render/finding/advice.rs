@@ -34,6 +34,10 @@ fn certainty(facts: &Facts, kind: Type, basis: Basis) -> (&'static str, String) 
             "Load comes and goes, but here the least count has risen in six windows running. A load \
              that truly keeps rising looks the same.",
         ),
+        _ if kind.is_of_a_call() && basis.is_from_pairing() && facts.line("object").get("tracked").is_some() => (
+            "likely",
+            "That put fits worst with the totals, and with the counts of this type that have ended well.",
+        ),
         _ if kind.is_of_a_call() && basis.is_from_pairing() => (
             "likely",
             "The totals add up if that put ran once too often.",
@@ -54,6 +58,9 @@ fn certainty(facts: &Facts, kind: Type, basis: Basis) -> (&'static str, String) 
             let reason = format!("{} {child} holds its {parent}.", capital(article(&child)));
             return ("certain", reason);
         }
+        Basis::Maker if facts.when() == Some(When::Close) => {
+            ("certain", "Whoever makes one has to release it, and this one was never released.")
+        }
         Basis::Maker if facts.when() == Some(When::Unload) => {
             ("certain", "A module has to destroy what it made before it unloads.")
         }
@@ -65,6 +72,11 @@ fn certainty(facts: &Facts, kind: Type, basis: Basis) -> (&'static str, String) 
             "the fault is certain",
             "This call ran into it, but the mistake may be in one of the earlier events.",
         ),
+        Basis::Aftermath => (
+            "likely",
+            "The module's object is left over, and so is a fault of a count that should have released it.",
+        ),
+        Basis::Undeleted => ("certain", "A GID entry holds its netdev until the core deletes the entry."),
         Basis::Provider => ("certain", "The call into the adapter's driver was recorded."),
         Basis::Client => ("certain", "The removal is inside that client's remove callback."),
         Basis::Events => (
@@ -95,7 +107,9 @@ pub fn how_sure(facts: &Facts) -> String {
             let (child, parent) = child_and_parent(facts);
             format!(" Either the {child} was kept too long, or {other}() freed the {parent} too early.")
         }
-_ if kind.is_of_a_call() => format!(" The call that ran into the fault, in {other}(), came later."),
+_ if basis == Basis::Aftermath => format!(" Otherwise look at {other}(), which made the object."),
+            _ if matches!(basis, Basis::Maker | Basis::Child) => format!(" It had a library make the object, in {other}()."),
+            _ if kind.is_of_a_call() => format!(" The call that ran into the fault, in {other}(), came later."),
 _ => format!(" The next suspect, {other}(), comes close."),
         }),
     );
@@ -151,6 +165,8 @@ fn for_holder(facts: &Facts, basis: Basis) -> String {
             .into(),
         Basis::Client => format!("see what {keeper} waits for, in /proc/PID/stack of the task."),
         Basis::Events => for_events(facts),
+        Basis::Aftermath => format!("find the path on which {keeper} keeps a reference, or drops one that it does not hold."),
+        Basis::Undeleted => "remove the RDMA device, which frees its GID entries, and report this to the maintainers of the RDMA core.".into(),
         Basis::None if facts.head.get("older").is_some() => {
             "begin with the owners of what is still there. To see the holder next time, load the \
              module at boot."
@@ -159,8 +175,8 @@ fn for_holder(facts: &Facts, basis: Basis) -> String {
         Basis::None if facts.kind == Some(Type::Busy) => {
             format!("destroy whatever was made on the {object} by other means, and try again.")
         }
-        Basis::None => "see what the task waits for, in /proc/PID/stack. For a device, name it in \
-                        the parameter `watch` to record every get the next time."
+        Basis::None => "see what the task waits for, in /proc/PID/stack. To record a module's own \
+                        gets the next time, name it in the parameter `track`."
             .into(),
     }
 }

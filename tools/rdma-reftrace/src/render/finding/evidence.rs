@@ -19,7 +19,8 @@ use crate::shared::finding::{Basis, Status, Type, When};
 use crate::shared::sentence::{noun, Object, Plural};
 
 /// The first words of the lines that have prose. Any other line is of a later release.
-const KNOWN_LINES: [&str; 10] = [
+const KNOWN_LINES: [&str; 11] = [
+    "culprit",
     "held-by",
     "held-at",
     "unexplained",
@@ -106,6 +107,10 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
             _ => owner.to_string(),
         });
         match (line.get("found"), owner) {
+            (Some(_), Some(owner)) if line.get("tracked").is_some() => format!(
+                "is a count of {owner}'s own, and was first seen {}",
+                self.earlier(line.number("born"))
+            ),
             (Some(_), Some(owner)) => format!("belongs to {owner} and is older than the recording"),
             (Some(_), None) => "is older than the recording".into(),
             (None, owner) => {
@@ -178,8 +183,8 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
                 label.extend(function_of(line, "calls").map(|name| format!(" for {name}()")));
                 label
             }
-            // The watchdog finds a growth, and where it does so says nothing.
-            (Type::Growth, _) => return None,
+            // The watchdog finds these, and where it does so says nothing.
+            (Type::Growth, _) | (Type::Leak, Some(When::Close)) => return None,
         })
     }
 
@@ -214,6 +219,26 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
                 };
                 self.write_stack(&format!("{on} blamed path had {what}, taken"), block, true)?;
             }
+        }
+        Ok(())
+    }
+
+    /// The blamed call path, where no holder shows it, and the destroy of an object that was used afterwards.
+    fn write_culprit(&mut self) -> io::Result<()> {
+        for block in self.facts.all("culprit") {
+            let label = match self.facts.basis {
+                Some(Basis::Aftermath) => "The module's own count went wrong",
+                _ => "The extra put was probably made",
+            };
+            self.write_stack(label, block, true)?;
+        }
+        let deaths = self
+            .facts
+            .all("event")
+            .filter(|block| block.line.word(2) == "destroy");
+        for block in deaths.filter(|_| self.facts.head.get("destroyed_by").is_some()) {
+            let when = self.earlier(block.line.word(1).parse().ok());
+            self.write_stack(&format!("It had been destroyed {when}"), block, false)?;
         }
         Ok(())
     }
@@ -343,7 +368,9 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
                 tag(line),
             ]);
             let (event, when) = (shown(line.word(2)), self.earlier(line.word(1).parse().ok()));
-            let is_blamed = is_wrong_count && line.site == Some(&self.facts.finding.blame_site);
+            let is_blamed = is_wrong_count
+                && self.facts.all("culprit").next().is_none()
+                && line.site == Some(&self.facts.finding.blame_site);
             let mark = if is_blamed && self.facts.basis != Some(Basis::Caller) {
                 frames::BLAMED
             } else {
@@ -370,6 +397,7 @@ impl<'a> Evidence<'_, '_, 'a, '_> {
 
     pub fn write(&mut self) -> io::Result<()> {
         self.write_noticed()?;
+        self.write_culprit()?;
         self.write_chain()?;
         self.write_events()?;
         self.write_object()?;

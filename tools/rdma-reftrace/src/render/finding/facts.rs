@@ -85,7 +85,8 @@ fn blamed_chain<'f, 'a>(finding: &'f Block<'a>, basis: Option<Basis>) -> Vec<&'f
             children.collect()
         }
         Some(Basis::Child | Basis::Provider | Basis::Client | Basis::Events) => Vec::new(),
-        Some(Basis::None | Basis::Maker | Basis::Caller) | None => Vec::new(),
+        Some(Basis::Undeleted) => children.take(1).collect(),
+        Some(Basis::None | Basis::Maker | Basis::Caller | Basis::Aftermath) | None => Vec::new(),
     }
 }
 
@@ -189,6 +190,7 @@ impl<'f, 'a> Facts<'f, 'a> {
             references: site.and_then(|block| block.line.number("count")),
             events: self.events(),
             grown_to: self.head.number("count"),
+            destroyer: function_of(&self.head, "destroyed_by").map(Word::from),
         })
     }
 

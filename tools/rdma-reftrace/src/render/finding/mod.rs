@@ -115,7 +115,11 @@ impl Prose<'_> {
             Some(Basis::Provider | Basis::Client | Basis::Events)
         );
         let object = Object::named_by(facts.finding.category, facts.head);
-        let name = match (facts.head.number::<u64>("held"), object.label()) {
+        let serial = facts
+            .head
+            .number::<u64>("awaited")
+            .or(facts.head.number("held"));
+        let name = match (serial, object.label()) {
             (None, label) if label.len() <= LONGEST_LABEL && for_shell(&label) == label => label,
             (held, _) => format!("serial={}", held.unwrap_or(object.serial)),
         };

@@ -35,6 +35,7 @@ fn recorder(cpus: u32) -> Box<Recorder> {
         max_findings: 128,
         max_symbols: 25_600,
         origin: 0,
+        key_offsets: [0; 4],
     };
     let recorder = Recorder::new(config, &crate::os::Os).unwrap();
     recorder.coverage.shown.set(Mask::DEFAULT);

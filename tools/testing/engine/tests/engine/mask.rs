@@ -52,7 +52,7 @@ fn an_error_names_the_word_at_fault() {
         (b"pd,-", MaskError::UnknownName(b"-")),
         (b"+\xff", MaskError::UnknownName(b"\xff")),
         (b"0x", MaskError::UnknownName(b"0x")),
-        (b"0x100001", MaskError::UnknownBit(b"0x100001", 20)),
+        (b"0x800001", MaskError::UnknownBit(b"0x800001", 23)),
         (b"4294967296", MaskError::UnknownBit(b"4294967296", 32)),
     ] {
         assert_eq!(Mask::DEFAULT.parse(text), Err(error));

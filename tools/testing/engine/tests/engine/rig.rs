@@ -23,6 +23,7 @@ pub(crate) const CONFIG: Config = Config {
     max_findings: 128,
     max_symbols: 4096,
     origin: 0,
+    key_offsets: [0; 4],
 };
 
 /// Runs `test` once for each of the first seeds, and names the one that fails.
