@@ -91,6 +91,7 @@ def first_functions(finding):
     lines = finding["lines"]
     while holders := [it for it in lines[0]["lines"] if it["kind"].startswith("held-")]:
         lines = holders
+    lines = [it for it in finding["lines"] if it["kind"] == "culprit"] or lines
     blamed = finding.get("blame_function")
     frames = [it for it in lines[0]["frames"] if it["function"].partition(".")[0] == blamed]
     return {blamed, *(it["function"] for frame in frames[:1] for it in frame["inlined"])}

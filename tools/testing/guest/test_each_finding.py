@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 import pytest
 
+import own_counts
 from driver_faults import run
 from harness import PROJECT
 from harness.guest import DEBUGFS
@@ -152,6 +153,16 @@ def leak_at_unload(rig: Rig) -> Iterator[None]:
     with_faulty_client(rig)
     rig.run("leak_mr")
     rig.sh("rmmod faulty_ulp")
+    yield
+
+
+@case
+def leak_in_own_count(rig: Rig) -> Iterator[None]:
+    record(rig)
+    rig.add_link()
+    own_counts.load(rig)
+    own_counts.run(rig, good_life=2, leaky_life=1)
+    rig.sh("rmmod counting_ulp")
     yield
 
 

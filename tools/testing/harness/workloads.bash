@@ -18,7 +18,7 @@ await() {
 }
 
 add_link() {
-	modprobe "${1/rxe/rdma_rxe}"
+	[ -d "/sys/module/$1" ] || modprobe "${1/rxe/rdma_rxe}"
 	if [ "$PEER_NETNS" ]; then
 		ip netns add "$PEER_NETNS"
 		ip link add "$NETDEV" type veth peer name "${NETDEV}p" netns "$PEER_NETNS"

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: fake_user /dev/infiniband/uverbsN mr|memory|xrc|ranks COUNT
+ * Usage: fake_user /dev/infiniband/uverbsN mr|memory|xrc|ranks|refused COUNT
  *
  * Makes so many MRs or XRC targets. Says "ready", and keeps them and its context until
  * a signal comes. memory makes so many pairs of MRs of 1 MiB: one of the host's memory,
  * and one at an address that the host cannot pin, as a GPU's is. ranks forks so many
- * processes with one MR each, which all end at the same moment.
+ * processes with one MR each, which all end at the same moment. refused has so many MRs and
+ * mappings made, with one of each in between that the device refuses, and exits.
  */
 
 #include <sys/mman.h>
@@ -20,6 +21,36 @@ static void register_mapping(__u32 pd, int protection)
 
 	CALL(IB_USER_VERBS_CMD_REG_MR, reg_mr, .pd_handle = pd, .start = start, .hca_va = start,
 	     .length = size, .access_flags = IBV_ACCESS_LOCAL_WRITE);
+}
+
+static void *map_doorbell(size_t size, int protection)
+{
+	return mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+}
+
+static void be_refused(__u32 pd)
+{
+	struct ib_uverbs_reg_mr request = { .pd_handle = pd, .length = 8 << 20 };
+	struct ib_uverbs_reg_mr_resp reply;
+
+	request.start = (uintptr_t)mmap(NULL, request.length, PROT_READ | PROT_WRITE,
+					MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	request.hca_va = request.start;
+	if (submit(IB_USER_VERBS_CMD_REG_MR, &request, sizeof(request), &reply, sizeof(reply)) ||
+	    map_doorbell(getpagesize(), PROT_WRITE) != MAP_FAILED ||
+	    map_doorbell(2 * getpagesize(), PROT_READ) != MAP_FAILED)
+		errx(2, "the device has refused too little");
+}
+
+static void run_with_refusals(__u32 pd, int count)
+{
+	for (int done = 0; done < count; done++) {
+		register_mapping(pd, PROT_READ | PROT_WRITE);
+		if (munmap(map_doorbell(getpagesize(), PROT_READ), getpagesize()))
+			err(2, "mmap");
+		if (done == count / 2)
+			be_refused(pd);
+	}
 }
 
 static void run_ranks(const char *node, int count)
@@ -57,13 +88,17 @@ int main(int argc, char **argv)
 	__u32 pd, xrcd;
 
 	if (argc != 4)
-		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|memory|xrc|ranks COUNT");
+		errx(2, "usage: fake_user /dev/infiniband/uverbsN mr|memory|xrc|ranks|refused COUNT");
 	if (!strcmp(argv[2], "ranks")) {
 		run_ranks(argv[1], atoi(argv[3]));
 		return 0;
 	}
 	open_context(argv[1]);
 	pd = CALL(IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd).pd_handle;
+	if (!strcmp(argv[2], "refused")) {
+		run_with_refusals(pd, atoi(argv[3]));
+		return 0;
+	}
 	xrcd = CALL(IB_USER_VERBS_CMD_OPEN_XRCD, open_xrcd, .fd = -1, .oflags = O_CREAT).xrcd_handle;
 	for (int left = atoi(argv[3]); left > 0; left--) {
 		if (!strcmp(argv[2], "mr")) {

@@ -16,6 +16,19 @@ extern unsigned int slow_ms;
 /* Waits for as long as @verb is blocked. */
 void ask_firmware(const char *verb);
 
+/* Whether the planted fault is on that fails to release a "umem", a "doorbell" or a "lookup". */
+bool forgets(const char *resource);
+
+struct fake_context {
+	struct ib_ucontext ib;
+	struct rdma_user_mmap_entry *doorbell;
+};
+
+int fake_alloc_context(struct ib_ucontext *context, struct ib_udata *udata);
+void fake_dealloc_context(struct ib_ucontext *context);
+int fake_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
+void fake_free_mapping(struct rdma_user_mmap_entry *entry);
+
 int set_up_ports(struct ib_device *dev);
 
 #endif

@@ -28,6 +28,10 @@ static char blocks[16];
 module_param_string(blocks, blocks, sizeof(blocks), 0644);
 MODULE_PARM_DESC(blocks, "create_qp, modify_qp, destroy_qp or dereg_mr hangs until this changes");
 
+static char forgotten[16];
+module_param_string(forgets, forgotten, sizeof(forgotten), 0644);
+MODULE_PARM_DESC(forgets, "A planted fault: a umem, a doorbell or a lookup is not released");
+
 unsigned int slow_ms;
 module_param(slow_ms, uint, 0644);
 MODULE_PARM_DESC(slow_ms, "How long create_qp and dereg_mr take");
@@ -63,6 +67,15 @@ noinline void ask_firmware(const char *verb)
 		msleep(20);
 }
 
+bool forgets(const char *resource)
+{
+	return sysfs_streq(forgotten, resource);
+}
+
+static void disassociate(struct ib_ucontext *context)
+{
+}
+
 static noinline int make_early_objects(void)
 {
 	struct ib_cq_init_attr attr = { .cqe = 1 };
@@ -95,7 +108,7 @@ static int __init fake_init(void)
 #endif
 	ib_set_device_ops(&hca->ib, &fake_verbs);
 	if (disassociates)
-		hca->ib.ops.disassociate_ucontext = hca->ib.ops.dealloc_ucontext;
+		hca->ib.ops.disassociate_ucontext = disassociate;
 	err = set_up_ports(&hca->ib);
 	if (!err && early_objects)
 		err = make_early_objects();

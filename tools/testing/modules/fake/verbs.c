@@ -27,15 +27,6 @@ static int fake_query_device(struct ib_device *dev, struct ib_device_attr *attr,
 	return 0;
 }
 
-static int fake_alloc_context(struct ib_ucontext *context, struct ib_udata *udata)
-{
-	return 0;
-}
-
-static void fake_dealloc_context(struct ib_ucontext *context)
-{
-}
-
 static int fake_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
 	return 0;
@@ -167,6 +158,13 @@ static struct ib_mr *fake_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 i
 #else
 	umem = ib_umem_get_va(pd->device, start, length, access);
 #endif
+	/* The adapter refuses a large region only after its memory has been pinned. */
+	if (!IS_ERR(umem) && length > SZ_4M) {
+		if (!forgets("umem"))
+			ib_umem_release(umem);
+		kfree(mr);
+		return ERR_PTR(-ENOMEM);
+	}
 	if (!IS_ERR(umem))
 		container_of(mr, struct fake_mr, ib)->umem = umem;
 	return mr;
@@ -251,6 +249,8 @@ const struct ib_device_ops fake_verbs = {
 	.destroy_srq = fake_destroy_srq,
 	.destroy_wq = fake_destroy_wq,
 	.get_dma_mr = fake_dma_mr,
+	.mmap = fake_mmap,
+	.mmap_free = fake_free_mapping,
 	.modify_qp = fake_modify_qp,
 	.poll_cq = fake_poll_cq,
 	.post_recv = fake_post_recv,
@@ -264,7 +264,7 @@ const struct ib_device_ops fake_verbs = {
 	.size_ib_cq = sizeof(struct ib_cq),
 	.size_ib_pd = sizeof(struct ib_pd),
 	.size_ib_srq = sizeof(struct ib_srq),
-	.size_ib_ucontext = sizeof(struct ib_ucontext),
+	.size_ib_ucontext = sizeof(struct fake_context),
 	.size_ib_xrcd = sizeof(struct ib_xrcd),
 
 #ifdef LACKS_QP_ALLOCATED_BY_CORE

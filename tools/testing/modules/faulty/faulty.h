@@ -18,9 +18,11 @@ struct scenario {
 
 extern const struct scenario caller_scenarios[];
 extern const struct scenario connection_scenarios[];
+extern const struct scenario core_bug_scenarios[];
 extern const struct scenario correct_scenarios[];
 extern const struct scenario object_scenarios[];
 extern const struct scenario reference_scenarios[];
+extern const struct scenario resource_scenarios[];
 extern const struct scenario share_scenarios[];
 extern const struct scenario subnet_scenarios[];
 extern const struct scenario traffic_scenarios[];

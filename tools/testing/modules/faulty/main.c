@@ -147,9 +147,11 @@ static int __init faulty_init(void)
 	debugfs_create_file_unsafe("rescue", 0200, folder, NULL, &rescue_fops);
 	publish(caller_scenarios);
 	publish(connection_scenarios);
+	publish(core_bug_scenarios);
 	publish(correct_scenarios);
 	publish(object_scenarios);
 	publish(reference_scenarios);
+	publish(resource_scenarios);
 	publish(share_scenarios);
 	publish(subnet_scenarios);
 	publish(traffic_scenarios);
