@@ -55,7 +55,7 @@ WORKLOADS = (
     ("pingpong", "round trip", 1.04, 1.02),
     ("nvme_read", "NVMe-oF read", 1.05, 1.02),
     ("mr_churn", "MR's life", 1.06, 1.03),
-    ("cm_connect", "connect", 1.06, 1.03),
+    ("cm_connect", "connect", 1.15, 1.06),
 )
 
 TARGETS = (
@@ -63,6 +63,15 @@ TARGETS = (
         Target(f"{adapter}{label}, times unloaded", slowdown(work + suffix), must, aim)
         for adapter, suffix in (("", ""), ("mlx5: ", "_mlx5"))
         for work, label, must, aim in WORKLOADS
+    ),
+    *(
+        Target(
+            f"{adapter}connect, track=none",
+            ratio(f"{work}_untracked", f"{work}_unloaded"),
+            1.06,
+            1.03,
+        )
+        for adapter, work in (("", "cm_connect"), ("mlx5: ", "cm_connect_mlx5"))
     ),
     Target("round trip, mask none", ratio("pingpong_none", "pingpong_unloaded"), 1.005),
     Target("wrapper pair, times ftrace", ratio("wrapper_worst", "ftrace_event"), 0.35, 0.2),

@@ -2,11 +2,12 @@
 """In the guest: real work on Soft-RoCE and on mlx5, with and without the recorder."""
 
 import os
+import re
 from collections.abc import Callable
 
 from . import Figures, expect, profile
-from .kernel import events, recorder, shell, status
-from .timing import age, timed, warm_up
+from .kernel import BUILT, FILES, events, recorder, run, shell, status
+from .timing import WINDOW_MS, age, timed, warm_up
 
 # Work that the module was not tuned to: the category to check, and its events for one operation.
 UNTUNED = {
@@ -38,9 +39,27 @@ AGED_BY = {
 }
 
 
-def recorded(work: tuple[str, ...], category: str, each: int, besides: int = 0) -> int:
-    """The cost at the defaults. An operation must make `each` events, and set-up `besides`."""
-    with recorder():
+def budgeted_events() -> int:
+    """The events of the families of counts that are followed, and that can still be dropped."""
+    pattern = r"^family module=(?!rdma_cm ).* state=followed events=(\d+)"
+    return sum(map(int, re.findall(pattern, (FILES / "status").read_text(), re.MULTILINE)))
+
+
+def spend_budgets(work: tuple[str, ...]) -> None:
+    """Works until the families that fire too often have been dropped, as on a busy host."""
+    for _ in range(20):
+        before = budgeted_events()
+        run(BUILT / "workload", work[0], str(WINDOW_MS), *work[1:])
+        if 0 <= budgeted_events() - before < WINDOW_MS:
+            return
+
+
+def recorded(
+    work: tuple[str, ...], category: str, each: int, besides: int = 0, settings: str = "track=auto"
+) -> int:
+    """The cost with the module. An operation must make `each` events, and set-up `besides`."""
+    with recorder(settings):
+        spend_budgets(work)
         warm_up(*work)
         before = events(category)
         timing = timed(*work)
@@ -87,7 +106,8 @@ def pingpong() -> Figures:
 
 def cm_connect() -> Figures:
     """Each of two QPs is born, passes through four states, and dies."""
-    return compare("cm_connect", "qp", 12)
+    yield from compare("cm_connect", "qp", 12)
+    yield "cm_connect_untracked", recorded(("cm_connect",), "qp", 12, settings="track=none")
 
 
 def nvme_read() -> Figures:
