@@ -94,16 +94,22 @@ bool rr_trap_perform(struct pt_regs *regs, struct rr_atomic *atomic)
 	return true;
 }
 
-/* The kernel treats a trap as an NMI. We take locks in it, unless it is within a true NMI. */
+/*
+ * The kernel treats a trap as an NMI, and turns lockdep off, because a trap can be anywhere. Ours
+ * are in other modules' code, which never runs under our locks except in a true NMI. So a trap may
+ * take those locks as an interrupt does, and lockdep can check that it does so in the right order.
+ */
 static int hit(struct kprobe *probe, struct pt_regs *regs)
 {
 	struct rr_trap *trap = container_of(probe, struct rr_trap, probe);
 	/* Like a return address, it is just past the start of its instruction. */
 	struct rr_frame frame = { (unsigned long)probe->addr + 1, regs->sp, regs->bp };
 
-	if ((preempt_count() & NMI_MASK) > NMI_OFFSET || regs->ip != frame.ip)
+	if ((preempt_count() & NMI_MASK) != NMI_OFFSET || regs->ip != frame.ip)
 		return 0;
+	lockdep_on();
 	rdma_reftrace_trapped(&trap->facts, regs, &frame);
+	lockdep_off();
 	return regs->ip != frame.ip;
 }
 

@@ -21,7 +21,8 @@ use crate::{
         object::Process,
         Category,
         Mask,
-        Recorder, //
+        Recorder,
+        Trait, //
     },
     os::{
         debugfs::Folder,
@@ -112,8 +113,9 @@ impl File {
         let top = TOP.iter().map(|(name, file)| (Folder::Top, *name, file));
         let histories = Category::ALL
             .into_iter()
-            .map(Category::name)
-            .zip(&HISTORIES);
+            .zip(&HISTORIES)
+            .filter(|(category, _)| !category.is(Trait::Receipt))
+            .map(|(category, file)| (category.name(), file));
         let histories = histories.chain([("all", &ALL_HISTORY)]);
         top.chain(histories.map(|(name, file)| (Folder::History, name, file)))
     }

@@ -147,6 +147,8 @@ pub(crate) struct Families {
     free: Lock<FreeList<Point>>,
     /// A family has been dropped, and still has its probes.
     has_dropped: AtomicBool,
+    /// The name of the module that is getting its probes, if any.
+    arming: Link,
     stripes: MaskedArray<Stripe>,
 }
 
@@ -156,6 +158,7 @@ impl Families {
             points: Table::new(POINTS)?,
             free: Lock::new(LockClass::Leaf, FreeList::new(1, |point| &point.parent)),
             has_dropped: AtomicBool::new(false),
+            arming: Link::default(),
             stripes: MaskedArray::new(STRIPES)?,
         })
     }
@@ -194,8 +197,25 @@ impl Families {
         Ok(number)
     }
 
+    /// Runs `arm`, which gives a module its probes one by one, and ignores that module's events meanwhile.
+    /// Otherwise each change by an instruction that has no probe yet would be a mismatch. Only one
+    /// thread calls this at a time.
+    pub(crate) fn arming<R>(&self, module: Name, arm: impl FnOnce() -> R) -> R {
+        self.arming.set(module.0);
+        let result = arm();
+        self.arming.set(Name::NONE.0);
+        result
+    }
+
+    /// The family of a point, if its events are to be recorded now.
+    pub(super) fn recording(&self, point: u32) -> Option<&Point> {
+        let (_, root) = self.root(point)?;
+        (root.standing() == Standing::Followed && root.module().0 != self.arming.get())
+            .then_some(root)
+    }
+
     /// The points that are in use, with their numbers.
-    pub(crate) fn points(&self) -> impl Iterator<Item = (u32, &Point)> {
+    fn points(&self) -> impl DoubleEndedIterator<Item = (u32, &Point)> {
         let high = self.free.lock().high();
         let points = (1..=high).filter_map(|number| Some((number, self.points.get(number)?)));
         points.filter(|(_, point)| point.address() != 0)
@@ -209,7 +229,12 @@ impl Families {
 
     /// Frees the points of a module. None has a probe any more, and no live count has met one.
     pub(crate) fn remove(&self, module: Name) {
-        for (number, point) in self.points().filter(|(_, point)| point.module() == module) {
+        // They are then used again in the same order, so a family gets the same root and name each time.
+        for (number, point) in self
+            .points()
+            .rev()
+            .filter(|(_, point)| point.module() == module)
+        {
             point.address.store(0, Relaxed);
             self.free.lock().give(number, point);
         }

@@ -94,10 +94,7 @@ impl Ledger {
         hit: &Hit,
         perform: impl FnOnce() -> Option<Change>,
     ) -> Option<Change> {
-        let (_, family) = self
-            .families
-            .root(hit.point)
-            .filter(|(_, root)| root.standing() == Standing::Followed)?;
+        let family = self.families.recording(hit.point)?;
         let _in_order = self.families.stripe(hit.key).0.lock();
         let change = perform().filter(|change| change.before != change.after)?;
         self.families.charge(family, change.after < change.before);

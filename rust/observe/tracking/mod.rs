@@ -258,9 +258,10 @@ impl Tracking {
         let Some(probed) = self.modules.iter_mut().last() else {
             return Ok(());
         };
-        let result = [text, init]
-            .into_iter()
-            .try_for_each(|range| probed.probe(range, &mut self.traps, observer));
+        let result = recorder.families.arming(name, || {
+            let mut ranges = [text, init].into_iter();
+            ranges.try_for_each(|range| probed.probe(range, &mut self.traps, observer))
+        });
         result.inspect_err(|_| probed.failed = probed.failed.saturating_add(1))
     }
 

@@ -45,5 +45,5 @@ def module(guest: Guest, name: str, parameters: str = "") -> Iterator[None]:
 
 
 def recording(guest: Guest, parameters: str = "") -> AbstractContextManager[None]:
-    """Has rdma_reftrace loaded with only the driver category, which spares attaching probes."""
-    return guest.loaded(f"debug_mask=driver {parameters}")
+    """Has rdma_reftrace loaded for the wrappers alone, which spares attaching probes."""
+    return guest.loaded(f"debug_mask=driver track=none {parameters}")

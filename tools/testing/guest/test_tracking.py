@@ -8,6 +8,7 @@ import pytest
 
 from driver_faults import run as run_driver
 from harness.features import TRAPS, needs
+from harness.guest import PARAMETERS
 from harness.lines import one, select
 from harness.rig import Rig
 from own_counts import MODULE, blamed, families, load, run, step
@@ -93,6 +94,29 @@ def test_a_race_on_two_cpus_with_interrupts_gives_no_mismatch(request, kernel):
         contexts = {line.fields.get("ctx") for line in rig.guest.read("history/driver")}
         assert contexts == {None, "hardirq"}
         rig.assert_no_finding()
+
+
+@needs(TRAPS)
+def test_switching_tracking_under_traffic_gives_no_finding(rig):
+    rig.add_link()
+    load(rig)
+    rig.record("track=none")
+    rig.sh(f"""
+        rm -f /tmp/stop
+        until [ -e /tmp/stop ]; do {step("good_life", 20)}; done &
+        for i in 1 2 3; do
+            echo none >{PARAMETERS}/track
+            echo {MODULE} >{PARAMETERS}/track
+        done
+        touch /tmp/stop
+        wait
+    """)
+    run(rig, good_life=1)
+    family = one(families(rig), function="get_connection")
+    # The one event that is under way as the recording begins can be missed.
+    assert int(family["mismatches"]) <= 1 <= int(family["lives"])
+    rig.sh(f"rmmod {MODULE}")
+    rig.assert_no_finding()
 
 
 @needs(TRAPS)
