@@ -40,9 +40,13 @@ impl Symbols {
     }
 
     /// Whether this put is one that ends good lives, by the innermost frame that tells. A helper that both
-    /// kinds of put call does not tell. `None` if no good life has come this way.
+    /// kinds of put call does not tell. Nor does another module's frame, which leads to other types of count too.
+    /// `None` if no good life has come this way.
     pub(crate) fn closes_lives(&self, put: SiteId) -> Option<bool> {
-        let frames = self.callers(put, self.site(put).stack);
+        let site = self.site(put);
+        let frames = self
+            .callers(put, site.stack)
+            .take_while(|(_, frame)| frame.module == site.module);
         let mut roles = frames.map(|(frame, _)| self.lives_word(frame) & ROLES);
         match roles.find(|roles| *roles != ROLES) {
             Some(0) => None,

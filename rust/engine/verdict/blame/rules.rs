@@ -71,7 +71,11 @@ fn owner(put: &Row, get: &Row, gets: &[Row]) -> bool {
 ///
 /// `add` has made the count and taken a second reference for a list. `remove` puts twice. The running guess has
 /// given one of those puts to `connect`, but it is `connect` that is left.
+///
+/// The rule passes over a put that healthy counts outlive, if its usual partner is a get of the same task.
 fn set_up(put: &Row, get: &Row, gets: &[Row]) -> bool {
+    let is_pair = |other: &Row| is_usual(put, other) && other.tally.task == put.tally.task;
+    let is_users = put.closes_lives == Some(false) && gets.iter().any(is_pair);
     let earliest = gets
         .iter()
         .find(|other| !other.is_first)
@@ -79,6 +83,7 @@ fn set_up(put: &Row, get: &Row, gets: &[Row]) -> bool {
     let is_before =
         |other: &Row| other.tally.last < put.tally.last && !(other.is_first && other.left > 0);
     get.is_tracked
+        && !is_users
         && (put.runs, get.runs) == (1, 1)
         && earliest == Some(get.tally.key)
         && gets.iter().all(is_before)
@@ -319,18 +324,13 @@ impl Class<'_> {
             .rfind(|put| put.runs == 1)
             .map(|put| put.tally.task);
         let is_teardown = |put: &Row| question.is_ending && Some(put.tally.task) == last_task;
+        let has_first = question.owners_put.is_none() && !subject.is_partial;
         let may_be_owner = |put: &Row| match subject.is_tracked {
-            true => {
-                put.closes_lives.unwrap_or(is_teardown(put))
-                    && question.owners_put.is_none()
-                    && !subject.is_partial
-            }
+            true => has_first && put.closes_lives.unwrap_or(is_teardown(put)),
             false => question.is_ending || put.helpers == 0,
         };
         self.cancel_first(|put, get, gets| may_be_owner(put) && owner(put, get, gets));
-        self.cancel(|put, get, gets| {
-            is_teardown(put) && may_be_owner(put) && set_up(put, get, gets)
-        });
+        self.cancel(|put, get, gets| has_first && is_teardown(put) && set_up(put, get, gets));
         self.cancel(find_or_make);
         self.cancel(common_caller);
         self.whole_site();

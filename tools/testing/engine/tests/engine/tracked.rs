@@ -12,7 +12,7 @@ use crate::{
         tracked::{Change, Hit},
         Category, Mask, Presence, Wait,
     },
-    os::MEMORY,
+    os::{MEMORY, PID},
     rig::{member, Idle, Rig},
 };
 
@@ -254,6 +254,37 @@ fn rule_set_up_gives_the_teardowns_second_put_to_the_earliest_get() {
     module.change(COUNT, &["drop", "close"], -1);
     module.unload();
     assert_eq!(module.blamed(), [(Type::Leak, "connect".into())]);
+}
+
+#[test]
+fn rule_set_up_holds_after_a_good_life_with_the_same_teardown() {
+    let module = Module::new();
+    for connects in [false, true] {
+        store(COUNT, 1);
+        module.change(COUNT, &["take", "add"], 1);
+        if connects {
+            let own_task = PID.replace(7);
+            module.change(COUNT, &["take", "connect"], 1);
+            PID.set(own_task);
+        }
+        module.change(COUNT, &["drop", "unlist"], -1);
+        module.change(COUNT, &["drop", "close"], -1);
+    }
+    module.unload();
+    assert_eq!(module.blamed(), [(Type::Leak, "connect".into())]);
+}
+
+#[test]
+fn rule_set_up_leaves_a_tasks_own_get_and_put_together() {
+    let module = Module::new();
+    module.live(COUNT, || {});
+    store(COUNT, 1);
+    module.change(COUNT, &["take", "on_error"], 1);
+    module.change(COUNT, &["take", "submit"], 1);
+    module.change(COUNT, &["drop", "complete"], -1);
+    module.change(COUNT, &["drop", "close"], -1);
+    module.unload();
+    assert_eq!(module.blamed(), [(Type::Leak, "on_error".into())]);
 }
 
 #[test]
