@@ -48,7 +48,7 @@ impl Records for Objects<'_> {
     fn advance(&mut self) -> bool {
         loop {
             if self.among == Among::Held {
-                self.claim = self.inspector.worksheet.next_claim();
+                self.claim = self.inspector.next_claim();
             }
             if self.claim.is_some() {
                 return true;

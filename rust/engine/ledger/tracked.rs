@@ -15,6 +15,7 @@ use super::{
         Point,
         Standing, //
     },
+    index::Slot,
     lifecycle::Birth,
     object::{
         Count,
@@ -247,6 +248,20 @@ impl Ledger {
             return None;
         }
         Some((handle, value))
+    }
+
+    /// Whether `slot` has a tracked count whose puts we may not see, such as a socket's, or that may have been
+    /// freed. The caller holds no lock.
+    pub(crate) fn is_doubtful_count(&self, slot: &Slot) -> bool {
+        let is_sound = |(count, _)| {
+            let family = self
+                .index
+                .lock(count)
+                .and_then(|(_, object)| self.family_of(&object));
+            family.is_some_and(|family| family.is_trusted() && family.has_put())
+        };
+        let is_tracked = slot.object.lock().tracking().is_some();
+        is_tracked && !self.verify(slot.key()).is_some_and(is_sound)
     }
 
     /// The keys of the live tracked counts that are `wanted`. May sleep.

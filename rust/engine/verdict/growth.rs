@@ -242,13 +242,7 @@ impl Checks<'_> {
 
     /// Adds one object to the present sample: the references that hold the object, or else the object itself.
     fn count_object(&self, growth: &Growth, index: u32, slot: &Slot, worksheet: &mut Worksheet) {
-        // Other code may take and drop references on a tracked count, or may have freed it.
-        let is_tracked = slot.object.lock().tracking().is_some();
-        if is_tracked
-            && self
-                .trusted(slot.key())
-                .is_none_or(|count| !count.family.has_put())
-        {
+        if self.ledger.is_doubtful_count(slot) {
             return;
         }
         let (ledger, object) = (self.ledger, slot.object.lock());

@@ -23,6 +23,7 @@ pub(crate) struct Inspector {
     /// The serials of the live objects that this object holds. A zero ends them.
     parents: Array<u64>,
     pub(crate) worksheet: Worksheet,
+    is_doubtful: bool,
 }
 
 impl Inspector {
@@ -32,6 +33,7 @@ impl Inspector {
             summary: Summary::default(),
             parents: Array::new(PARENTS_MAX, || 0)?,
             worksheet: Worksheet::new()?,
+            is_doubtful: false,
         })
     }
 
@@ -42,6 +44,15 @@ impl Inspector {
             .take_while(|serial| *serial != 0)
     }
 
+    /// The next call path that holds the present object.
+    pub(crate) fn next_claim(&mut self) -> Option<Claim> {
+        let mut claim = self.worksheet.next_claim()?;
+        if self.is_doubtful {
+            (claim.count, claim.basis) = (None, Basis::None);
+        }
+        Some(claim)
+    }
+
     /// Moves to the next object. Returns false at the end. May sleep.
     pub(crate) fn advance(&mut self, ledger: &Ledger) -> bool {
         let mut slots = ledger.slots_after(self.summary.index);
@@ -50,6 +61,7 @@ impl Inspector {
 
     /// Returns false if the slot has no object that the reader wants.
     fn copy(&mut self, ledger: &Ledger, index: u32, slot: &Slot) -> bool {
+        self.is_doubtful = self.among == Among::Held && ledger.is_doubtful_count(slot);
         let object = slot.object.lock();
         let is_wanted = match self.among {
             Among::Live => object.is_live(),

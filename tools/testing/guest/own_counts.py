@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Drives counting_ulp, the client whose faults are in counts of its own."""
 
+import pytest
+
 from harness.lines import Line, select
 from harness.rig import Rig
 
 MODULE = "counting_ulp"
+
+ON_BOTH = pytest.mark.parametrize(
+    "guest", ["stock", pytest.param("6.12", marks=pytest.mark.soak)], indirect=True
+)
 
 
 def load(rig: Rig, parameters: str = "", *, fixed: bool = False) -> None:

@@ -7,10 +7,10 @@ from harness.features import NEIGHBOUR_EVENTS, TRAPS, needs
 from harness.guest import DEBUGFS
 from harness.lines import one, select
 from harness.rig import functions
-from own_counts import MODULE, blamed, families, load, run, step
+from own_counts import MODULE, ON_BOTH, blamed, families, load, run, step
 from why_check import assert_why
 
-pytestmark = [needs(TRAPS), pytest.mark.parametrize("guest", ["stock", "6.12"], indirect=True)]
+pytestmark = [needs(TRAPS), ON_BOTH]
 
 SLEEPERS = {
     "sleep_after_put": "shut_down",
@@ -102,7 +102,7 @@ def test_a_count_is_in_the_ledger_the_history_and_holders_and_leaks_at_unload(ri
     count = one(rig.guest.read("objects"), "driver", owner=MODULE)
     assert (count["name"], count["tracked"]) == ("refcount@get_connection", "1")
     events = select(rig.guest.read("history/driver"), serial=count["serial"])
-    assert [event.words[2] for event in events] == "found get put get get put put".split()
+    assert " ".join(event.words[2] for event in events) == "found get put get get put put"
     holder = one(rig.guest.read("holders"), "driver", serial=count["serial"])
     assert (holder["kept_by"], holder["count"]) == ("keep_on_error", "1")
     assert not rig.findings()
@@ -145,7 +145,10 @@ def test_the_twins_and_the_correct_uses_are_silent(rig):
     start(rig, "with_objects=1 pins_device=1", recorder="growth_secs=1", fixed=True)
     run(rig, good_life=2, short_life=1, leaky_life=1, revive=1, **dict.fromkeys(SLEEPERS, 1))
     rig.set_option(MODULE, "with_objects", 0)
-    run(rig, put_late=1, put_under_lock=3, free_unreleased=3, borrow_others=10)
+    run(rig, put_late=1, put_under_lock=3, free_unreleased=3)
+    rig.sh("rdma-reftrace snapshot /tmp/before.snap")
+    run(rig, borrow_others=10)
+    rig.sh("rdma-reftrace diff /tmp/before.snap && rm /tmp/before.snap")
     with rig.hanging(step("await_answer"), "await_answer", step("answer")):
         rig.sh("sleep 4")
     assert one(families(rig), function="put_under_lock")["lives"] == "3"

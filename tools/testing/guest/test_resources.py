@@ -7,9 +7,7 @@ import pytest
 from harness.features import GID_WINDOW, REMOVAL_WITH_LEAKS, needs
 from harness.lines import one
 from harness.rig import Rig, functions
-from own_counts import blamed
-
-ON_BOTH = pytest.mark.parametrize("guest", ["stock", "6.12"], indirect=True)
+from own_counts import ON_BOTH, blamed
 
 # What fake_hca forgets, the category of that, and the function that has made it.
 FORGOTTEN = [

@@ -199,7 +199,7 @@ fn answers(rig: &Rig) -> BTreeSet<String> {
         lines.insert(format!("{} {parents:?}", describe(&it.summary)));
     });
     rig.each(Among::Held, |it| {
-        let claims = std::iter::from_fn(|| it.worksheet.next_claim());
+        let claims = std::iter::from_fn(|| it.next_claim());
         let claims = Vec::from_iter(claims.map(|claim| claim.unpaired));
         lines.insert(format!("held {} {claims:?}", it.summary.identity.serial));
     });

@@ -202,7 +202,7 @@ impl Rig {
     pub fn claims(&self) -> Vec<Claim> {
         let mut claims = Vec::new();
         self.each(Among::Held, |it| {
-            claims.extend(std::iter::from_fn(|| it.worksheet.next_claim()));
+            claims.extend(std::iter::from_fn(|| it.next_claim()));
         });
         claims
     }

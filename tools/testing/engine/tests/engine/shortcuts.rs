@@ -74,7 +74,7 @@ impl Run {
             }));
         }
         rig.each(Among::Held, |inspector| {
-            let claims = std::iter::from_fn(|| inspector.worksheet.next_claim());
+            let claims = std::iter::from_fn(|| inspector.next_claim());
             lines.extend(claims.map(|claim| {
                 format!(
                     "claim {:?}",
