@@ -217,6 +217,7 @@ impl Recorder {
 
     /// Looks at some of the tracked counts and of the receipts. A receipt is a leak after so many `looks` at which
     /// its holder was dead. Only one may run at a time. May sleep.
+    #[inline(never)]
     pub(crate) fn make_round(&self, looks: u8) {
         if self.families.active().next().is_some() {
             let next = self.drop_stale_counts(self.next_slot.load(Relaxed), ROUND_SLOTS);

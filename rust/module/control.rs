@@ -252,7 +252,7 @@ impl State {
         self.recorder.agent.fade();
         self.recorder
             .families
-            .earn(families::PER_SECOND / work::WATCHDOG_HZ as i32);
+            .earn(const { families::PER_SECOND / work::WATCHDOG_HZ as i32 });
         if self.recorder.can_catch_up() {
             work::request_upkeep();
         }

@@ -127,6 +127,18 @@ pub(super) unsafe fn install(config: Config) -> Result<Installed> {
     // SAFETY: This is the only call, so it is empty.
     unsafe { RECORDER.fill(recorder) };
     let installed = Installed(());
+    // SAFETY: This is the only call.
+    unsafe { install_state() }?;
+    Ok(installed)
+}
+
+/// It is apart from [`install`] so that its stack is not added to that of making the recorder.
+///
+/// # Safety
+///
+/// It is called once.
+#[inline(never)]
+unsafe fn install_state() -> Result {
     let recorder = RECORDER.get().ok_or(ENOMEM)?;
     let state = State {
         recorder,
@@ -136,7 +148,7 @@ pub(super) unsafe fn install(config: Config) -> Result<Installed> {
     };
     // SAFETY: This is the only call, so it is empty.
     unsafe { STATE.fill(state) };
-    Ok(installed)
+    Ok(())
 }
 
 impl Drop for Installed {

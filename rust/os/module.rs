@@ -65,9 +65,10 @@ impl Module {
 
     /// The modules whose symbols it uses, but for ours.
     pub(crate) fn libraries(&self) -> impl Iterator<Item = Self> + '_ {
-        // SAFETY: By the type invariant it is alive, and it has had all its symbols since before we saw it.
-        let library =
-            |index| NonNull::new(unsafe { bindings::rr_module_library(self.0.as_ptr(), index) });
+        let library = |index| {
+            // SAFETY: By the type invariant it is alive, and it has had all its symbols since before we saw it.
+            NonNull::new(unsafe { bindings::rr_module_library(self.0.as_ptr(), index) })
+        };
         // INVARIANT: This module uses each of them.
         (0..=u32::MAX).map_while(library).map(Self)
     }

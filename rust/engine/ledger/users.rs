@@ -13,6 +13,7 @@ use crate::{
         }, //
     },
     os::platform::{
+        Array,
         LockClass,
         NoMemory, //
     }, //
@@ -22,13 +23,13 @@ use crate::{
 const PAIRS: usize = 128;
 
 /// Each pair is a client and its library, or no name for the stack itself. The newest is first.
-pub(crate) struct Users(Lock<[(Name, Name); PAIRS]>);
+pub(crate) struct Users(Lock<Array<(Name, Name)>>);
 
 impl Users {
     pub(super) fn new() -> Result<Self, NoMemory> {
         Ok(Self(Lock::new(
             LockClass::Leaf,
-            [Default::default(); PAIRS],
+            Array::new(PAIRS, Default::default)?,
         )))
     }
 

@@ -284,6 +284,7 @@ impl Observer {
     }
 
     /// A tick of the watchdog. May sleep.
+    #[inline(never)]
     pub(crate) fn follow_sleepers(&self, patience: Ticks) {
         let (recorder, sleepers, now) = (self.recorder, &mut *self.sleepers.lock(), clock::now());
         let last_tick = core::mem::replace(&mut sleepers.last_tick, now);

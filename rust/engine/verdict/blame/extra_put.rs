@@ -72,13 +72,16 @@ impl Worksheet {
         if is_guilty || subject.is_open || subject.is_partial {
             return None;
         }
-        let extra = classes(rows).find_map(overdrawn);
-        let put = extra.or_else(|| {
-            let extras = classes(rows).filter_map(|class| class.settle(&subject, true));
-            extras.max_by_key(|put| put.class() == last.class())
+        // Whole rows would take much of the stack.
+        let brief = |put: Row| {
+            let keeper = symbols.frame(put.tally.key.site(), put.site.stack, put.helpers);
+            (put.class() == last.class(), put.tally.key, keeper)
+        };
+        let extra = classes(rows).find_map(overdrawn).map(brief);
+        let (_, put, keeper) = extra.or_else(|| {
+            let extras = classes(rows).filter_map(|class| class.settle(&subject, true).map(brief));
+            extras.max_by_key(|(is_same_class, ..)| *is_same_class)
         })?;
-        let site = put.tally.key.site();
-        let keeper = symbols.frame(site, put.site.stack, put.helpers);
-        (put.tally.key != last.tally.key).then_some((site, keeper))
+        (put != last.tally.key).then_some((put.site(), keeper))
     }
 }

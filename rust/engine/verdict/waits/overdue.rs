@@ -69,6 +69,7 @@ impl Watchdog<'_> {
     /// Reports the waits that have lasted `patience`. `read` gives the true count of a wait that has a
     /// `count`, or `None` if the count shows that the wait is over. It sees a brief wait only
     /// after [`Self::take_in_all`].
+    #[inline(never)]
     pub(crate) fn watch(&self, patience: Ticks, read: impl Fn(&Wait) -> Option<i32>) {
         let high = self.waits.lock().high;
         for index in 0..high {
