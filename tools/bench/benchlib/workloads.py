@@ -51,7 +51,10 @@ def spend_budgets(work: tuple[str, ...]) -> None:
         before = budgeted_events()
         run(BUILT / "workload", work[0], str(WINDOW_MS), *work[1:])
         if 0 <= budgeted_events() - before < WINDOW_MS:
-            return
+            break
+    # A device's puts look for the gets of a dropped family until most of them have found none.
+    if "state=hot" in (FILES / "status").read_text():
+        run(BUILT / "workload", work[0], str(2 * WINDOW_MS), *work[1:])
 
 
 def recorded(
