@@ -2,8 +2,12 @@
 """The kernel's own modules, each built with one scripted edit that plants a bug."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+from harness.guest import Guest
 from harness.rig import Rig
 from harness.sources import in_build_root
 from vmlib.cache import cached, key
@@ -29,12 +33,12 @@ BUILD = r"""
 """
 
 
-def dropped(call):
+def dropped(call: str) -> str:
     """Takes out the statement that begins with `call`."""
     return f"s/{call}.*;/;/"
 
 
-def doubled(call):
+def doubled(call: str) -> str:
     return f"s/{call}.*;/{{ & & }}/"
 
 
@@ -55,17 +59,17 @@ class Edit:
     """What makes way for the edited module."""
     driver: str = "rxe"
 
-    def build(self):
+    def build(self) -> Path:
         """The path of the edited module in a guest."""
         arguments = (self.module, self.file, self.function, self.change)
 
-        def build(folder):
+        def build(folder: Path) -> None:
             in_build_root(BUILD, str(inner(folder)), SERIES["stock"], *arguments)
 
         name = f"edited-{key(kernel('stock').release, BUILD, *arguments)}"
         return inner(cached(name, build)) / f"{self.module}.ko"
 
-    def start(self, boot):
+    def start(self, boot: Callable[[], Guest]) -> Rig:
         """A guest of its own that has the edited module, a device and the recorder."""
         path, rig = self.build(), Rig(boot())
         rig.record()
@@ -77,16 +81,16 @@ class Edit:
         rig.add_link(self.driver)
         return rig
 
-    def findings(self, rig):
+    def findings(self, rig: Rig) -> Any:
         return json.loads(rig.tool(f"findings --json --debug-info {self.build()}").stdout)[
             "findings"
         ]
 
-    def is_named_by(self, finding):
+    def is_named_by(self, finding: Any) -> bool:
         return bool(set(self.guilty.split()) & first_functions(finding))
 
 
-def first_functions(finding):
+def first_functions(finding: Any) -> set[str]:
     """The blamed function, and those that the compiler has inlined into it at the blamed call."""
     lines = finding["lines"]
     while holders := [it for it in lines[0]["lines"] if it["kind"].startswith("held-")]:

@@ -98,7 +98,7 @@ def test_the_guilty_function_leads_and_nothing_innocent_is_blamed(boot, edit):
 
 
 def test_a_leak_that_looks_like_a_lost_first_reference_is_missed_and_blames_nobody(boot):
-    """Every endpoint that connects has this bug, so no healthy one shows which put is for which get.
+    """Every endpoint that connects has this bug, so no healthy one shows how its puts pair up.
 
     The puts are matched to the gets that were seen, which leaves only the first reference. That is
     not reported, since it also remains in a structure that is freed without a last put.

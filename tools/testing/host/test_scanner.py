@@ -15,6 +15,9 @@ from vmlib.root import inner
 
 CORE = {"ib_core", "ib_cm", "iw_cm", "rdma_cm", "ib_uverbs"}
 
+# Guards against checking nothing. The debug kernel, which has the fewest modules, has about 380.
+FEWEST_SITES = 300
+
 # In the order of the scanner's Helper.
 HELPERS = [
     "refcount_warn_saturate",
@@ -28,7 +31,7 @@ START, ELSEWHERE = 0x1000_0000, 0x3000_0000
 ADDRESSES = {name: 0x2000_0000 + 0x100 * index for index, name in enumerate(HELPERS)}
 
 # By their numbers in the instruction set. The last two are the scanner's for none, and for %rip.
-REGISTERS = [*"ax cx dx bx sp bp si di 8 9 10 11 12 13 14 15".split(), None, "ip"]
+REGISTERS = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di", *map(str, range(8, 16)), None, "ip"]
 
 # It links each module as the kernel would, with all its code in one piece and its imports far away.
 SCAN = r"""
@@ -100,18 +103,11 @@ def check(text):
 
 
 @pytest.mark.parametrize(
-    ("name", "fewest"),
-    [
-        ("stock", 1000),
-        ("debug", 300),
-        ("6.12", 1000),
-        ("5.10", 500),
-        pytest.param("previous", 1000, marks=pytest.mark.soak),
-        pytest.param("6.1", 500, marks=pytest.mark.soak),
-        pytest.param("6.12-rt", 1000, marks=pytest.mark.soak),
-    ],
+    "name",
+    ["stock", "debug", "6.12", "5.10"]
+    + [pytest.param(name, marks=pytest.mark.soak) for name in ("previous", "6.1", "6.12-rt")],
 )
-def test_each_warning_has_its_site_and_each_site_is_decoded_right(name, fewest, record_property):
+def test_each_warning_has_its_site_and_each_site_is_decoded_right(name, record_property):
     cargo("tools/testing/engine", "build --locked --example scan")
     numbers = " ".join(f"{address:x}" for address in [START, *ADDRESSES.values()])
     output = in_build_root(SCAN, LINKER_SCRIPT, numbers, *rdma_modules(name))
@@ -121,5 +117,5 @@ def test_each_warning_has_its_site_and_each_site_is_decoded_right(name, fewest, 
     }
     assert {module: faults for module, (_, faults) in results.items() if faults} == {}
     sites = sum(count for count, _ in results.values())
-    assert sites >= fewest
+    assert sites >= FEWEST_SITES
     record_property("sites", f"{sites} in {len(results)} modules")

@@ -60,7 +60,7 @@ static int race(void)
 		kthread_stop(racers[cpu]);
 	hrtimer_cancel(&timer);
 	destroy_hrtimer_on_stack(&timer);
-	pr_info("race: rounds=%ld interrupts=%ld\n", atomic_long_xchg(&rounds, 0),
+	pr_info("rounds=%ld interrupts=%ld\n", atomic_long_xchg(&rounds, 0),
 		atomic_long_xchg(&interrupts, 0));
 	return refcount_read(&contested) == 1 ? 0 : -EIO;
 }
