@@ -108,7 +108,6 @@ fn enter(observer: &Observer, device: &Device, call: Option<&Call<'_>>) -> Optio
         found: call.is_none(),
         ..Birth::default()
     });
-
     observer.providers.add(device);
     traffic::watch_device(observer, device);
     netdev::follow_ports(observer, device)
@@ -130,13 +129,11 @@ fn released(call: &Call<'_>, (node,): (&DeviceNode,)) -> Option<()> {
     let handle = call.recorder.handle(device.key())?;
     gid::check_release(call, device);
     call.recorder.destroy(handle, Some(call.site()));
-
     Some(())
 }
 
 fn renamed(call: &Call<'_>, (device,): (&Device,)) -> Option<()> {
     name(call, device);
-
     Some(())
 }
 

@@ -95,8 +95,9 @@ impl Ledger {
         hit: &Hit,
         perform: impl FnOnce() -> Option<Change>,
     ) -> Option<Change> {
-        let family = self.families.recording(hit.point)?;
         let _in_order = self.families.stripe(hit.key).0.lock();
+        // The event before this one may have joined the family to another, so it is looked up under the lock.
+        let family = self.families.recording(hit.point)?;
         let change = perform().filter(|change| change.before != change.after)?;
         self.families.charge(family, change.after < change.before);
         match self.meet(hit, family, change) {
